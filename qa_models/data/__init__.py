@@ -1,0 +1,1 @@
+"""From question files to batches of tensors."""

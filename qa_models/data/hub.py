@@ -1,0 +1,65 @@
+"""Hugging Face data sets and files. Their libraries are imported only when one is asked for."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from qa_models.errors import InputError
+
+# The splits that stand in for each role, best first.
+_SPLITS = {
+    "train": ("train",),
+    "validation": ("validation", "dev"),
+    "test": ("test", "validation", "dev"),
+}
+
+
+def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
+    """Yield `(place, row)` from a data set on the Hub or in a folder."""
+    folder = Path(name)
+    try:
+        import datasets
+
+        if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
+            loaded = datasets.load_from_disk(name)
+        else:
+            loaded = datasets.load_dataset(name)
+    except Exception as error:  # the library raises a dozen kinds, with no common base
+        if folder.is_dir():
+            raise InputError(f"{name}: is not a data set ({_cause(error)}).") from error
+        raise InputError(
+            f"{name}: is no file here, and could not be fetched as a Hugging Face data set "
+            f"({_cause(error)}). To use a file, pass its path: --set data.{role}=FILE.json"
+        ) from error
+    if isinstance(loaded, dict):
+        wanted = (split,) if split else (*_SPLITS[role], *(loaded if len(loaded) == 1 else ()))
+        present = [each for each in wanted if each in loaded]
+        if not present:
+            raise InputError(
+                f"{name}: has no split {wanted[0]!r}, only {', '.join(loaded)}. "
+                f"Name one, as {name}:SPLIT."
+            )
+        loaded = loaded[present[0]]
+    for number, row in enumerate(loaded, 1):
+        yield f"row {number}", row
+
+
+def download_vectors(address: str) -> Path:
+    """Fetch `hf://OWNER/REPOSITORY/FILE` into the Hugging Face cache, unless it is there."""
+    parts = address.removeprefix("hf://").split("/", 2)
+    if len(parts) != 3:
+        raise InputError(f"{address}: expected hf://OWNER/REPOSITORY/FILE.")
+    try:
+        from huggingface_hub import hf_hub_download
+
+        return Path(hf_hub_download(f"{parts[0]}/{parts[1]}", parts[2]))
+    except Exception as error:  # as above
+        raise InputError(
+            f"{address}: could not be downloaded ({_cause(error)}). Pass a file with "
+            "--set data.vectors=FILE.txt, or do without: --set data.vectors=null"
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line:.200}"

@@ -1,0 +1,68 @@
+"""What a `data` entry may name: a file, a folder, a Hugging Face data set or synthetic questions."""
+
+import hashlib
+import json
+import re
+from pathlib import Path
+
+from qa_models.data import hub, layouts, synthetic
+from qa_models.data.files import file_digest, open_text, parse_json, read_json
+from qa_models.data.questions import Question
+from qa_models.errors import InputError
+
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_FILE_ENDING = re.compile(r"\.(jsonl?|gz|zip|txt|csv|tsv|parquet|vec)$", re.IGNORECASE)
+
+
+def anchor(source: str, base: Path) -> str:
+    """Make a local source absolute, counting from `base`. Other sources stay as they are."""
+    if source.startswith(("hf://", synthetic.PREFIX)):
+        return source
+    name, _ = _name_and_split(source)
+    if _is_hub_name(name) and not (base / name).exists():
+        return source
+    return str((base / Path(source).expanduser()).absolute())
+
+
+def read_questions(source: str, role: str = "test") -> list[Question]:
+    """Read a source. `role` picks the split of a data set that names none."""
+    if source.startswith(synthetic.PREFIX):
+        return synthetic.read(source)
+    path = Path(source).expanduser()
+    if path.is_file():
+        return _read_file(path)
+    name, split = _name_and_split(str(path))
+    if Path(name).is_dir() or _is_hub_name(name):
+        return layouts.from_rows(hub.dataset_rows(name, split, role), source)
+    raise InputError(f"{source}: no such file or folder.")
+
+
+def fingerprint(source: str, role: str) -> str:
+    """A digest that changes when the source's content does."""
+    if Path(source).is_file():
+        return file_digest(Path(source))
+    digest = hashlib.sha256()
+    for question in read_questions(source, role):
+        digest.update(json.dumps(layouts.to_row(question)).encode())
+    return digest.hexdigest()
+
+
+def _read_file(path: Path) -> list[Question]:
+    if ".jsonl" not in path.name.lower():
+        return layouts.from_squad(read_json(path), str(path))
+    with open_text(path) as lines:
+        rows = (
+            (f"line {number}", parse_json(line.rstrip(), path, number))
+            for number, line in enumerate(lines, 1)
+            if line.strip()
+        )
+        return layouts.from_rows(rows, str(path))
+
+
+def _name_and_split(source: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(.+):(\w+)", source)
+    return (match[1], match[2]) if match and not Path(source).exists() else (source, "")
+
+
+def _is_hub_name(name: str) -> bool:
+    return bool(_HUB_NAME.fullmatch(name)) and not _FILE_ENDING.search(name)

@@ -1,0 +1,56 @@
+"""The word tokenizer, and what can be told about a word from its spelling alone."""
+
+import unicodedata
+
+import regex
+
+# Scripts written without spaces are read one character at a time.
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_TOKEN = regex.compile(
+    rf"\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*"
+    r"|(?<=\w)['’]s\b|\S\p{M}*",
+    regex.VERSION1,
+)
+_SUFFIX = regex.compile(r"(?<=...)(?:ations?|ings?|ions?|ies|ied|ers?|ed|es|ly|al|s|e|y)$")
+
+LOWER, CAPITALISED, UPPER, YEAR, NUMBER, MIXED, OTHER = range(7)
+SHAPES = 7
+CHARACTERS = 512
+WORD_CHARACTERS = 16
+
+
+def tokenize(text: str) -> list[tuple[int, int]]:
+    """The start and end offset of each word. Blank text has one empty word, so it can be read."""
+    return [match.span() for match in _TOKEN.finditer(text)] or [(0, 0)]
+
+
+def normalised(word: str) -> str:
+    return unicodedata.normalize("NFC", word).replace("’", "'")
+
+
+def unaccented(word: str) -> str:
+    if word.isascii():
+        return word
+    return "".join(c for c in unicodedata.normalize("NFKD", word) if not unicodedata.combining(c))
+
+
+def stem(word: str) -> str:
+    """A rough stem, which only has to let "opened" match "opens"."""
+    word = unaccented(word.lower())
+    return _SUFFIX.sub("", word)[:6] if word.isalpha() else word
+
+
+def shape(word: str) -> int:
+    if word[:1].isdigit() and word[-1].isdigit():
+        return YEAR if len(word) == 4 and word.isdigit() and word[0] in "12" else NUMBER
+    if not word.isalpha():
+        return MIXED if word.isalnum() else OTHER
+    if word[0].isupper():
+        return UPPER if len(word) > 1 and word.isupper() else CAPITALISED
+    return LOWER
+
+
+def characters(word: str) -> list[int]:
+    """Character ids padded with 0. Latin-1 has an id each, and other scripts share the rest."""
+    ids = [code if code < 256 else 256 + code % 256 for code in map(ord, word[:WORD_CHARACTERS])]
+    return ids + [0] * (WORD_CHARACTERS - len(ids))

@@ -1,0 +1,1 @@
+"""The layers that readers are built from. Padding never changes what a real token gets."""

@@ -1,0 +1,185 @@
+"""Multi-head attention, and the encoder blocks that the Transformer and QANet share."""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qa_models.layers.positions import Positions, distance_penalty, rotate, sinusoids
+from qa_models.reader import ReaderConfig
+from qa_models.settings import Conflict
+
+_ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "gelu": nn.GELU}
+
+
+class AttentionConfig(ReaderConfig):
+    """The settings of readers that are made of encoder blocks."""
+
+    heads: int = Field(4, ge=1)
+    blocks: int = Field(2, ge=1)
+    convolutions: int = Field(0, ge=0)
+    kernel: int = Field(5, ge=1)
+    feedforward: int = Field(2, ge=1)  # times the width
+    positions: Positions = "sinusoidal"
+    norm: Literal["pre", "post"] = "pre"
+    activation: Literal["relu", "leaky_relu", "gelu"] = "relu"
+    skips: bool = False
+    survival: float = Field(1.0, gt=0, le=1)  # of the last layer, under stochastic depth
+
+    def unused(self) -> set[str]:
+        return super().unused() | (set() if self.convolutions else {"kernel"})
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.hidden_size % self.heads:
+            fitting = [n for n in range(1, 17) if self.hidden_size % n == 0]
+            raise Conflict(
+                f"{self.heads} heads do not divide a hidden_size of {self.hidden_size}. "
+                f"Take one of {fitting}",
+                ("model.heads", "model.hidden_size"),
+                never="none of {0} divides any hidden_size in {1}. Add a count that does, such as 1",
+                tolerated=True,
+            )
+        return self
+
+
+def padding_bias(mask: Tensor) -> Tensor:
+    """`[B, 1, 1, keys]`, to add to attention scores."""
+    return torch.where(mask, 0.0, -torch.inf)[:, None, None]
+
+
+class MultiHeadAttention(nn.Module):
+    def __init__(self, width: int, heads: int, rotary: bool = False) -> None:
+        super().__init__()
+        self.heads = heads
+        self.rotary = rotary
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width, bias=False)
+        self.value = nn.Linear(width, width, bias=False)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, x: Tensor, bias: Tensor, memory: Tensor | None = None) -> Tensor:
+        memory = x if memory is None else memory
+        query, key, value = (
+            part.unflatten(2, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(x), self.key(memory), self.value(memory))
+        )
+        if self.rotary:
+            query, key = rotate(query), rotate(key)
+        attended = F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+
+class SeparableConvolution(nn.Module):
+    def __init__(self, config: AttentionConfig, kernel: int) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.depthwise = nn.Conv2d(
+            width, width, (1, kernel), padding=(0, kernel // 2), groups=width, bias=False
+        )
+        self.pointwise = nn.Linear(width, width)
+        self.activation = _ACTIVATIONS[config.activation]()
+
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        # [B, T, width] is already a channels-last image of height 1, so nothing is copied.
+        image = (x * mask[:, :, None]).unsqueeze(1).permute(0, 3, 1, 2)
+        mixed = self.depthwise(image).permute(0, 2, 3, 1).squeeze(1)[:, : x.shape[1]]
+        return self.activation(self.pointwise(mixed))
+
+
+class Residual(nn.Module):
+    """A layer with its residual connection, LayerNorm, dropout and stochastic depth."""
+
+    def __init__(self, config: AttentionConfig, layer: nn.Module, survival: float) -> None:
+        super().__init__()
+        self.layer = layer
+        self.survival = survival
+        self.pre_norm = config.norm == "pre"
+        self.norm = nn.LayerNorm(config.hidden_size)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, x: Tensor, *arguments: Tensor | None) -> Tensor:
+        survival = self.survival if self.training else 1.0
+        if survival == 1 or torch.rand(()) < survival:
+            change = self.dropout(self.layer(self.norm(x) if self.pre_norm else x, *arguments))
+            x = x.add(change, alpha=1 / survival)
+        return x if self.pre_norm else self.norm(x)
+
+
+class Block(nn.Module):
+    """Convolutions, attention and a feed-forward layer."""
+
+    def __init__(
+        self,
+        config: AttentionConfig,
+        convolutions: int,
+        kernel: int,
+        rotary: bool,
+        wrap: Callable[[nn.Module], Residual],
+    ) -> None:
+        super().__init__()
+        width, inner = config.hidden_size, config.hidden_size * config.feedforward
+        self.convolutions = nn.ModuleList(
+            wrap(SeparableConvolution(config, kernel)) for _ in range(convolutions)
+        )
+        self.attention = wrap(MultiHeadAttention(width, config.heads, rotary))
+        activation = _ACTIVATIONS[config.activation]()
+        self.feedforward = wrap(
+            nn.Sequential(nn.Linear(width, inner), activation, nn.Linear(inner, width))
+        )
+
+    def forward(self, x: Tensor, mask: Tensor, bias: Tensor, memory: Tensor | None) -> Tensor:
+        for convolution in self.convolutions:
+            x = convolution(x, mask)
+        return self.feedforward(self.attention(x, bias, memory))
+
+
+class Encoder(nn.Module):
+    """A stack of blocks that attend to their own input or, with `cross`, to another sequence.
+
+    Sinusoids are added before the first `signalled` blocks.
+    """
+
+    def __init__(
+        self,
+        config: AttentionConfig,
+        blocks: int,
+        convolutions: int = 0,
+        kernel: int = 1,
+        signalled: int = 0,
+        cross: bool = False,
+    ) -> None:
+        super().__init__()
+        self.config = config
+        self.positions = "none" if cross else config.positions
+        self.signalled = signalled if self.positions == "sinusoidal" else 0
+        layers = blocks * (convolutions + 2)
+        survivals = (1 - (1 - config.survival) * (n + 1) / layers for n in range(layers))
+
+        def wrap(layer: nn.Module) -> Residual:
+            return Residual(config, layer, next(survivals))
+
+        rotary = self.positions == "rotary"
+        self.blocks = nn.ModuleList(
+            Block(config, convolutions, kernel, rotary, wrap) for _ in range(blocks)
+        )
+        self.norm = nn.LayerNorm(config.hidden_size) if config.norm == "pre" else nn.Identity()
+
+    def forward(
+        self, x: Tensor, mask: Tensor, memory: tuple[Tensor, Tensor] | None = None
+    ) -> Tensor:
+        """`memory` is the other sequence and its mask."""
+        bias = padding_bias(memory[1] if memory else mask)
+        if self.positions == "distance":
+            bias = bias + distance_penalty(x.shape[1], self.config.heads, x.device)
+        source = x
+        for number, block in enumerate(self.blocks):
+            if number < self.signalled:
+                x = x + sinusoids(x.shape[1], x.shape[2], x.device)
+            x = block(x, mask, bias, memory[0] if memory else None)
+            if self.config.skips:
+                x = x + source
+        return self.norm(x)

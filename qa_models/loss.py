@@ -1,0 +1,32 @@
+"""The training loss: start plus end cross-entropy."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from qa_models.data.batches import Batch
+from qa_models.data.corpus import NO_ANSWER
+
+
+class Loss(NamedTuple):
+    objective: Tensor  # what training minimises
+    # Summed over the windows that hold the answer: their cross-entropy, that of a uniform guess,
+    # and their number. Left out is the easy part of the objective, whether a window holds it.
+    totals: Tensor
+
+
+def span_loss(logits: Tensor, batch: Batch) -> Loss:
+    """Cross-entropy over a window's words and, where it may miss, "no answer" with a logit of 0.
+
+    That fixed 0 is the same in every window, which puts their logits on one scale.
+    """
+    logits = logits.float().masked_fill(~batch.context_mask[:, :, None], -torch.inf)
+    mass = logits.logsumexp(1)  # [B, 2]
+    held = batch.targets != NO_ANSWER
+    pointing = (mass - logits.gather(1, batch.targets.clamp(min=0)[:, None]).squeeze(1)) * held
+    holding = F.softplus(torch.where(held, -mass, mass)) * batch.may_miss[:, None]
+    chance = batch.context_mask.sum(1, keepdim=True).log() * held
+    totals = torch.stack([pointing.detach().sum(), chance.sum(), held.sum() / 2])
+    return Loss((pointing + holding).sum(1).mean(), totals)

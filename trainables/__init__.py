@@ -1,0 +1,1 @@
+"""One trial: its config, the training loop, schedules, health and stored files."""

@@ -1,0 +1,25 @@
+"""A moving average of the weights, which is what gets scored and saved when it is on."""
+
+import copy
+
+import torch
+
+from qa_models.reader import Reader
+
+
+class WeightAverage:
+    def __init__(self, reader: Reader, decay: float) -> None:
+        self._source = reader
+        self._decay = decay
+        self.reader = copy.deepcopy(reader).requires_grad_(False)
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        """Take in the weights after a step, counted from 1.
+
+        A fixed decay of 0.9999 would still be 61% initial weights at step 5,000. So the decay
+        starts at 0 and grows, and the average lags by a tenth of the run so far at most.
+        """
+        decay = min(self._decay, (step - 1) / (step + 8))
+        averages: list[torch.Tensor] = list(self.reader.parameters())
+        torch._foreach_lerp_(averages, list(self._source.parameters()), 1 - decay)

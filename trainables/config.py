@@ -1,0 +1,123 @@
+"""The settings under `train`, and a trial's whole config."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from qa_models.reader import ReaderConfig
+from qa_models.registry import READERS
+from qa_models.settings import Conflict, Settings
+
+LENGTHS = ("steps", "epochs", "examples")
+WARMUP_LENGTHS = ("warmup_steps", "warmup_share")
+_DEFAULT_WARMUP_SHARE = 0.05
+
+
+class Length(Settings):
+    """How long a training is, in one of three units."""
+
+    steps: int | None = Field(None, ge=1)
+    epochs: float | None = Field(None, gt=0)
+    examples: int | None = Field(None, ge=1)
+
+
+class TrainConfig(Length):
+    batch_size: int = Field(32, ge=1)
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    lr: float = Field(2e-3, gt=0)
+    warmup: Literal["none", "linear", "exponential", "logarithmic"] = "linear"
+    warmup_steps: int | None = Field(None, ge=0)
+    warmup_share: float | None = Field(None, ge=0, le=1)
+    warmup_start: float = Field(1e-3, gt=0, le=1)  # of the peak, for an exponential warm-up
+    decay: Literal["constant", "linear", "cosine", "inverse_sqrt", "wsd", "noam"] = "linear"
+    decay_share: float = Field(0.2, gt=0, le=1)  # of the run, for wsd
+
+    optimizer: Literal["adamw", "adam", "adadelta"] = "adamw"
+    beta1: float = Field(0.9, ge=0, lt=1)
+    beta2: float = Field(0.98, ge=0, lt=1)
+    rho: float = Field(0.95, ge=0, lt=1)
+    eps: float = Field(1e-8, gt=0)
+    weight_decay: float = Field(0.01, ge=0)
+    clip: float | None = Field(5.0, gt=0)
+    weight_average: float = Field(0.0, ge=0, lt=1)
+
+    stop_on_collapse: bool = True
+
+    def total_examples(self, train_questions: int) -> int:
+        """The run's length. An example is one question, read through one window."""
+        if self.steps:
+            return self.steps * self.batch_size
+        return self.examples or max(1, round((self.epochs or 1) * train_questions))
+
+    def steps_for(self, examples: int) -> int:
+        return math.ceil(examples / self.batch_size)
+
+    def warmup_length(self, total_steps: int) -> int:
+        if self.warmup == "none":
+            return 0
+        if self.warmup_steps is not None:
+            return self.warmup_steps
+        share = _DEFAULT_WARMUP_SHARE if self.warmup_share is None else self.warmup_share
+        return round(share * total_steps)
+
+    def check_warmup(self, train_questions: int) -> None:
+        total = self.steps_for(self.total_examples(train_questions))
+        if self.warmup_length(total) > total:
+            raise Conflict(
+                f"a warm-up of {self.warmup_steps} steps is longer than the run of {total}. "
+                "Shorten it, lengthen the run, or give warmup_share",
+                ("train.warmup_steps",),
+            )
+
+    def unused(self) -> set[str]:
+        """The settings that have no effect, given the others."""
+        unused = {"beta1", "beta2"} if self.optimizer == "adadelta" else {"rho"}
+        unused |= set(WARMUP_LENGTHS) if self.warmup == "none" else set()
+        unused |= set() if self.warmup == "exponential" else {"warmup_start"}
+        return unused | (set() if self.decay == "wsd" else {"decay_share"})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for rivals in (LENGTHS, WARMUP_LENGTHS):
+            given = [key for key in rivals if getattr(self, key) is not None]
+            if len(given) > 1:
+                keys = tuple(f"train.{key}" for key in reversed(given))
+                raise Conflict(f"give only one of {' and '.join(given)}", keys)
+        if self.decay == "noam" and self.warmup == "none":
+            raise Conflict(
+                "noam takes its scale from the warm-up, so warmup cannot be none",
+                ("train.decay", "train.warmup"),
+                tolerated=True,
+            )
+        if self.steps or self.examples:  # a length in epochs is checked once the data is known
+            self.check_warmup(0)
+        return self
+
+
+@dataclass(frozen=True)
+class TrialConfig:
+    model: ReaderConfig
+    train: TrainConfig
+
+    @classmethod
+    def from_flat(cls, flat: dict[str, Any]) -> "TrialConfig":
+        def section(name: str) -> dict[str, Any]:
+            parts = ((key.partition("."), value) for key, value in flat.items())
+            return {key: value for (head, _, key), value in parts if head == name}
+
+        model = READERS[flat["model.name"]].model_validate(section("model"))
+        return cls(model, TrainConfig.model_validate(section("train")))
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its dotted key, defaults included."""
+        sections = {"model": self.model, "train": self.train}
+        return {f"{name}.{key}": value for name, part in sections.items() for key, value in part}
+
+    def identity(self) -> tuple[tuple[str, Any], ...]:
+        """Equal for two configs that would train alike."""
+        unused = {f"model.{key}" for key in self.model.unused()}
+        unused |= {f"train.{key}" for key in self.train.unused()}
+        return tuple(item for item in self.flat().items() if item[0] not in unused)

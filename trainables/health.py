@@ -1,0 +1,73 @@
+"""Recognising a training that is at chance level, from its history alone."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from trainables.progress import Point
+
+# A stretch is at chance while its loss is less than this share below a uniform guess's.
+_AT_CHANCE = 0.03
+# It has left chance for sure once its loss is this share below.
+_LEARNING = 0.07
+# A stretch is long enough to average out the noise of batches.
+_STRETCH_STEPS = 40
+_STRETCH_EXAMPLES = 1000
+# Stretches at full rate that a training is given to leave chance.
+_PATIENCE = 3
+# A gain of this much from one stretch to the next is a slow start, not a stall.
+_MOVING = 0.003
+
+
+def diagnose(history: Sequence[Point], warmup_steps: int, batch_size: int) -> str | None:
+    """One sentence of evidence and likely cause if the training has collapsed, or None."""
+    stretches = _stretches(history, max(_STRETCH_STEPS, _STRETCH_EXAMPLES // batch_size))
+    if len(stretches) < 3 or max(map(_gain, stretches[-2:])) >= _AT_CHANCE:
+        return None
+    if _gain(stretches[-1]) - _gain(stretches[-2]) > _MOVING and _gain(stretches[-1]) > 0:
+        return None
+    best = max(stretches[:-2], key=_gain)
+    now, first = stretches[-1], history[0]
+    growth = now[-1].parameter_norm / first.parameter_norm
+    level = f"{_loss(now):.2f} (chance is {fmean(point.chance for point in now):.2f})"
+    norms = (
+        f"the gradient norm went from {first.gradient_norm:.2g} to "
+        f"{fmean(point.gradient_norm for point in now):.2g} and the parameter norm ×{growth:.1f}"
+    )
+    if _gain(best) >= _LEARNING:
+        return (
+            f"The loss fell to {_loss(best):.2f} by step {best[-1].step} and was back at {level} "
+            f"by step {now[-1].step}, while {norms}: the learning rate, which reached "
+            f"{max(point.lr for point in history):.2g}, is likely too high."
+        )
+    if len(stretches) < _PATIENCE or stretches[-_PATIENCE][0].step <= warmup_steps:
+        return None
+    peak = max(point.lr for point in history)
+    if growth > 1.2 or _gain(now) < -_LEARNING or peak >= 0.02:
+        cause = f"the learning rate of {peak:.2g} is likely too high, or its warm-up too short"
+    elif growth < 1.001:
+        cause = f"the weights barely moved, so the learning rate of {peak:.2g} is likely too low"
+    else:
+        cause = "the reader likely gets no signal, so check that the answers fit their questions"
+    return (
+        f"The loss was still {level} at step {now[-1].step}, {now[-1].step - warmup_steps} steps "
+        f"after the rate was up, while {norms}: {cause}."
+    )
+
+
+def _stretches(history: Sequence[Point], steps: int) -> list[Sequence[Point]]:
+    """Cut the history, from its end backwards, into stretches of at least `steps`."""
+    stretches, end = [], len(history)
+    for start in reversed(range(len(history))):
+        if history[end - 1].step - (history[start - 1].step if start else 0) >= steps:
+            stretches.append(history[start:end])
+            end = start
+    return stretches[::-1]
+
+
+def _loss(stretch: Sequence[Point]) -> float:
+    return fmean(point.loss for point in stretch)
+
+
+def _gain(stretch: Sequence[Point]) -> float:
+    chance = fmean(point.chance for point in stretch)
+    return 1 - _loss(stretch) / chance if chance else 1.0

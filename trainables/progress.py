@@ -1,0 +1,53 @@
+"""What a training has done so far, as plain data. Reading it needs no torch."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+State = Literal[
+    "running",
+    "interrupted",
+    "completed",
+    "stopped",
+    "diverged",
+    "collapsed",
+    "out_of_memory",
+    "failed",
+]
+# Endings that say the config is bad. `failed` says nothing about it.
+UNHEALTHY: tuple[State, ...] = ("diverged", "collapsed", "out_of_memory")
+
+
+class Point(BaseModel):
+    """Training since the point before: means of the losses and the gradient norm."""
+
+    step: int
+    loss: float
+    chance: float  # the loss of a uniform guess on the same batches
+    lr: float
+    gradient_norm: float
+    parameter_norm: float
+
+
+class Evaluation(BaseModel):
+    """Validation scores at a rung, which is a number of examples."""
+
+    examples: int
+    step: int
+    seconds: float
+    em: float
+    f1: float
+    loss: float
+
+
+class Progress(BaseModel):
+    state: State = "running"
+    reason: str = ""
+    step: int = 0
+    examples: int = 0
+    seconds: float = 0.0  # training and validating
+    train_seconds: float = 0.0
+    cpu_seconds: float = 0.0  # the processor time of `train_seconds`, over all threads
+    parameters: int = 0
+    peak_memory_mb: float = 0.0  # of the process, which may have run earlier trials
+    evaluations: list[Evaluation] = []

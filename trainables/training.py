@@ -1,0 +1,216 @@
+"""The training loop. A search's trials, `train` and `retrain` all run this one."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
+
+from qa_models import devices
+from qa_models.answering import answer_all, summarise
+from qa_models.data.batches import make_batch
+from qa_models.data.order import TrainingOrder
+from qa_models.data.prepared import PreparedData
+from qa_models.loss import span_loss
+from qa_models.reader import Reader
+from trainables import health
+from trainables.averaging import WeightAverage
+from trainables.config import TrialConfig
+from trainables.optimizers import build_optimizer, optimizer_tensors, restore_optimizer
+from trainables.process import peak_memory_mb, training_process
+from trainables.progress import Evaluation, Point, Progress, State
+from trainables.schedules import Schedule
+
+_POINT_STEPS = 10
+_MOST_POINTS = 1000
+
+
+class Training:
+    """One config's training, which can be advanced a piece at a time, saved and restored."""
+
+    def __init__(
+        self,
+        config: TrialConfig,
+        data: PreparedData,
+        rungs: Sequence[int] = (),
+        threads: int = 1,
+        device: torch.device | None = None,
+    ) -> None:
+        """Validation runs after each of `rungs` examples, and at the end."""
+        self.config, self.data, self.threads = config, data, threads
+        self.device = device or devices.best_device()
+        train = config.train
+        total = train.total_examples(len(data.train))
+        self.rungs = sorted({rung for rung in rungs if rung < total} | {total})
+        self.schedule = Schedule(train, train.steps_for(total), config.model.hidden_size)
+        self.order = TrainingOrder(data.train, train.batch_size, config.model.window, train.seed)
+        with training_process(threads, self.device):
+            self._seed(0)
+            self.reader = config.model.build(data.summary["vector_width"]).to(self.device)
+        self.parameters = list(self.reader.parameters())
+        self.optimizer = build_optimizer(self.reader, train)
+        self.scaler = torch.amp.GradScaler(enabled=devices.half_type(self.device) == torch.float16)
+        decay = train.weight_average
+        self.average = WeightAverage(self.reader, decay) if decay else None
+        self.progress = Progress(parameters=sum(p.numel() for p in self.parameters))
+        self.history: list[Point] = []
+        self._point_steps = max(_POINT_STEPS, self.schedule.total_steps // _MOST_POINTS)
+        # Since the last point: loss, chance loss, windows, gradient norm, steps.
+        self._sums = torch.zeros(5, device=self.device)
+
+    @property
+    def scored_reader(self) -> Reader:
+        return self.average.reader if self.average else self.reader
+
+    def advance(self, seconds: float = math.inf) -> None:
+        """Train up to the next rung and validate, or stop sooner once `seconds` have passed."""
+        progress, began = self.progress, time.perf_counter()
+        rung = self.rungs[len(progress.evaluations)]
+        last_step = self.config.train.steps_for(rung)
+        with training_process(self.threads, self.device):
+            try:
+                self._train(last_step, began + seconds)
+                if progress.state == "running" and progress.step == last_step:
+                    self._validate(rung, began)
+            except (torch.OutOfMemoryError, MemoryError) as error:
+                self._end("out_of_memory", f"Step {progress.step + 1} did not fit: {error}")
+        progress.seconds += time.perf_counter() - began
+        progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
+
+    def _train(self, last_step: int, deadline: float) -> None:
+        progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
+        self.reader.train()
+        while progress.step < last_step and progress.state == "running":
+            self._step()
+            # Reading a GPU's loss would make it wait, so there it is read a few steps late.
+            looks = self.device.type == "cpu" or progress.step % _POINT_STEPS == 0
+            if (looks or progress.step == last_step) and not self._sums.isfinite().all():
+                self._diverge("The loss or its gradient")
+            elif progress.step % self._point_steps == 0 or progress.step in (1, self._last_step):
+                self._record()
+            if time.perf_counter() >= deadline:
+                break
+        progress.train_seconds += time.perf_counter() - began
+        progress.cpu_seconds += time.process_time() - cpu_began
+
+    def _step(self) -> None:
+        model, train, step = self.config.model, self.config.train, self.progress.step + 1
+        self._seed(step)
+        questions, starts = self.order.at(step - 1)
+        batch = make_batch(self.data.train, questions, starts, model.window, model.max_question)
+        batch = batch.to(self.device)
+        with devices.autocast(self.device):
+            logits = self.reader(batch)
+        loss = span_loss(logits, batch)
+        self.scaler.scale(loss.objective).backward()
+        self.scaler.unscale_(self.optimizer)
+        norm = get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
+        if train.clip:
+            clip_grads_with_norm_(self.parameters, train.clip, norm, foreach=True)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule.rate(step) * group.get("lr_scale", 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        if self.average:
+            self.average.update(step)
+        if self.scaler.is_enabled():  # it overflows on purpose to find its scale, and skips the step
+            norm = norm.nan_to_num(0, 0, 0)
+        self._sums += torch.cat([loss.totals, torch.stack([norm, torch.ones_like(norm)])])
+        self.progress.step, self.progress.examples = step, step * train.batch_size
+
+    @property
+    def _last_step(self) -> int:
+        return self.schedule.total_steps
+
+    def _seed(self, step: int) -> None:
+        """Randomness depends only on the seed and the step, so a checkpoint need not hold it."""
+        seed = (self.config.train.seed * 0x9E3779B1 + step) % 2**63
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _record(self) -> None:
+        loss, chance, windows, norm, steps = self._sums.tolist()
+        size = float(get_total_norm([p.detach() for p in self.parameters]))
+        if not math.isfinite(size + loss + norm):
+            return self._diverge("The loss or the parameter norm")
+        if not windows:  # none held its answer, so wait for the next point
+            return None
+        self._sums.zero_()
+        step, train = self.progress.step, self.config.train
+        self.history.append(
+            Point(
+                step=step,
+                loss=loss / windows,
+                chance=chance / windows,
+                lr=self.schedule.rate(step),
+                gradient_norm=norm / steps,
+                parameter_norm=size,
+            )
+        )
+        if train.stop_on_collapse and (
+            reason := health.diagnose(self.history, self.schedule.warmup_steps, train.batch_size)
+        ):
+            self._end("collapsed", reason)
+        return None
+
+    def _validate(self, rung: int, began: float) -> None:
+        progress, questions = self.progress, self.data.validation_questions
+        answers = answer_all(self.scored_reader, self.config.model, self.data.validation, questions)
+        scores = summarise(questions, answers)
+        if not math.isfinite(scores["loss"]):
+            return self._diverge("The validation loss")
+        seconds = progress.seconds + time.perf_counter() - began
+        progress.evaluations.append(
+            Evaluation(examples=rung, step=progress.step, seconds=seconds, **scores)
+        )
+        return self._end("completed") if rung == self.rungs[-1] else None
+
+    def _diverge(self, what: str) -> None:
+        step = self.progress.step
+        self._end(
+            "diverged",
+            f"{what} was not finite at step {step}, where the learning rate was "
+            f"{self.schedule.rate(step):.2g}: that is likely too high.",
+        )
+
+    def _end(self, state: State, reason: str = "") -> None:
+        self.progress.state, self.progress.reason = state, reason
+
+    def snapshot(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
+        """All that `restore` needs, as tensors and JSON."""
+        parts = {
+            "reader": self.reader.state_dict(),
+            "average": self.average.reader.state_dict() if self.average else {},
+            "optimizer": optimizer_tensors(self.optimizer),
+            "loop": {"sums": self._sums},
+        }
+        tensors = {
+            f"{part}/{key}": value.detach().cpu().clone()
+            for part, named in parts.items()
+            for key, value in named.items()
+        }
+        return tensors, {
+            "progress": self.progress.model_dump(),
+            "history": [point.model_dump() for point in self.history],
+            "scaler": self.scaler.state_dict(),
+        }
+
+    def restore(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
+        def part(name: str) -> dict[str, Tensor]:
+            prefix = f"{name}/"
+            return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+
+        self.reader.load_state_dict(part("reader"))
+        if self.average:
+            self.average.reader.load_state_dict(part("average"))
+        restore_optimizer(self.optimizer, part("optimizer"))
+        if state["scaler"]:
+            self.scaler.load_state_dict(state["scaler"])
+        self._sums.copy_(tensors["loop/sums"])
+        self.progress = Progress.model_validate(state["progress"])
+        self.history = [Point.model_validate(point) for point in state["history"]]
