@@ -1,0 +1,1 @@
+"""Many trials: the whole spec, the policy, the run record and Ray."""

@@ -51,3 +51,8 @@ class Progress(BaseModel):
     parameters: int = 0
     peak_memory_mb: float = 0.0  # of the process, which may have run earlier trials
     evaluations: list[Evaluation] = []
+
+    @property
+    def broken(self) -> bool:
+        """Whether it ended in a way that it cannot be continued from."""
+        return self.state == "failed" or self.state in UNHEALTHY

@@ -37,11 +37,11 @@ class Training:
         data: PreparedData,
         rungs: Sequence[int] = (),
         threads: int = 1,
-        device: torch.device | None = None,
+        gpu: bool = True,
     ) -> None:
-        """Validation runs after each of `rungs` examples, and at the end."""
+        """Validation runs after each of `rungs` examples, and at the end. `gpu`: if there is one."""
         self.config, self.data, self.threads = config, data, threads
-        self.device = device or devices.best_device()
+        self.device = devices.best_device() if gpu else torch.device("cpu")
         train = config.train
         total = train.total_examples(len(data.train))
         self.rungs = sorted({rung for rung in rungs if rung < total} | {total})
@@ -82,6 +82,7 @@ class Training:
 
     def _train(self, last_step: int, deadline: float) -> None:
         progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
+        ends = (1, self.schedule.total_steps)
         self.reader.train()
         while progress.step < last_step and progress.state == "running":
             self._step()
@@ -89,7 +90,7 @@ class Training:
             looks = self.device.type == "cpu" or progress.step % _POINT_STEPS == 0
             if (looks or progress.step == last_step) and not self._sums.isfinite().all():
                 self._diverge("The loss or its gradient")
-            elif progress.step % self._point_steps == 0 or progress.step in (1, self._last_step):
+            elif progress.step % self._point_steps == 0 or progress.step in ends:
                 self._record()
             if time.perf_counter() >= deadline:
                 break
@@ -121,10 +122,6 @@ class Training:
             norm = norm.nan_to_num(0, 0, 0)
         self._sums += torch.cat([loss.totals, torch.stack([norm, torch.ones_like(norm)])])
         self.progress.step, self.progress.examples = step, step * train.batch_size
-
-    @property
-    def _last_step(self) -> int:
-        return self.schedule.total_steps
 
     def _seed(self, step: int) -> None:
         """Randomness depends only on the seed and the step, so a checkpoint need not hold it."""
@@ -181,6 +178,11 @@ class Training:
     def _end(self, state: State, reason: str = "") -> None:
         self.progress.state, self.progress.reason = state, reason
 
+    def report(self) -> dict[str, Any]:
+        """The progress and the history, as JSON."""
+        history = [point.model_dump() for point in self.history]
+        return {"progress": self.progress.model_dump(), "history": history}
+
     def snapshot(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
         """All that `restore` needs, as tensors and JSON."""
         parts = {
@@ -194,11 +196,7 @@ class Training:
             for part, named in parts.items()
             for key, value in named.items()
         }
-        return tensors, {
-            "progress": self.progress.model_dump(),
-            "history": [point.model_dump() for point in self.history],
-            "scaler": self.scaler.state_dict(),
-        }
+        return tensors, self.report() | {"scaler": self.scaler.state_dict()}
 
     def restore(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
         def part(name: str) -> dict[str, Tensor]:

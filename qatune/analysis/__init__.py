@@ -1,0 +1,1 @@
+"""Reading a run: from its record alone, with neither Ray nor torch."""

@@ -1,0 +1,22 @@
+"""Following a search from outside."""
+
+from typing import TYPE_CHECKING
+
+from cluster.budget import Budget
+from cluster.record import RunRecord, Trial
+
+if TYPE_CHECKING:
+    from cluster.plan import Plan
+
+
+class Observer:
+    """Is told how a search goes. Override what you need."""
+
+    def planned(self, plan: "Plan") -> None:
+        """The spec and the data are checked."""
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        """The search begins or goes on. Both objects stay up to date."""
+
+    def changed(self, trial: Trial) -> None:
+        """A trial has started, reached a rung or ended."""

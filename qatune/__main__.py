@@ -1,0 +1,6 @@
+"""`python -m qatune`."""
+
+from qatune.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""Showing a search or a training as it goes, on standard error: live on a terminal, else as lines."""
+
+import math
+import time
+from collections import Counter
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from cluster.budget import Budget
+from cluster.observer import Observer
+from cluster.record import RunRecord, Trial
+from cluster.settings import show_duration
+from qatune.analysis.run import Run
+from qatune.cli.terminal import console, leaderboard, say, settings
+from trainables.progress import Point, Progress
+
+if TYPE_CHECKING:
+    from cluster.plan import Plan
+
+_LINE_SECONDS = 20
+
+
+def show_plan(plan: "Plan", stderr: bool) -> None:
+    lines = plan.describe()
+    width = max(map(len, lines))
+    for label, text in lines.items():
+        say(f"{label:{width}}  {text}", stderr)
+    for note in plan.notes:
+        say(f"warning: {note}", stderr=True)
+
+
+class SearchDisplay(Observer, ExitStack):
+    def __init__(self) -> None:
+        ExitStack.__init__(self)
+        self._console = console(stderr=True)
+        self.record: RunRecord | None = None
+
+    def planned(self, plan: "Plan") -> None:
+        show_plan(plan, stderr=True)
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        self.record, self._run, self._budget = record, Run(record), budget
+        say(f"\nSearching into {record.folder}", stderr=True)
+        if self._console.is_terminal:
+            self.enter_context(
+                Live(console=self._console, get_renderable=self._view, refresh_per_second=1, transient=True)
+            )
+
+    def changed(self, trial: Trial) -> None:
+        if self._console.is_terminal:
+            return
+        if trial.state == "running" and trial.spells[-1].node == "":
+            event = f"continues from step {trial.step}" if trial.step else "starts"
+            event += f": {settings(trial.config, self._run.record.info.searched)}"
+        else:
+            event = f"{trial.state} at step {trial.step}"
+            if trial.evaluations and (last := trial.evaluations[-1]).step == trial.step:
+                event += f", F1 {last.f1:.1f}, loss {last.loss:.2f}"
+            event += f". {trial.reason}" if trial.reason else ""
+        say(f"[{self._time()}; {self._leader()}] trial {trial.number} {event}", stderr=True)
+
+    def _time(self) -> str:
+        spent, left = show_duration(self._budget.spent), self._budget.left
+        if left <= 0:
+            return f"{spent}, finishing the leader"
+        if left < math.inf:
+            return f"{spent}, {show_duration(left)} left"
+        ended = sum(trial.state != "running" for trial in self._run.record.trials)
+        if 0 < ended < self._budget.trials < math.inf:
+            return f"{spent}, about {show_duration(self._budget.spent * (self._budget.trials / ended - 1))} left"
+        return spent
+
+    def _leader(self) -> str:
+        leader = next(iter(self._run.trials), None)
+        if not leader or not leader.evaluations or leader.broken:
+            return "no leader yet"
+        return f"leader {leader.number}, F1 {leader.evaluations[-1].f1:.1f}"
+
+    def _view(self) -> RenderableType:
+        rows = self._run.rows()
+        running = [row for row in rows if row["state"] == "running"]
+        room = max(2, (self._console.height - 5) // 3)
+        shown = {row["trial"] for row in (rows[:1] + running + rows[1:])[:room]}
+        total = f" of {self._budget.trials}" if self._budget.trials < math.inf else ""
+        header = f"{self._time()} | {self._leader()} | {len(rows)}{total} trials: {census(self._run)}"
+        table = leaderboard([r for r in rows if r["trial"] in shown], self._run.record.info.searched)
+        return Group(Text(header, "bold"), table)
+
+
+def census(run: Run) -> str:
+    states = Counter(trial.state for trial in run.trials)
+    return ", ".join(f"{count} {state.replace('_', ' ')}" for state, count in states.items())
+
+
+class TrainingDisplay:
+    def __init__(self) -> None:
+        self._shown_at = -math.inf
+        self._evaluations = 0
+
+    def __call__(self, progress: Progress, history: list[Point], steps: int) -> None:
+        validated = len(progress.evaluations) > self._evaluations
+        if not history or not (validated or time.monotonic() - self._shown_at >= _LINE_SECONDS):
+            return
+        self._shown_at, self._evaluations = time.monotonic(), len(progress.evaluations)
+        left = progress.train_seconds * (steps / progress.step - 1)
+        line = f"[about {show_duration(left)} left] step {progress.step} of {steps}"
+        line += f", loss {history[-1].loss:.2f} (chance {history[-1].chance:.2f})"
+        line += f", validation F1 {progress.evaluations[-1].f1:.1f}" if validated else ""
+        say(line, stderr=True)

@@ -1,0 +1,90 @@
+"""`check`, `search`, `resume` and `table`."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import qatune
+from cluster.settings import show_duration
+from qatune.analysis.run import Run
+from qatune.cli.options import Format, FormatOption, RunArgument, SetOption, SpecArgument, print_json
+from qatune.cli.progress import SearchDisplay, census, show_plan
+from qatune.cli.terminal import console, leaderboard, say, settings
+
+_TOP = 5
+
+
+def check(
+    spec: SpecArgument,
+    changes: SetOption = None,
+    sample: Annotated[int, typer.Option(min=0, help="Show this many sampled configs.")] = 0,
+    output: FormatOption = Format.text,
+) -> None:
+    """Validate a spec and its data, and print the plan."""
+    plan = qatune.check(spec, changes or ())
+    samples = plan.sample(sample)
+    if output is Format.json:
+        return print_json(
+            {"plan": plan.describe(), "rungs": plan.rungs, "notes": plan.notes, "samples": samples}
+        )
+    show_plan(plan, stderr=False)
+    for number, config in enumerate(samples, 1):
+        say(f"sample {number}: {settings(config, plan.spec.space.searched_keys() or list(config))}")
+    return None
+
+
+def search(
+    spec: SpecArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="RUN", help="A new folder; by default runs/NAME.")
+    ] = None,
+    changes: SetOption = None,
+    output: FormatOption = Format.text,
+) -> None:
+    """Search for the best config."""
+    _watch(lambda display: qatune.search(spec, out, changes or (), display), output)
+
+
+def resume(
+    run: RunArgument,
+    trials: Annotated[int | None, typer.Option(help="Raise the total of trials to this.")] = None,
+    time: Annotated[str | None, typer.Option(help="Add this much time, such as 30m.")] = None,
+    output: FormatOption = Format.text,
+) -> None:
+    """Continue an interrupted search, or extend a finished one."""
+    _watch(lambda display: qatune.resume(run, trials, time, display), output)
+
+
+def table(run: RunArgument, output: FormatOption = Format.text) -> None:
+    """Print a run's trials, best first."""
+    loaded = qatune.load_run(run)
+    if output is Format.json:
+        return print_json(loaded.rows())
+    console().print(leaderboard(loaded.rows(), loaded.record.info.searched))
+    say("\nScores are on validation, at each trial's last rung.")
+    for trial in loaded.trials:
+        if trial.broken:
+            say(f"Trial {trial.number} {trial.state.replace('_', ' ')}: {trial.reason}")
+    return None
+
+
+def _watch(work: Callable[[SearchDisplay], Run], output: Format) -> None:
+    display = SearchDisplay()
+    try:
+        with display:
+            run = work(display)
+    except KeyboardInterrupt:
+        if display.record:
+            say(f"Continue with: qatune resume {shlex.quote(str(display.record.folder))}", True)
+        raise
+    rows, info = run.rows(), run.record.info
+    if output is Format.json:
+        winner = rows[0] if run.winner else None
+        return print_json({"run": str(run.folder), "seconds": info.seconds, "winner": winner, "trials": rows})
+    say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {census(run)}. The best:\n")
+    console().print(leaderboard(rows[:_TOP], info.searched))
+    say(f"\nNext: qatune retrain {shlex.quote(str(run.folder))}")
+    return None

@@ -1,0 +1,126 @@
+"""The distributions that may stand in place of a value."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from search_spaces.errors import suggest
+from search_spaces.tree import Node
+
+KINDS = ("choice", "uniform", "log", "int", "log_int")
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[Any, ...]
+
+    def __contains__(self, value: Any) -> bool:
+        return value in self.options
+
+    def __str__(self) -> str:
+        return f"[{', '.join(map(show, self.options))}]"
+
+    def landmarks(self) -> Sequence[Any]:
+        """The values that the spec spells out."""
+        return self.options
+
+    def values(self) -> Sequence[Any] | None:
+        """Every value, or None where they cannot be listed."""
+        return self.options
+
+    def sample(self, rng: random.Random) -> Any:
+        return rng.choice(self.options)
+
+
+@dataclass(frozen=True)
+class Range:
+    """Both ends are included."""
+
+    low: float
+    high: float
+    log: bool
+    integer: bool
+
+    def __contains__(self, value: Any) -> bool:
+        return _is_number(value, self.integer) and self.low <= value <= self.high
+
+    def __str__(self) -> str:
+        return f"{show(self.low)} to {show(self.high)}{' (log)' if self.log else ''}"
+
+    def landmarks(self) -> Sequence[Any]:
+        return (self.low, self.high)
+
+    def values(self) -> Sequence[Any] | None:
+        if self.integer:
+            return range(int(self.low), int(self.high) + 1)
+        return (self.low,) if self.low == self.high else None
+
+    def sample(self, rng: random.Random) -> Any:
+        margin = 0.5 if self.integer else 0
+        low, high = self.low - margin, self.high + margin
+        if self.log:
+            value = math.exp(rng.uniform(math.log(low), math.log(high)))
+        else:
+            value = rng.uniform(low, high)
+        return min(max(round(value) if self.integer else value, self.low), self.high)
+
+
+Distribution = Choice | Range
+
+
+def show(value: Any) -> str:
+    """A value as a spec would have it, floats rounded."""
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def parse_leaf(node: Node, key: str) -> Any:
+    """The plain value or the distribution that `node` holds."""
+    if isinstance(node.value, list):
+        raise node.place.error(f"{key} is a list. To search it, write {{choice: [...]}}.")
+    if not isinstance(node.value, dict):
+        return node.value
+    if len(node.value) != 1:
+        raise node.place.error(f"{key} needs one value, or exactly one of: {', '.join(KINDS)}.")
+    ((kind, argument),) = node.value.items()
+    if kind not in KINDS:
+        raise argument.place.error(f"{key}: {kind} is not a distribution. {suggest(kind, KINDS)}")
+    values = argument.plain()
+    try:
+        return _choice(values) if kind == "choice" else _range(kind, values)
+    except ValueError as error:
+        raise argument.place.error(f"{key}: {error}") from None
+
+
+def _choice(options: Any) -> Choice:
+    if not isinstance(options, list) or any(isinstance(option, list | dict) for option in options):
+        raise ValueError("choice takes a list of plain values, such as [32, 64].")
+    if not options:
+        raise ValueError("the choice is empty. List at least one value.")
+    if len(set(options)) < len(options):
+        raise ValueError(f"the choice {options} lists a value twice. Remove one.")
+    return Choice(tuple(options))
+
+
+def _range(kind: str, ends: Any) -> Range:
+    log, integer = "log" in kind, "int" in kind
+    if not isinstance(ends, list) or len(ends) != 2:
+        raise ValueError(f"{kind} takes [low, high]. To list values, use choice.")
+    if integer:
+        ends = [int(end) if isinstance(end, float) and end.is_integer() else end for end in ends]
+    if not all(_is_number(end, integer) for end in ends):
+        raise ValueError(f"{kind} takes two {'whole ' * integer}numbers, not {ends}.")
+    low, high = ends if integer else map(float, ends)
+    if low > high:
+        raise ValueError(f"the range [{low:g}, {high:g}] is empty. Did you mean [{high:g}, {low:g}]?")
+    if log and low <= 0:
+        plain = "int" if integer else "uniform"
+        raise ValueError(f"{kind} needs a low end above 0, not {low:g}. Raise it, or use {plain}.")
+    return Range(low, high, log, integer)
+
+
+def _is_number(value: Any, integer: bool) -> bool:
+    return type(value) is int or (not integer and type(value) is float and math.isfinite(value))

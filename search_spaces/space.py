@@ -1,0 +1,165 @@
+"""A search space: settings under dotted keys, some of them only inside a branch of a `one_of`."""
+
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from search_spaces.distributions import Choice, Distribution, Range, parse_leaf
+from search_spaces.tree import Node, Place
+
+Config = dict[str, Any]  # flat, with dotted keys
+Chooser = Callable[[str, Distribution], Any]
+
+ONE_OF = "one_of"
+MOST_VARIANTS = 1000
+
+
+@dataclass(frozen=True)
+class Leaf:
+    name: str  # the key, with the branch it is in: "model[1].heads"
+    value: Any  # plain, or a distribution
+    place: Place
+
+    @property
+    def searched(self) -> bool:
+        return isinstance(self.value, Choice | Range)
+
+    @property
+    def domain(self) -> Distribution:
+        return self.value if self.searched else Choice((self.value,))
+
+
+@dataclass(frozen=True)
+class Variant:
+    """The space once a branch of each `one_of` is chosen, so nothing in it is conditional."""
+
+    leaves: dict[str, Leaf]
+    branches: dict[str, tuple[int, int]]  # for each one_of: the branch taken, and of how many
+
+    def __or__(self, other: "Variant") -> "Variant":
+        return Variant(self.leaves | other.leaves, self.branches | other.branches)
+
+    def draw(self, choose: Chooser, fixed: Mapping[str, Any] | None = None) -> Config:
+        fixed = fixed or {}
+        return {
+            key: choose(leaf.name, leaf.value) if leaf.searched else leaf.value
+            for key, leaf in self.leaves.items()
+            if key not in fixed
+        } | dict(fixed)
+
+    def size(self) -> float:
+        listed = [leaf.domain.values() for leaf in self.leaves.values()]
+        return math.prod(math.inf if values is None else len(values) for values in listed)
+
+    def grid(self) -> Iterator[Config]:
+        """Every config of a variant whose size is finite."""
+        listed = [leaf.domain.values() or () for leaf in self.leaves.values()]
+        return (dict(zip(self.leaves, row, strict=True)) for row in itertools.product(*listed))
+
+    def fit(self, config: Mapping[str, Any]) -> tuple[int, int]:
+        """Higher the better `config` fits: its fixed values count first, then its searched ones."""
+        given = [(leaf, config[key]) for key, leaf in self.leaves.items() if key in config]
+        clashes = [leaf.searched for leaf, value in given if value not in leaf.domain]
+        return -clashes.count(False), len(given) - 2 * len(clashes)
+
+
+def random_chooser(rng: random.Random) -> Chooser:
+    return lambda _name, distribution: distribution.sample(rng)
+
+
+class Space:
+    def __init__(self, sections: Mapping[str, Node]) -> None:
+        """Each section maps keys to leaves. A key beside a `one_of` holds in all its branches."""
+        self.variants = [Variant({}, {})]
+        for key, node in sections.items():
+            parts = _variants(node, key, key)
+            _check_count(len(self.variants) * len(parts), node)
+            self.variants = [left | right for left in self.variants for right in parts]
+
+    def searched_keys(self) -> list[str]:
+        leaves = [item for variant in self.variants for item in variant.leaves.items()]
+        keys = dict.fromkeys(key for key, _ in leaves)
+        return [key for key in keys if self._varies(key)]
+
+    def _varies(self, key: str) -> bool:
+        leaves = [variant.leaves.get(key) for variant in self.variants]
+        if any(leaf and leaf.searched for leaf in leaves):
+            return True
+        # A value that only some branches fix tells them apart only where others share the key.
+        return len({leaf.value for leaf in leaves if leaf}) > 1
+
+    def draw(self, choose: Chooser, fixed: Mapping[str, Any] | None = None) -> Config:
+        """One config. `fixed` values are taken as they are, and pick the branches they fit best."""
+        variants = self.best_variants(fixed or {})
+        decided: set[str] = set()
+        while len(variants) > 1:
+            name = next(name for name in variants[0].branches if name not in decided)
+            decided.add(name)
+            open_branches = tuple(sorted({variant.branches[name][0] for variant in variants}))
+            branch = choose(name, Choice(open_branches))
+            variants = [variant for variant in variants if variant.branches[name][0] == branch]
+        return variants[0].draw(choose, fixed)
+
+    def best_variants(self, config: Mapping[str, Any]) -> list[Variant]:
+        fits = [variant.fit(config) for variant in self.variants]
+        best = max(fits)
+        return [variant for variant, fit in zip(self.variants, fits, strict=True) if fit == best]
+
+    def locate(self, config: Mapping[str, Any]) -> dict[str, tuple[Distribution, Any]]:
+        """The choices that `draw` would make for `config`, leaving out what lies outside."""
+        variant = self.best_variants(config)[0]
+        choices: dict[str, tuple[Distribution, Any]] = {
+            name: (Choice(tuple(range(count))), branch)
+            for name, (branch, count) in variant.branches.items()
+        }
+        for key, leaf in variant.leaves.items():
+            if leaf.searched and key in config and config[key] in leaf.value:
+                choices[leaf.name] = (leaf.value, config[key])
+        return choices
+
+    def size(self) -> float:
+        """How many configs there are, valid or not; infinite with a continuous range."""
+        return sum(variant.size() for variant in self.variants)
+
+    def grid(self) -> Iterator[Config]:
+        return itertools.chain.from_iterable(variant.grid() for variant in self.variants)
+
+
+def _variants(node: Node, section: str, name: str) -> list[Variant]:
+    if not isinstance(node.value, dict):
+        raise node.place.error(f"{section} must hold settings, as `key: value`.")
+    shared = Variant(
+        {
+            f"{section}.{key}": Leaf(
+                f"{name}.{key}", parse_leaf(child, f"{section}.{key}"), child.place
+            )
+            for key, child in node.value.items()
+            if key != ONE_OF
+        },
+        {},
+    )
+    if ONE_OF not in node.value:
+        return [shared]
+    branches = node.value[ONE_OF]
+    if not isinstance(branches.value, list) or not branches.value:
+        raise branches.place.error(f"{section}.{ONE_OF} must list at least one branch.")
+    variants = []
+    for number, branch in enumerate(branches.value):
+        taken = Variant({}, {f"{name}.{ONE_OF}": (number, len(branches.value))})
+        for variant in _variants(branch, section, f"{name}[{number}]"):
+            for key in variant.leaves.keys() & shared.leaves.keys():
+                raise variant.leaves[key].place.error(
+                    f"{key} is given twice, here and for all branches at "
+                    f"{shared.leaves[key].place.label}. Remove one."
+                )
+            variants.append(taken | variant | shared)
+        _check_count(len(variants), branches)
+    return variants
+
+
+def _check_count(variants: int, node: Node) -> None:
+    if variants > MOST_VARIANTS:
+        raise node.place.error(f"the branches make more than {MOST_VARIANTS} combinations.")
