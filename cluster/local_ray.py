@@ -37,6 +37,8 @@ def local_ray() -> Iterator[None]:
         # Otherwise Ray finds its own address by a route look-up to a public resolver.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
+        # By default workers run at niceness 15, and any other busy process starves them.
+        "RAY_worker_niceness": "0",
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
     }
     if ray_is_running():

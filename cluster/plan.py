@@ -87,7 +87,13 @@ def make_plan(spec: Spec) -> Plan:
         fingerprints["test"] = sources.fingerprint(spec.data.test, "test")
     data = prepare(spec.data)
     notes = data.summary["notes"] + spec.audit(len(data.train))
-    return Plan(spec, data, _rungs(spec, len(data.train)), data.summary["fingerprints"] | fingerprints, notes)
+    return Plan(
+        spec,
+        data,
+        _rungs(spec, len(data.train)),
+        data.summary["fingerprints"] | fingerprints,
+        notes,
+    )
 
 
 def _rungs(spec: Spec, train_questions: int) -> list[int]:

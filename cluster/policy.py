@@ -51,6 +51,8 @@ class Policy:
         rung = len(trial.evaluations) - 1
         if at_rung and not self._passes(trial, self._passing(rung)):
             field = self._field(rung)
+            if field[0] is trial:
+                return "It leads its rung, and waits for more trials to be compared with."
             return (
                 f"It was number {field.index(trial) + 1} of {len(field)} by "
                 f"{self._settings.rung_metric} after {self._info.rungs[rung]:,} examples, and the "
@@ -61,14 +63,18 @@ class Policy:
     def worth_keeping(self) -> list[Trial]:
         """The trials whose checkpoints may be needed: the unfinished, and the best at each rung."""
         kept = [trial for trial in self._trials if trial.state in ("running", "interrupted")]
-        resting = [t for t in self._info.ranked(self._trials) if t.state in ("stopped", "completed")]
+        resting = [
+            t for t in self._info.ranked(self._trials) if t.state in ("stopped", "completed")
+        ]
         for reached in range(self._last_rung + 2):
             level = [trial for trial in resting if len(trial.evaluations) == reached]
             kept += level[: self._settings.keep_checkpoints]
         return kept
 
     def _owed(self) -> Trial | None:
-        waiting = (trial for trial in self._finishers() if trial.state in ("stopped", "interrupted"))
+        waiting = (
+            trial for trial in self._finishers() if trial.state in ("stopped", "interrupted")
+        )
         return next(waiting, None)
 
     def _must_finish(self, trial: Trial) -> bool:

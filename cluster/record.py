@@ -62,7 +62,9 @@ class RunInfo(BaseModel):
 
         def key(trial: Trial) -> tuple[Any, ...]:
             reached = len(trial.evaluations)
-            merit = self.merit(trial, reached - 1) if reached else (-trial.examples, 0, trial.number)
+            merit = (
+                self.merit(trial, reached - 1) if reached else (-trial.examples, 0, trial.number)
+            )
             return trial.broken, -reached, merit
 
         return sorted(trials, key=key)

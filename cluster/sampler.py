@@ -85,7 +85,9 @@ class Sampler:
         out-of-memory configs last. Told as failures, Optuna would ignore them and go there again.
         """
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
             sampler = optuna.samplers.TPESampler(
                 n_startup_trials=_STARTUP_TRIALS // 2, seed=seed, multivariate=True, group=True
             )

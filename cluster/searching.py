@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from cluster.driver import Driver
-from cluster.observer import Observer
 from cluster.errors import SearchFailed
 from cluster.local_ray import local_ray, ray_is_running
+from cluster.observer import Observer
 from cluster.plan import Plan, make_plan
 from cluster.preflight import check_resources
 from cluster.record import RunInfo, RunRecord, driving
@@ -36,7 +36,9 @@ def start(spec: Spec, out: Path, observer: Observer) -> RunRecord:
     return record
 
 
-def resume(run: Path, trials: int | None, time: str | float | None, observer: Observer) -> RunRecord:
+def resume(
+    run: Path, trials: int | None, time: str | float | None, observer: Observer
+) -> RunRecord:
     """`trials` is the new total, and `time` is added."""
     with driving(RunRecord.open(run).folder):
         record = RunRecord.open(run)

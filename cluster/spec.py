@@ -54,7 +54,9 @@ class Spec:
 
     def _listed_nodes(self) -> list[Node]:
         reference = [self.root.nearest(("search", "reference"))] if self.search.reference else []
-        return reference + (self.root.nearest(("search", "first")).value if self.search.first else [])
+        return reference + (
+            self.root.nearest(("search", "first")).value if self.search.first else []
+        )
 
     def _refuse_other_batch_size(self, batch_size: Any, place: Place) -> None:
         if batch_size != self.length().batch_size:
@@ -71,7 +73,10 @@ class Spec:
         """The one config of a spec that searches nothing."""
         if self.space.size() > 1:
             keys = self.space.searched_keys()
-            place = next((v.leaves[k].place for v in self.space.variants for k in keys if k in v.leaves), self.place("model"))
+            place = next(
+                (v.leaves[k].place for v in self.space.variants for k in keys if k in v.leaves),
+                self.place("model"),
+            )
             raise place.error(
                 f"one training needs one config, but this spec searches {', '.join(keys) or 'a one_of'}. "
                 "Fix each with --set, or run `qatune search`."
@@ -127,11 +132,18 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
     return _with_budget(spec)
 
 
-def single_spec(name: str, data: DataConfig, config: TrialConfig, resources: Resources) -> dict[str, Any]:
+def single_spec(
+    name: str, data: DataConfig, config: TrialConfig, resources: Resources
+) -> dict[str, Any]:
     """A spec with no distributions left, as a winner is exported."""
     rivals = {f"train.{key}" for key in LENGTHS + WARMUP_LENGTHS}
     flat = {k: v for k, v in config.flat().items() if v is not None or k not in rivals}
-    return {"name": name, "data": data.model_dump(), **nest(flat), "resources": resources.model_dump()}
+    return {
+        "name": name,
+        "data": data.model_dump(),
+        **nest(flat),
+        "resources": resources.model_dump(),
+    }
 
 
 def _accepts(model: Any, key: str) -> bool:
@@ -157,7 +169,9 @@ def _check_length(spec: Spec) -> None:
     first = lengths(spec.space.variants[0])
     for variant in spec.space.variants:
         for key in lengths(variant) | first:
-            leaf = variant.leaves.get(f"train.{key}") or spec.space.variants[0].leaves[f"train.{key}"]
+            leaf = (
+                variant.leaves.get(f"train.{key}") or spec.space.variants[0].leaves[f"train.{key}"]
+            )
             if leaf.searched or lengths(variant) != first:
                 raise leaf.place.error(
                     f"train.{key} cannot be searched: all trials are equally long, and ASHA cuts "
@@ -190,7 +204,9 @@ def _with_budget(spec: Spec) -> Spec:
     return spec
 
 
-def _filled(section: dict[str, Any], name: str, outer: dict[str, Any] | None = None) -> dict[str, Any]:
+def _filled(
+    section: dict[str, Any], name: str, outer: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """Spell out the defaults, so that a run keeps its meaning if a later release changes one."""
     given = (outer or {}) | section
     if "one_of" in section:

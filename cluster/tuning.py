@@ -23,6 +23,7 @@ _TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # signals reach Tune through the stopper
     "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the searcher counts slots; Tune's default here is 1
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # Tune's snapshots are never read
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints to standard output even when told not to
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 
@@ -59,7 +60,9 @@ def slots(resources: Resources) -> int:
     """How many trials the cluster can hold at once."""
     wanted = {"CPU": resources.cpus, "GPU": resources.gpus}
     return sum(
-        min(math.floor(node["Resources"].get(kind, 0) / n + 1e-6) for kind, n in wanted.items() if n)
+        min(
+            math.floor(node["Resources"].get(kind, 0) / n + 1e-6) for kind, n in wanted.items() if n
+        )
         for node in ray.nodes()
         if node["Alive"]
     )
@@ -67,7 +70,9 @@ def slots(resources: Resources) -> int:
 
 def largest_node() -> dict[str, float]:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return {key: max(n.get(kind, 0) for n in nodes) for key, kind in (("cpus", "CPU"), ("gpus", "GPU"))}
+    return {
+        key: max(n.get(kind, 0) for n in nodes) for key, kind in (("cpus", "CPU"), ("gpus", "GPU"))
+    }
 
 
 class _Unpickled:

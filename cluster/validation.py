@@ -79,7 +79,9 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
     elif cause:
         message = f"{cause}."
     else:
-        message = f"{re.sub(r'^(Input|String) ', '', detail['msg']).split(',')[0]}, not {_shown(value)}."
+        message = (
+            f"{re.sub(r'^(Input|String) ', '', detail['msg']).split(',')[0]}, not {_shown(value)}."
+        )
     return Problem((key,), f"{key} {message}")
 
 

@@ -45,7 +45,9 @@ class Hop(nn.Module):
         hidden, layers = config.hidden_size, config.modelling_layers
         self.flow = AttentionFlow(2 * hidden, summary=True, coattention=config.coattention)
         self.modelling = (
-            BiRNN(config.cell, self.flow.outputs, hidden, layers, config.dropout) if layers else None
+            BiRNN(config.cell, self.flow.outputs, hidden, layers, config.dropout)
+            if layers
+            else None
         )
 
     def forward(self, context: Tensor, question: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:

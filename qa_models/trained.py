@@ -78,6 +78,13 @@ class TrainedModel:
             part = "weights.safetensors"
             reader = config.build(values.shape[1])
             reader.load_state_dict(safetensors.torch.load_file(folder / part))
-        except (OSError, LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
+        except (
+            OSError,
+            LookupError,
+            TypeError,
+            ValueError,
+            RuntimeError,
+            SafetensorError,
+        ) as error:
             raise InputError(f"{folder / part}: is missing or damaged ({error}).") from error
         return cls(config, reader.to(devices.best_device()), lexicon)

@@ -61,7 +61,10 @@ class TrainResult:
 
 
 def train(
-    spec: SpecSource, out: str | Path, overrides: Overrides = (), on_progress: OnProgress | None = None
+    spec: SpecSource,
+    out: str | Path,
+    overrides: Overrides = (),
+    on_progress: OnProgress | None = None,
 ) -> TrainResult:
     """Train the one config of `spec`, score it, and write the model folder `out`.
 
@@ -98,7 +101,9 @@ def retrain(
     length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
     plan = make_plan(load_spec(exported, [*read_overrides(length), *changes], label))
     plan.spec.single()
-    record.check_data(plan.fingerprints, apart_from={key.removeprefix("data.") for key, _ in changes})
+    record.check_data(
+        plan.fingerprints, apart_from={key.removeprefix("data.") for key, _ in changes}
+    )
 
     draft, best = record.folder / "retraining", record.folder / "best"
     with driving(draft):
@@ -131,7 +136,9 @@ def _same_training(folder: Folder, plan: Plan) -> bool:
 def _train(plan: Plan, folder: Folder, on_progress: OnProgress | None) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
     folder.write_json("training.json", _identity(plan))
-    folder.write("spec.yaml", dump(single_spec(spec.name, spec.data, config, spec.resources)).encode())
+    folder.write(
+        "spec.yaml", dump(single_spec(spec.name, spec.data, config, spec.resources)).encode()
+    )
     training = Training(config, plan.data, plan.rungs, spec.resources.threads)
     for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
         if on_progress:

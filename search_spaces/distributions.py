@@ -115,7 +115,9 @@ def _range(kind: str, ends: Any) -> Range:
         raise ValueError(f"{kind} takes two {'whole ' * integer}numbers, not {ends}.")
     low, high = ends if integer else map(float, ends)
     if low > high:
-        raise ValueError(f"the range [{low:g}, {high:g}] is empty. Did you mean [{high:g}, {low:g}]?")
+        raise ValueError(
+            f"the range [{low:g}, {high:g}] is empty. Did you mean [{high:g}, {low:g}]?"
+        )
     if log and low <= 0:
         plain = "int" if integer else "uniform"
         raise ValueError(f"{kind} needs a low end above 0, not {low:g}. Raise it, or use {plain}.")

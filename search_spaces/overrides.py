@@ -71,7 +71,9 @@ def apply(
 def _child(holder: Node, part: str, path: str, place: Place) -> Node:
     if isinstance(holder.value, list):
         if not part.isdecimal() or int(part) >= len(holder.value):
-            raise place.error(f"{path} is a list: give a position from 0 to {len(holder.value) - 1}.")
+            raise place.error(
+                f"{path} is a list: give a position from 0 to {len(holder.value) - 1}."
+            )
         return holder.value[int(part)]
     if not isinstance(holder.value, dict):
         raise place.error(f"{path} holds no settings.")

@@ -73,6 +73,7 @@ def random_chooser(rng: random.Random) -> Chooser:
 class Space:
     def __init__(self, sections: Mapping[str, Node]) -> None:
         """Each section maps keys to leaves. A key beside a `one_of` holds in all its branches."""
+        self._sections = list(sections)
         self.variants = [Variant({}, {})]
         for key, node in sections.items():
             parts = _variants(node, key, key)
@@ -81,8 +82,8 @@ class Space:
 
     def searched_keys(self) -> list[str]:
         leaves = [item for variant in self.variants for item in variant.leaves.items()]
-        keys = dict.fromkeys(key for key, _ in leaves)
-        return [key for key in keys if self._varies(key)]
+        keys = [key for key in dict(leaves) if self._varies(key)]
+        return sorted(keys, key=lambda key: self._sections.index(key.partition(".")[0]))
 
     def _varies(self, key: str) -> bool:
         leaves = [variant.leaves.get(key) for variant in self.variants]

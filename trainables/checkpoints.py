@@ -46,7 +46,9 @@ def restore(training: Training, folder: Folder) -> bool:
     for name in reversed(folder.names()):
         try:
             manifest = (folder / name).read_json(_MANIFEST)
-            files = {file: (folder / name).read(file) for file in ("state.safetensors", "state.json")}
+            files = {
+                file: (folder / name).read(file) for file in ("state.safetensors", "state.json")
+            }
         except (OSError, ValueError):
             continue
         if manifest == {file: _digest(content) for file, content in files.items()}:

@@ -118,7 +118,9 @@ class Training:
         self.optimizer.zero_grad()
         if self.average:
             self.average.update(step)
-        if self.scaler.is_enabled():  # it overflows on purpose to find its scale, and skips the step
+        if (
+            self.scaler.is_enabled()
+        ):  # it overflows on purpose to find its scale, and skips the step
             norm = norm.nan_to_num(0, 0, 0)
         self._sums += torch.cat([loss.totals, torch.stack([norm, torch.ones_like(norm)])])
         self.progress.step, self.progress.examples = step, step * train.batch_size

@@ -57,7 +57,9 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"{path}:{line}: is not JSON: {error.msg}, column {error.colno}.") from None
+        raise InputError(
+            f"{path}:{line}: is not JSON: {error.msg}, column {error.colno}."
+        ) from None
     except RecursionError:
         raise InputError(f"{path}: the JSON is nested too deeply.") from None
 

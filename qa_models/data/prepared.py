@@ -76,11 +76,15 @@ def prepare(config: DataConfig, tokenizer: str = "words") -> PreparedData:
     vectors = _cached(
         "vectors",
         [prints.get("vectors")],
-        lambda folder: _save_vectors(read_vectors(path, member) if path else Vectors.none(), folder),
+        lambda folder: _save_vectors(
+            read_vectors(path, member) if path else Vectors.none(), folder
+        ),
     )
     share = None if "validation" in prints else config.validation
     key = [prints, share, config.validation_limit, tokenizer]
-    return PreparedData(_cached("data", key, lambda folder: _build(config, prints, vectors, folder)))
+    return PreparedData(
+        _cached("data", key, lambda folder: _build(config, prints, vectors, folder))
+    )
 
 
 def _cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:

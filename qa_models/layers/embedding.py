@@ -47,7 +47,9 @@ class WordEmbedding(nn.Module):
             self.trained = nn.Embedding(config.trained_words + 1, width, padding_idx=0)
             nn.init.zeros_(self.trained.weight)
         if config.char_filters:
-            self.characters = CharacterCNN(config.char_size, config.char_filters, config.char_kernel)
+            self.characters = CharacterCNN(
+                config.char_size, config.char_filters, config.char_kernel
+            )
         if config.word_shape:
             self.shapes = nn.Embedding(words.SHAPES, width)
             nn.init.normal_(self.shapes.weight, std=0.2)

@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 
-
 def _softmax(scores: Tensor, mask: Tensor, dim: int) -> Tensor:
     return scores.masked_fill(~mask, -torch.inf).softmax(dim)
 

@@ -12,7 +12,12 @@ from qatune.cli import model_commands, search_commands
 from qatune.cli.terminal import say
 from search_spaces.errors import SpecError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 for command in (
     search_commands.check,
     search_commands.search,

@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import qatune
-from qatune.cli.options import Format, FormatOption, RunArgument, SetOption, SpecArgument, print_json
+from qatune.cli.options import (
+    Format,
+    FormatOption,
+    RunArgument,
+    SetOption,
+    SpecArgument,
+    print_json,
+)
 from qatune.cli.progress import TrainingDisplay
 from qatune.cli.terminal import say
 
@@ -25,7 +32,9 @@ def train(
     _show(qatune.train(spec, out, changes or (), TrainingDisplay()), output)
 
 
-def retrain(run: RunArgument, changes: SetOption = None, output: FormatOption = Format.text) -> None:
+def retrain(
+    run: RunArgument, changes: SetOption = None, output: FormatOption = Format.text
+) -> None:
     """Train a run's winner again, score it on test, and write RUN/best."""
     _show(qatune.retrain(run, changes or (), TrainingDisplay()), output)
 
@@ -80,7 +89,9 @@ def _show(result: "TrainResult", output: Format) -> None:
     if output is Format.json:
         print_json(summary | {"model": str(result.folder)})
     elif result.state == "completed":
-        say(f"Trained on {summary['examples']:,} examples, {summary['examples_per_second']:.0f} a second.")
+        say(
+            f"Trained on {summary['examples']:,} examples, {summary['examples_per_second']:.0f} a second."
+        )
         for name in ("validation", "test"):
             if scores := summary[name]:
                 say(f"{name:10}  EM {scores['em']:.2f}  F1 {scores['f1']:.2f}")

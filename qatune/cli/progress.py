@@ -47,7 +47,12 @@ class SearchDisplay(Observer, ExitStack):
         say(f"\nSearching into {record.folder}", stderr=True)
         if self._console.is_terminal:
             self.enter_context(
-                Live(console=self._console, get_renderable=self._view, refresh_per_second=1, transient=True)
+                Live(
+                    console=self._console,
+                    get_renderable=self._view,
+                    refresh_per_second=1,
+                    transient=True,
+                )
             )
 
     def changed(self, trial: Trial) -> None:
@@ -86,8 +91,12 @@ class SearchDisplay(Observer, ExitStack):
         room = max(2, (self._console.height - 5) // 3)
         shown = {row["trial"] for row in (rows[:1] + running + rows[1:])[:room]}
         total = f" of {self._budget.trials}" if self._budget.trials < math.inf else ""
-        header = f"{self._time()} | {self._leader()} | {len(rows)}{total} trials: {census(self._run)}"
-        table = leaderboard([r for r in rows if r["trial"] in shown], self._run.record.info.searched)
+        header = (
+            f"{self._time()} | {self._leader()} | {len(rows)}{total} trials: {census(self._run)}"
+        )
+        table = leaderboard(
+            [r for r in rows if r["trial"] in shown], self._run.record.info.searched
+        )
         return Group(Text(header, "bold"), table)
 
 

@@ -10,7 +10,14 @@ import typer
 import qatune
 from cluster.settings import show_duration
 from qatune.analysis.run import Run
-from qatune.cli.options import Format, FormatOption, RunArgument, SetOption, SpecArgument, print_json
+from qatune.cli.options import (
+    Format,
+    FormatOption,
+    RunArgument,
+    SetOption,
+    SpecArgument,
+    print_json,
+)
 from qatune.cli.progress import SearchDisplay, census, show_plan
 from qatune.cli.terminal import console, leaderboard, say, settings
 
@@ -83,7 +90,9 @@ def _watch(work: Callable[[SearchDisplay], Run], output: Format) -> None:
     rows, info = run.rows(), run.record.info
     if output is Format.json:
         winner = rows[0] if run.winner else None
-        return print_json({"run": str(run.folder), "seconds": info.seconds, "winner": winner, "trials": rows})
+        return print_json(
+            {"run": str(run.folder), "seconds": info.seconds, "winner": winner, "trials": rows}
+        )
     say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {census(run)}. The best:\n")
     console().print(leaderboard(rows[:_TOP], info.searched))
     say(f"\nNext: qatune retrain {shlex.quote(str(run.folder))}")

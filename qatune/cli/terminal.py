@@ -39,7 +39,9 @@ def cell(key: str, value: Any) -> str:
 def settings(config: dict[str, Any], keys: Sequence[str]) -> str:
     """The searched settings of a config, on one line."""
     return " ".join(
-        cell(key, config[key]) if key == "model.name" else f"{key.split('.')[-1]}={cell(key, config[key])}"
+        cell(key, config[key])
+        if key == "model.name"
+        else f"{key.split('.')[-1]}={cell(key, config[key])}"
         for key in keys
         if key in config
     )

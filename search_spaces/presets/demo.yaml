@@ -18,7 +18,7 @@ train:
   batch_size: 16
   lr: {log: [3e-4, 1e-1]}
   warmup: {choice: [linear, exponential, logarithmic]}
-  warmup_steps: {log_int: [5, 60]}
+  warmup_share: {log: [0.02, 0.25]}
 search:
   trials: 16
 retrain:

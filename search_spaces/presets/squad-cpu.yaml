@@ -1,0 +1,27 @@
+# BiDAF against QANet on SQuAD, within 15 minutes on two cores.
+name: squad-cpu
+data:
+  train: rajpurkar/squad
+  validation: 0.03
+  validation_limit: 1500
+  test: rajpurkar/squad
+  vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
+model:
+  one_of:
+    - name: bidaf
+      hidden_size: {choice: [32, 48]}
+    - name: qanet
+      hidden_size: {choice: [32, 48]}
+      heads: {choice: [1, 2, 4]}
+      blocks: {int: [1, 2]}
+      passes: 1
+train:
+  examples: 24000
+  batch_size: 32
+  lr: {log: [1e-3, 3e-2]}
+  warmup: {choice: [linear, exponential, logarithmic]}
+  warmup_share: {log: [0.01, 0.25]}
+search:
+  time: 13m30s  # leaves room to prepare the data and to finish the leader
+retrain:
+  epochs: 1
