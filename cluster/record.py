@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.settings import Metric
 from qa_models.errors import InputError
@@ -31,7 +31,7 @@ class Trial(Progress):
     number: int
     config: dict[str, Any]  # flat, with every default filled in
     listed: int | None = None  # its position among the configs that the spec lists to try first
-    spells: list[Spell] = []
+    spells: list[Spell] = Field(default_factory=list)
 
     def at(self, rung: int) -> Evaluation | None:
         """The scores at a rung, counted from 0."""

@@ -46,7 +46,7 @@ def resume(
         if trials is not None:
             if trials < max(1, len(record.trials)):
                 raise InputError(
-                    f"--trials {trials}: it is the total, and {run} has {len(record.trials)} already."
+                    f"--trials {trials}: is the total, and {run} already has {len(record.trials)}."
                 )
             search["trials"] = trials
         if time is not None:

@@ -78,8 +78,8 @@ class Spec:
                 self.place("model"),
             )
             raise place.error(
-                f"one training needs one config, but this spec searches {', '.join(keys) or 'a one_of'}. "
-                "Fix each with --set, or run `qatune search`."
+                f"one training needs one config, but this spec searches "
+                f"{', '.join(keys) or 'a one_of'}. Fix each with --set, or run `qatune search`."
             )
         return TrialConfig.from_flat(next(self.space.grid()))
 
@@ -197,7 +197,7 @@ def _with_budget(spec: Spec) -> Spec:
                     )
         if spec.space.size() > _MOST_GRID:
             raise spec.place("search.sampler").error(
-                f"the grid has {spec.space.size():,} configs, and the most is {_MOST_GRID:,}. Use tpe."
+                f"the grid has {spec.space.size():,} configs, over {_MOST_GRID:,}. Use tpe."
             )
     elif not search.trials and not search.time:
         return replace(spec, search=search.model_copy(update={"trials": DEFAULT_TRIALS}))

@@ -14,7 +14,7 @@ from qa_models.reader import Reader
 
 
 class QANetConfig(AttentionConfig):
-    """`blocks`, `convolutions` and `kernel` describe the stack after the context-query attention."""
+    """`blocks`, `convolutions` and `kernel` describe the stack after context-query attention."""
 
     name: Literal["qanet"] = "qanet"
     convolutions: int = Field(2, ge=0)

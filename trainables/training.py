@@ -39,7 +39,7 @@ class Training:
         threads: int = 1,
         gpu: bool = True,
     ) -> None:
-        """Validation runs after each of `rungs` examples, and at the end. `gpu`: if there is one."""
+        """Validates after each of `rungs` examples and at the end. `gpu` means if there is one."""
         self.config, self.data, self.threads = config, data, threads
         self.device = devices.best_device() if gpu else torch.device("cpu")
         train = config.train

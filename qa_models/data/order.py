@@ -1,4 +1,4 @@
-"""The order of training batches: a function of the seed and the step, so it has no state to save."""
+"""The order of training batches: a function of the seed and the step, with no state to save."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class TrainingOrder:
         self._held: tuple[int, np.ndarray, np.ndarray] | None = None
 
     def at(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """The questions of a step (counted from 0), and the token where each one's window starts."""
+        """The questions of a step (counted from 0), and the token where each window starts."""
         pool, batch = divmod(step, self._pool_batches)
         if self._held is None or self._held[0] != pool:
             self._held = (pool, *self._pool(pool))

@@ -1,4 +1,4 @@
-"""What a `data` entry may name: a file, a folder, a Hugging Face data set or synthetic questions."""
+"""What `data` may name: a file, a folder, a Hugging Face data set or synthetic questions."""
 
 import hashlib
 import json

@@ -40,7 +40,7 @@ class AttentionConfig(ReaderConfig):
                 f"{self.heads} heads do not divide a hidden_size of {self.hidden_size}. "
                 f"Take one of {fitting}",
                 ("model.heads", "model.hidden_size"),
-                never="none of {0} divides any hidden_size in {1}. Add a count that does, such as 1",
+                never="none of {0} divides any hidden_size in {1}. Add one that does, such as 1",
                 tolerated=True,
             )
         return self

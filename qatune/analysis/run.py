@@ -31,7 +31,7 @@ class Run:
         return self.record.history(trial)
 
     def rows(self) -> list[Row]:
-        """A row for each trial, best first. Scores are those of its last rung, at `rung` examples."""
+        """A row for each trial, best first. Scores are from its last rung, at `rung` examples."""
         return [_row(trial) for trial in self.trials]
 
 

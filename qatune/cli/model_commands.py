@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import qatune
+from cluster.settings import show_duration
 from qatune.cli.options import (
     Format,
     FormatOption,
@@ -90,7 +91,8 @@ def _show(result: "TrainResult", output: Format) -> None:
         print_json(summary | {"model": str(result.folder)})
     elif result.state == "completed":
         say(
-            f"Trained on {summary['examples']:,} examples, {summary['examples_per_second']:.0f} a second."
+            f"Trained on {summary['examples']:,} examples in "
+            f"{show_duration(summary['seconds'])}, {summary['examples_per_second']:.0f} a second."
         )
         for name in ("validation", "test"):
             if scores := summary[name]:

@@ -1,4 +1,4 @@
-"""Showing a search or a training as it goes, on standard error: live on a terminal, else as lines."""
+"""A search or a training as it goes, on standard error: live on a terminal, else as lines."""
 
 import math
 import time
@@ -74,9 +74,16 @@ class SearchDisplay(Observer, ExitStack):
             return f"{spent}, finishing the leader"
         if left < math.inf:
             return f"{spent}, {show_duration(left)} left"
-        ended = sum(trial.state != "running" for trial in self._run.record.trials)
-        if 0 < ended < self._budget.trials < math.inf:
-            return f"{spent}, about {show_duration(self._budget.spent * (self._budget.trials / ended - 1))} left"
+        trials = self._run.record.trials
+        ended = sum(len(trial.spells) > 1 or trial.state != "running" for trial in trials)
+        if (
+            self._run.record.info.spec["search"]["reduction"]
+            <= ended
+            < self._budget.trials
+            < math.inf
+        ):
+            left = self._budget.spent * (self._budget.trials / ended - 1)
+            return f"{spent}, about {show_duration(left)} left"
         return spent
 
     def _leader(self) -> str:

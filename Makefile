@@ -1,0 +1,29 @@
+# Each target does its own set-up. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	@set -e; mkdir -p runs; run=$$(mktemp -d runs/demo-XXXX); set -x; \
+	$(BIN)/qatune search demo --out $$run; \
+	$(BIN)/qatune table $$run; \
+	$(BIN)/qatune retrain $$run; \
+	$(BIN)/qatune predict $$run/best --question "Who designed the bridge?" \
+	  --context "The mill is run by Nora Vik. The bridge was designed by Hal Tormar."
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

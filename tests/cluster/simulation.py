@@ -1,0 +1,66 @@
+"""The real sampler and policy on a simulated clock, with a formula in place of training."""
+
+import heapq
+import math
+from functools import partial
+
+from cluster.budget import Budget
+from cluster.plan import make_plan
+from cluster.policy import Policy
+from cluster.record import RunInfo
+from cluster.sampler import Sampler
+from cluster.spec import load_spec
+from tests.commands import tiny
+from trainables.progress import Evaluation
+
+
+def distance_from_best_rate(config):
+    return abs(math.log10(config["train.lr"]) + 3)
+
+
+class Simulation:
+    """A full trial takes 9 seconds. `loss` of a config may be None, and then it diverges."""
+
+    def __init__(self, search, loss=distance_from_best_rate, **sections):
+        train = {"lr": {"log": [1e-5, 1e-1]}} | sections.pop("train", {})
+        self.plan = make_plan(load_spec(tiny(search=search, train=train, **sections)))
+        spec, self.loss = self.plan.spec, loss
+        blank = {"created": "", "searched": [], "data": {}, "fingerprints": {}, "versions": {}}
+        self.info = RunInfo(spec=spec.plain(), rungs=self.plan.rungs, **blank)
+        self.trials, self.now = [], 0.0
+
+    def run(self, workers=1, until=math.inf):
+        spec = self.plan.spec
+        budget = Budget(spec.search.trials, spec.search.time, self.now, lambda: self.now)
+        sampler = Sampler(spec.space, self.plan.resolve, spec.search, spec.listed())
+        policy, events = Policy(self.info, self.trials, sampler.propose, budget), []
+        schedule = partial(self._schedule, events)
+        while True:
+            while len(events) < workers and (trial := policy.next_trial()):
+                schedule(trial)
+            if not events or events[0][0] > until:
+                break
+            self.now, _, trial = heapq.heappop(events)
+            self._reach_rung(trial)
+            if trial.state == "running" and (reason := policy.stop_reason(trial, True)):
+                trial.state, trial.reason = "stopped", reason
+            elif trial.state == "running":
+                schedule(trial)
+        for *_, trial in events:
+            trial.state = "interrupted"
+        return self.info.ranked(self.trials)
+
+    def _schedule(self, events, trial):
+        seconds = 9 * self.plan.rungs[len(trial.evaluations)] / self.plan.rungs[-1]
+        heapq.heappush(events, (self.now + seconds - trial.seconds, trial.number, trial))
+
+    def _reach_rung(self, trial):
+        rung, loss = self.plan.rungs[len(trial.evaluations)], self.loss(trial.config)
+        if loss is None:
+            trial.state = "diverged"
+            return
+        trial.examples, trial.step, trial.seconds = rung, rung // 8, 9 * rung / self.plan.rungs[-1]
+        scores = {"loss": loss, "f1": 100 - loss, "em": 0}
+        trial.evaluations.append(Evaluation(examples=rung, step=0, seconds=trial.seconds, **scores))
+        if rung == self.plan.rungs[-1]:
+            trial.state = "completed"

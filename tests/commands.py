@@ -1,0 +1,52 @@
+"""Running the `qatune` command as a user does, in a process of its own."""
+
+import json
+import subprocess
+import sys
+import time
+
+import yaml
+
+TINY = {
+    "name": "tiny",
+    "data": {"train": "synthetic:train:600", "validation": 0.1, "test": "synthetic:test:60"},
+    "model": {"name": "bidaf", "hidden_size": 8},
+    "train": {"steps": 45, "batch_size": 8, "lr": 0.02},
+}
+
+
+def tiny(**sections):
+    """A small spec, with the given sections' settings changed."""
+    return TINY | {key: TINY.get(key, {}) | value for key, value in sections.items()}
+
+
+def spec_file(folder, spec):
+    path = folder / "spec.yaml"
+    path.write_text(yaml.safe_dump(spec))
+    return path
+
+
+def command(*arguments, without=()):
+    """`without` names packages whose import fails, as if they were not installed."""
+    hidden = f"import sys; sys.modules.update(dict.fromkeys({without!r}))"
+    code = f"{hidden}; from qatune.cli.main import main; main()"
+    return [sys.executable, "-c", code, *map(str, arguments)]
+
+
+def qatune(*arguments, status=0, without=(), **options):
+    line = command(*arguments, without=without)
+    done = subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def qatune_json(*arguments, **options):
+    return json.loads(qatune(*arguments, "--format", "json", **options).stdout)
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.1)
+    return result

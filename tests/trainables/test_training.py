@@ -1,0 +1,99 @@
+import pytest
+import torch
+
+from trainables import checkpoints
+from trainables.averaging import WeightAverage
+from trainables.config import TrialConfig
+from trainables.storage import Folder
+from trainables.training import Training
+
+BASE = {"model.name": "bidaf", "model.hidden_size": 8, "train.steps": 24, "train.batch_size": 4}
+CONFIGS = [
+    {"model.dropout": 0.2, "model.window": 20, "train.weight_average": 0.99},
+    {"model.name": "qanet", "model.survival": 0.5, "model.blocks": 1, "model.char_filters": 4},
+    {"model.name": "baseline", "train.optimizer": "adadelta", "train.lr": 0.5},
+]
+
+
+def start(data, changes=None, **options):
+    return Training(TrialConfig.from_flat(BASE | (changes or {})), data, **options)
+
+
+def finish(training):
+    while training.progress.state == "running":
+        training.advance()
+    return training
+
+
+@pytest.mark.parametrize("changes", CONFIGS)
+def test_stopping_and_continuing_gives_the_same_weights(data, tmp_path, changes):
+    whole = finish(start(data, changes))
+    while True:  # a new training for every few steps, with other rungs and other random state
+        pieces = start(data, changes, rungs=[20, 50])
+        checkpoints.restore(pieces, Folder(tmp_path))
+        if pieces.progress.state == "completed":
+            break
+        torch.rand(5)
+        pieces.advance(0 if pieces.progress.step < 3 else 60)
+        checkpoints.save(pieces, Folder(tmp_path))
+    torch.testing.assert_close(pieces.snapshot()[0], whole.snapshot()[0], rtol=0, atol=0)
+    assert pieces.history == whole.history
+
+
+@pytest.mark.parametrize("file", ["state.safetensors", "state.json", "manifest.json"])
+def test_a_truncated_checkpoint_gives_way_to_the_one_before(data, tmp_path, file):
+    training = start(data)
+    for _ in range(3):
+        training.advance(0)
+        checkpoints.save(training, Folder(tmp_path))
+    _, newest = sorted(tmp_path.iterdir())
+    (newest / file).write_bytes((newest / file).read_bytes()[:-5])
+    restored = start(data)
+    assert checkpoints.restore(restored, Folder(tmp_path))
+    assert restored.progress.step == 2
+
+
+def test_a_straggler_cannot_displace_a_newer_checkpoint(data, tmp_path):
+    checkpoints.save(finish(start(data)), Folder(tmp_path))
+    straggler = start(data)
+    for _ in range(3):
+        straggler.advance(0)
+        checkpoints.save(straggler, Folder(tmp_path))
+    checkpoints.restore(straggler, Folder(tmp_path))
+    assert straggler.progress.state == "completed"
+
+
+def test_a_loss_that_is_not_finite_ends_the_training_at_once(data):
+    training = finish(start(data, {"train.lr": 1e30, "train.warmup": "none"}))
+    assert (training.progress.state, training.progress.step <= 3) == ("diverged", True)
+    assert "1e+30" in training.progress.reason or "e+29" in training.progress.reason
+
+
+def test_gradients_are_clipped(data):
+    training, norms = start(data, {"train.clip": 0.01}), []
+    training.optimizer.register_step_pre_hook(
+        lambda *_: norms.append(
+            torch.nn.utils.get_total_norm([p.grad for p in training.parameters])
+        )
+    )
+    finish(training)
+    assert float(max(norms)) == pytest.approx(0.01, rel=0.01)
+    assert training.history[0].gradient_norm > 0.1
+
+
+def test_threads_are_the_trials_own(data):
+    before, seen = torch.get_num_threads(), set()
+    training = start(data, {"train.steps": 1}, threads=3)
+    training.reader.register_forward_hook(lambda *_: seen.add(torch.get_num_threads()))
+    finish(training)
+    assert (seen, torch.get_num_threads()) == ({3}, before)
+
+
+def test_the_weight_average_forgets_the_initial_weights():
+    layer = torch.nn.Linear(1, 1, bias=False).requires_grad_(False)
+    layer.weight.fill_(1000)
+    average = WeightAverage(layer, 0.9999)
+    for step in range(1, 101):
+        layer.weight.fill_(step)
+        average.update(step)
+    assert 88 < float(average.reader.weight) < 92
