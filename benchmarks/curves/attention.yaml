@@ -1,0 +1,28 @@
+# Small Transformers, all trained to the end. Rates and warm-ups reach far past what works.
+name: attention
+data:
+  train: rajpurkar/squad
+  validation_limit: 1000
+model:
+  name: transformer
+  hidden_size: {choice: [16, 32]}
+  heads: {choice: [1, 2]}
+  blocks: {int: [0, 1]}
+  modelling_blocks: {int: [1, 2]}
+  convolutions: {int: [0, 1]}
+  norm: {choice: [pre, post]}
+  positions: {choice: [sinusoidal, distance]}
+  word_match: {choice: [true, false]}
+train:
+  steps: 405
+  batch_size: 16
+  lr: {log: [1e-4, 5e-1]}
+  warmup: {choice: [linear, exponential, logarithmic]}
+  warmup_share: {uniform: [0, 0.8]}
+  stop_on_collapse: false
+search:
+  trials: 160
+  sampler: random
+  scheduler: none
+  grace: 15
+  keep_checkpoints: 0

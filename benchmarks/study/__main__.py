@@ -1,0 +1,3 @@
+from benchmarks.study.running import main
+
+main()

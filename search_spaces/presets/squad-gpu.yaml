@@ -1,0 +1,38 @@
+# A full-size search for a GPU cluster, with one GPU a trial.
+name: squad-gpu
+data:
+  train: rajpurkar/squad
+  test: rajpurkar/squad
+  vectors: hf://stanfordnlp/glove/glove.840B.300d.zip#glove.840B.300d.txt
+model:
+  char_filters: 100
+  highway_layers: 2
+  dropout: {uniform: [0.05, 0.25]}
+  one_of:
+    - name: bidaf
+      hidden_size: {choice: [96, 128]}
+      modelling_layers: {int: [1, 2]}
+      self_attention: {choice: [false, true]}
+    - name: qanet
+      hidden_size: {choice: [96, 128]}
+      heads: {choice: [1, 2, 4, 8]}
+      blocks: {int: [2, 7]}
+      survival: 0.9
+    - name: transformer
+      hidden_size: {choice: [128, 192]}
+      heads: {choice: [2, 4, 8]}
+      blocks: {int: [1, 3]}
+      modelling_blocks: {int: [2, 6]}
+train:
+  epochs: 9
+  batch_size: 32
+  lr: {log: [2e-4, 8e-3]}
+  warmup: {choice: [linear, exponential, logarithmic]}
+  warmup_steps: {log_int: [100, 2000]}
+  decay: {choice: [linear, cosine, wsd]}
+  weight_average: 0.999
+search:
+  trials: 120
+resources: {cpus: 2, gpus: 1}
+retrain:
+  epochs: 24
