@@ -1,114 +1,193 @@
 """Carrying out the policy's decisions and writing down what trials report. It knows no Ray."""
 
-from typing import Any
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from cluster.budget import Budget
+from cluster.lease import Lease
 from cluster.observer import Observer
 from cluster.plan import Plan
 from cluster.policy import Policy
 from cluster.record import RunRecord, Spell, Trial
 from cluster.sampler import Sampler
 from trainables import checkpoints
+from trainables.jobs import Job, Report
+from trainables.logs import Log
 from trainables.progress import Progress
+from trainables.secrets import redacted
 
-# This many failures in a row are not about the configs, and end the search.
+# This many failures, at a point that no trial gets past meanwhile, are not about the configs.
 _MOST_FAILURES = 3
+# A trial whose process dies this often without getting any further is given up.
+_MOST_DEATHS = 3
+
+
+class _Failure(NamedTuple):
+    trial: Trial
+    rungs_reached: int
+    reason: str
 
 
 class Driver:
-    def __init__(self, plan: Plan, record: RunRecord, observer: Observer) -> None:
+    def __init__(self, plan: Plan, record: RunRecord, lease: Lease, observer: Observer) -> None:
         spec = plan.spec
         self.plan = plan
         self.record = record
+        self.observer = observer
         self.budget = Budget(spec.search.trials, spec.search.time, record.info.seconds)
-        self.interrupted = False  # set by a signal
-        self.failures: list[Trial] = []  # the current streak
-        self._observer = observer
+        self.signalled = False
+        self.error = ""  # why the search cannot go on
+        self._lease = lease
+        self._failures: list[_Failure] = []
+        self._deaths: Counter[tuple[int, int]] = Counter()
+        self._warned_of_cpu = False
         sampler = Sampler(spec.space, plan.resolve, spec.search, spec.listed())
         self._policy = Policy(record.info, record.trials, sampler.propose, self.budget)
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
-        self.pause()  # a driver that was killed leaves its trials marked as running
+        # A killed driver leaves trials marked as running. One that gave up leaves failed ones,
+        # whose cause the user may have mended.
+        self._interrupt("running", *["failed"] * bool(record.info.error))
+        record.info.finished, record.info.error = False, ""
+        record.save_info()
         observer.started(record, self.budget)
 
     @property
-    def gave_up(self) -> bool:
-        return len(self.failures) >= _MOST_FAILURES
+    def interrupted(self) -> bool:
+        return self.signalled or self._lease.stop_asked or self._lease.lost
 
     @property
     def halted(self) -> bool:
-        return self.interrupted or self.gave_up
+        return self.interrupted or bool(self.error)
 
     def next_trial(self) -> Trial | None:
         trial = None if self.halted else self._policy.next_trial()
         if trial:
             trial.spells.append(Spell(began=self.budget.spent, ended=self.budget.spent))
-            self._save(trial)
-            self._observer.changed(trial)
-        return trial
+            self._changed(trial)
+        return None if self.halted else trial
 
-    def job(self, trial: Trial) -> dict[str, Any]:
-        """What a worker needs to run the trial: paths, never data."""
-        resources = self.plan.spec.resources
-        return {
-            "config": trial.config,
-            "data": str(self.plan.data.folder),
-            "rungs": self.plan.rungs,
-            "checkpoints": str(self.record.checkpoints(trial)),
-            "threads": resources.threads,
-            "gpu": resources.gpus > 0,
-        }
+    def job(self, trial: Trial, data: str) -> Job:
+        folder, spell = str(self.record.trial_folder(trial)), len(trial.spells)
+        return self.plan.job(trial.config, data).model_copy(
+            update={"folder": folder, "spell": spell}
+        )
 
-    def report(self, trial: Trial, report: dict[str, Any], node: str = "") -> bool:
+    def report(self, trial: Trial, report: Report, node: str) -> bool:
         """Record a worker's report. Returns whether the trial goes on."""
         trial.spells[-1].node = node
-        if "error" in report:
-            self.fail(trial, report["error"], report["trace"])
+        progress = report.progress
+        if progress is None:
+            self._fail(trial, report.error, report.trace, resumable=report.outside)
             return False
-        progress = Progress.model_validate(report["progress"])
-        if progress.state == "running" and progress.step < trial.step:
+        if progress.state == "running" and _extent(progress) < _extent(trial):
             return True  # it lost its checkpoint, and is training up to where it was
         at_rung = len(progress.evaluations) > len(trial.evaluations)
+        evaluations = trial.evaluations + progress.evaluations[len(trial.evaluations) :]
         for name, value in progress:
             setattr(trial, name, value)
+        trial.evaluations = evaluations  # scores that decisions rest on stay as they were
         if trial.state == "running" and (reason := self._policy.stop_reason(trial, at_rung)):
             trial.state, trial.reason = "stopped", reason
-        self._save(trial, report["history"])
-        if trial.state != "running":
-            self.failures.clear()
-            self._prune(trial)
+        if at_rung:
+            self._failures = [f for f in self._failures if f.rungs_reached >= len(evaluations)]
         if at_rung or trial.state != "running":
-            self._observer.changed(trial)
+            self._changed(trial)
+        else:
+            self._save(trial, backup=False)
+        self._warn_of_cpu(trial, node)
+        self.observer.progressed(trial)
         return trial.state == "running"
 
-    def fail(self, trial: Trial, reason: str, trace: str = "") -> None:
-        trial.state, trial.reason = "failed", reason
-        self.failures.append(trial)
-        if trace:
-            self.record.trial_folder(trial).write("error.txt", trace.encode())
-        self._save(trial)
-        self._prune(trial)
-        self._observer.changed(trial)
+    def lose(self, trial: Trial, cause: str, with_node: bool) -> None:
+        """The trial's process is gone. A lost node says nothing about the config."""
+        self._deaths[trial.number, trial.step] += not with_node and not self.halted
+        if self._deaths[trial.number, trial.step] >= _MOST_DEATHS:
+            reason = f"Its process died {_MOST_DEATHS} times, perhaps for lack of memory."
+            return self._fail(trial, reason, cause, resumable=False)
+        trial.state = "interrupted"
+        trial.reason = "Its node was lost." if with_node else "Its process died."
+        self._log(trial, f"{trial.reason}\n{cause}")
+        return self._changed(trial)
 
-    def pause(self) -> None:
-        """Mark the trials that are running as interrupted, so that a resume continues them."""
+    def close(self, ran_to_the_end: bool) -> None:
+        """Leave the record so that a resume goes on from here."""
+        if self._lease.lost:
+            return
+        info = self.record.info
+        info.finished = ran_to_the_end and not self.halted
+        if info.finished and self.record.winner() is None:
+            best = info.ranked(self.record.trials)[0]
+            self.error = (
+                f"no trial could be trained to the end. Trial {best.number} "
+                f"{best.state.replace('_', ' ')}: {best.reason}"
+            )
+        info.seconds, info.error = self.budget.spent, self.error
+        with self._storage():
+            self._interrupt("running")
+            self.record.save_info()
+
+    def _fail(self, trial: Trial, reason: str, trace: str, resumable: bool) -> None:
+        trial.state, trial.reason = "interrupted" if resumable else "failed", redacted(reason)
+        self._failures.append(_Failure(trial, len(trial.evaluations), trial.reason))
+        running = sum(each.state == "running" for each in self.record.trials)
+        if len(self._failures) >= max(_MOST_FAILURES, running + 1) and not self.error:
+            first = self._failures[0]
+            self.error = (
+                f"trials failed {len(self._failures)} times in a row, so the search stopped. "
+                f"The first error, of trial {first.trial.number}: {first.reason}"
+            )
+        self._log(trial, trace)
+        self._changed(trial)
+
+    def _interrupt(self, *states: str) -> None:
         for trial in self.record.trials:
-            if trial.state == "running":
+            if trial.state in states:
                 trial.state = "interrupted"
                 self.record.save_trial(trial)
-        self._save_time()
 
-    def _save(self, trial: Trial, history: list[dict[str, Any]] | None = None) -> None:
+    def _changed(self, trial: Trial) -> None:
+        self._save(trial, backup=True)
+        if trial.state not in ("running", "interrupted") and not self.halted:
+            self._prune(trial)
+        self.observer.changed(trial)
+
+    def _save(self, trial: Trial, backup: bool) -> None:
         trial.spells[-1].ended = self.budget.spent
-        self.record.save_trial(trial, history)
-        self._save_time()
+        if not self._lease.lost:
+            with self._storage():
+                self.record.save_trial(trial, backup)
 
-    def _save_time(self) -> None:
-        self.record.info.seconds = self.budget.spent
-        self.record.save_info()
+    def _log(self, trial: Trial, text: str) -> None:
+        log = Log(self.record.trial_folder(trial), len(trial.spells), suffix="_end")
+        log.add(text)
+        with self._storage():
+            log.save()
 
     def _prune(self, ended: Trial) -> None:
-        checkpoints.keep_newest(self.record.checkpoints(ended), 1)
         self._with_checkpoints[ended.number] = ended
-        kept = {trial.number for trial in self._policy.worth_keeping()}
-        for number in self._with_checkpoints.keys() - kept:
-            self.record.checkpoints(self._with_checkpoints.pop(number)).delete()
+        kept = self._policy.worth_keeping() + [failure.trial for failure in self._failures]
+        with self._storage():
+            for number in self._with_checkpoints.keys() - {trial.number for trial in kept}:
+                self.record.checkpoints(self._with_checkpoints.pop(number)).delete()
+            if ended.number in self._with_checkpoints:
+                checkpoints.keep_newest(self.record.checkpoints(ended), 1)
+
+    def _warn_of_cpu(self, trial: Trial, node: str) -> None:
+        if trial.device == "cpu" and self.plan.spec.resources.gpus and not self._warned_of_cpu:
+            self._warned_of_cpu = True
+            self.observer.noted(f"torch sees no GPU on {node}, so trials there use the CPU.")
+
+    @contextmanager
+    def _storage(self) -> Iterator[None]:
+        """Storage that fails halts the search. What was stored before stays whole."""
+        try:
+            yield
+        except OSError as error:
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            self.error = self.error or f"the run could not be written ({cause})."
+
+
+def _extent(progress: Progress) -> tuple[int, int]:
+    return progress.step, len(progress.evaluations)

@@ -47,6 +47,7 @@ def local_ray() -> Iterator[None]:
     with environment(quiet):
         import ray
 
+        forget_token()
         # Read from the environment on import, which may have been before this function.
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         workers = {"env_vars": {"HOME": str(Path.home())}}
@@ -72,6 +73,12 @@ def ray_is_running() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
+def forget_token() -> None:
+    """Ray remembers the first token that it reads, which may be another cluster's."""
+    if "ray" in sys.modules and not ray_is_running():
+        sys.modules["ray"]._raylet.AuthenticationTokenLoader.instance().reset_cache()
+
+
 def _socket_folder() -> str:
     """Ray puts sockets under this, and their paths may be about 100 bytes long at most."""
     folder = tempfile.gettempdir()
@@ -80,7 +87,7 @@ def _socket_folder() -> str:
 
 @cache
 def _private_home() -> Path:
-    """One for the life of the process, since Ray remembers the first token that it reads."""
+    """One for the life of the process, since Ray's clients may outlive `ray.shutdown`."""
     home = Path(tempfile.mkdtemp(prefix="qatune-home-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     # Ray asks cloud metadata addresses which cloud it is on, unless this file exists.

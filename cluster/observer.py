@@ -18,5 +18,11 @@ class Observer:
     def started(self, record: RunRecord, budget: Budget) -> None:
         """The search begins or goes on. Both objects stay up to date."""
 
+    def noted(self, note: str) -> None:
+        """Something that the user should know, and that does not end the search."""
+
+    def progressed(self, trial: Trial) -> None:
+        """A trial has reported, as it does every few seconds."""
+
     def changed(self, trial: Trial) -> None:
         """A trial has started, reached a rung or ended."""

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cluster.settings import show_duration
 from cluster.spec import Spec
@@ -12,6 +12,10 @@ from qa_models.data.prepared import PreparedData, prepare
 from search_spaces.distributions import show
 from search_spaces.space import Config, random_chooser
 from trainables.config import TrialConfig
+from trainables.jobs import Job
+
+if TYPE_CHECKING:
+    from cluster.smoke import Smoke
 
 # A rung this close to the end would save nothing.
 _LAST_RUNG_SHARE = 0.75
@@ -24,18 +28,26 @@ class Plan:
     rungs: list[int]  # in examples; the last is a trial's whole length
     fingerprints: dict[str, str]
     notes: list[str]
+    smoke: "Smoke | None" = None
 
     def resolve(self, config: Config) -> TrialConfig | None:
         """The typed config, if it is valid."""
         return None if judge(config, len(self.data.train)) else TrialConfig.from_flat(config)
 
-    def sample(self, count: int) -> list[Config]:
+    def job(self, config: Config, data: str) -> Job:
+        """What a worker needs to train a config: paths, never data."""
+        trial = self.spec.resources
+        return Job(
+            config=config, data=data, rungs=self.rungs, threads=trial.threads, gpus=trial.gpus
+        )
+
+    def sample(self, count: int, fixed: Config | None = None) -> list[Config]:
         """Random valid configs with every default filled in; fewer if the space has no more."""
         choose = random_chooser(random.Random(self.spec.search.seed))
         found: dict[Any, Config] = {}
         misses = 0
         while len(found) < count and misses < 2000:
-            config = self.resolve(self.spec.space.draw(choose))
+            config = self.resolve(self.spec.space.draw(choose, fixed))
             fresh = config is not None and config.identity() not in found
             misses = 0 if fresh else misses + 1
             if config and fresh:

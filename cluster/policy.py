@@ -119,7 +119,8 @@ class Policy:
         return self._continuable()
 
     def _may_start(self) -> bool:
-        if self._space_used_up or len(self._trials) >= self._budget.trials:
+        own = sum(trial.origin is None for trial in self._trials)
+        if self._space_used_up or own >= self._budget.trials:
             return False
         firsts = [trial.evaluations[0].seconds for trial in self._trials if trial.evaluations]
         return not self._trials or self._budget.left > min(firsts, default=0)

@@ -1,29 +1,76 @@
-"""Refusing, before Ray starts, trials that this machine cannot hold."""
+"""Refusing, before any training, a search that its machines or its storage cannot hold."""
 
 import os
 from collections.abc import Iterator, Mapping
 
 import torch
 
+from cluster import versions
+from cluster.largest import largest_configs, parameter_count
+from cluster.plan import Plan
+from cluster.probe import Findings
 from cluster.spec import Spec
+from qa_models.errors import InputError
 from search_spaces.errors import SpecError
+from trainables.storage import Folder
 
 
-def check_resources(spec: Spec, node: Mapping[str, float] | None = None) -> None:
-    for error in shortfalls(spec, node):
-        raise error
+def this_machine() -> dict[str, int]:
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return {"cpus": len(usable) or os.cpu_count() or 1, "gpus": torch.cuda.device_count()}
 
 
-def shortfalls(spec: Spec, node: Mapping[str, float] | None = None) -> Iterator[SpecError]:
-    """What a trial asks for beyond a node's `cpus` and `gpus`; by default, this machine's."""
-    have = node or {"cpus": _usable_cpus(), "gpus": torch.cuda.device_count()}
+def shortfalls(spec: Spec) -> Iterator[SpecError]:
+    """What a trial asks for beyond this machine."""
+    have = this_machine()
     for kind, wanted in spec.resources:
         if wanted > have[kind]:
             yield spec.place(f"resources.{kind}").error(
                 f"resources.{kind}: a trial asks for {wanted:g}, and this machine has "
-                f"{have[kind]:g}. Pass --set resources.{kind}={have[kind]:g}, or run it elsewhere."
+                f"{have[kind]}. Pass --set resources.{kind}={have[kind]}, or run it elsewhere."
             )
 
 
-def _usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def check_node(name: str, findings: Findings) -> None:
+    for package, parts in versions.ON_NODES.items():
+        theirs, ours = findings.versions[package], versions.installed(package) or ""
+        if theirs is None or theirs.split(".")[:parts] != ours.split(".")[:parts]:
+            has = f"{package} {theirs}" if theirs else f"no {package}"
+            raise InputError(f"node {name} has {has}, and the driver has {ours}. Install the same.")
+    if findings.fault:
+        raise InputError(f"node {name} {findings.fault}.")
+
+
+def check_disks(plan: Plan, run: Folder, slots: int, nodes: Mapping[str, Findings]) -> None:
+    entry = plan.data.folder
+    data = sum(path.stat().st_size for path in entry.rglob("*"))
+    for name, findings in nodes.items():
+        if entry.name not in findings.cache_entries and findings.cache_free < data:
+            raise InputError(
+                f"node {name} has {_megabytes(findings.cache_free)} free for its cache, and the "
+                f"data takes {_megabytes(data)}. Free some, or set QATUNE_CACHE on that node."
+            )
+    free, needed = run.free_bytes(), checkpoint_bytes(plan, slots)
+    # A run that is being resumed holds its checkpoints already.
+    if free is not None and free < needed and not run.has("trials"):
+        raise InputError(
+            f"{run}: its disk has {_megabytes(free)} free, and checkpoints may take "
+            f"{_megabytes(needed)}. Free some, or lower search.keep_checkpoints."
+        )
+
+
+def checkpoint_bytes(plan: Plan, slots: int) -> int:
+    """A ceiling: each running trial has up to three, and some are kept at every rung."""
+    search = plan.spec.search
+    trials = search.trials or 10**9
+    running = min(slots, search.concurrency or slots, trials)
+    count = 3 * running + min(trials - running, search.keep_checkpoints * (len(plan.rungs) + 1))
+    # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
+    return count * max(
+        4 * (3 + bool(config.train.weight_average)) * parameter_count(plan, config)
+        for config in largest_configs(plan)
+    )
+
+
+def _megabytes(count: int) -> str:
+    return f"{count / 2**20:,.1f} MB"

@@ -1,22 +1,17 @@
 """The run record: `run.json` and a folder for each trial. It is the only source of truth."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, TypeVar
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
 
-from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.settings import Metric
 from qa_models.errors import InputError
 from trainables.progress import Evaluation, Point, Progress
-from trainables.storage import Folder
+from trainables.storage import Folder, LocalFolder, Location, open_folder
 
 FORMAT = 1
 T = TypeVar("T")
-_LOCK = ".driver.lock"
-_HISTORY = TypeAdapter(list[Point])
 
 
 class Spell(BaseModel):
@@ -31,6 +26,7 @@ class Trial(Progress):
     number: int
     config: dict[str, Any]  # flat, with every default filled in
     listed: int | None = None  # its position among the configs that the spec lists to try first
+    origin: str | None = None  # the earlier run and trial that it was taken over from
     spells: list[Spell] = Field(default_factory=list)
 
     def at(self, rung: int) -> Evaluation | None:
@@ -43,12 +39,14 @@ class RunInfo(BaseModel):
     created: str
     spec: dict[str, Any]
     searched: list[str]  # the dotted keys that vary
-    rungs: list[int]  # in examples; the last is a trial's whole length
-    data: dict[str, Any]
-    fingerprints: dict[str, str]
     versions: dict[str, str]
+    # These three are empty until a driver has seen the data.
+    rungs: list[int] = []  # in examples; the last is a trial's whole length
+    data: dict[str, Any] = {}
+    fingerprints: dict[str, str] = {}
     seconds: float = 0.0  # spent searching, over all resumes
     finished: bool = False
+    error: str = ""  # why the last driver gave up
 
     def merit(self, trial: Trial, rung: int) -> tuple[float, float, int]:
         """Sorts the trials that reached one rung, best first, with ties broken."""
@@ -70,31 +68,52 @@ class RunInfo(BaseModel):
         return sorted(trials, key=key)
 
 
+_INFO, _TRIAL = TypeAdapter(RunInfo), TypeAdapter(Trial)
+_HISTORY, _ANY = TypeAdapter(list[Point]), TypeAdapter(dict[str, Any])
+
+
 class RunRecord:
+    """`run.json` and each `trial.json` have a backup beside them, read if they are damaged."""
+
     def __init__(self, folder: Folder, info: RunInfo, trials: list[Trial]) -> None:
         self.folder = folder
         self.info = info
         self.trials = trials
+        self.notes: list[str] = []  # on damage that was worked around
 
     @classmethod
-    def open(cls, path: Path) -> "RunRecord":
-        folder = Folder(path.expanduser().absolute())
-        if not folder.has("run.json"):
-            raise InputError(f"{path}: is not a run, since it has no run.json.")
-        stored = _load(folder, "run.json", TypeAdapter(dict[str, Any]))
+    def open(cls, location: Location) -> "RunRecord":
+        folder = open_folder(location)
+        notes: list[str] = []
+        stored = _load(folder, "run", _ANY, notes)
+        if stored is None:
+            raise InputError(f"{location}: is not a run, since it has no run.json.")
         if stored.get("format") != FORMAT:
             raise InputError(
-                f"{path}: has run format {stored.get('format')}, and this qatune reads format "
+                f"{location}: has run format {stored.get('format')}, and this qatune reads format "
                 f"{FORMAT}. Upgrade qatune."
             )
+        info = cast(RunInfo, _load(folder, "run", _INFO, []))
         folders = [folder / "trials" / name for name in (folder / "trials").names()]
-        adapter = TypeAdapter(Trial)
-        trials = [_load(each, "trial.json", adapter) for each in folders if each.has("trial.json")]
-        info = _load(folder, "run.json", TypeAdapter(RunInfo))
-        return cls(folder, info, sorted(trials, key=lambda trial: trial.number))
+        with ThreadPoolExecutor(1 if isinstance(folder, LocalFolder) else 16) as pool:
+            found = pool.map(lambda each: _load(each, "trial", _TRIAL, notes), folders)
+            trials = sorted(filter(None, found), key=lambda trial: trial.number)
+        # A driver that was killed could not write down its time.
+        info.seconds = max([info.seconds, *(t.spells[-1].ended for t in trials if t.spells)])
+        record = cls(folder, info, trials)
+        record.notes = notes
+        return record
 
     def save_info(self) -> None:
-        self.folder.write_json("run.json", self.info.model_dump())
+        for name in ("run.backup.json", "run.json"):
+            self.folder.write_json(name, self.info.model_dump())
+
+    def backed_up_spec(self) -> dict[str, Any]:
+        """The spec as qatune last wrote it, whatever was since done to run.json."""
+        try:
+            return self.folder.read_json("run.backup.json")["spec"]
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return self.info.spec
 
     def trial_folder(self, trial: Trial) -> Folder:
         return self.folder / "trials" / f"{trial.number:04d}"
@@ -102,63 +121,44 @@ class RunRecord:
     def checkpoints(self, trial: Trial) -> Folder:
         return self.trial_folder(trial) / "checkpoints"
 
-    def save_trial(self, trial: Trial, history: list[dict[str, Any]] | None = None) -> None:
-        if history is not None:
-            self.trial_folder(trial).write_json("history.json", history, indent=None)
-        self.trial_folder(trial).write_json("trial.json", trial.model_dump())
+    def save_trial(self, trial: Trial, backup: bool = True) -> None:
+        content = trial.model_dump_json(indent=1).encode()
+        for name in ("trial.backup.json", "trial.json")[not backup :]:
+            self.trial_folder(trial).write(name, content)
 
     def history(self, trial: Trial) -> list[Point]:
-        folder = self.trial_folder(trial)
-        return _load(folder, "history.json", _HISTORY) if folder.has("history.json") else []
+        """Empty if there is none, or it is damaged: no decision rests on it."""
+        try:
+            return _load(self.trial_folder(trial), "history", _HISTORY, []) or []
+        except InputError as error:
+            self.notes.append(str(error))
+            return []
 
     def winner(self) -> Trial | None:
         """The best fully trained trial."""
         completed = [trial for trial in self.trials if trial.state == "completed"]
         return self.info.ranked(completed)[0] if completed else None
 
-    def check_data(self, fingerprints: dict[str, str], apart_from: set[str]) -> None:
-        """Refuse data whose content is not what the run was started on."""
-        for role, before in self.info.fingerprints.items():
-            if role not in apart_from and fingerprints.get(role) != before:
-                raise InputError(
-                    f"{self.folder}: data.{role} ({self.info.spec['data'][role]}) has changed "
-                    "since the search began. Put the original back, or start a new search."
-                )
 
-    def has_driver(self) -> bool:
-        if not self.folder.has(_LOCK):
-            return False
+def _load(folder: Folder, stem: str, adapter: TypeAdapter[T], notes: list[str]) -> T | None:
+    """None if neither the file nor its backup exists."""
+    damage = None
+    for name in (f"{stem}.json", f"{stem}.backup.json"):
         try:
-            with FileLock(self.folder.path / _LOCK, timeout=0):
-                return False
-        except Timeout:
-            return True
-        except OSError:  # a read-only copy
-            return False
-
-
-@contextmanager
-def driving(folder: Folder) -> Iterator[None]:
-    """Hold a folder's lock. The system frees it when its holder dies, however that happens."""
-    lock = FileLock(folder.path / _LOCK, timeout=1)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"{folder}: another qatune is working on it. Wait, or stop it.") from None
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}).") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def _load(folder: Folder, name: str, adapter: TypeAdapter[T]) -> T:
-    try:
-        return adapter.validate_json(folder.read(name))
-    except OSError as error:
-        raise InputError(f"{folder / name}: cannot be read ({error.strerror}).") from None
-    except ValidationError as error:
-        detail = error.errors()[0]
-        where = ".".join(map(str, detail["loc"]))
-        raise InputError(f"{folder / name}: is damaged ({where} {detail['msg']}).") from None
+            found = adapter.validate_json(folder.read(name))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise InputError(f"{folder / name}: cannot be read ({error.strerror}).") from None
+        except ValidationError as error:
+            detail = error.errors()[0]
+            cause = " ".join([*map(str, detail["loc"]), detail["msg"]])
+            damage = damage or f"{folder / name}: is damaged ({cause})"
+            continue
+        if damage:
+            notes.append(f"{damage}, so its backup was read.")
+        return found
+    if damage:
+        way_out = " Remove the trial's folder to go on without it." * (stem == "trial")
+        raise InputError(f"{damage}.{way_out}")
+    return None

@@ -26,6 +26,8 @@ _STARTUP_TRIALS = 8
 _TPE_TRIES = 12
 _RANDOM_TRIES = 2000
 _MOST_LISTED = 100_000
+# TPE is told of the best and the newest trials only, so that a proposal's cost has a ceiling.
+_BEST_TOLD, _NEWEST_TOLD = 60, 240
 
 
 class Sampler:
@@ -92,7 +94,12 @@ class Sampler:
                 n_startup_trials=_STARTUP_TRIALS // 2, seed=seed, multivariate=True, group=True
             )
         study = optuna.create_study(sampler=sampler, direction="minimize")
-        told = {trial.number: self._told(trial, rank) for rank, trial in enumerate(ranked)}
+        recent = max(trial.number for trial in ranked) - _NEWEST_TOLD
+        told = {
+            trial.number: self._told(trial, rank)
+            for rank, trial in enumerate(ranked)
+            if rank < _BEST_TOLD or trial.number > recent
+        }
         study.add_trials(frozen for _, frozen in sorted(told.items()) if frozen)
         for _ in range(_TPE_TRIES):
             asked = study.ask()

@@ -1,149 +1,147 @@
 """Starting a search, and continuing one. Both end in the same loop over the run record."""
 
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
-from importlib import metadata
-from pathlib import Path
 from typing import Any
 
+from cluster import inputs, versions
+from cluster.changes import refuse_changed_data, refuse_changed_spec
 from cluster.driver import Driver
-from cluster.errors import SearchFailed
-from cluster.local_ray import local_ray, ray_is_running
+from cluster.inheriting import inherit
+from cluster.lease import Lease, driving
 from cluster.observer import Observer
 from cluster.plan import Plan, make_plan
-from cluster.preflight import check_resources
-from cluster.record import RunInfo, RunRecord, driving
+from cluster.record import RunInfo, RunRecord
 from cluster.settings import parse_duration
+from cluster.sites import Site
 from cluster.spec import Spec, load_spec
 from qa_models.errors import InputError
-from trainables.storage import Folder
+from search_spaces.overrides import Overrides, read_overrides
+from trainables.storage import Folder, LocalFolder
 
-_PACKAGES = ("qatune", "torch", "ray", "optuna", "numpy")
 
-
-def start(spec: Spec, out: Path, observer: Observer) -> RunRecord:
-    folder = Folder(out.expanduser().absolute())
-    _refuse_existing(folder, out)
-    plan = _planned(spec, observer)
-    with driving(folder):
-        _refuse_existing(folder, out)
-        record = RunRecord(folder, _describe(plan), [])
-        record.save_info()
-        _drive(plan, record, observer)
+def start(spec: Spec, folder: Folder, site: Site, observer: Observer) -> RunRecord:
+    refuse_existing(folder)
+    if spec.search.start_from:
+        RunRecord.open(spec.search.start_from)
+    with site:
+        plan = _planned(spec, folder, site, observer)
+        with driving(folder) as lease:
+            refuse_existing(folder)
+            record = new_record(spec, folder)
+            record.save_info()
+            _drive(plan, record, lease, site, observer)
     return record
 
 
 def resume(
-    run: Path, trials: int | None, time: str | float | None, observer: Observer
+    folder: Folder,
+    site: Site,
+    observer: Observer,
+    trials: int | None = None,
+    time: str | float | None = None,
+    overrides: Overrides = (),
 ) -> RunRecord:
     """`trials` is the new total, and `time` is added."""
-    with driving(RunRecord.open(run).folder):
-        record = RunRecord.open(run)
-        info, search = record.info, record.info.spec["search"]
-        if trials is not None:
-            if trials < max(1, len(record.trials)):
-                raise InputError(
-                    f"--trials {trials}: is the total, and {run} already has {len(record.trials)}."
-                )
-            search["trials"] = trials
-        if time is not None:
-            try:
-                search["time"] = max(search["time"] or 0, info.seconds) + parse_duration(time)
-            except ValueError as error:
-                raise InputError(f"--time {error}.") from None
-        _lift_spent_limit(record, more_trials=trials is not None, more_time=time is not None)
-        plan = _planned(load_spec(info.spec, label=str(run / "run.json")), observer)
-        record.check_data(plan.fingerprints, apart_from={"test"})
-        if not info.finished or trials is not None or time is not None:
-            info.finished = False
-            _drive(plan, record, observer)
+    with driving(RunRecord.open(folder.location).folder) as lease, site:
+        record = RunRecord.open(folder.location)
+        for note in record.notes:
+            observer.noted(note)
+        spec = amend(record, trials, time, overrides)
+        if record.info.finished and not record.info.error:
+            refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+            return record
+        plan = _planned(spec, folder, site, observer)
+        refuse_changed_data(record, plan, apart_from={"test"})
+        _drive(plan, record, lease, site, observer)
     return record
 
 
-def _lift_spent_limit(record: RunRecord, more_trials: bool, more_time: bool) -> None:
-    """Asking for more of one limit would do nothing if the other is what ended the search."""
-    search = record.info.spec["search"]
-    spent_trials = len(record.trials) >= (search["trials"] or 0)
-    if more_time and not more_trials and record.info.finished and spent_trials:
-        search["trials"] = None
-    if more_trials and not more_time and record.info.finished:
-        search["time"] = None
+def new_record(spec: Spec, folder: Folder) -> RunRecord:
+    info = RunInfo(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        spec=spec.plain(),
+        searched=spec.space.searched_keys(),
+        versions=versions.recorded(),
+    )
+    return RunRecord(folder, info, [])
 
 
-def _refuse_existing(folder: Folder, out: Path) -> None:
-    if folder.has("run.json"):
+def add_plan(record: RunRecord, plan: Plan) -> None:
+    hidden = ("fingerprints", "vectors_entry")
+    record.info.data = {key: value for key, value in plan.data.summary.items() if key not in hidden}
+    record.info.rungs, record.info.fingerprints = plan.rungs, plan.fingerprints
+
+
+def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
+    """A run's spec as this machine can use it."""
+    changes = [*read_overrides(inputs.shipped(record.folder)), *read_overrides(overrides)]
+    return load_spec(record.info.spec, changes, str(record.folder / "run.json"))
+
+
+def amend(
+    record: RunRecord, trials: int | None, time: str | float | None, overrides: Overrides
+) -> Spec:
+    """Put a resume's changes into the record, not yet saved, and return the spec to go on with."""
+    info, changes = record.info, read_overrides(overrides)
+    changes += read_overrides(_new_budget(record, trials, time))
+    amended = load_spec(info.spec, changes, str(record.folder / "run.json")).plain()
+    refuse_changed_spec(record, amended)
+    if amended["search"] != info.spec["search"]:
+        info.finished = False
+    info.spec = amended
+    return stored_spec(record)
+
+
+def _new_budget(record: RunRecord, trials: int | None, time: str | float | None) -> dict[str, Any]:
+    info, budget = record.info, dict[str, Any]()
+    search, own = info.spec["search"], sum(trial.origin is None for trial in record.trials)
+    # Asking for more of one limit would do nothing if the other is what ended the search.
+    spent_trials = info.finished and own >= (search["trials"] or float("inf"))
+    if trials is not None:
+        if trials < max(1, own):
+            raise InputError(f"--trials {trials}: is the total, and {record.folder} has {own}.")
+        budget["search.trials"] = trials
+        if info.finished and trials > own:
+            budget["search.time"] = None
+    if time is not None:
+        try:
+            left = 0 if info.finished else max(0, (search["time"] or 0) - info.seconds)
+            budget["search.time"] = info.seconds + left + parse_duration(time)
+        except ValueError as error:
+            raise InputError(f"--time {error}.") from None
+        if spent_trials and trials is None:
+            budget["search.trials"] = None
+    return budget
+
+
+def refuse_existing(folder: Folder) -> None:
+    try:
+        is_run, names = folder.has("run.json"), folder.names()
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be reached ({error.strerror}).") from None
+    if is_run or names == ["run.backup.json"]:
         raise InputError(
-            f"{out}: holds a run already, and a run is never overwritten. Continue it with "
-            f"`qatune resume {out}`, or choose another --out."
+            f"{folder}: holds a run already, and a run is never overwritten. Continue it with "
+            "`qatune resume`, or choose another --out."
         )
-    if folder.path.is_file() or folder.names():
-        raise InputError(f"{out}: exists and is not an empty folder. Choose another --out.")
+    if names or (isinstance(folder, LocalFolder) and folder.path.is_file()):
+        raise InputError(f"{folder}: exists and is not an empty folder. Choose another --out.")
 
 
-def _planned(spec: Spec, observer: Observer) -> Plan:
-    if not ray_is_running():
-        check_resources(spec)
+def _planned(spec: Spec, folder: Folder, site: Site, observer: Observer) -> Plan:
+    site.inspect(spec, folder, observer)
     plan = make_plan(spec)
+    site.admit(plan, folder)
     observer.planned(plan)
     return plan
 
 
-def _describe(plan: Plan) -> RunInfo:
-    summary = plan.data.summary
-    return RunInfo(
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
-        spec=plan.spec.plain(),
-        searched=plan.spec.space.searched_keys(),
-        rungs=plan.rungs,
-        data={k: v for k, v in summary.items() if k not in ("fingerprints", "vectors_entry")},
-        fingerprints=plan.fingerprints,
-        versions={name: metadata.version(name) for name in _PACKAGES},
-    )
-
-
-def _drive(plan: Plan, record: RunRecord, observer: Observer) -> None:
-    driver = Driver(plan, record, observer)
-    try:
-        with local_ray(), _signals_interrupt(driver):
-            from cluster import tuning  # Ray reads its environment on import
-
-            check_resources(plan.spec, tuning.largest_node())
-            tuning.run_on_tune(driver)
-        record.info.finished = not driver.halted
-    finally:
-        driver.pause()
-    if driver.interrupted:
-        raise KeyboardInterrupt
-    if driver.gave_up:
-        first = driver.failures[0]
-        raise SearchFailed(
-            f"{record.folder}: {len(driver.failures)} trials in a row failed, so the search "
-            f"stopped. The first was trial {first.number}: {first.reason} "
-            f"(see {record.trial_folder(first)})"
-        )
-    if record.winner() is None:
-        best = record.info.ranked(record.trials)[0]
-        raise SearchFailed(
-            f"{record.folder}: no trial could be trained to the end. Trial {best.number} "
-            f"{best.state.replace('_', ' ')}: {best.reason}"
-        )
-
-
-@contextmanager
-def _signals_interrupt(driver: Driver) -> Iterator[None]:
-    """Ctrl-C and SIGTERM end the search between two writes. This must follow `ray.init`."""
-
-    def interrupt(_number: int, _frame: Any) -> None:
-        driver.interrupted = True
-
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
-    before = {number: signal.signal(number, interrupt) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def _drive(plan: Plan, record: RunRecord, lease: Lease, site: Site, observer: Observer) -> None:
+    if not record.info.rungs:  # no driver has got as far as starting trials
+        add_plan(record, plan)
+        if earlier := plan.spec.search.start_from:
+            record.trials.clear()
+            observer.noted(inherit(plan, record, RunRecord.open(earlier)))
+            plan = replace(plan, spec=stored_spec(record))
+    site.drive(Driver(plan, record, lease, observer))

@@ -16,7 +16,7 @@ _PART = r"(\d+(?:\.\d+)?) *([smhd]) *"
 
 def parse_duration(value: Any) -> float:
     """Seconds, from a number of them or from text such as "90s", "30m" or "1h30m"."""
-    text = str(value).strip().lower()
+    text = f"{value:f}" if isinstance(value, float) else str(value).strip().lower()
     seconds = math.nan
     if re.fullmatch(r"\d+(\.\d+)?", text):
         seconds = float(text)
@@ -47,6 +47,7 @@ class SearchSettings(Settings):
     seed: int = Field(0, ge=0)
     first: list[dict[str, Any]] = Field(default_factory=list)
     reference: dict[str, Any] | None = None
+    start_from: str | None = Field(None, min_length=1)
     keep_checkpoints: int = Field(5, ge=0)
 
     @field_validator("time", mode="before")

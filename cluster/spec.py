@@ -1,5 +1,6 @@
 """The whole spec: loaded, overridden and checked before anything runs."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -31,6 +32,11 @@ class Spec:
     resources: Resources
     retrain: Length
     root: Node
+
+    @property
+    def slug(self) -> str:
+        """The name as a folder, a job or a Kubernetes object may have it."""
+        return re.sub(r"[^a-z0-9]+", "-", self.name.lower())[:32].strip("-") or "search"
 
     def place(self, dotted: str) -> Place:
         return self.root.nearest(tuple(dotted.split("."))).place
@@ -122,7 +128,7 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
         name=str(name),
         data=_anchored(read_section(DataConfig, "data", nodes["data"]), nodes["data"]),
         space=Space({"model": nodes["model"], "train": nodes["train"]}),
-        search=read_section(SearchSettings, "search", nodes["search"]),
+        search=_search_settings(nodes["search"]),
         resources=read_section(Resources, "resources", nodes["resources"]),
         retrain=read_section(Length, "retrain", nodes["retrain"]),
         root=root,
@@ -157,6 +163,14 @@ def _anchored(data: DataConfig, node: Node) -> DataConfig:
     return data.model_copy(
         update={k: sources.anchor(v, node.value[k].place.folder) for k, v in paths.items()}
     )
+
+
+def _search_settings(node: Node) -> SearchSettings:
+    search = read_section(SearchSettings, "search", node)
+    if not search.start_from or "://" in search.start_from:
+        return search
+    earlier = node.value["start_from"].place.folder / Path(search.start_from).expanduser()
+    return search.model_copy(update={"start_from": str(earlier)})
 
 
 def _check_length(spec: Spec) -> None:

@@ -1,23 +1,24 @@
 """The thin adapters that hand a driver to `tune.Tuner`."""
 
-import json
+import logging
 import math
 import tempfile
+import time
 import warnings
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
-import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from cluster.driver import Driver
 from cluster.local_ray import environment
+from cluster.nodes import Node, autoscaled_slots, live_nodes
 from cluster.record import Trial
-from cluster.settings import Resources
-from trainables.tune_trainable import ReaderTrainable
+from trainables.jobs import Report
 
-_RETRIES = 2
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the run record is the log
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # signals reach Tune through the stopper
@@ -26,19 +27,21 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints to standard output even when told not to
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
+_LOOK_SECONDS = 1.0
 
 
-def run_on_tune(driver: Driver) -> None:
+def run_on_tune(driver: Driver, trainable: Any, data: str, callbacks: Sequence[Any] = ()) -> None:
     """Run trials until the policy has no more, or the driver is halted."""
     resources = driver.plan.spec.resources
-    searcher = _Searcher(driver)
+    searcher = _Searcher(driver, data)
     with (
         tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
         environment(_TUNE_SETTINGS),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
+        _without_tunes_log(),
     ):
         tune.Tuner(
-            tune.with_resources(ReaderTrainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
+            tune.with_resources(trainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=_Scheduler(searcher),
@@ -47,32 +50,26 @@ def run_on_tune(driver: Driver) -> None:
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
             run_config=tune.RunConfig(
+                name=driver.plan.spec.slug,
                 storage_path=scratch,
                 verbose=0,
                 stop=_Stopper(driver),
-                failure_config=tune.FailureConfig(max_failures=_RETRIES),
+                callbacks=list(callbacks),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
 
 
-def slots(resources: Resources) -> int:
-    """How many trials the cluster can hold at once."""
-    wanted = {"CPU": resources.cpus, "GPU": resources.gpus}
-    return sum(
-        min(
-            math.floor(node["Resources"].get(kind, 0) / n + 1e-6) for kind, n in wanted.items() if n
-        )
-        for node in ray.nodes()
-        if node["Alive"]
-    )
-
-
-def largest_node() -> dict[str, float]:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return {
-        key: max(n.get(kind, 0) for n in nodes) for key, kind in (("cpus", "CPU"), ("gpus", "GPU"))
-    }
+@contextmanager
+def _without_tunes_log() -> Iterator[None]:
+    """It would print a traceback for each lost process, which the record already tells of."""
+    logger = logging.getLogger("ray.tune")
+    before = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)
 
 
 class _Unpickled:
@@ -82,49 +79,82 @@ class _Unpickled:
         return {}
 
 
+class _Running(NamedTuple):
+    trial: Trial
+    may_be_on: set[str]  # ids of nodes; just the one, once it has reported
+
+
 class _Searcher(_Unpickled, Searcher):
     """A Tune trial is one spell of one of ours: a new trial, or more steps of an earlier one.
 
-    Tune's own way to continue a trial, PAUSE, deadlocks under a concurrency limit.
+    Tune's own way to continue a trial, PAUSE, deadlocks under a concurrency limit. A spell whose
+    process is lost is followed by another in the same way, so that the record shows it.
     """
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Driver, data: str) -> None:
         super().__init__()
-        self._driver = driver
-        self._running: dict[str, Trial] = {}
+        self._driver, self._data = driver, data
+        self._running: dict[str, _Running] = {}
+        self._autoscaled = autoscaled_slots(driver.plan.spec.resources)
+        self._nodes: dict[str, Node] = {}
+        self._slots = -1
+        self._looked_at = self._asked_in_vain_at = -math.inf
 
-    def suggest(self, trial_id: str) -> dict[str, str] | str | None:
-        spec = self._driver.plan.spec
-        limit = min(max(1, slots(spec.resources)), spec.search.concurrency or math.inf)
-        if len(self._running) >= limit:
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        """Tune calls this many times a second."""
+        now = time.monotonic()
+        if now - self._looked_at > _LOOK_SECONDS:
+            self._look()
+        # Trials that wait for a slot are what makes an autoscaler add nodes.
+        room = max(self._slots, min(self._autoscaled, 2 * self._slots + 8), 1)
+        limit = min(room, self._driver.plan.spec.search.concurrency or math.inf)
+        if len(self._running) >= limit or now - self._asked_in_vain_at < _LOOK_SECONDS:
             return None
         trial = self._driver.next_trial()
         if trial is None:
+            self._asked_in_vain_at = now
             return None if self._running else Searcher.FINISHED
-        self._running[trial_id] = trial
-        return {"job": json.dumps(self._driver.job(trial))}
+        self._running[trial_id] = _Running(trial, set(self._nodes))
+        job = self._driver.job(trial, self._data).model_dump_json()
+        searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
+        return {"job": job, "trial": trial.number, **searched}
 
     def take(self, trial_id: str, result: dict[str, Any]) -> bool:
         """Pass a result on. Returns whether its trial goes on."""
-        trial = self._running[trial_id]
-        goes_on = self._driver.report(trial, json.loads(result["report"]), result["hostname"])
+        trial, node = self._running[trial_id].trial, result["node"]
+        if node not in self._nodes:
+            self._look()
+        name = self._nodes[node].name if node in self._nodes else result["hostname"]
+        goes_on = self._driver.report(trial, Report.model_validate_json(result["report"]), name)
+        self._running[trial_id] = _Running(trial, {node})
         if not goes_on:
             del self._running[trial_id]
+        self._asked_in_vain_at = -math.inf
         return goes_on
+
+    def lose(self, trial_id: str, cause: str) -> None:
+        if running := self._running.pop(trial_id, None):
+            self._look()
+            with_node = bool(running.may_be_on - self._nodes.keys())
+            self._driver.lose(running.trial, cause, with_node)
+            self._asked_in_vain_at = -math.inf
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
-        if trial_id not in self._running:
-            return
-        if result and result["done"]:  # a final result reaches only this method
-            self.take(trial_id, result)
-        elif error:
-            reason = f"Its process died {_RETRIES + 1} times, perhaps for lack of memory."
-            self._driver.fail(self._running.pop(trial_id), reason)
+        if trial_id in self._running and result and result["done"]:
+            self.take(trial_id, result)  # a final result reaches only this method
 
     def save(self, checkpoint_path: str) -> None:
         """There is nothing to save."""
+
+    def _look(self) -> None:
+        self._nodes = {node.id: node for node in live_nodes()}
+        slots = sum(node.slots(self._driver.plan.spec.resources) for node in self._nodes.values())
+        if slots != self._slots >= 0:
+            waiting = "" if slots else " The search waits for a node."
+            self._driver.observer.noted(f"The cluster now holds {slots} trials at once.{waiting}")
+        self._slots, self._looked_at = slots, time.monotonic()
 
 
 class _Scheduler(_Unpickled, FIFOScheduler):
@@ -135,6 +165,9 @@ class _Scheduler(_Unpickled, FIFOScheduler):
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         goes_on = self._searcher.take(trial.trial_id, result)
         return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
+
+    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+        self._searcher.lose(trial.trial_id, str(trial.get_error() or ""))
 
 
 class _Stopper(_Unpickled, tune.Stopper):

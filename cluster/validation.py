@@ -35,7 +35,7 @@ def judge(config: Config, train_questions: int | None = None) -> Problem | None:
     for key in config:
         if not re.fullmatch(r"(model|train)\.[^.]+", key):
             return Problem((key,), f"{key} is not a setting under model or train.")
-    sections = {"model": {}, "train": {}} | nest(config)
+    sections: dict[str, Any] = {"model": {}, "train": {}} | nest(config)
     name = sections["model"].get("name")
     if not isinstance(name, str) or name not in READERS:
         what = "is missing" if name is None else f"{name} is not a model"

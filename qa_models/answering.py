@@ -59,17 +59,31 @@ def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) 
 def context_logits(reader: Reader, config: ReaderConfig, corpus: Corpus) -> list[np.ndarray]:
     """For each question, `[context length, 2]` logits, stitched together from its windows."""
     reader.eval()
-    device = next(reader.parameters()).device
     logits = [np.empty((length, 2)) for length in corpus.tokens.contexts[:, 1]]
-    for group in _window_groups(config, corpus):
-        questions = np.array([question for question, _ in group])
-        starts = np.array([window.start for _, window in group])
-        batch = make_batch(corpus, questions, starts, config.window, config.max_question)
-        with devices.autocast(device):
-            rows = reader(batch.to(device)).float().cpu().numpy()
+    groups = list(_window_groups(config, corpus))
+    while groups:
+        group = groups.pop()
+        try:
+            rows = _window_logits(reader, config, corpus, group)
+        except (RuntimeError, MemoryError) as error:
+            if len(group) == 1 or not devices.is_out_of_memory(error):
+                raise
+            groups += [group[::2], group[1::2]]
+            continue
         for row, (question, (start, keep_from, keep_to)) in zip(rows, group, strict=True):
             logits[question][keep_from:keep_to] = row[keep_from - start : keep_to - start]
     return logits
+
+
+def _window_logits(
+    reader: Reader, config: ReaderConfig, corpus: Corpus, group: list[tuple[int, Window]]
+) -> np.ndarray:
+    device = next(reader.parameters()).device
+    questions = np.array([question for question, _ in group])
+    starts = np.array([window.start for _, window in group])
+    batch = make_batch(corpus, questions, starts, config.window, config.max_question)
+    with devices.autocast(device):
+        return reader(batch.to(device)).float().cpu().numpy()
 
 
 def _window_groups(config: ReaderConfig, corpus: Corpus) -> Iterator[list[tuple[int, Window]]]:

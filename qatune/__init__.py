@@ -12,12 +12,17 @@ _HOMES = {
     "SpecError": "search_spaces.errors",
     "check": "qatune.searching",
     "evaluate": "qatune.scoring",
+    "launch_files": "qatune.launching",
     "load_model": "qatune.predicting",
     "load_run": "qatune.analysis.run",
+    "logs": "qatune.watching",
     "predict": "qatune.predicting",
     "resume": "qatune.searching",
-    "retrain": "qatune.training",
+    "retrain": "qatune.retraining",
     "search": "qatune.searching",
+    "status": "qatune.watching",
+    "stop": "qatune.watching",
+    "submit": "qatune.searching",
     "train": "qatune.training",
 }
 __all__ = [
@@ -28,12 +33,17 @@ __all__ = [
     "SpecError",
     "check",
     "evaluate",
+    "launch_files",
     "load_model",
     "load_run",
+    "logs",
     "predict",
     "resume",
     "retrain",
     "search",
+    "status",
+    "stop",
+    "submit",
     "train",
 ]
 
@@ -42,10 +52,13 @@ if TYPE_CHECKING:
     from cluster.observer import Observer
     from qa_models.errors import InputError
     from qatune.analysis.run import Run, load_run
+    from qatune.launching import launch_files
     from qatune.predicting import load_model, predict
+    from qatune.retraining import retrain
     from qatune.scoring import evaluate
-    from qatune.searching import check, resume, search
-    from qatune.training import retrain, train
+    from qatune.searching import check, resume, search, submit
+    from qatune.training import train
+    from qatune.watching import logs, status, stop
     from search_spaces.errors import SpecError
 
 

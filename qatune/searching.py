@@ -1,51 +1,111 @@
-"""`check`, `search` and `resume`."""
+"""`check`, `search`, `submit` and `resume`."""
 
 import itertools
-import re
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from cluster import searching
+from cluster import jobs_api, searching, sites, submitting
+from cluster.changes import refuse_changed_spec
+from cluster.joining import is_jobs_address, is_submitted
 from cluster.observer import Observer
 from cluster.plan import Plan, make_plan
 from cluster.preflight import shortfalls
-from cluster.spec import SpecSource, load_spec
+from cluster.record import RunRecord
+from cluster.smoke import smoke_test
+from cluster.spec import Spec, SpecSource, load_spec
 from qatune.analysis.run import Run
 from search_spaces.overrides import Overrides
+from trainables.storage import Folder, Location, open_folder
 
 
-def check(spec: SpecSource, overrides: Overrides = ()) -> Plan:
-    """Validate a spec and its data, without Ray. What this machine lacks is in the plan's notes."""
-    plan = make_plan(load_spec(spec, overrides))
-    plan.notes.extend(map(str, shortfalls(plan.spec)))
-    return plan
+def check(
+    spec: SpecSource, overrides: Overrides = (), *, address: str | None = None, smoke: bool = False
+) -> Plan:
+    """Validate a spec and its data. Without `address`, Ray is not started.
+
+    What this machine lacks is then only in the plan's notes, since the search may run elsewhere.
+    """
+    loaded = load_spec(spec, overrides)
+    notes = [] if address else list(map(str, shortfalls(loaded)))
+
+    class Notes(Observer):
+        def noted(self, note: str) -> None:
+            notes.append(note)
+
+    with sites.ray_site(address) if address not in (None, "local") else sites.Site() as site:
+        site.inspect(loaded, None, Notes())
+        plan = make_plan(loaded)
+        slots = site.slots if address else max(1, sites.local_slots(loaded))
+        tried = smoke_test(plan, site, slots) if smoke else None
+    return replace(plan, notes=plan.notes + notes, smoke=tried)
 
 
 def search(
     spec: SpecSource,
-    out: str | Path | None = None,
+    out: Location | None = None,
     overrides: Overrides = (),
+    *,
+    address: str | None = None,
+    resume: bool = False,
     observer: Observer | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Run:
     """Run a search into the new folder `out`, by default `runs/NAME`.
 
-    Ctrl-C raises `KeyboardInterrupt` once the run is in a state that `resume` can continue.
+    `address` joins a running Ray cluster. With `resume`, a run of the same spec in `out` is
+    continued. `callbacks` are Ray Tune's. Ctrl-C raises `KeyboardInterrupt`, once the run is in a
+    state that can be continued.
     """
-    loaded = load_spec(spec, overrides)
-    folder = _unused_folder(loaded.name) if out is None else Path(out)
-    return Run(searching.start(loaded, folder, observer or Observer()))
+    loaded, observer = load_spec(spec, overrides), observer or Observer()
+    folder = _folder(loaded, out, resume)
+    site = sites.ray_site(address, callbacks)
+    if not (resume and folder.has("run.backup.json")):
+        return Run(searching.start(loaded, folder, site, observer))
+    record, given = RunRecord.open(folder.location), loaded.plain()
+    if loaded.search.start_from:  # the run has added the earlier one's best to its own list
+        given["search"]["first"] = record.info.spec["search"]["first"]
+    refuse_changed_spec(record, given)
+    movable = {"data": loaded.data.model_dump(), "resources": loaded.resources.model_dump()}
+    return Run(searching.resume(folder, site, observer, overrides=movable))
+
+
+def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
+    """Send a search to the Ray Jobs API at `address`, with the code and local data, and return.
+
+    `out` must be on S3, or in a folder that this machine and all nodes share.
+    """
+    return Run(submitting.submit(load_spec(spec, overrides), open_folder(out), address))
 
 
 def resume(
-    run: str | Path,
+    run: Location,
     trials: int | None = None,
     time: str | float | None = None,
+    overrides: Overrides = (),
+    *,
+    address: str | None = None,
     observer: Observer | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Run:
-    """Continue a search. `trials` raises its total, and `time` ("30m", or seconds) is added."""
-    return Run(searching.resume(Path(run), trials, time, observer or Observer()))
+    """Continue a search. `trials` raises its total, and `time` ("30m", or seconds) is added.
+
+    A submitted run is submitted again, unless `address` says otherwise: "local" continues it here.
+    """
+    folder = RunRecord.open(run).folder
+    job = jobs_api.SubmittedJob.of(folder)
+    address = address or (job.address if job else None)
+    if address and is_jobs_address(address):
+        return Run(submitting.resubmit(folder, address, trials, time, overrides))
+    if job and not is_submitted():
+        submitting.refuse_active_job(folder)
+        jobs_api.forget(folder)
+    site = sites.ray_site(address, callbacks)
+    return Run(searching.resume(folder, site, observer or Observer(), trials, time, overrides))
 
 
-def _unused_folder(name: str) -> Path:
-    stem = re.sub(r"\W+", "-", name).strip("-")[:80] or "search"
-    folders = (Path("runs", stem if n == 1 else f"{stem}-{n}") for n in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
+def _folder(spec: Spec, out: Location | None, resume: bool) -> Folder:
+    names = (spec.slug if n == 1 else f"{spec.slug}-{n}" for n in itertools.count(1))
+    folders = (Path("runs", name) for name in names)
+    return open_folder(out or next(path for path in folders if resume or not path.exists()))

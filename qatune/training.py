@@ -1,29 +1,29 @@
-"""Training one config into a model folder, without Ray: `train` and `retrain`."""
+"""`train`: one config into a model folder, without Ray."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cluster.lease import locked
 from cluster.plan import Plan, make_plan
-from cluster.record import RunRecord, driving
-from cluster.spec import SpecSource, load_spec, single_spec
+from cluster.spec import SpecSource, load_spec
 from qa_models.answering import summarise
 from qa_models.data.sources import read_questions
 from qa_models.errors import InputError
 from qa_models.trained import TrainedModel
-from search_spaces.loading import dump
-from search_spaces.overrides import Overrides, read_overrides
+from qatune.model_folder import plain_history, write_model
+from search_spaces.overrides import Overrides
 from trainables import checkpoints
-from trainables.config import TrialConfig
 from trainables.process import training_process
 from trainables.progress import Point, Progress, State
-from trainables.storage import Folder
+from trainables.storage import LocalFolder, open_folder
 from trainables.training import Training
 
 Scores = dict[str, float]  # em, f1 and loss
 # Called every few seconds with the progress, the history and the number of steps in all.
 OnProgress = Callable[[Progress, list[Point], int], None]
+_UNFINISHED = "training.json"
 
 
 @dataclass(frozen=True)
@@ -46,18 +46,18 @@ class TrainResult:
 
     @property
     def validation(self) -> Scores | None:
-        if self.state != "completed":
-            return None
-        return self.progress.evaluations[-1].model_dump(include={"em", "f1", "loss"})
+        return self.progress.evaluations[-1].scores() if self.state == "completed" else None
 
     def summary(self) -> dict[str, Any]:
-        progress = self.progress
-        return progress.model_dump() | {
-            "examples_per_second": progress.examples / max(progress.train_seconds, 1e-9),
-            "validation": self.validation,
-            "test": self.test,
-            "notes": self.notes,
-        }
+        scores = {"validation": self.validation, "test": self.test, "notes": self.notes}
+        return self.progress.summary() | scores
+
+    def sentences(self) -> list[str]:
+        return [
+            f"It scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on {name}."
+            for name, scores in (("validation", self.validation), ("test", self.test))
+            if scores
+        ]
 
 
 def train(
@@ -70,92 +70,44 @@ def train(
 
     An interrupted training goes on from its checkpoint when it is called again.
     """
-    loaded = load_spec(spec, overrides)
-    loaded.single()
-    folder = Folder(Path(out).expanduser().absolute())
-    if folder.path.is_file() or (folder.names() and not _unfinished(folder)):
+    loaded, folder = load_spec(spec, overrides), open_folder(out)
+    config = loaded.single()
+    if not isinstance(folder, LocalFolder):
+        raise InputError(f"{out}: `train` writes to a folder of this machine.")
+    if folder.path.is_file() or (folder.names() and not folder.has(_UNFINISHED)):
         raise InputError(f"{out}: already exists, and is never overwritten. Choose another --out.")
     plan = make_plan(loaded)
-    if folder.names() and not _same_training(folder, plan):
+    identity = {"config": config.flat(), "data": plan.data.folder.name}
+    if folder.names() and folder.read_json(_UNFINISHED) != identity:
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
-    with driving(folder):
-        return _train(plan, folder, on_progress)
+    with locked(folder):
+        folder.write_json(_UNFINISHED, identity)
+        result = _train(plan, folder, on_progress)
+        (folder / _UNFINISHED).delete()
+        (folder / "checkpoints").delete()
+    return result
 
 
-def retrain(
-    run: str | Path, overrides: Overrides = (), on_progress: OnProgress | None = None
-) -> TrainResult:
-    """Train a run's winner again, score it on test, and write the model to `RUN/best`.
-
-    An earlier `best` is kept as `best-1`, `best-2` and so on, and stays `best` if this one fails.
-    """
-    record = RunRecord.open(Path(run))
-    winner = record.winner()
-    if winner is None:
-        raise InputError(f"{run}: has no fully trained trial yet. Run `qatune resume {run}`.")
-    label = str(record.folder / "run.json")
-    searched = load_spec(record.info.spec, label=label)
-    config = TrialConfig.from_flat(winner.config)
-    exported = single_spec(searched.name, searched.data, config, searched.resources)
-    changes = read_overrides(overrides)
-    length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
-    plan = make_plan(load_spec(exported, [*read_overrides(length), *changes], label))
-    plan.spec.single()
-    record.check_data(
-        plan.fingerprints, apart_from={key.removeprefix("data.") for key, _ in changes}
-    )
-
-    draft, best = record.folder / "retraining", record.folder / "best"
-    with driving(draft):
-        if not (_unfinished(draft) and _same_training(draft, plan)):
-            for name in draft.names():
-                (draft / name).delete()
-        result = _train(plan, draft, on_progress)
-    if result.state != "completed":
-        return result
-    if best.path.exists():
-        taken = set(record.folder.names())
-        number = next(n for n in range(1, len(taken) + 2) if f"best-{n}" not in taken)
-        best.path.rename(record.folder.path / f"best-{number}")
-    draft.path.rename(best.path)
-    return replace(result, folder=best.path)
-
-
-def _unfinished(folder: Folder) -> bool:
-    return folder.has("training.json") and not folder.has("result.json")
-
-
-def _identity(plan: Plan) -> dict[str, Any]:
-    return {"config": plan.spec.single().flat(), "data": plan.data.folder.name}
-
-
-def _same_training(folder: Folder, plan: Plan) -> bool:
-    return folder.read_json("training.json") == _identity(plan)
-
-
-def _train(plan: Plan, folder: Folder, on_progress: OnProgress | None) -> TrainResult:
+def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress | None) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
-    folder.write_json("training.json", _identity(plan))
-    folder.write(
-        "spec.yaml", dump(single_spec(spec.name, spec.data, config, spec.resources)).encode()
-    )
     training = Training(config, plan.data, plan.rungs, spec.resources.threads)
+    checkpoints.restore(training, folder / "checkpoints")
+    progress, history = training.progress, training.history
     for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
         if on_progress:
-            on_progress(training.progress, training.history, training.schedule.total_steps)
+            on_progress(progress, history, training.schedule.total_steps)
 
-    test = None
-    if training.progress.state == "completed":
-        model = TrainedModel(config.model, training.scored_reader, plan.data.lexicon())
-        for name, content in model.files().items():
-            folder.write(name, content)
-        if spec.data.test:
-            questions = read_questions(spec.data.test, "test")
-            with training_process(training.threads, training.device):
-                test = summarise(questions, model.answer_all(questions))
-    result = TrainResult(folder.path, training.progress, training.history, test, plan.notes)
-    folder.write_json("history.json", training.report()["history"], indent=None)
-    folder.write_json("result.json", result.summary())
-    (folder / "checkpoints").delete()
-    (folder / "training.json").delete()
+    if progress.state != "completed":
+        result = TrainResult(folder.path, progress, history, None, plan.notes)
+        folder.write_json("history.json", plain_history(history), indent=None)
+        folder.write_json("result.json", result.summary())
+        return result
+    model, test = TrainedModel(config.model, training.scored_reader, plan.data.lexicon()), None
+    if spec.data.test:
+        questions = read_questions(spec.data.test, "test")
+        with training_process(training.threads, training.device):
+            test = summarise(questions, model.answer_all(questions))
+    result = TrainResult(folder.path, progress, history, test, plan.notes)
+    documents = {"history": plain_history(history), "result": result.summary()}
+    write_model(folder, model, spec, config, documents, result.sentences())
     return result

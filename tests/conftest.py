@@ -1,10 +1,16 @@
 import os
+import subprocess
+import sys
+from contextlib import suppress
 from pathlib import Path
+from urllib.request import Request, urlopen
 
 import pytest
 from hypothesis import settings
 
 from qa_models.data.prepared import DataConfig, prepare
+from tests.commands import wait_for
+from tests.ray_cluster import free_port
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -39,3 +45,32 @@ def inputs():
 @pytest.fixture(scope="session")
 def data(private_cache):
     return prepare(DataConfig(train="synthetic:train:600", validation=0.1))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The address of a bucket on moto's S3 server, which the AWS_* variables then point to."""
+    port = free_port()
+    server = subprocess.Popen(
+        [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    endpoint = f"http://127.0.0.1:{port}"
+
+    def bucket_is_made():
+        with suppress(OSError), urlopen(Request(f"{endpoint}/runs", method="PUT")):
+            return True
+
+    try:
+        wait_for(bucket_is_made)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("AWS_ENDPOINT_URL", endpoint)
+            patch.setenv("AWS_ACCESS_KEY_ID", "testing")
+            patch.setenv("AWS_SECRET_ACCESS_KEY", "a-secret-for-the-tests")
+            patch.setenv("AWS_REGION", "us-east-1")
+            patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+            yield "s3://runs"
+    finally:
+        server.terminate()
+        server.wait()

@@ -49,7 +49,7 @@ def restore(training: Training, folder: Folder) -> bool:
             files = {
                 file: (folder / name).read(file) for file in ("state.safetensors", "state.json")
             }
-        except (OSError, ValueError):
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             continue
         if manifest == {file: _digest(content) for file, content in files.items()}:
             tensors = safetensors.torch.load(files["state.safetensors"])
@@ -59,12 +59,11 @@ def restore(training: Training, folder: Folder) -> bool:
 
 
 def in_pieces(training: Training, folder: Folder) -> Iterator[None]:
-    """Run a training from its newest checkpoint, saving and yielding after each piece.
+    """Run a training to its end, saving and yielding after each piece.
 
     A piece ends at a rung, or after a few seconds: more where saving is slow, so that it stays a
     small share of the time.
     """
-    restore(training, folder)
     seconds = _SHORTEST_PIECE
     while training.progress.state == "running":
         training.advance(seconds)

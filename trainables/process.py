@@ -1,6 +1,7 @@
 """Settings of the process that a training runs in."""
 
 import ctypes
+import gc
 import resource
 import sys
 from collections.abc import Iterator
@@ -8,6 +9,9 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+
+# Of a GPU's fraction, the rest is left for the process's CUDA context, which torch does not count.
+_USABLE_SHARE = 0.9
 
 
 @contextmanager
@@ -24,6 +28,23 @@ def training_process(threads: int, device: torch.device) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+def limit_gpu_memory(share: float) -> None:
+    """Hold a trial to its fraction of a GPU. Ray only places trials, and enforces nothing."""
+    if share > 0 and torch.cuda.is_available():
+        torch.cuda.set_per_process_memory_fraction(share * _USABLE_SHARE if share < 1 else 1.0)
+        torch.cuda.reset_peak_memory_stats()
+
+
+def release_gpu_memory() -> None:
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+
+
+def peak_gpu_mb(device: torch.device) -> float:
+    return torch.cuda.max_memory_reserved(device) / 2**20 if device.type == "cuda" else 0.0
 
 
 def peak_memory_mb() -> float:

@@ -1,6 +1,6 @@
 """What a training has done so far, as plain data. Reading it needs no torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -39,6 +39,9 @@ class Evaluation(BaseModel):
     f1: float
     loss: float
 
+    def scores(self) -> dict[str, float]:
+        return {"em": self.em, "f1": self.f1, "loss": self.loss}
+
 
 class Progress(BaseModel):
     state: State = "running"
@@ -50,7 +53,14 @@ class Progress(BaseModel):
     cpu_seconds: float = 0.0  # the processor time of `train_seconds`, over all threads
     parameters: int = 0
     peak_memory_mb: float = 0.0  # of the process, which may have run earlier trials
+    peak_gpu_mb: float = 0.0
+    device: str = ""
+    batch_parts: int = 1  # above 1 once a batch has had to be split to fit
     evaluations: list[Evaluation] = []
+
+    def summary(self) -> dict[str, Any]:
+        pace = {"examples_per_second": self.examples / max(self.train_seconds, 1e-9)}
+        return self.model_dump(include=set(Progress.model_fields)) | pace
 
     @property
     def broken(self) -> bool:

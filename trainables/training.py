@@ -11,16 +11,15 @@ from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from qa_models import devices
 from qa_models.answering import answer_all, summarise
-from qa_models.data.batches import make_batch
 from qa_models.data.order import TrainingOrder
 from qa_models.data.prepared import PreparedData
-from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from trainables import health
 from trainables.averaging import WeightAverage
 from trainables.config import TrialConfig
+from trainables.gradients import accumulate
 from trainables.optimizers import build_optimizer, optimizer_tensors, restore_optimizer
-from trainables.process import peak_memory_mb, training_process
+from trainables.process import peak_gpu_mb, peak_memory_mb, training_process
 from trainables.progress import Evaluation, Point, Progress, State
 from trainables.schedules import Schedule
 
@@ -55,7 +54,8 @@ class Training:
         self.scaler = torch.amp.GradScaler(enabled=devices.half_type(self.device) == torch.float16)
         decay = train.weight_average
         self.average = WeightAverage(self.reader, decay) if decay else None
-        self.progress = Progress(parameters=sum(p.numel() for p in self.parameters))
+        size = sum(parameter.numel() for parameter in self.parameters)
+        self.progress = Progress(parameters=size, device=devices.device_name(self.device))
         self.history: list[Point] = []
         self._point_steps = max(_POINT_STEPS, self.schedule.total_steps // _MOST_POINTS)
         # Since the last point: loss, chance loss, windows, gradient norm, steps.
@@ -75,10 +75,14 @@ class Training:
                 self._train(last_step, began + seconds)
                 if progress.state == "running" and progress.step == last_step:
                     self._validate(rung, began)
-            except (torch.OutOfMemoryError, MemoryError) as error:
-                self._end("out_of_memory", f"Step {progress.step + 1} did not fit: {error}")
+            except (RuntimeError, MemoryError) as error:
+                if not devices.is_out_of_memory(error):
+                    raise
+                cause = str(error).partition("\n")[0]
+                self._end("out_of_memory", f"Not even one example at a time fits: {cause}")
         progress.seconds += time.perf_counter() - began
         progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
+        progress.peak_gpu_mb = max(progress.peak_gpu_mb, peak_gpu_mb(self.device))
 
     def _train(self, last_step: int, deadline: float) -> None:
         progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
@@ -98,15 +102,9 @@ class Training:
         progress.cpu_seconds += time.process_time() - cpu_began
 
     def _step(self) -> None:
-        model, train, step = self.config.model, self.config.train, self.progress.step + 1
+        train, step = self.config.train, self.progress.step + 1
         self._seed(step)
-        questions, starts = self.order.at(step - 1)
-        batch = make_batch(self.data.train, questions, starts, model.window, model.max_question)
-        batch = batch.to(self.device)
-        with devices.autocast(self.device):
-            logits = self.reader(batch)
-        loss = span_loss(logits, batch)
-        self.scaler.scale(loss.objective).backward()
+        totals = accumulate(self, *self.order.at(step - 1))
         self.scaler.unscale_(self.optimizer)
         norm = get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
         if train.clip:
@@ -122,7 +120,7 @@ class Training:
             self.scaler.is_enabled()
         ):  # it overflows on purpose to find its scale, and skips the step
             norm = norm.nan_to_num(0, 0, 0)
-        self._sums += torch.cat([loss.totals, torch.stack([norm, torch.ones_like(norm)])])
+        self._sums += torch.cat([totals, torch.stack([norm, torch.ones_like(norm)])])
         self.progress.step, self.progress.examples = step, step * train.batch_size
 
     def _seed(self, step: int) -> None:
@@ -212,5 +210,7 @@ class Training:
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
         self._sums.copy_(tensors["loop/sums"])
-        self.progress = Progress.model_validate(state["progress"])
+        self.progress = Progress.model_validate(
+            state["progress"] | {"device": self.progress.device}
+        )
         self.history = [Point.model_validate(point) for point in state["history"]]

@@ -1,18 +1,14 @@
 """The Ray Tune Trainable around the training loop."""
 
-import json
-import traceback
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
+import ray
 from ray import tune
 
-from qa_models.data.prepared import PreparedData
-from trainables import checkpoints
-from trainables.config import TrialConfig
-from trainables.storage import Folder
-from trainables.training import Training
+from trainables.jobs import Fetch, Job, Report, reports
+from trainables.process import release_gpu_memory
 
 
 class ReaderTrainable(tune.Trainable):
@@ -22,28 +18,29 @@ class ReaderTrainable(tune.Trainable):
     reports travel as JSON text, which Tune does not copy and flatten key by key.
     """
 
-    def setup(self, config: dict[str, Any]) -> None:
-        self._reports = _reports(json.loads(config["job"]))
+    def setup(self, config: dict[str, Any], data: Sequence[ray.ObjectRef] = ()) -> None:
+        self._fetch = fetcher(data)
+        self._reports: Iterator[Report] = iter(())
+        self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self.setup(new_config)
+        self.cleanup()
+        self._reports = reports(Job.model_validate_json(new_config["job"]), self._fetch)
         return True
 
     def step(self) -> dict[str, Any]:
-        try:
-            report = next(self._reports)
-        except Exception as error:  # Tune would tell the driver that it failed, but not why
-            report = {"error": f"{type(error).__name__}: {error}", "trace": traceback.format_exc()}
-        done = "error" in report or report["progress"]["state"] != "running"
-        return {"report": json.dumps(report), "done": done}
+        report = next(self._reports)
+        node = ray.get_runtime_context().get_node_id()
+        return {"report": report.model_dump_json(), "node": node, "done": report.last}
+
+    def cleanup(self) -> None:
+        self._reports = iter(())
+        release_gpu_memory()
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """Tune keeps nothing; see the class's description."""
 
 
-def _reports(job: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    config, data = TrialConfig.from_flat(job["config"]), PreparedData(Path(job["data"]))
-    training = Training(config, data, job["rungs"], job["threads"], job["gpu"])
-    for _ in checkpoints.in_pieces(training, Folder(Path(job["checkpoints"]))):
-        yield training.report()
-    yield training.report()  # reached only if the checkpoint was that of a completed trial
+def fetcher(data: Sequence[ray.ObjectRef]) -> Fetch | None:
+    """The reference comes in a list, or Ray would fetch it whether the node needs it or not."""
+    return partial(ray.get, data[0]) if data else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 SEEDS = (0, 1, 2)
-RECIPE_STEPS, CHANGE_STEPS = 2000, 1000
+RECIPE_STEPS, CHANGE_STEPS = 1500, 750
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from qa_models.data.questions import Answer, Question
 from qa_models.errors import InputError
 
-_KINDS = {str: "text", list: "a list", dict: "an object"}
+_KINDS: dict[type, str] = {str: "text", list: "a list", dict: "an object"}
 
 
 def from_squad(document: Any, source: str) -> list[Question]:

@@ -1,11 +1,6 @@
 """Training and validation data, tokenised once into a cache that is keyed by content."""
 
-import hashlib
 import json
-import os
-import shutil
-import tempfile
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +9,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from qa_models.data import layouts, sources, splitting
+from qa_models.data.cache import cached
 from qa_models.data.corpus import Corpus, by_frequency, map_array, tokenise
 from qa_models.data.files import file_digest, read_json
 from qa_models.data.lexicon import Lexicon
@@ -59,12 +55,6 @@ class PreparedData:
         return Lexicon(read_json(self.folder / "frequent.json"), vectors)
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("QATUNE_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qatune"
-
-
 def prepare(config: DataConfig, tokenizer: str = "words") -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
     prints = {"train": sources.fingerprint(config.train, "train")}
@@ -73,40 +63,16 @@ def prepare(config: DataConfig, tokenizer: str = "words") -> PreparedData:
     path, member = find_vectors(config.vectors) if config.vectors else (None, "")
     if path:
         prints["vectors"] = file_digest(path) + (f"#{member}" if member else "")
-    vectors = _cached(
+    vectors = cached(
         "vectors",
-        [prints.get("vectors")],
+        [_VERSION, prints.get("vectors")],
         lambda folder: _save_vectors(
             read_vectors(path, member) if path else Vectors.none(), folder
         ),
     )
     share = None if "validation" in prints else config.validation
-    key = [prints, share, config.validation_limit, tokenizer]
-    return PreparedData(
-        _cached("data", key, lambda folder: _build(config, prints, vectors, folder))
-    )
-
-
-def _cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:
-    digest = hashlib.sha256(json.dumps([_VERSION, key]).encode()).hexdigest()[:24]
-    entry = cache_folder() / f"{kind}-{digest}"
-    if entry.exists():
-        return entry
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        draft = Path(tempfile.mkdtemp(prefix="draft-", dir=entry.parent))
-        try:
-            build(draft)
-            draft.rename(entry)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-    except OSError as error:
-        if not entry.exists():  # if it does, another process built it meanwhile
-            raise InputError(
-                f"{entry.parent}: the cache cannot be written ({error.strerror}). "
-                "Set QATUNE_CACHE to another folder."
-            ) from error
-    return entry
+    key = [_VERSION, prints, share, config.validation_limit, tokenizer]
+    return PreparedData(cached("data", key, lambda folder: _build(config, prints, vectors, folder)))
 
 
 def _save_vectors(vectors: Vectors, folder: Path) -> None:

@@ -1,10 +1,11 @@
 """A run, opened for reading."""
 
-from pathlib import Path
 from typing import Any
 
 from cluster.record import RunRecord, Trial
+from cluster.status import open_as_it_stands
 from trainables.progress import Point
+from trainables.storage import Location
 
 Row = dict[str, Any]
 
@@ -14,8 +15,9 @@ class Run:
         self.record = record
 
     @property
-    def folder(self) -> Path:
-        return self.record.folder.path
+    def folder(self) -> Location:
+        """A `Path`, or an s3:// address."""
+        return self.record.folder.location
 
     @property
     def trials(self) -> list[Trial]:
@@ -35,14 +37,9 @@ class Run:
         return [_row(trial) for trial in self.trials]
 
 
-def load_run(folder: str | Path) -> Run:
+def load_run(folder: Location) -> Run:
     """Open a run, whether it is finished, interrupted or still going."""
-    record = RunRecord.open(Path(folder))
-    running = [trial for trial in record.trials if trial.state == "running"]
-    if running and not record.has_driver():  # it was killed
-        for trial in running:
-            trial.state = "interrupted"
-    return Run(record)
+    return Run(open_as_it_stands(folder))
 
 
 def _row(trial: Trial) -> Row:

@@ -1,14 +1,14 @@
 """The `qatune` command, and its exit statuses."""
 
 import sys
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
 from cluster.errors import SearchFailed
+from cluster.versions import VERSION
 from qa_models.errors import InputError
-from qatune.cli import model_commands, search_commands
+from qatune.cli import cluster_commands, model_commands, search_commands
 from qatune.cli.terminal import say
 from search_spaces.errors import SpecError
 
@@ -27,13 +27,18 @@ for command in (
     model_commands.train,
     model_commands.predict,
     model_commands.evaluate,
+    cluster_commands.submit,
+    cluster_commands.status,
+    cluster_commands.stop,
+    cluster_commands.logs,
+    cluster_commands.launch_files,
 ):
     app.command()(command)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        say(f"qatune {metadata.version('qatune')}")
+        say(f"qatune {VERSION}")
         raise typer.Exit
 
 
@@ -51,5 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="qatune")
     except (InputError, SpecError, SearchFailed, OSError) as error:
-        say(f"error: {error}", stderr=True)
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        say(f"error: {message}", stderr=True)
         sys.exit(2 if isinstance(error, InputError | SpecError) else 1)

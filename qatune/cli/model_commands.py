@@ -2,13 +2,15 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 import qatune
 from cluster.settings import show_duration
+from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
+    AnyAddressOption,
     Format,
     FormatOption,
     RunArgument,
@@ -16,32 +18,47 @@ from qatune.cli.options import (
     SpecArgument,
     print_json,
 )
-from qatune.cli.progress import TrainingDisplay
+from qatune.cli.progress import RetrainingDisplay, TrainingDisplay
 from qatune.cli.terminal import say
-
-if TYPE_CHECKING:
-    from qatune.training import TrainResult
+from trainables.storage import Location
 
 
 def train(
     spec: SpecArgument,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="A new folder for the model.")],
+    out: Annotated[str, typer.Option(metavar="MODEL", help="A new folder for the model.")],
     changes: SetOption = None,
     output: FormatOption = Format.text,
 ) -> None:
     """Train one config, without Ray."""
-    _show(qatune.train(spec, out, changes or (), TrainingDisplay()), output)
+    result = qatune.train(spec, out, changes or (), TrainingDisplay())
+    for note in result.notes:
+        say(f"warning: {note}", stderr=True)
+    if result.state == "completed" or output is Format.json:
+        _show(result.summary(), result.sentences(), result.folder, output)
+    if result.state != "completed":
+        say(f"error: the training ended as {result.state}. {result.reason}", stderr=True)
+        raise typer.Exit(1)
 
 
 def retrain(
-    run: RunArgument, changes: SetOption = None, output: FormatOption = Format.text
+    run: RunArgument,
+    top: Annotated[int, typer.Option(metavar="K", help="How many leaders to train.")] = 1,
+    seeds: Annotated[int | None, typer.Option(metavar="N", help="Fresh seeds for each.")] = None,
+    changes: SetOption = None,
+    address: AnyAddressOption = None,
+    output: FormatOption = Format.text,
 ) -> None:
-    """Train a run's winner again, score it on test, and write RUN/best."""
-    _show(qatune.retrain(run, changes or (), TrainingDisplay()), output)
+    """Train a run's leaders again, score the best on test, and write RUN/best."""
+    result = qatune.retrain(
+        run, changes or (), top=top, seeds=seeds, address=address, observer=RetrainingDisplay()
+    )
+    if result is None:
+        return show_submitted(run, output)
+    return _show(result.details, result.sentences(), result.folder, output)
 
 
 def predict(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="From train or retrain.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="From train or retrain.")],
     data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="Questions.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="For {id: answer}.")] = None,
     question: Annotated[str | None, typer.Option(help="One question, in place of DATA.")] = None,
@@ -83,21 +100,11 @@ def evaluate(
             say(f"{scores.missing:,} of them have no prediction and score 0.")
 
 
-def _show(result: "TrainResult", output: Format) -> None:
-    summary = result.summary()
-    for note in result.notes:
-        say(f"warning: {note}", stderr=True)
+def _show(summary: dict[str, Any], sentences: list[str], folder: Location, output: Format) -> None:
     if output is Format.json:
-        print_json(summary | {"model": str(result.folder)})
-    elif result.state == "completed":
-        say(
-            f"Trained on {summary['examples']:,} examples in "
-            f"{show_duration(summary['seconds'])}, {summary['examples_per_second']:.0f} a second."
-        )
-        for name in ("validation", "test"):
-            if scores := summary[name]:
-                say(f"{name:10}  EM {scores['em']:.2f}  F1 {scores['f1']:.2f}")
-        say(f"The model is in {result.folder}")
-    if result.state != "completed":
-        say(f"error: the training ended as {result.state}. {result.reason}", stderr=True)
-        raise typer.Exit(1)
+        return print_json(summary | {"model": str(folder)})
+    say(
+        f"Trained on {summary['examples']:,} examples in {show_duration(summary['seconds'])}, "
+        f"{summary['examples_per_second']:.0f} a second."
+    )
+    return say("\n".join([*sentences, f"The model is in {folder}"]))

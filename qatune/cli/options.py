@@ -2,7 +2,6 @@
 
 import json
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -18,7 +17,14 @@ class Format(StrEnum):
 SpecArgument = Annotated[
     str, typer.Argument(metavar="SPEC", help=f"A YAML file, or a preset: {', '.join(presets())}.")
 ]
-RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A search's folder.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A search's folder, or s3://...")]
+AddressOption = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="A running Ray cluster to join, or auto.")
+]
+AnyAddressOption = Annotated[
+    str | None,
+    typer.Option(help="A cluster to join (HOST:PORT, auto), a Jobs API (http://...), or local."),
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as train.lr=3e-4."),

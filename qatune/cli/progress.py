@@ -20,6 +20,7 @@ from trainables.progress import Point, Progress
 
 if TYPE_CHECKING:
     from cluster.plan import Plan
+    from cluster.smoke import Smoke
 
 _LINE_SECONDS = 20
 
@@ -33,7 +34,32 @@ def show_plan(plan: "Plan", stderr: bool) -> None:
         say(f"warning: {note}", stderr=True)
 
 
-class SearchDisplay(Observer, ExitStack):
+def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
+    sizes = [key for key in searched if key.startswith("model.") or key == "train.batch_size"]
+    for each in smoke.tries:
+        gpu = f" and {each['peak_gpu_mb']:,.0f} MB of the GPU's" if each["peak_gpu_mb"] else ""
+        parts = f", a batch in {each['batch_parts']} parts" * (each["batch_parts"] > 1)
+        say(
+            f"\n{each['node']}, on {each['device']}: {settings(each['config'], sizes or ['model.name'])}"
+        )
+        say(
+            f"  peak memory {each['peak_memory_mb']:,.0f} MB{gpu}{parts}; "
+            f"{each['examples_per_second']:,.0f} examples a second, so about "
+            f"{show_duration(each['trial_seconds'])} for a full trial"
+        )
+    if smoke.search_seconds:
+        say(
+            f"\nAt the slowest of these, the search would train for about "
+            f"{show_duration(smoke.search_seconds)} on {smoke.slots} slots."
+        )
+
+
+class _Display(Observer):
+    def noted(self, note: str) -> None:
+        say(f"note: {note}", stderr=True)
+
+
+class SearchDisplay(_Display, ExitStack):
     def __init__(self) -> None:
         ExitStack.__init__(self)
         self._console = console(stderr=True)
@@ -74,7 +100,7 @@ class SearchDisplay(Observer, ExitStack):
             return f"{spent}, finishing the leader"
         if left < math.inf:
             return f"{spent}, {show_duration(left)} left"
-        trials = self._run.record.trials
+        trials = [trial for trial in self._run.record.trials if trial.origin is None]
         ended = sum(len(trial.spells) > 1 or trial.state != "running" for trial in trials)
         if (
             self._run.record.info.spec["search"]["reduction"]
@@ -112,18 +138,37 @@ def census(run: Run) -> str:
     return ", ".join(f"{count} {state.replace('_', ' ')}" for state, count in states.items())
 
 
+class RetrainingDisplay(_Display):
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        self._record = record
+        self._displays = {trial.number: TrainingDisplay() for trial in record.trials}
+        for number, display in self._displays.items():
+            display.label = f"training {number + 1} of {len(record.trials)}, " * (
+                len(record.trials) > 1
+            )
+
+    def progressed(self, trial: Trial) -> None:
+        steps = math.ceil(self._record.info.rungs[-1] / trial.config["train.batch_size"])
+        self._displays[trial.number](trial, self._record.history(trial), steps)
+
+
 class TrainingDisplay:
     def __init__(self) -> None:
+        self.label = ""
         self._shown_at = -math.inf
         self._evaluations = 0
 
     def __call__(self, progress: Progress, history: list[Point], steps: int) -> None:
         validated = len(progress.evaluations) > self._evaluations
-        if not history or not (validated or time.monotonic() - self._shown_at >= _LINE_SECONDS):
+        if (
+            not history
+            or not progress.step
+            or not (validated or time.monotonic() - self._shown_at >= _LINE_SECONDS)
+        ):
             return
         self._shown_at, self._evaluations = time.monotonic(), len(progress.evaluations)
         left = progress.train_seconds * (steps / progress.step - 1)
-        line = f"[about {show_duration(left)} left] step {progress.step} of {steps}"
+        line = f"[about {show_duration(left)} left] {self.label}step {progress.step} of {steps}"
         line += f", loss {history[-1].loss:.2f} (chance {history[-1].chance:.2f})"
         line += f", validation F1 {progress.evaluations[-1].f1:.1f}" if validated else ""
         say(line, stderr=True)

@@ -1,8 +1,9 @@
 """`check`, `search`, `resume` and `table`."""
 
 import shlex
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -10,7 +11,10 @@ import typer
 import qatune
 from cluster.settings import show_duration
 from qatune.analysis.run import Run
+from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
+    AddressOption,
+    AnyAddressOption,
     Format,
     FormatOption,
     RunArgument,
@@ -18,7 +22,7 @@ from qatune.cli.options import (
     SpecArgument,
     print_json,
 )
-from qatune.cli.progress import SearchDisplay, census, show_plan
+from qatune.cli.progress import SearchDisplay, census, show_plan, show_smoke
 from qatune.cli.terminal import console, leaderboard, say, settings
 
 _TOP = 5
@@ -28,16 +32,23 @@ def check(
     spec: SpecArgument,
     changes: SetOption = None,
     sample: Annotated[int, typer.Option(min=0, help="Show this many sampled configs.")] = 0,
+    smoke: Annotated[
+        bool, typer.Option("--smoke", help="Run a few steps of the largest configs.")
+    ] = False,
+    address: AddressOption = None,
     output: FormatOption = Format.text,
 ) -> None:
     """Validate a spec and its data, and print the plan."""
-    plan = qatune.check(spec, changes or ())
+    plan = qatune.check(spec, changes or (), address=address, smoke=smoke)
     samples = plan.sample(sample)
     if output is Format.json:
         return print_json(
             {"plan": plan.describe(), "rungs": plan.rungs, "notes": plan.notes, "samples": samples}
+            | ({"smoke": asdict(plan.smoke)} if plan.smoke else {})
         )
     show_plan(plan, stderr=False)
+    if plan.smoke:
+        show_smoke(plan.smoke, plan.spec.space.searched_keys())
     for number, config in enumerate(samples, 1):
         say(f"sample {number}: {settings(config, plan.spec.space.searched_keys() or list(config))}")
     return None
@@ -46,23 +57,38 @@ def check(
 def search(
     spec: SpecArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="A new folder; by default runs/NAME.")
+        str | None,
+        typer.Option(metavar="RUN", help="A new folder or s3://...; by default runs/NAME."),
     ] = None,
     changes: SetOption = None,
+    address: AddressOption = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue RUN if it exists, as a restarted job must.")
+    ] = False,
     output: FormatOption = Format.text,
 ) -> None:
     """Search for the best config."""
-    _watch(lambda display: qatune.search(spec, out, changes or (), display), output)
+    with _watching() as display:
+        run = qatune.search(
+            spec, out, changes or (), address=address, resume=resume, observer=display
+        )
+    _show_result(run, output)
 
 
 def resume(
     run: RunArgument,
     trials: Annotated[int | None, typer.Option(help="Raise the total of trials to this.")] = None,
     time: Annotated[str | None, typer.Option(help="Add this much time, such as 30m.")] = None,
+    changes: SetOption = None,
+    address: AnyAddressOption = None,
     output: FormatOption = Format.text,
 ) -> None:
     """Continue an interrupted search, or extend a finished one."""
-    _watch(lambda display: qatune.resume(run, trials, time, display), output)
+    with _watching() as display:
+        resumed = qatune.resume(run, trials, time, changes or (), address=address, observer=display)
+    if resumed.record.info.finished and resumed.winner:
+        return _show_result(resumed, output)
+    return show_submitted(resumed.folder, output)
 
 
 def table(run: RunArgument, output: FormatOption = Format.text) -> None:
@@ -78,15 +104,19 @@ def table(run: RunArgument, output: FormatOption = Format.text) -> None:
     return None
 
 
-def _watch(work: Callable[[SearchDisplay], Run], output: Format) -> None:
+@contextmanager
+def _watching() -> Iterator[SearchDisplay]:
     display = SearchDisplay()
     try:
         with display:
-            run = work(display)
+            yield display
     except KeyboardInterrupt:
         if display.record:
             say(f"Continue with: qatune resume {shlex.quote(str(display.record.folder))}", True)
         raise
+
+
+def _show_result(run: Run, output: Format) -> None:
     rows, info = run.rows(), run.record.info
     if output is Format.json:
         winner = rows[0] if run.winner else None

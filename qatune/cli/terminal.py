@@ -1,6 +1,5 @@
 """Text and tables for a terminal. Users' text is never taken for markup or control codes."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,9 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from qatune.analysis.run import Row
+from qatune.analysis.text import printable
 from search_spaces.distributions import show
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _STYLES = {"completed": "green", "running": "cyan", "stopped": "dim", "interrupted": "yellow"}
 _FORMATS = {"f1": ".1f", "em": ".1f", "loss": ".2f", "seconds": ".0f"}
 
@@ -24,10 +23,6 @@ def console(stderr: bool = False) -> Console:
 def say(text: str, stderr: bool = False) -> None:
     """Print a line, unwrapped."""
     console(stderr).print(printable(text), soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def cell(key: str, value: Any) -> str:

@@ -24,4 +24,4 @@ train:
 search:
   time: 13m30s  # leaves room to prepare the data and to finish the leader
 retrain:
-  epochs: 1
+  examples: 60000  # within 10 minutes on one core, even for the slowest config

@@ -19,7 +19,7 @@ from trainables.training import Training
 
 VARIANTS = [
     {"name": "baseline"},
-    {"name": "baseline", "cell": "lstm", "layers": 2, "word_match": False},
+    {"name": "baseline", "cell": "lstm", "layers": 2, "word_shape": False},
     {"name": "bidaf"},
     {"name": "bidaf", "modelling_layers": 0, "cell": "gru"},
     {"name": "bidaf", "char_filters": 8, "highway_layers": 2, "modelling_layers": 2},
@@ -27,6 +27,7 @@ VARIANTS = [
     {"name": "qanet", "blocks": 1},
     {"name": "qanet", "blocks": 1, "passes": 2, "kernel": 4, "survival": 0.9, "char_filters": 8},
     {"name": "transformer"},
+    {"name": "transformer", "word_match": False, "blocks": 0},
     {"name": "transformer", "join": "dot", "norm": "post", "positions": "sinusoidal"},
     {"name": "transformer", "join": "multihead", "positions": "rotary", "activation": "gelu"},
     {"name": "transformer", "join": "stacked", "shared_encoder": False, "modelling_blocks": 0},

@@ -8,8 +8,8 @@ from shutil import copytree, ignore_patterns
 
 import pytest
 
+from qatune.analysis.text import printable
 from qatune.cli.main import main
-from qatune.cli.terminal import printable
 from tests.commands import qatune
 
 

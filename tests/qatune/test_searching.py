@@ -80,7 +80,7 @@ def test_a_terminal_gets_a_live_table_and_a_time_budget_a_winner(tmp_path):
     )
     os.close(theirs)
     shown = b""
-    with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
+    with suppress(OSError), os.fdopen(ours, "rb", buffering=0) as terminal:
         while chunk := terminal.read(4096):
             shown += chunk
     assert process.wait() == 0

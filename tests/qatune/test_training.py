@@ -24,7 +24,12 @@ def test_train_predict_and_evaluate_without_ray_optuna_or_datasets(tmp_path, mon
     run("predict", moved, test, "--out", answers, without=ABSENT)
     scores = qatune_json("evaluate", test, answers, without=(*ABSENT, "torch"))
     assert (scores["f1"], scores["missing"]) == (pytest.approx(result["test"]["f1"]), 0)
-    assert {path.suffix for path in moved.glob("[!.]*")} == {".json", ".safetensors", ".yaml"}
+    assert {path.suffix for path in moved.glob("[!.]*")} == {
+        ".json",
+        ".safetensors",
+        ".yaml",
+        ".md",
+    }
 
 
 def test_an_interrupted_training_goes_on_and_ends_the_same(tmp_path):

@@ -4,7 +4,8 @@ import torch
 from trainables import checkpoints
 from trainables.averaging import WeightAverage
 from trainables.config import TrialConfig
-from trainables.storage import Folder
+from trainables.jobs import Job, reports
+from trainables.storage import LocalFolder
 from trainables.training import Training
 
 BASE = {"model.name": "bidaf", "model.hidden_size": 8, "train.steps": 24, "train.batch_size": 4}
@@ -30,12 +31,12 @@ def test_stopping_and_continuing_gives_the_same_weights(data, tmp_path, changes)
     whole = finish(start(data, changes))
     while True:  # a new training for every few steps, with other rungs and other random state
         pieces = start(data, changes, rungs=[20, 50])
-        checkpoints.restore(pieces, Folder(tmp_path))
+        checkpoints.restore(pieces, LocalFolder(tmp_path))
         if pieces.progress.state == "completed":
             break
         torch.rand(5)
         pieces.advance(0 if pieces.progress.step < 3 else 60)
-        checkpoints.save(pieces, Folder(tmp_path))
+        checkpoints.save(pieces, LocalFolder(tmp_path))
     torch.testing.assert_close(pieces.snapshot()[0], whole.snapshot()[0], rtol=0, atol=0)
     assert pieces.history == whole.history
 
@@ -45,21 +46,21 @@ def test_a_truncated_checkpoint_gives_way_to_the_one_before(data, tmp_path, file
     training = start(data)
     for _ in range(3):
         training.advance(0)
-        checkpoints.save(training, Folder(tmp_path))
+        checkpoints.save(training, LocalFolder(tmp_path))
     _, newest = sorted(tmp_path.iterdir())
     (newest / file).write_bytes((newest / file).read_bytes()[:-5])
     restored = start(data)
-    assert checkpoints.restore(restored, Folder(tmp_path))
+    assert checkpoints.restore(restored, LocalFolder(tmp_path))
     assert restored.progress.step == 2
 
 
 def test_a_straggler_cannot_displace_a_newer_checkpoint(data, tmp_path):
-    checkpoints.save(finish(start(data)), Folder(tmp_path))
+    checkpoints.save(finish(start(data)), LocalFolder(tmp_path))
     straggler = start(data)
     for _ in range(3):
         straggler.advance(0)
-        checkpoints.save(straggler, Folder(tmp_path))
-    checkpoints.restore(straggler, Folder(tmp_path))
+        checkpoints.save(straggler, LocalFolder(tmp_path))
+    checkpoints.restore(straggler, LocalFolder(tmp_path))
     assert straggler.progress.state == "completed"
 
 
@@ -97,3 +98,40 @@ def test_the_weight_average_forgets_the_initial_weights():
         layer.weight.fill_(step)
         average.update(step)
     assert 88 < float(average.reader.weight) < 92
+
+
+def limited_to(rows, training):
+    """As a device would that holds only this many examples."""
+
+    def refuse(_reader, arguments):
+        if len(arguments[0].context) > rows:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    training.reader.register_forward_pre_hook(refuse)
+    return training
+
+
+def test_a_batch_that_does_not_fit_is_split_and_keeps_its_meaning(data):
+    changes = {
+        "train.batch_size": 7,
+        "train.steps": 10,
+        "train.optimizer": "adadelta",
+        "train.lr": 9,
+    }
+    whole, split = finish(start(data, changes)), finish(limited_to(2, start(data, changes)))
+    assert (split.progress.state, split.progress.batch_parts) == ("completed", 4)
+    torch.testing.assert_close(split.reader.state_dict(), whole.reader.state_dict())
+    assert split.progress.evaluations[0].loss == pytest.approx(whole.progress.evaluations[0].loss)
+
+
+def test_only_what_cannot_fit_at_all_is_out_of_memory(data):
+    assert finish(limited_to(0, start(data))).progress.state == "out_of_memory"
+
+
+def test_a_model_too_large_to_build_is_out_of_memory(data, tmp_path):
+    (tmp_path / "trial.json").touch()
+    config = BASE | {"model.trained_words": 10**14}
+    job = Job(
+        config=config, data=str(data.folder), rungs=[], folder=str(tmp_path), threads=1, gpus=0
+    )
+    assert [report.progress.state for report in reports(job)] == ["out_of_memory"]

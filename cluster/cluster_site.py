@@ -1,0 +1,73 @@
+"""A Ray cluster as the place where trials run. Its nodes share nothing but the run's storage."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cluster import preflight
+from cluster.joining import joined_ray
+from cluster.local_ray import ray_is_running
+from cluster.observer import Observer
+from cluster.plan import Plan
+from cluster.probe import MARKER
+from cluster.sites import LocalRay
+from cluster.spec import Spec
+from qa_models.data.cache import files_of
+from qa_models.errors import InputError
+from trainables.jobs import Job
+from trainables.storage import Folder
+
+if TYPE_CHECKING:
+    from cluster.nodes import Node
+
+T = TypeVar("T")
+
+
+class ClusterSite(LocalRay):
+    def __init__(self, address: str | None, callbacks: Sequence[Any], trainable: Any) -> None:
+        super().__init__(callbacks, trainable)
+        self._address = address
+        self.nodes: list[Node] = []  # those that can hold a trial
+
+    def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
+        if self._address and not ray_is_running():
+            self.enter_context(joined_ray(self._address))
+        from cluster.nodes import autoscaled_slots, live_nodes
+        from cluster.tasks import probe_nodes
+
+        trial, nodes = spec.resources, live_nodes()
+        self.nodes = [node for node in nodes if node.slots(trial)]
+        self.slots = max(1, sum(node.slots(trial) for node in self.nodes))
+        if not self.nodes:
+            kinds = "; ".join(sorted({node.kind for node in nodes}))
+            lack = f"no node holds a trial of {trial.cpus:g} CPU and {trial.gpus:g} GPU"
+            if not autoscaled_slots(trial):
+                raise spec.place("resources").error(f"resources: {lack}. The nodes have: {kinds}.")
+            observer.noted(f"So far {lack}. The search waits for the autoscaler to add one.")
+        scratch = run / f".preflight-{uuid.uuid4().hex}" if run else None
+        try:
+            if scratch:
+                scratch.write(MARKER, b"")
+        except OSError as error:
+            raise InputError(f"{run}: cannot be written ({error.strerror}).") from None
+        try:
+            for node, findings in probe_nodes(self.nodes, str(scratch) if scratch else None):
+                preflight.check_node(node.name, findings)
+                self.findings[node.name] = findings
+        finally:
+            if scratch:
+                scratch.delete()
+
+    def data(self, plan: Plan) -> str:
+        return plan.data.folder.name
+
+    def on_node(self, node: "Node", work: Callable[..., T], plan: Plan, job: Job) -> T:
+        self._start(plan)
+        from cluster.tasks import run_tasks
+
+        return run_tasks(work, plan.spec.resources, [job], self._data, (), node)[0]
+
+    def _start(self, plan: Plan) -> None:
+        import ray
+
+        self._data = self._data or [ray.put(files_of(plan.data.folder))]

@@ -1,0 +1,67 @@
+"""A submitted run's copies of its local data, which travel in the run's own folder."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from qa_models.data import cache, layouts, sources
+from qa_models.data.files import reading
+from qa_models.data.prepared import DataConfig
+from qa_models.data.vectors import find_vectors
+from qa_models.errors import InputError
+from trainables.storage import Folder
+
+_LIST = "inputs.json"
+
+
+def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
+    """For each role that names local data: a file name (with any `#MEMBER`) and the content."""
+    found = {}
+    for role, source in data:
+        if not isinstance(source, str) or not Path(source).is_absolute():
+            continue  # a share, synthetic questions, or something that is downloaded
+        if role == "vectors":
+            path, member = find_vectors(source)
+        else:
+            path, member = Path(source), ""
+            questions = sources.read_questions(source, role)
+            if not path.is_file():  # a data set's folder
+                rows = "".join(json.dumps(layouts.to_row(each)) + "\n" for each in questions)
+                found[role] = f"{role}.jsonl", rows.encode()
+                continue
+        with reading(path):
+            name = f"{role}-{path.name.replace('#', '-')}" + (f"#{member}" if member else "")
+            found[role] = name, path.read_bytes()
+    return found
+
+
+def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
+    listed = {}
+    for role, (name, content) in inputs.items():
+        (run / "inputs").write(name.partition("#")[0], content)
+        listed[role] = {"name": name, "sha256": hashlib.sha256(content).hexdigest()}
+    run.write_json(_LIST, listed)
+
+
+def has_shipped(run: Folder) -> bool:
+    return run.has(_LIST)
+
+
+def shipped(run: Folder) -> dict[str, str]:
+    """Overrides that point a run's data at its own copies, fetched into this machine's cache."""
+    listed = run.read_json(_LIST) if has_shipped(run) else {}
+    return {f"data.{role}": _fetched(run / "inputs", entry) for role, entry in listed.items()}
+
+
+def _fetched(inputs: Folder, entry: dict[str, Any]) -> str:
+    file, mark, member = entry["name"].partition("#")
+    file = Path(file).name
+
+    def write(folder: Path) -> None:
+        content = inputs.read(file) if inputs.has(file) else b""
+        if hashlib.sha256(content).hexdigest() != entry["sha256"]:
+            raise InputError(f"{inputs / file}: is missing, or has changed since it was submitted.")
+        (folder / file).write_bytes(content)
+
+    return f"{cache.cached('input', [file, entry['sha256']], write) / file}{mark}{member}"

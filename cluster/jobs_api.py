@@ -1,0 +1,94 @@
+"""A run's job on the Ray Jobs API. `job.json` in the run says which cluster has it, and its id."""
+
+import logging
+import shlex
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel
+
+from cluster import versions
+from cluster.joining import SUBMITTED, authenticated, code_folders, is_jobs_address
+from cluster.local_ray import environment
+from qa_models.errors import InputError
+from trainables.secrets import redacted
+from trainables.storage import Folder
+
+_FILE = "job.json"
+ACTIVE = ("pending", "running")
+
+
+class SubmittedJob(BaseModel):
+    address: str
+    id: str
+    command: str  # "resume" or "retrain"
+
+    @classmethod
+    def of(cls, run: Folder) -> "SubmittedJob | None":
+        try:
+            return cls.model_validate_json(run.read(_FILE))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def state(self) -> tuple[str, str]:
+        """Pending, running, stopped, succeeded or failed, and Ray's message."""
+        with _client(self.address) as client:
+            info = client.get_job_info(self.id)
+        return info.status.value.lower(), redacted(info.message or "")
+
+    def output(self) -> str:
+        with _client(self.address) as client:
+            return redacted(client.get_job_logs(self.id))
+
+    def stop(self) -> None:
+        with _client(self.address) as client:
+            client.stop_job(self.id)
+
+
+def check_cluster(address: str) -> None:
+    """Refuse a cluster that cannot be reached, rejects the token, or runs another Ray."""
+    with _client(address) as client:
+        client.list_jobs()
+        theirs = client._do_request("GET", "/api/version").json()["ray_version"]
+    ours = versions.installed("ray") or ""
+    if theirs.split(".")[:2] != ours.split(".")[:2]:
+        raise InputError(f"{address}: runs Ray {theirs}, and this machine has {ours}.")
+
+
+def send(address: str, run: Folder, command: str, arguments: list[str]) -> SubmittedJob:
+    """Have the cluster's head run `qatune COMMAND RUN`, with this machine's code."""
+    job = SubmittedJob(address=address, id=f"qatune-{uuid.uuid4().hex[:12]}", command=command)
+    line = ["exec", "python", "-m", "qatune", command, str(run), "--address", "auto", *arguments]
+    # By default Ray kills a job 3 seconds after asking it to stop.
+    variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"}
+    with _client(address) as client:
+        client.submit_job(
+            entrypoint=shlex.join(line),
+            submission_id=job.id,
+            runtime_env={"py_modules": code_folders(), "env_vars": variables},
+        )
+    run.write_json(_FILE, job.model_dump())
+    return job
+
+
+def forget(run: Folder) -> None:
+    (run / _FILE).delete()
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    if not is_jobs_address(address):
+        raise InputError(f"--address {address}: expected the Jobs API's, such as http://HOST:8265.")
+    # Ray would let RAY_ADDRESS win over the address that it is given.
+    with authenticated(address), environment({"RAY_API_SERVER_ADDRESS": address}):
+        from ray.job_submission import JobSubmissionClient
+
+        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(name).setLevel(logging.ERROR)
+        try:
+            yield JobSubmissionClient(address)
+        except Exception as error:  # Ray raises many kinds, with no common base
+            cause = redacted(str(error)).strip().partition("\n")[0]
+            raise InputError(f"{address}: the Jobs API did not comply: {cause:.300}") from error

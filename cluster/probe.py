@@ -1,0 +1,49 @@
+"""What preflight asks of a node. It runs there, and imports little, so that it answers at once."""
+
+import os
+import uuid
+from dataclasses import dataclass
+
+from cluster import versions
+from trainables.secrets import redacted
+from trainables.storage import LocalFolder, open_folder
+
+MARKER = "marker"
+
+
+@dataclass(frozen=True)
+class Findings:
+    versions: dict[str, str | None]
+    fault: str  # with the storage or the cache
+    cache_free: int
+    cache_entries: list[str]
+
+
+def probe(scratch: str | None) -> Findings:
+    """`scratch` is a folder of the run, into which the driver has just written `MARKER`."""
+    found = {name: versions.installed(name) for name in versions.ON_NODES}
+    if not all(found.values()):
+        return Findings(found, "", 0, [])
+    from qa_models.data.cache import cache_folder
+
+    cache = LocalFolder(cache_folder())
+    fault = (_storage_fault(scratch) if scratch else "") or _cache_fault(cache)
+    return Findings(found, redacted(fault), cache.free_bytes(), cache.names())
+
+
+def _storage_fault(scratch: str) -> str:
+    try:
+        folder = open_folder(scratch)
+        if not folder.has(MARKER):
+            return "cannot see the run. Its folder must be shared by all nodes, or be on S3"
+        folder.write(uuid.uuid4().hex, b"")
+    except OSError as error:
+        return f"cannot reach the run ({error.strerror})"
+    return ""
+
+
+def _cache_fault(cache: LocalFolder) -> str:
+    existing = next(path for path in (cache.path, *cache.path.parents) if path.exists())
+    if existing.is_dir() and os.access(existing, os.W_OK):
+        return ""
+    return f"cannot write the data to its cache, {cache}. Set QATUNE_CACHE on that node"

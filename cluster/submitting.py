@@ -1,0 +1,64 @@
+"""Handing a run to a cluster through the Jobs API. The record is written here and driven there."""
+
+from contextlib import suppress
+
+from cluster import inputs, jobs_api, searching
+from cluster.changes import refuse_changed_data
+from cluster.jobs_api import SubmittedJob
+from cluster.lease import driving
+from cluster.plan import make_plan
+from cluster.record import RunRecord
+from cluster.spec import Spec
+from qa_models.errors import InputError
+from search_spaces.overrides import Overrides
+from trainables.storage import Folder
+
+
+def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
+    searching.refuse_existing(folder)
+    jobs_api.check_cluster(address)
+    local = inputs.local_inputs(spec.data)
+    if spec.search.start_from:
+        RunRecord.open(spec.search.start_from)
+    with driving(folder):
+        searching.refuse_existing(folder)
+        record = searching.new_record(spec, folder)
+        try:
+            inputs.ship(folder, local)
+            record.save_info()
+        except BaseException:
+            for name in folder.names():  # so that the same command can be given again
+                (folder / name).delete()
+            raise
+    jobs_api.send(address, folder, "resume", [])
+    return record
+
+
+def resubmit(
+    folder: Folder, address: str, trials: int | None, time: str | float | None, overrides: Overrides
+) -> RunRecord:
+    RunRecord.open(folder.location)
+    refuse_active_job(folder)
+    jobs_api.check_cluster(address)
+    with driving(folder):
+        record = RunRecord.open(folder.location)
+        ship_if_local(record, searching.amend(record, trials, time, overrides))
+        record.save_info()
+    if not record.info.finished or record.info.error:
+        jobs_api.send(address, folder, "resume", [])
+    return record
+
+
+def ship_if_local(record: RunRecord, spec: Spec) -> None:
+    """Give a run that was not submitted at first the copies of its data."""
+    if not inputs.has_shipped(record.folder):
+        refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+        inputs.ship(record.folder, inputs.local_inputs(spec.data))
+
+
+def refuse_active_job(folder: Folder) -> None:
+    job, state = SubmittedJob.of(folder), ""
+    with suppress(InputError):  # its cluster may be long gone
+        state = job.state()[0] if job else ""
+    if job and state in jobs_api.ACTIVE:
+        raise InputError(f"{folder}: its job {job.id} is still {state}. Wait, or stop it.")

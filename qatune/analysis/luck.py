@@ -1,0 +1,51 @@
+"""How much of a score is luck: that of the questions drawn, and that of the seeds."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+_DRAWS = 10_000
+
+
+def interval(scores: np.ndarray, articles: Sequence[str]) -> list[float]:
+    """The 95% bootstrap interval for the mean of `[seeds, questions]` scores.
+
+    Whole articles are resampled, since the questions on one article rise and fall together.
+    """
+    return _middle(_resampled(scores.mean(0), articles, np.random.default_rng(0)))
+
+
+def compare(ours: np.ndarray, theirs: np.ndarray, articles: Sequence[str]) -> dict[str, Any]:
+    """The gain of one config over another on the same questions, and whether it is real.
+
+    The interval adds the seeds' uncertainty (Student's t) to that of the paired articles.
+    """
+    rng = np.random.default_rng(0)
+    draws = _resampled(ours.mean(0) - theirs.mean(0), articles, rng)
+    seeds_known = min(len(ours), len(theirs)) > 1
+    if seeds_known:
+        variances = np.array([side.mean(1).var(ddof=1) / len(side) for side in (ours, theirs)])
+        if variances.sum():
+            shares = variances / variances.sum()
+            freedom = 1 / (shares**2 / [len(ours) - 1, len(theirs) - 1]).sum()  # Welch
+            draws += np.sqrt(variances.sum()) * rng.standard_t(freedom, _DRAWS)
+    low, high = _middle(draws)
+    if low <= 0 <= high:
+        verdict = "noise"
+    elif not seeds_known:
+        verdict = "unknown"
+    else:
+        verdict = "real" if low > 0 else "worse"
+    return {"gain": float(ours.mean() - theirs.mean()), "interval": [low, high], "verdict": verdict}
+
+
+def _resampled(values: np.ndarray, articles: Sequence[str], rng: np.random.Generator) -> np.ndarray:
+    _, groups = np.unique(articles, return_inverse=True)
+    sums, sizes = np.bincount(groups, values), np.bincount(groups)
+    picks = (rng.integers(len(sums), size=len(sums)) for _ in range(_DRAWS))
+    return np.array([sums[pick].sum() / sizes[pick].sum() for pick in picks])
+
+
+def _middle(draws: np.ndarray) -> list[float]:
+    return np.percentile(draws, [2.5, 97.5]).tolist()

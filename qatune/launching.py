@@ -1,0 +1,32 @@
+"""`launch-files`."""
+
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from pydantic import ValidationError
+
+from cluster.launching import LaunchOptions, Target, write_launch_files
+from cluster.spec import SpecSource, load_spec
+from qa_models.errors import InputError
+from search_spaces.errors import suggest
+from search_spaces.overrides import Overrides
+
+
+def launch_files(
+    target: str, spec: SpecSource, out: str | Path, overrides: Overrides = (), **options: Any
+) -> list[str]:
+    """Write the files that launch a search on `target`. Returns the commands to run next.
+
+    `options` are the command's flags, such as `nodes=4` or `trials_per_node=2`.
+    """
+    if target not in get_args(Target):
+        raise InputError(f"{target} is not a target. {suggest(target, get_args(Target))}")
+    try:
+        chosen = LaunchOptions(
+            **{key: value for key, value in options.items() if value is not None}
+        )
+    except ValidationError as error:
+        detail = error.errors()[0]
+        flag = f"--{detail['loc'][0]}".replace("_", "-")
+        raise InputError(f"{flag} cannot be {detail['input']!r}: {detail['msg']}.") from None
+    return write_launch_files(load_spec(spec, overrides), cast(Target, target), Path(out), chosen)

@@ -1,0 +1,45 @@
+"""What must hold of a run after any fault."""
+
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def assert_nothing_lost(before, after):
+    """`before` and `after` are runs opened at two moments."""
+    later = {trial.number: trial for trial in after.trials}
+    for trial in before.trials:
+        now = later[trial.number]
+        assert now.config == trial.config
+        assert now.evaluations[: len(trial.evaluations)] == trial.evaluations
+        assert now.step >= trial.step
+        if trial.state in ("completed", "diverged", "collapsed"):
+            assert now == trial
+
+
+def assert_complete(run, trials):
+    info, found = run.record.info, run.record.trials
+    assert info.finished
+    assert [trial.number for trial in found] == list(range(trials))
+    assert len({str(trial.config) for trial in found}) == trials
+    assert {trial.state for trial in found} <= {"completed", "stopped", "diverged", "collapsed"}
+    assert run.winner is not None
+    for trial in found:
+        assert [each.examples for each in trial.evaluations] == info.rungs[: len(trial.evaluations)]
+    for rung in range(len(info.rungs) - 1):  # the best third of every rung has gone on
+        field = sorted((t for t in found if t.at(rung)), key=lambda t: info.merit(t, rung))
+        assert all(trial.at(rung + 1) or trial.broken for trial in field[: len(field) // 3])
+
+
+def survivors(processes, seconds=60):
+    """Those of `processes` that are still there after some time to end."""
+
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + seconds
+    while (processes := list(filter(alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return processes

@@ -1,0 +1,124 @@
+"""A real Ray cluster of several nodes on this machine, in a process of its own.
+
+Each node has its own address, scratch folder and cache, as if it were another machine.
+"""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+class RayCluster:
+    def __init__(self, folder, jobs_api):
+        self.folder, self._count = folder, 0
+        self.token = secrets.token_hex(32)
+        (folder / "token").write_text(self.token)
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        # For the commands that use the cluster. With HOME, they keep Ray from looking outside.
+        self.variables = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        own = {"HOME": str(folder), "PATH": path, "RAY_worker_niceness": "0"}
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", __file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            cwd=folder,
+            env=os.environ | self.variables | own,
+        )
+        port = free_port()
+        self.jobs_address = f"http://127.0.0.1:{port}"
+        self.address = self._add(0, 0, {}, include_dashboard=jobs_api, dashboard_port=port)
+
+    def add_node(self, cpus=1, gpus=0, **variables):
+        """Returns the node's IP address."""
+        self._add(cpus, gpus, variables)
+        return f"127.0.0.{self._count}"
+
+    def remove_node(self, ip):
+        self._ask({"remove": ip})
+
+    def cache(self, ip):
+        return self.folder / f"cache-{ip}"
+
+    def autoscale(self, groups):
+        """Tell the cluster what an autoscaler tells it: which nodes it could add."""
+        self._ask({"groups": groups})
+
+    def close(self):
+        self._process.communicate(timeout=120)
+
+    def _add(self, cpus, gpus, variables, **options):
+        self._count += 1
+        ip = f"127.0.0.{self._count}"
+        options |= {"num_cpus": cpus, "num_gpus": gpus, "node_ip_address": ip}
+        options |= {
+            "temp_dir": str(self.folder / str(self._count)),
+            "dashboard_agent_listen_port": 0,
+        }
+        return self._ask({"add": options, "env": {"QATUNE_CACHE": str(self.cache(ip))} | variables})
+
+    def _ask(self, request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        return json.loads(self._process.stdout.readline())
+
+
+@contextmanager
+def ray_cluster(jobs_api=False):
+    """A head that holds no trial. Add nodes to it."""
+    with tempfile.TemporaryDirectory(prefix="rc", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        cluster = RayCluster(Path(folder), jobs_api)
+        try:
+            yield cluster
+        finally:
+            cluster.close()
+
+
+def _serve():
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    import ray
+    from ray.cluster_utils import Cluster
+    from ray.core.generated import autoscaler_pb2
+
+    cluster, nodes, base = Cluster(), {}, dict(os.environ)
+    try:
+        for request in map(json.loads, sys.stdin):
+            if options := request.get("add"):
+                os.environ.update(request["env"])
+                node = cluster.add_node(object_store_memory=200 * 2**20, **options)
+                nodes[options["node_ip_address"]] = node
+                for name in request["env"]:
+                    os.environ.pop(name)
+                os.environ.update(base)
+            elif "remove" in request:
+                cluster.remove_node(nodes.pop(request["remove"]), allow_graceful=False)
+            else:
+                config = autoscaler_pb2.ClusterConfig(node_group_configs=request["groups"])
+                client = ray._raylet.GcsClient(address=cluster.address)
+                client.report_cluster_config(config.SerializeToString())
+            print(json.dumps(cluster.address), file=answers, flush=True)
+    finally:
+        cluster.shutdown()
+
+
+if __name__ == "__main__":
+    _serve()

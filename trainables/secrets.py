@@ -1,0 +1,25 @@
+"""Keeping Ray's token and S3's keys out of whatever is stored or shown."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+_VARIABLES = ("RAY_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
+_SHORTEST = 8  # anything shorter would match ordinary text
+
+
+def ray_token() -> str:
+    """The token, from where Ray looks for it; empty if there is none."""
+    if token := os.environ.get("RAY_AUTH_TOKEN", "").strip():
+        return token
+    with suppress(OSError, ValueError, RuntimeError):
+        path = os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray/auth_token"
+        return Path(path).read_text().strip()
+    return ""
+
+
+def redacted(text: str) -> str:
+    for secret in (ray_token(), *(os.environ.get(name, "") for name in _VARIABLES)):
+        if len(secret) >= _SHORTEST:
+            text = text.replace(secret, "[redacted]")
+    return text
