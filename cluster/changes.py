@@ -24,7 +24,7 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
     if changed:
         raise InputError(
             f"{record.folder}: cannot go on with a changed spec: {'; '.join(changed[:8])}. "
-            f"To build on its trials, start a new search with --set search.start_from={record.folder}"
+            f"To build on it, start a new search with --set search.start_from={record.folder}"
         )
 
 

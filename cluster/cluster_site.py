@@ -37,7 +37,6 @@ class ClusterSite(LocalRay):
 
         trial, nodes = spec.resources, live_nodes()
         self.nodes = [node for node in nodes if node.slots(trial)]
-        self.slots = max(1, sum(node.slots(trial) for node in self.nodes))
         if not self.nodes:
             kinds = "; ".join(sorted({node.kind for node in nodes}))
             lack = f"no node holds a trial of {trial.cpus:g} CPU and {trial.gpus:g} GPU"
@@ -57,6 +56,8 @@ class ClusterSite(LocalRay):
         finally:
             if scratch:
                 scratch.delete()
+        self.nodes = [node for node in self.nodes if node.name in self.findings]
+        self.slots = max(1, sum(node.slots(trial) for node in self.nodes))
 
     def data(self, plan: Plan) -> str:
         return plan.data.folder.name

@@ -29,7 +29,8 @@ _FILES: dict[str, dict[str, str]] = {
 }
 _REQUIRED = [
     *("datasets", "filelock", "huggingface_hub", "jinja2", "numpy", "optuna", "pyarrow"),
-    *("pydantic", "pyyaml", "regex", "rich", "safetensors", "torch", "typer"),
+    *("pandas", "plotly", "pydantic", "pyyaml"),
+    *("regex", "rich", "safetensors", "torch", "typer"),
 ]
 _CLOUD_LIBRARIES = {"aws": ["boto3"], "gcp": ["google-api-python-client", "cryptography"]}
 _WORD = r"^[\w.,:+-]+$"  # these stand unquoted in #SBATCH lines

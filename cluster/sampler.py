@@ -7,16 +7,12 @@ from functools import cached_property, partial
 from typing import Any
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.record import Trial
 from cluster.settings import SearchSettings
+from cluster.studies import to_optuna
 from search_spaces.distributions import Choice, Distribution
 from search_spaces.space import Config, Space, random_chooser
 from trainables.config import TrialConfig
@@ -123,14 +119,6 @@ class Sampler:
             params=params,
             distributions=distributions,
         )
-
-
-def to_optuna(distribution: Distribution) -> BaseDistribution:
-    if isinstance(distribution, Choice):
-        return CategoricalDistribution(distribution.options)
-    if distribution.integer:
-        return IntDistribution(int(distribution.low), int(distribution.high), distribution.log)
-    return FloatDistribution(distribution.low, distribution.high, distribution.log)
 
 
 def _suggest(trial: optuna.Trial, name: str, distribution: Distribution) -> Any:

@@ -60,7 +60,7 @@ def context_logits(reader: Reader, config: ReaderConfig, corpus: Corpus) -> list
     """For each question, `[context length, 2]` logits, stitched together from its windows."""
     reader.eval()
     logits = [np.empty((length, 2)) for length in corpus.tokens.contexts[:, 1]]
-    groups = list(_window_groups(config, corpus))
+    groups = list(_window_groups(config, corpus))[::-1]
     while groups:
         group = groups.pop()
         try:

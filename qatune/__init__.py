@@ -11,6 +11,7 @@ _HOMES = {
     "SearchFailed": "cluster.errors",
     "SpecError": "search_spaces.errors",
     "check": "qatune.searching",
+    "compare": "qatune.analysis.run",
     "evaluate": "qatune.scoring",
     "launch_files": "qatune.launching",
     "load_model": "qatune.predicting",
@@ -32,6 +33,7 @@ __all__ = [
     "SearchFailed",
     "SpecError",
     "check",
+    "compare",
     "evaluate",
     "launch_files",
     "load_model",
@@ -51,7 +53,7 @@ if TYPE_CHECKING:
     from cluster.errors import SearchFailed
     from cluster.observer import Observer
     from qa_models.errors import InputError
-    from qatune.analysis.run import Run, load_run
+    from qatune.analysis.run import Run, compare, load_run
     from qatune.launching import launch_files
     from qatune.predicting import load_model, predict
     from qatune.retraining import retrain

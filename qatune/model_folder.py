@@ -54,7 +54,7 @@ def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: lis
         f"- Word vectors: {name(spec.data.vectors)}",
         *(f"- {markdown(finding)}" for finding in findings),
         "",
-        "The scores hold for text like the training data's, and the data's licence may bind the model.",
+        "The scores hold for text like the training data. That data's licence may bind the model.",
         "",
         "```sh",
         'qatune predict THIS_FOLDER --question "..." --context "..."',

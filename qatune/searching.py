@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from cluster.preflight import shortfalls
 from cluster.record import RunRecord
 from cluster.smoke import smoke_test
 from cluster.spec import Spec, SpecSource, load_spec
+from qa_models.errors import InputError
 from qatune.analysis.run import Run
 from search_spaces.overrides import Overrides
 from trainables.storage import Folder, Location, open_folder
@@ -62,13 +64,13 @@ def search(
     folder = _folder(loaded, out, resume)
     site = sites.ray_site(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
-        return Run(searching.start(loaded, folder, site, observer))
+        return _concluded(searching.start(loaded, folder, site, observer))
     record, given = RunRecord.open(folder.location), loaded.plain()
     if loaded.search.start_from:  # the run has added the earlier one's best to its own list
         given["search"]["first"] = record.info.spec["search"]["first"]
     refuse_changed_spec(record, given)
     movable = {"data": loaded.data.model_dump(), "resources": loaded.resources.model_dump()}
-    return Run(searching.resume(folder, site, observer, overrides=movable))
+    return _concluded(searching.resume(folder, site, observer, overrides=movable))
 
 
 def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
@@ -102,7 +104,16 @@ def resume(
         submitting.refuse_active_job(folder)
         jobs_api.forget(folder)
     site = sites.ray_site(address, callbacks)
-    return Run(searching.resume(folder, site, observer or Observer(), trials, time, overrides))
+    return _concluded(
+        searching.resume(folder, site, observer or Observer(), trials, time, overrides)
+    )
+
+
+def _concluded(record: RunRecord) -> Run:
+    run = Run(record)
+    with suppress(InputError):  # the search is done, and `audit` can write this later
+        run.write_next_spec()
+    return run
 
 
 def _folder(spec: Spec, out: Location | None, resume: bool) -> Folder:

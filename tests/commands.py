@@ -16,8 +16,9 @@ TINY = {
 
 
 def tiny(**sections):
-    """A small spec, with the given sections' settings changed."""
-    return TINY | {key: TINY.get(key, {}) | value for key, value in sections.items()}
+    """A small spec, with the given sections' settings changed, or with None removed."""
+    merged = {key: TINY.get(key, {}) | value for key, value in sections.items()}
+    return TINY | {key: {k: v for k, v in merged[key].items() if v is not None} for key in merged}
 
 
 def spec_file(folder, spec):

@@ -35,7 +35,14 @@ class RayCluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        own = {"HOME": str(folder), "PATH": path, "RAY_worker_niceness": "0"}
+        (folder / "ray").mkdir()
+        own = {
+            "HOME": str(folder),
+            "RAY_TMPDIR": str(folder),
+            "PATH": path,
+            "RAY_worker_niceness": "0",
+        }
+        own |= {"RAY_health_check_period_ms": "1000"}  # a lost node is noticed sooner
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],
             stdin=subprocess.PIPE,
@@ -53,8 +60,8 @@ class RayCluster:
         self._add(cpus, gpus, variables)
         return f"127.0.0.{self._count}"
 
-    def remove_node(self, ip):
-        self._ask({"remove": ip})
+    def remove_node(self, ip, gracefully=True):
+        self._ask({"remove": ip, "gracefully": gracefully})
 
     def cache(self, ip):
         return self.folder / f"cache-{ip}"
@@ -106,11 +113,15 @@ def _serve():
                 os.environ.update(request["env"])
                 node = cluster.add_node(object_store_memory=200 * 2**20, **options)
                 nodes[options["node_ip_address"]] = node
+                # As `ray start` does. Otherwise a job takes any Ray that runs on this machine.
+                Path(options["temp_dir"], "ray_current_cluster").write_text(cluster.address)
                 for name in request["env"]:
                     os.environ.pop(name)
                 os.environ.update(base)
             elif "remove" in request:
-                cluster.remove_node(nodes.pop(request["remove"]), allow_graceful=False)
+                cluster.remove_node(
+                    nodes.pop(request["remove"]), allow_graceful=request["gracefully"]
+                )
             else:
                 config = autoscaler_pb2.ClusterConfig(node_group_configs=request["groups"])
                 client = ray._raylet.GcsClient(address=cluster.address)

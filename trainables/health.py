@@ -10,11 +10,13 @@ _AT_CHANCE = 0.03
 # It has left chance for sure once its loss is this share below.
 _LEARNING = 0.07
 # A stretch is long enough to average out the noise of batches.
-_STRETCH_STEPS = 40
-_STRETCH_EXAMPLES = 1000
-# Stretches at full rate that a training is given to leave chance.
-_PATIENCE = 3
-# A gain of this much from one stretch to the next is a slow start, not a stall.
+_STRETCH_STEPS = 30
+_STRETCH_EXAMPLES = 480
+# Stretches at full rate that a training is given to leave chance: few where the rate has visibly
+# blown up the weights, and more where it may only be slow.
+_PATIENCE_IF_BLOWN_UP, _PATIENCE = 4, 10
+_BLOWN_UP = 1.2  # times the first parameter norm
+# A gain of this much from the first half of those stretches to the second is a start, not a stall.
 _MOVING = 0.003
 
 
@@ -23,26 +25,27 @@ def diagnose(history: Sequence[Point], warmup_steps: int, batch_size: int) -> st
     stretches = _stretches(history, max(_STRETCH_STEPS, _STRETCH_EXAMPLES // batch_size))
     if len(stretches) < 3 or max(map(_gain, stretches[-2:])) >= _AT_CHANCE:
         return None
-    if _gain(stretches[-1]) - _gain(stretches[-2]) > _MOVING and _gain(stretches[-1]) > 0:
-        return None
-    best = max(stretches[:-2], key=_gain)
-    now, first = stretches[-1], history[0]
-    growth = now[-1].parameter_norm / first.parameter_norm
+    best, now, first = max(stretches[:-2], key=_gain), stretches[-1], history[0]
+    growth, peak = now[-1].parameter_norm / first.parameter_norm, max(p.lr for p in history)
     level = f"{_loss(now):.2f} (chance is {fmean(point.chance for point in now):.2f})"
     norms = (
         f"the gradient norm went from {first.gradient_norm:.2g} to "
         f"{fmean(point.gradient_norm for point in now):.2g} and the parameter norm ×{growth:.1f}"
     )
     if _gain(best) >= _LEARNING:
+        if _improving(stretches[-2:]):
+            return None
         return (
             f"The loss fell to {_loss(best):.2f} by step {best[-1].step} and was back at {level} "
             f"by step {now[-1].step}, while {norms}: the learning rate, which reached "
-            f"{max(point.lr for point in history):.2g}, is likely too high."
+            f"{peak:.2g}, is likely too high."
         )
-    if len(stretches) < _PATIENCE or stretches[-_PATIENCE][0].step <= warmup_steps:
+    blown_up = growth > _BLOWN_UP or _gain(now) < -_LEARNING
+    patience = _PATIENCE_IF_BLOWN_UP if blown_up else _PATIENCE
+    waited = stretches[-patience:]
+    if len(waited) < patience or waited[0][0].step <= warmup_steps or _improving(waited):
         return None
-    peak = max(point.lr for point in history)
-    if growth > 1.2 or _gain(now) < -_LEARNING or peak >= 0.02:
+    if blown_up or peak >= 0.02:
         cause = f"the learning rate of {peak:.2g} is likely too high, or its warm-up too short"
     elif growth < 1.001:
         cause = f"the weights barely moved, so the learning rate of {peak:.2g} is likely too low"
@@ -52,6 +55,12 @@ def diagnose(history: Sequence[Point], warmup_steps: int, batch_size: int) -> st
         f"The loss was still {level} at step {now[-1].step}, {now[-1].step - warmup_steps} steps "
         f"after the rate was up, while {norms}: {cause}."
     )
+
+
+def _improving(stretches: Sequence[Sequence[Point]]) -> bool:
+    half = len(stretches) // 2
+    before, after = (fmean(map(_gain, part)) for part in (stretches[:half], stretches[half:]))
+    return after > max(before, 0) + _MOVING
 
 
 def _stretches(history: Sequence[Point], steps: int) -> list[Sequence[Point]]:

@@ -63,6 +63,11 @@ class Progress(BaseModel):
         return self.model_dump(include=set(Progress.model_fields)) | pace
 
     @property
+    def unstable(self) -> bool:
+        """Whether it broke in a way that points to too high a learning rate."""
+        return self.state == "diverged" or (self.state == "collapsed" and "too high" in self.reason)
+
+    @property
     def broken(self) -> bool:
         """Whether it ended in a way that it cannot be continued from."""
         return self.state == "failed" or self.state in UNHEALTHY

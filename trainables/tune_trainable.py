@@ -31,7 +31,16 @@ class ReaderTrainable(tune.Trainable):
     def step(self) -> dict[str, Any]:
         report = next(self._reports)
         node = ray.get_runtime_context().get_node_id()
-        return {"report": report.model_dump_json(), "node": node, "done": report.last}
+        result: dict[str, Any] = {
+            "report": report.model_dump_json(),
+            "node": node,
+            "done": report.last,
+        }
+        if progress := report.progress:  # for the user's Tune callbacks
+            result |= {"step": progress.step, "examples": progress.examples}
+            at_rung = [scores for scores in progress.evaluations if scores.step == progress.step]
+            result |= at_rung[-1].scores() if at_rung else {}
+        return result
 
     def cleanup(self) -> None:
         self._reports = iter(())

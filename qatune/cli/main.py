@@ -8,7 +8,7 @@ import typer
 from cluster.errors import SearchFailed
 from cluster.versions import VERSION
 from qa_models.errors import InputError
-from qatune.cli import cluster_commands, model_commands, search_commands
+from qatune.cli import analysis_commands, cluster_commands, model_commands, search_commands
 from qatune.cli.terminal import say
 from search_spaces.errors import SpecError
 
@@ -22,7 +22,10 @@ for command in (
     search_commands.check,
     search_commands.search,
     search_commands.resume,
-    search_commands.table,
+    analysis_commands.table,
+    analysis_commands.audit,
+    analysis_commands.report,
+    analysis_commands.export,
     model_commands.retrain,
     model_commands.train,
     model_commands.predict,

@@ -14,8 +14,9 @@ from cluster.budget import Budget
 from cluster.observer import Observer
 from cluster.record import RunRecord, Trial
 from cluster.settings import show_duration
+from qatune.analysis.audit import settings_text
 from qatune.analysis.run import Run
-from qatune.cli.terminal import console, leaderboard, say, settings
+from qatune.cli.terminal import console, leaderboard, say
 from trainables.progress import Point, Progress
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
         gpu = f" and {each['peak_gpu_mb']:,.0f} MB of the GPU's" if each["peak_gpu_mb"] else ""
         parts = f", a batch in {each['batch_parts']} parts" * (each["batch_parts"] > 1)
         say(
-            f"\n{each['node']}, on {each['device']}: {settings(each['config'], sizes or ['model.name'])}"
+            f"\n{each['node']}, on {each['device']}: "
+            + settings_text(each["config"], sizes or ["model.name"])
         )
         say(
             f"  peak memory {each['peak_memory_mb']:,.0f} MB{gpu}{parts}; "
@@ -86,7 +88,7 @@ class SearchDisplay(_Display, ExitStack):
             return
         if trial.state == "running" and trial.spells[-1].node == "":
             event = f"continues from step {trial.step}" if trial.step else "starts"
-            event += f": {settings(trial.config, self._run.record.info.searched)}"
+            event += f": {settings_text(trial.config, self._run.record.info.searched)}"
         else:
             event = f"{trial.state} at step {trial.step}"
             if trial.evaluations and (last := trial.evaluations[-1]).step == trial.step:

@@ -1,4 +1,4 @@
-"""`check`, `search`, `resume` and `table`."""
+"""`check`, `search` and `resume`."""
 
 import shlex
 from collections.abc import Iterator
@@ -10,7 +10,9 @@ import typer
 
 import qatune
 from cluster.settings import show_duration
+from qatune.analysis.audit import settings_text
 from qatune.analysis.run import Run
+from qatune.cli.analysis_commands import show_findings
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
     AddressOption,
@@ -23,7 +25,7 @@ from qatune.cli.options import (
     print_json,
 )
 from qatune.cli.progress import SearchDisplay, census, show_plan, show_smoke
-from qatune.cli.terminal import console, leaderboard, say, settings
+from qatune.cli.terminal import console, leaderboard, say
 
 _TOP = 5
 
@@ -50,7 +52,10 @@ def check(
     if plan.smoke:
         show_smoke(plan.smoke, plan.spec.space.searched_keys())
     for number, config in enumerate(samples, 1):
-        say(f"sample {number}: {settings(config, plan.spec.space.searched_keys() or list(config))}")
+        say(
+            f"sample {number}: "
+            + settings_text(config, plan.spec.space.searched_keys() or list(config))
+        )
     return None
 
 
@@ -91,19 +96,6 @@ def resume(
     return show_submitted(resumed.folder, output)
 
 
-def table(run: RunArgument, output: FormatOption = Format.text) -> None:
-    """Print a run's trials, best first."""
-    loaded = qatune.load_run(run)
-    if output is Format.json:
-        return print_json(loaded.rows())
-    console().print(leaderboard(loaded.rows(), loaded.record.info.searched))
-    say("\nScores are on validation, at each trial's last rung.")
-    for trial in loaded.trials:
-        if trial.broken:
-            say(f"Trial {trial.number} {trial.state.replace('_', ' ')}: {trial.reason}")
-    return None
-
-
 @contextmanager
 def _watching() -> Iterator[SearchDisplay]:
     display = SearchDisplay()
@@ -125,5 +117,8 @@ def _show_result(run: Run, output: Format) -> None:
         )
     say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {census(run)}. The best:\n")
     console().print(leaderboard(rows[:_TOP], info.searched))
-    say(f"\nNext: qatune retrain {shlex.quote(str(run.folder))}")
+    say("")
+    show_findings(run)
+    folder = shlex.quote(str(run.folder))
+    say(f"\nNext: qatune retrain {folder}, then qatune report {folder}")
     return None

@@ -7,11 +7,13 @@ from functools import partial
 from cluster.budget import Budget
 from cluster.plan import make_plan
 from cluster.policy import Policy
-from cluster.record import RunInfo
+from cluster.record import RunInfo, Spell
 from cluster.sampler import Sampler
+from cluster.searching import add_plan, new_record
 from cluster.spec import load_spec
 from tests.commands import tiny
 from trainables.progress import Evaluation
+from trainables.storage import open_folder
 
 
 def distance_from_best_rate(config):
@@ -50,6 +52,23 @@ class Simulation:
             trial.state = "interrupted"
         return self.info.ranked(self.trials)
 
+    def save(self, folder):
+        """As a run, with a spell and a history for each trial."""
+        record = new_record(self.plan.spec, open_folder(folder))
+        add_plan(record, self.plan)
+        record.save_info()
+        began = 0.0
+        for trial in self.trials:
+            trial.spells = [Spell(began=began, ended=began + trial.seconds, node="node-a")]
+            began += trial.seconds
+            record.save_trial(trial, backup=False)
+            norms = {"gradient_norm": 1, "parameter_norm": 5, "lr": trial.config["train.lr"]}
+            points = [
+                {"step": n, "loss": 8 / n, "chance": 8, **norms} for n in range(1, trial.step)
+            ]
+            record.trial_folder(trial).write_json("history.json", points)
+        return folder
+
     def _schedule(self, events, trial):
         seconds = 9 * self.plan.rungs[len(trial.evaluations)] / self.plan.rungs[-1]
         heapq.heappush(events, (self.now + seconds - trial.seconds, trial.number, trial))
@@ -57,10 +76,11 @@ class Simulation:
     def _reach_rung(self, trial):
         rung, loss = self.plan.rungs[len(trial.evaluations)], self.loss(trial.config)
         if loss is None:
-            trial.state = "diverged"
+            trial.state, trial.reason = "diverged", "The rate is likely too high."
             return
         trial.examples, trial.step, trial.seconds = rung, rung // 8, 9 * rung / self.plan.rungs[-1]
-        scores = {"loss": loss, "f1": 100 - loss, "em": 0}
+        scores = {"loss": loss, "f1": 70 + 5 * len(trial.evaluations) - loss, "em": 0}
+        trial.parameters = 100 * trial.config["model.hidden_size"]
         trial.evaluations.append(Evaluation(examples=rung, step=0, seconds=trial.seconds, **scores))
         if rung == self.plan.rungs[-1]:
             trial.state = "completed"

@@ -133,7 +133,7 @@ def test_the_processes_of_trials_are_killed(search):
 def test_a_node_is_lost_and_another_joins(search):
     search.start()
     before = search.read()
-    search.cluster.remove_node(search.nodes[0])
+    search.cluster.remove_node(search.nodes[0], gracefully=False)
     new = search.cluster.add_node()
     wait_for(lambda: any(new in s.node for t in search.read().trials for s in t.spells))
     assert_nothing_lost(before, search.read())

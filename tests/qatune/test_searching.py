@@ -52,7 +52,7 @@ def test_the_table_ranks_the_trials_without_ray_or_torch(searched, run):
 
 def test_a_run_holds_no_pickle(run):
     files = [path for path in run.rglob("[!.]*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".safetensors"}
+    assert {path.suffix for path in files} == {".json", ".safetensors", ".yaml"}
 
 
 def test_a_run_is_never_overwritten(run):

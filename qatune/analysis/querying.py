@@ -1,0 +1,114 @@
+"""From a request (view, keys, rung, filters, order) to a table, of one run or of several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cluster.record import RunInfo, RunRecord
+from qa_models.errors import InputError
+from qatune.analysis import selection, views
+from qatune.analysis.evidence import Evidence
+from qatune.analysis.retrained import read_best
+from qatune.analysis.table import Row, Table
+from search_spaces.errors import suggest
+
+
+@dataclass(frozen=True)
+class Query:
+    view: str | None = None
+    by: str | Sequence[str] = ()
+    rung: int | str | None = None
+    where: str | Sequence[str] = ()
+    sort: str | None = None
+    top: int | None = None
+
+
+def table(records: Sequence[RunRecord], query: Query) -> Table:
+    """Several runs get a row each. With a view or keys, their tables follow one another."""
+    if query.top is not None and query.top < 1:
+        raise InputError(f"--top {query.top}: must be at least 1.")
+    if len(records) == 1:
+        return _one(records[0], query)
+    if not (query.view or query.by):
+        if query.where or query.rung:
+            raise InputError("--where and --rung choose trials. Add --view trials, or --by.")
+        return _ordered(_comparison(records), query)
+    tables = dict(zip(_names(records), (_one(record, query) for record in records), strict=True))
+    rows = [{"run": name} | row for name, each in tables.items() for row in each.rows]
+    shown = [key for each in tables.values() for key in each.columns]
+    columns = list(dict.fromkeys(["run", *["rung"] * any("rung" in row for row in rows), *shown]))
+    notes = [f"{name}: {' '.join([each.title, *each.notes])}" for name, each in tables.items()]
+    return Table("Runs, one after another.", rows, columns, notes + _cautions(records))
+
+
+def _one(record: RunRecord, query: Query) -> Table:
+    info, trials = record.info, record.info.ranked(record.trials)
+    settings = [*info.searched, *(key for trial in trials[:200] for key in trial.config)]
+    known = views.TRIAL_COLUMNS + views.OTHER_COLUMNS + settings
+    for expression in [query.where] if isinstance(query.where, str) else query.where:
+        holds = selection.condition(expression, known)
+        trials = [trial for trial in trials if holds(views.trial_row(trial))]
+    evidence = Evidence(info, trials)
+    rung = None if query.rung is None else selection.rung_index(query.rung, info.rungs)
+    if query.by:
+        names = query.by.split(",") if isinstance(query.by, str) else query.by
+        keys = [selection.full_key(name, settings) for name in names]
+        if query.view or len(keys) > 2 or len(set(keys)) < len(keys):
+            raise InputError("--by takes one key or two different ones, and no --view.")
+        return _ordered(views.by_keys(evidence, keys, rung), query)
+    if (view := query.view or "trials") not in views.VIEWS:
+        raise InputError(f"--view {view}: is not a view. {suggest(view, views.VIEWS)}")
+    return _ordered(views.VIEWS[view](evidence, rung), query)
+
+
+def _ordered(found: Table, query: Query) -> Table:
+    if not (query.sort or query.top):
+        return found
+    known = [*found.columns, *found.all_columns()]
+    rows = selection.sorted_rows(found.rows, query.sort, known) if query.sort else found.rows
+    notes = found.notes[bool(found.grid) :]  # the first is about the grid's cells
+    return replace(found, rows=rows[: query.top], notes=notes, grid=None)
+
+
+def _comparison(records: Sequence[RunRecord]) -> Table:
+    rows = [{"run": name} | _summary(r) for name, r in zip(_names(records), records, strict=True)]
+    columns = ["run", "trials", "seconds", "winner", "rung", "f1", "em", "test_f1"]
+    title = "Each run's winner on validation, and on test if it was retrained."
+    return Table(title, rows, columns, _cautions(records))
+
+
+def _summary(record: RunRecord) -> Row:
+    winner, result = record.winner(), read_best(record.folder, "result")
+    best, test = views.trial_row(winner) if winner else {}, (result or {}).get("test") or {}
+    return (
+        {"trials": len(record.trials), "seconds": record.info.seconds, "winner": best.get("trial")}
+        | {key: best.get(key) for key in ("rung", *selection.SCORES)}
+        | {f"test_{key}": test.get(key) for key in ("f1", "em")}
+        | {key: best[key] for key in record.info.searched if key in best}
+    )
+
+
+def _names(records: Sequence[RunRecord]) -> list[str]:
+    short = [str(record.folder).rpartition("/")[2] for record in records]
+    if len(set(short)) == len(short):
+        return short
+    if len({str(record.folder) for record in records}) < len(records):
+        raise InputError("a run is named twice.")
+    return [str(record.folder) for record in records]
+
+
+def _validation_set(info: RunInfo) -> str:
+    source = info.fingerprints.get("validation") or info.fingerprints.get("train")
+    return f"{source} {info.data.get('validation_questions')}"
+
+
+def _cautions(records: Sequence[RunRecord]) -> list[str]:
+    infos = [record.info for record in records]
+    differing = {
+        "trained for different lengths": {str(info.rungs[-1:]) for info in infos},
+        "were scored on different data": set(map(_validation_set, infos)),
+    }
+    return [
+        f"The runs {how}, so their validation scores do not compare."
+        for how, kinds in differing.items()
+        if len(kinds) > 1
+    ]

@@ -1,0 +1,94 @@
+"""A table of results, and its forms as text."""
+
+import csv
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from qatune.analysis import text
+from search_spaces.distributions import show
+
+if TYPE_CHECKING:
+    import pandas
+
+Row = dict[str, Any]
+_DIGITS = {"f1": 1, "em": 1, "mean_f1": 1, "best_f1": 1, "test_f1": 1, "test_em": 1, "seconds": 0}
+_DIGITS |= {"loss": 2, "mean_loss": 2, "importance": 2, "predicts_next": 2}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    rows: list[Row]  # all that is known, as JSON, CSV and DataFrames have it
+    columns: list[str]  # those that a reader is shown
+    notes: list[str] = field(default_factory=list)
+    grid: "Table | None" = None  # how a cross-table is laid out for a reader
+
+    @property
+    def shown(self) -> "Table":
+        return self.grid or self
+
+    def all_columns(self) -> list[str]:
+        return list(dict.fromkeys([key for row in self.rows for key in row] or self.columns))
+
+    def cells(self) -> list[list[str]]:
+        return [[cell(key, row.get(key)) for key in self.columns] for row in self.rows]
+
+    def numeric(self) -> list[bool]:
+        return [
+            all(type(row.get(key)) in (int, float, type(None)) for row in self.rows)
+            for key in self.columns
+        ]
+
+    def frame(self) -> "pandas.DataFrame":
+        import pandas
+
+        frame = pandas.DataFrame(self.rows, columns=self.all_columns())
+        frame.attrs = {"title": self.title, "notes": self.notes}
+        return frame
+
+    def csv(self) -> str:
+        def safe(value: Any) -> Any:
+            return text.spreadsheet(value) if isinstance(value, str) else value
+
+        stream, columns = io.StringIO(), self.all_columns()
+        writer = csv.writer(stream, lineterminator="\n")
+        writer.writerow(map(safe, columns))
+        writer.writerows([safe(row.get(key)) for key in columns] for row in self.rows)
+        return stream.getvalue()
+
+    def markdown(self) -> str:
+        header, *body = self._lines(text.markdown, " | ")
+        rule = " | ".join("--:" if number else "---" for number in self.shown.numeric())
+        table = "\n".join(f"| {line} |" for line in (header, rule, *body))
+        return (
+            "\n\n".join([text.markdown(self.title), table, *map(text.markdown, self.notes)]) + "\n"
+        )
+
+    def latex(self) -> str:
+        """It needs the booktabs package."""
+        header, *body = (f"{line} \\\\" for line in self._lines(text.latex, " & "))
+        alignment = "".join("r" if number else "l" for number in self.shown.numeric())
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            f"\\caption{{{text.latex(' '.join([self.title, *self.notes]))}}}",
+            f"\\begin{{tabular}}{{{alignment}}}",
+            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def _lines(self, escape: Callable[[str], str], separator: str) -> list[str]:
+        lines = [self.shown.columns, *self.shown.cells()]
+        return [separator.join(map(escape, line)) for line in lines]
+
+
+def cell(key: str, value: Any) -> str:
+    if value is None:
+        return "-"
+    if key in _DIGITS and type(value) in (int, float):
+        return f"{value:.{_DIGITS[key]}f}"
+    return text.printable(show(value))

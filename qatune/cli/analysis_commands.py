@@ -1,0 +1,121 @@
+"""`table`, `audit`, `report` and `export`."""
+
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import qatune
+from qatune.analysis import querying
+from qatune.analysis.run import Run
+from qatune.analysis.views import VIEWS
+from qatune.cli.options import Format, FormatOption, RunArgument, print_json
+from qatune.cli.terminal import console, leaderboard, plain_table, say
+
+
+class TableFormat(StrEnum):
+    text = "text"
+    json = "json"
+    csv = "csv"
+    markdown = "markdown"
+    latex = "latex"
+
+
+def table(
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="One, or several to compare.")
+    ],
+    view: Annotated[str | None, typer.Option(help=f"One of {', '.join(VIEWS)}.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="KEY[,KEY]", help="A marginal or a cross-table.")
+    ] = None,
+    rung: Annotated[str | None, typer.Option(help="first, last, 1, 2... or its examples.")] = None,
+    where: Annotated[list[str] | None, typer.Option(help="A filter, such as 'lr<0.01'.")] = None,
+    sort: Annotated[str | None, typer.Option(metavar="KEY", help="-KEY reverses it.")] = None,
+    top: Annotated[int | None, typer.Option(metavar="N", help="Only the first N rows.")] = None,
+    output: Annotated[TableFormat, typer.Option("--format")] = TableFormat.text,
+) -> None:
+    """Print a run's trials, best first, or another view of them."""
+    records = [_load(run).record for run in runs]
+    found = querying.table(records, querying.Query(view, by or (), rung, where or (), sort, top))
+    if output is TableFormat.json:
+        return print_json(found.rows)
+    if output is not TableFormat.text:
+        return print(getattr(found, output)(), end="")
+    console().print(found.title + "\n")
+    if "state" in found.columns and "step" in found.columns:
+        searched = list(dict.fromkeys(key for record in records for key in record.info.searched))
+        console().print(leaderboard(found.rows, searched))
+        for row in found.rows:
+            if row["state"] in ("diverged", "collapsed", "out_of_memory", "failed"):
+                say(
+                    f"Trial {row['trial']} {row['state'].replace('_', ' ')}: {row['reason']}",
+                    wrap=True,
+                )
+    elif found.rows:
+        console().print(plain_table(found.shown))
+    for note in found.notes:
+        say(note, wrap=True)
+    return None
+
+
+def audit(
+    run: RunArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For the spec; by default RUN/next.yaml.")
+    ] = None,
+    output: FormatOption = Format.text,
+) -> None:
+    """Say what a search found and may have missed, and write the spec to try next."""
+    loaded = _load(run)
+    written = loaded.write_next_spec(out)
+    if output is Format.json:
+        return print_json({"findings": [*map(asdict, loaded.findings())], "next": str(written)})
+    show_findings(loaded)
+    return say(f"\nThe spec to search next is in {written}")
+
+
+def show_findings(run: Run) -> None:
+    for finding in run.findings():
+        say(f"{'!' if finding.concern else '-'} {finding.text}", wrap=True)
+
+
+def report(
+    run: RunArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default RUN/report.html.")
+    ] = None,
+    output: FormatOption = Format.text,
+) -> None:
+    """Write a run's report, as one HTML file that works offline."""
+    written = _load(run).report(out)
+    return (
+        print_json({"report": str(written)}) if output is Format.json else say(f"Wrote {written}")
+    )
+
+
+def export(
+    run: RunArgument,
+    optuna: Annotated[
+        str | None, typer.Option(metavar="STORAGE", help="An SQLite file, or a database URL.")
+    ] = None,
+    tensorboard: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A new one.")] = None,
+) -> None:
+    """Export a run for optuna-dashboard or TensorBoard."""
+    if not (optuna or tensorboard):
+        raise qatune.InputError("give --optuna STORAGE, --tensorboard FOLDER, or both.")
+    loaded = _load(run)
+    if tensorboard:
+        loaded.to_tensorboard(tensorboard)
+        say(f"Wrote curves to {tensorboard}")
+    if optuna:
+        say(f"Added the study {loaded.to_optuna(optuna)} to the Optuna storage.")
+
+
+def _load(run: str) -> Run:
+    loaded = qatune.load_run(run)
+    for note in loaded.record.notes:
+        say(f"warning: {note}", stderr=True)
+    return loaded

@@ -1,0 +1,34 @@
+import pytest
+import torch
+
+from cluster.largest import largest_configs
+from cluster.plan import make_plan
+from cluster.spec import load_spec
+from qa_models.layers.embedding import CharacterCNN
+from search_spaces.loading import presets
+from trainables.training import Training
+
+# The data is small, so a length in epochs would be shorter than a warm-up in steps.
+OFFLINE = {
+    "data": {"train": "synthetic:train:200"},
+    "train.examples": 1_000_000,
+    "train.batch_size": 2,
+}
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_every_preset_is_built_and_stepped(preset):
+    plan = make_plan(load_spec(preset, OFFLINE))
+    for config in largest_configs(plan):
+        training = Training(config, plan.data)
+        before = [parameter.clone() for parameter in training.parameters]
+        training.advance(0)
+        assert (training.progress.state, training.progress.step) == ("running", 1)
+        assert training.history[0].gradient_norm > 0
+        assert not all(map(torch.equal, before, training.parameters))
+
+
+def test_the_rescued_transformer_is_attention_only():
+    reader = load_spec("transformer-rescued").single().model.build(50)
+    banned = (torch.nn.RNNBase, torch.nn.Conv1d, torch.nn.Conv2d, CharacterCNN)
+    assert not any(isinstance(module, banned) for module in reader.modules())

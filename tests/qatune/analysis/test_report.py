@@ -1,0 +1,89 @@
+"""The report in a real browser."""
+
+import json
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import qatune
+from qa_models.answering import Prediction
+from qa_models.data.questions import Answer, Question
+from qatune.analysis.breakdown import breakdown
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+MARKUP = '</script><img src=x onerror="document.title=1"><b>&amp;'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def opened(browser, tmp_path):
+    faults = []
+
+    def open_report(run, width=1200):
+        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on(
+            "request", lambda request: request.url.startswith("file:") or faults.append(request)
+        )
+        page.goto(qatune.load_run(run).report(tmp_path / "report.html").as_uri())
+        page.wait_for_function("() => !document.querySelector('.plot:empty')")
+        return page
+
+    yield open_report
+    assert faults == []
+
+
+@pytest.mark.parametrize("width", [1200, 375])
+def test_every_chart_is_drawn_and_the_page_fits(opened, run, width):
+    page = opened(run, width)
+    groups = page.eval_on_selector_all(".plot", "plots => plots.map(p => p.dataset.group)")
+    assert set(groups) == {"progress", "health", "parallel", "slices", "heat", "timeline"}
+    assert page.locator(".plot:has(.js-line, .point, .hm)").count() == len(groups)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("h2").first.inner_text() == "Findings"
+
+
+def test_the_trials_sort_by_number_and_scores_within_their_rung(opened, run):
+    page = opened(run)
+
+    def after_clicking(name, column):
+        page.locator("#trials th").get_by_text(name, exact=True).click()
+        cells = page.locator(f"#trials td:nth-child({column})").all_text_contents()
+        return [float(text) for text in cells if text != "-"]
+
+    assert after_clicking("trial", 1) == list(range(60))
+    assert after_clicking("trial", 1) == list(range(60))[::-1]
+    rungs = after_clicking("f1", 4)
+    assert rungs == sorted(rungs, reverse=True)
+
+
+def test_users_text_stays_text(opened, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    record = qatune.load_run(copy).record
+    record.info.spec["name"] = MARKUP
+    record.save_info()
+    record.trials[0].spells[0].node = MARKUP
+    record.save_trial(record.trials[0])
+    question = Question("q", MARKUP, f"Ada {MARKUP} Finch", (Answer("Ada", 0),))
+    found = breakdown([question], [Prediction(MARKUP, 4, 4 + len(MARKUP), 1, None)])
+    (copy / "best").mkdir()
+    (copy / "best/model.json").touch()
+    (copy / "best/breakdown.json").write_text(json.dumps(found))
+    page = opened(copy)
+    assert page.locator("h1").inner_text() == page.locator(".sample b").inner_text() == MARKUP
+    assert page.locator(".sample mark").all_inner_texts() == ["Ada", MARKUP]
+    assert f"{MARKUP} 1" in page.locator("[data-group=timeline] .ytick").all_text_contents()
+    assert page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize(("until", "text"), [(0.5, "no winner yet"), (99, "Trial 0 won")])
+def test_a_run_with_no_finished_trial_or_one(opened, simulate, until, text):
+    assert text in opened(simulate({"trials": 1}, until=until)).locator(".findings").inner_text()

@@ -1,0 +1,28 @@
+import re
+from pathlib import Path
+
+from nbclient import NotebookClient
+from nbformat import v4
+
+import qatune
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_the_python_examples_run_in_a_notebook(tmp_path):
+    notebook = v4.new_notebook(
+        cells=[*map(v4.new_code_cell, [*blocks("python.md", "python"), "run"])]
+    )
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    assert "<table" in notebook.cells[-1].outputs[0].data["text/html"]
+    assert "The retrained model" in qatune.load_run(tmp_path / "runs/example").report().read_text()
+
+
+def test_the_example_spec_is_valid(tmp_path):
+    (tmp_path / "spec.yaml").write_text(blocks("spec.md", "yaml")[0])
+    plan = qatune.check(tmp_path / "spec.yaml", {"data": {"train": "synthetic:a:99"}})
+    assert plan.rungs[-1] == 2000 * 32

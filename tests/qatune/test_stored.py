@@ -1,0 +1,35 @@
+"""A run and a model as the first release stored them. Never regenerate them: add newer ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import qatune
+
+STORED = Path(__file__).parents[1] / "stored/format-1"
+
+
+def test_the_run_opens_whole():
+    run = qatune.load_run(STORED)
+    assert run.record.notes == []
+    for trial in run.trials:
+        stored = json.loads((STORED / f"trials/{trial.number:04d}/trial.json").read_text())
+        assert stored.items() <= trial.model_dump().items()
+        assert run.history(trial)[-1].step <= trial.step
+    assert [trial.state for trial in run.trials] == ["completed", "stopped", "stopped"]
+
+
+def test_its_checkpoints_go_on(tmp_path):
+    run = shutil.copytree(STORED, tmp_path / "run")
+    qatune.resume(run, overrides=["search.scheduler=none"])
+    assert {trial.state for trial in qatune.load_run(run).trials} == {"completed"}
+    assert all(qatune.logs(run, number).count("From step 0 ") == 1 for number in range(3))
+
+
+def test_the_model_scores_what_it_scored():
+    recorded = json.loads((STORED / "best/result.json").read_text())["test"]
+    answers = qatune.predict(STORED / "best", "synthetic:test:60")
+    assert qatune.evaluate("synthetic:test:60", answers).f1 == pytest.approx(recorded["f1"])
+    assert recorded["f1"] > 50
