@@ -16,13 +16,16 @@ def inherit(plan: Plan, record: RunRecord, earlier: RunRecord) -> str:
     """
     comparable = _basis(earlier.info) == _basis(record.info)
     first = record.info.spec["search"]["first"]
+    reference = record.info.spec["search"]["reference"]
+    same_reference = bool(reference) and reference == earlier.info.spec["search"]["reference"]
     retried = 0
     for place, trial in enumerate(earlier.info.ranked(earlier.trials)):
         if trial.state == "failed" or not (trial.evaluations or trial.broken):
             continue
         fitting = _fitting(plan, trial.config)
-        if comparable and _is_same(plan, fitting, trial):
-            _take_over(record, earlier, trial)
+        is_reference = same_reference and trial.listed == 0
+        if comparable and (is_reference or _is_same(plan, fitting, trial)):
+            _take_over(record, earlier, trial, is_reference)
         elif place < _RETRIED and not trial.broken and _can_be_run(plan, fitting):
             first.append(fitting)
             retried += 1
@@ -58,11 +61,11 @@ def _can_be_run(plan: Plan, fitting: Config) -> bool:
     return bool(fitting) and bool(plan.sample(1, fitting))
 
 
-def _take_over(record: RunRecord, earlier: RunRecord, trial: Trial) -> None:
+def _take_over(record: RunRecord, earlier: RunRecord, trial: Trial, is_reference: bool) -> None:
     state = "stopped" if trial.state in ("running", "interrupted") else trial.state
     changes: dict[str, object] = {
         "number": len(record.trials),
-        "listed": None,
+        "listed": 0 if is_reference else None,
         "spells": [],
         "state": state,
     }

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from cluster.spec import Spec
 from qa_models.data import cache, layouts, sources
 from qa_models.data.files import reading
 from qa_models.data.prepared import DataConfig
@@ -36,6 +37,15 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
     return found
 
 
+def refuse_local_start(spec: Spec, run: str) -> None:
+    """Unlike data, an earlier run is not sent along. It must be where the new one is."""
+    earlier = spec.search.start_from or ""
+    if earlier and "://" not in earlier and "://" in run:
+        raise spec.place("search.start_from").error(
+            f"search.start_from: the nodes cannot see {earlier}. Copy it to S3, and name the copy."
+        )
+
+
 def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
     listed = {}
     for role, (name, content) in inputs.items():
@@ -46,6 +56,10 @@ def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
 
 def has_shipped(run: Folder) -> bool:
     return run.has(_LIST)
+
+
+def shipped_roles(run: Folder) -> list[str]:
+    return list(run.read_json(_LIST)) if has_shipped(run) else []
 
 
 def shipped(run: Folder) -> dict[str, str]:

@@ -100,6 +100,7 @@ def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> di
         raise InputError("launch-files gcp: give your project's id with --project.")
     if target == "slurm" and options.venv and options.image:
         raise InputError("launch-files slurm: give either --venv or --image.")
+    inputs.refuse_local_start(spec, run)
     is_cloud = target in _CLOUD_LIBRARIES
     settings = ("AWS_ENDPOINT_URL", "AWS_REGION")  # they say where the store is, and are no secret
     return options.model_dump() | {

@@ -1,5 +1,6 @@
 """Training a run's leaders again. The trainings are a small run of their own, inside the run."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from statistics import fmean
 from cluster import searching
 from cluster.changes import refuse_changed_data
 from cluster.driver import Driver
+from cluster.errors import SearchFailed
 from cluster.lease import driving
 from cluster.observer import Observer
 from cluster.plan import Plan, make_plan
@@ -18,6 +20,7 @@ from cluster.spec import Spec, load_spec, single_spec
 from cluster.status import RETRAINING
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
+from trainables import checkpoints
 from trainables.config import TrialConfig
 from trainables.jobs import Job
 
@@ -51,11 +54,16 @@ def candidates(
             raise InputError(f"{flag} {count}: must be at least 1.")
     if record.winner() is None:
         raise InputError(f"{record.folder}: has no fully trained trial yet. Run `qatune resume`.")
+    given = read_overrides(overrides)
+    for key, node in given:
+        if key.partition(".")[0] == "search":
+            raise node.place.error("a retraining searches nothing. Use --top and --seeds.")
+    given = [(re.sub(r"^retrain\.", "train.", key), node) for key, node in given]
     searched = searching.stored_spec(record)
     leaders = [t for t in record.info.ranked(record.trials) if t.evaluations and not t.broken][:top]
     references = [t for t in record.trials if searched.search.reference and t.listed == 0]
     length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
-    changes = [*read_overrides(length), *read_overrides(overrides)]
+    changes = [*read_overrides(length), *given]
     fresh = seeds is not None or top > 1
     used = max(trial.config["train.seed"] for trial in record.trials)
 
@@ -118,6 +126,10 @@ def retraining(
             record.trials += trainings
             _pick_up(record)
             site.drive(Driver(plan, record, lease, observer))
+            for failed in (trial for trial in record.trials if trial.state == "failed"):
+                record.info.error = f"a training failed: {failed.reason}"  # so that it is retried
+                record.save_info()
+                raise SearchFailed(f"{folder}: {record.info.error} Retrain again to retry it.")
             yield Retraining(plan, record, site, entrants)
     folder.delete()
 
@@ -143,6 +155,8 @@ def _pick_up(record: RunRecord) -> None:
             for ours, theirs in zip(record.trials, before.trials, strict=True):
                 for name, value in theirs:
                     setattr(ours, name, value)
+                if ours.state == "completed" and not checkpoints.newest(record.checkpoints(ours)):
+                    ours.state = "interrupted"
             return
     for name in folder.names():
         (folder / name).delete()

@@ -50,6 +50,7 @@ def resume(
         spec = amend(record, trials, time, overrides)
         if record.info.finished and not record.info.error:
             refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+            record.save_info()
             return record
         plan = _planned(spec, folder, site, observer)
         refuse_changed_data(record, plan, apart_from={"test"})
@@ -87,6 +88,12 @@ def amend(
     changes += read_overrides(_new_budget(record, trials, time))
     amended = load_spec(info.spec, changes, str(record.folder / "run.json")).plain()
     refuse_changed_spec(record, amended)
+    for key in inputs.shipped_roles(record.folder):
+        if amended["data"][key] != info.spec["data"][key]:
+            raise InputError(
+                f"{record.folder}: data.{key} was {info.spec['data'][key]}, and is now "
+                f"{amended['data'][key]}. A submitted run goes on with its own copy of the data."
+            )
     if amended["search"] != info.spec["search"]:
         info.finished = False
     info.spec = amended
@@ -98,11 +105,12 @@ def _new_budget(record: RunRecord, trials: int | None, time: str | float | None)
     search, own = info.spec["search"], sum(trial.origin is None for trial in record.trials)
     # Asking for more of one limit would do nothing if the other is what ended the search.
     spent_trials = info.finished and own >= (search["trials"] or float("inf"))
+    spent_time = info.seconds >= (search["time"] or float("inf"))
     if trials is not None:
         if trials < max(1, own):
             raise InputError(f"--trials {trials}: is the total, and {record.folder} has {own}.")
         budget["search.trials"] = trials
-        if info.finished and trials > own:
+        if info.finished and trials > own and (not spent_trials or spent_time):
             budget["search.time"] = None
     if time is not None:
         try:

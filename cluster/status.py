@@ -51,11 +51,15 @@ def status(folder: Folder) -> Status:
     if driven or retraining:
         state = "running" if driven else "retraining"
     elif job_state in ACTIVE:
-        state = "pending" if not info.finished or (job and job.command != "resume") else "finished"
+        state = job_state
     elif job and job_state == "failed":
         state, message = "failed", _last_error(job) or info.error or job_message
     elif info.error:
         state, message = "failed", info.error
+    elif info.finished and (folder / RETRAINING).has("run.json"):
+        error = RunRecord.open((folder / RETRAINING).location).info.error
+        state = "failed" if error else "interrupted"
+        message = f"Its retraining did not end; give `qatune retrain` again. {error}".strip()
     else:
         state = "finished" if info.finished else "interrupted"
     if job_state == "unknown":

@@ -5,12 +5,13 @@ from contextlib import suppress
 from cluster import inputs, jobs_api, searching
 from cluster.changes import refuse_changed_data
 from cluster.jobs_api import SubmittedJob
+from cluster.joining import is_submitted
 from cluster.lease import driving
 from cluster.plan import make_plan
 from cluster.record import RunRecord
 from cluster.spec import Spec
 from qa_models.errors import InputError
-from search_spaces.overrides import Overrides
+from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Folder
 
 
@@ -19,6 +20,7 @@ def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
     jobs_api.check_cluster(address)
     local = inputs.local_inputs(spec.data)
     if spec.search.start_from:
+        inputs.refuse_local_start(spec, str(folder))
         RunRecord.open(spec.search.start_from)
     with driving(folder):
         searching.refuse_existing(folder)
@@ -54,6 +56,20 @@ def ship_if_local(record: RunRecord, spec: Spec) -> None:
     if not inputs.has_shipped(record.folder):
         refuse_changed_data(record, make_plan(spec), apart_from={"test"})
         inputs.ship(record.folder, inputs.local_inputs(spec.data))
+
+
+def take_back(folder: Folder, *commands: str) -> None:
+    """Work that a job was once given is about to be done here, so its end no longer counts."""
+    job = SubmittedJob.of(folder)
+    if job and job.command in commands and not is_submitted():
+        refuse_active_job(folder)
+        jobs_api.forget(folder)
+
+
+def refuse_other_data(overrides: Overrides) -> None:
+    for key, node in read_overrides(overrides):
+        if key in ("data", "data.train", "data.validation", "data.test", "data.vectors"):
+            raise node.place.error("a job has only the data that its run was submitted with.")
 
 
 def refuse_active_job(folder: Folder) -> None:

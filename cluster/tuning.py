@@ -97,7 +97,7 @@ class _Searcher(_Unpickled, Searcher):
         self._running: dict[str, _Running] = {}
         self._autoscaled = autoscaled_slots(driver.plan.spec.resources)
         self._nodes: dict[str, Node] = {}
-        self._slots = -1
+        self.slots = -1
         self._looked_at = self._asked_in_vain_at = -math.inf
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
@@ -106,7 +106,7 @@ class _Searcher(_Unpickled, Searcher):
         if now - self._looked_at > _LOOK_SECONDS:
             self._look()
         # Trials that wait for a slot are what makes an autoscaler add nodes.
-        room = max(self._slots, min(self._autoscaled, 2 * self._slots + 8), 1)
+        room = max(self.slots, min(self._autoscaled, 2 * self.slots + 8), 1)
         limit = min(room, self._driver.plan.spec.search.concurrency or math.inf)
         if len(self._running) >= limit or now - self._asked_in_vain_at < _LOOK_SECONDS:
             return None
@@ -151,16 +151,32 @@ class _Searcher(_Unpickled, Searcher):
     def _look(self) -> None:
         self._nodes = {node.id: node for node in live_nodes()}
         slots = sum(node.slots(self._driver.plan.spec.resources) for node in self._nodes.values())
-        if slots != self._slots >= 0:
+        if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
             self._driver.observer.noted(f"The cluster now holds {slots} trials at once.{waiting}")
-        self._slots, self._looked_at = slots, time.monotonic()
+        self.slots, self._looked_at = slots, time.monotonic()
 
 
 class _Scheduler(_Unpickled, FIFOScheduler):
     def __init__(self, searcher: _Searcher) -> None:
         super().__init__()
         self._searcher = searcher
+        self._unfinished: list[Any] = []
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self._unfinished.append(trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """The trial that gets an actor which has just become free.
+
+        By default that is the oldest pending one, and Tune kills the actor that was starting for
+        it. A new node would then never be used while trials end faster than an actor starts. So
+        as many of the oldest are passed over as there are other free slots.
+        """
+        self._unfinished = [trial for trial in self._unfinished if not trial.is_finished()]
+        pending = [trial for trial in self._unfinished if trial.status == trial.PENDING]
+        starting = self._searcher.slots - (len(self._unfinished) - len(pending)) - 1
+        return pending[max(0, min(starting, len(pending) - 1))] if pending else None
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         goes_on = self._searcher.take(trial.trial_id, result)

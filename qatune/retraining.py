@@ -1,7 +1,7 @@
 """`retrain`: train the leaders again, pick by validation, and only then score on test."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import count
 from statistics import fmean, stdev
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cluster import jobs_api, searching, sites, submitting
+from cluster import inputs, jobs_api, searching, sites, submitting
 from cluster.errors import SearchFailed
 from cluster.joining import is_jobs_address
 from cluster.observer import Observer
@@ -69,6 +69,7 @@ def retrain(
     if address and is_jobs_address(address):
         _submit(record, address, top, seeds, overrides)
         return None
+    submitting.take_back(record.folder, "retrain")
     site = _site(address, entrants)
     with retraining(record, entrants, overrides, site, observer or Observer()) as trained:
         return _conclude(record, trained)
@@ -77,6 +78,7 @@ def retrain(
 def _submit(
     record: RunRecord, address: str, top: int, seeds: int | None, overrides: Overrides
 ) -> None:
+    submitting.refuse_other_data(overrides)
     submitting.refuse_active_job(record.folder)
     jobs_api.check_cluster(address)
     submitting.ship_if_local(record, searching.stored_spec(record))
@@ -136,7 +138,13 @@ def _conclude(run: RunRecord, trained: Retraining) -> RetrainResult:
         "result": details,
     }
     best = _make_room(run.folder)
-    write_model(best, model, winner.spec, training.config, documents, retraining_sentences(details))
+    # A submitted run trains on copies in a node's cache, and its spec should name the originals.
+    copies = inputs.shipped(run.folder)
+    originals = {
+        k: run.info.spec["data"][k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v
+    }
+    spec = replace(winner.spec, data=plan.spec.data.model_copy(update=originals))
+    write_model(best, model, spec, training.config, documents, retraining_sentences(details))
     return RetrainResult(best.location, details)
 
 

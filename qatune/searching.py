@@ -9,7 +9,7 @@ from typing import Any
 
 from cluster import jobs_api, searching, sites, submitting
 from cluster.changes import refuse_changed_spec
-from cluster.joining import is_jobs_address, is_submitted
+from cluster.joining import is_jobs_address
 from cluster.observer import Observer
 from cluster.plan import Plan, make_plan
 from cluster.preflight import shortfalls
@@ -100,9 +100,7 @@ def resume(
     address = address or (job.address if job else None)
     if address and is_jobs_address(address):
         return Run(submitting.resubmit(folder, address, trials, time, overrides))
-    if job and not is_submitted():
-        submitting.refuse_active_job(folder)
-        jobs_api.forget(folder)
+    submitting.take_back(folder, "resume", "retrain")
     site = sites.ray_site(address, callbacks)
     return _concluded(
         searching.resume(folder, site, observer or Observer(), trials, time, overrides)

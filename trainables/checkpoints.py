@@ -43,6 +43,13 @@ def keep_newest(folder: Folder, count: int, up_to: str = "~") -> None:
 
 def restore(training: Training, folder: Folder) -> bool:
     """Continue from the newest checkpoint that is whole, if any is."""
+    if files := newest(folder):
+        tensors = safetensors.torch.load(files["state.safetensors"])
+        training.restore(tensors, json.loads(files["state.json"]))
+    return bool(files)
+
+
+def newest(folder: Folder) -> dict[str, bytes] | None:
     for name in reversed(folder.names()):
         try:
             manifest = (folder / name).read_json(_MANIFEST)
@@ -52,10 +59,8 @@ def restore(training: Training, folder: Folder) -> bool:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             continue
         if manifest == {file: _digest(content) for file, content in files.items()}:
-            tensors = safetensors.torch.load(files["state.safetensors"])
-            training.restore(tensors, json.loads(files["state.json"]))
-            return True
-    return False
+            return files
+    return None
 
 
 def in_pieces(training: Training, folder: Folder) -> Iterator[None]:

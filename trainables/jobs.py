@@ -45,7 +45,7 @@ class Job(BaseModel):
     def finished(self, fetch: Fetch | None) -> Training:
         training, folder = self.training(fetch), open_folder(self.folder) / "checkpoints"
         if not checkpoints.restore(training, folder) or training.progress.state != "completed":
-            raise FileNotFoundError(f"{folder}: the last checkpoint is missing or damaged.")
+            raise FileNotFoundError(f"{folder}: the last checkpoint is damaged. Retrain again.")
         return training
 
 

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import ray
+import torch
 from ray import tune
 
 from trainables.jobs import Fetch, Job, Report, reports
@@ -21,15 +22,20 @@ class ReaderTrainable(tune.Trainable):
     def setup(self, config: dict[str, Any], data: Sequence[ray.ObjectRef] = ()) -> None:
         self._fetch = fetcher(data)
         self._reports: Iterator[Report] = iter(())
+        self._spoilt = False
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        if self._spoilt:
+            return False
         self.cleanup()
         self._reports = reports(Job.model_validate_json(new_config["job"]), self._fetch)
         return True
 
     def step(self) -> dict[str, Any]:
         report = next(self._reports)
+        # After some CUDA errors, nothing more works in the same process.
+        self._spoilt = bool(report.error) and torch.cuda.is_initialized()
         node = ray.get_runtime_context().get_node_id()
         result: dict[str, Any] = {
             "report": report.model_dump_json(),

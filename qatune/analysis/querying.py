@@ -44,11 +44,17 @@ def _one(record: RunRecord, query: Query) -> Table:
     info, trials = record.info, record.info.ranked(record.trials)
     settings = [*info.searched, *(key for trial in trials[:200] for key in trial.config)]
     known = views.TRIAL_COLUMNS + views.OTHER_COLUMNS + settings
-    for expression in [query.where] if isinstance(query.where, str) else query.where:
-        holds = selection.condition(expression, known)
-        trials = [trial for trial in trials if holds(views.trial_row(trial))]
-    evidence = Evidence(info, trials)
     rung = None if query.rung is None else selection.rung_index(query.rung, info.rungs)
+    for expression in [query.where] if isinstance(query.where, str) else query.where:
+        key, holds = selection.condition(expression, known)
+        if (
+            key in selection.SCORES
+            and rung is None
+            and (query.by or query.view not in (None, "trials"))
+        ):
+            raise InputError(f"--where {expression}: say with --rung which rung's score is meant.")
+        trials = [trial for trial in trials if holds(views.trial_row(trial, rung))]
+    evidence = Evidence(info, trials)
     if query.by:
         names = query.by.split(",") if isinstance(query.by, str) else query.by
         keys = [selection.full_key(name, settings) for name in names]

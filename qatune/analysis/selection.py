@@ -27,7 +27,7 @@ def full_key(name: str, known: Iterable[str]) -> str:
     return found[0]
 
 
-def condition(expression: str, known: Iterable[str]) -> Callable[[Row], bool]:
+def condition(expression: str, known: Iterable[str]) -> tuple[str, Callable[[Row], bool]]:
     match = re.fullmatch(rf"\s*([\w.]+)\s*({'|'.join(_OPERATORS)})\s*(.+)", expression)
     if not match:
         raise InputError(f"--where {expression}: expected KEY=VALUE, or with !=, <, <=, >, >=.")
@@ -36,7 +36,12 @@ def condition(expression: str, known: Iterable[str]) -> Callable[[Row], bool]:
     ordered = match[2][0] in "<>"
     if ordered and not is_number(wanted):
         raise InputError(f"--where {expression}: {match[2]} needs a number.")
-    return lambda row: (not ordered or is_number(row.get(key))) and holds(row.get(key), wanted)
+
+    def passes(row: Row) -> bool:
+        value: Any = row.get(key)
+        return (not ordered or is_number(value)) and holds(value, wanted)
+
+    return key, passes
 
 
 def sorted_rows(rows: list[Row], order: str, known: Iterable[str]) -> list[Row]:
@@ -67,4 +72,6 @@ def is_number(value: Any) -> bool:
 
 
 def sortable(value: Any) -> tuple[bool, Any]:
+    if isinstance(value, str) and (low := re.match(r"(-?[\d.]+(?:e[-+]\d+)?) to ", value)):
+        return False, float(low[1])  # a bin's label
     return (False, value) if is_number(value) else (True, str(value))

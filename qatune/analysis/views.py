@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 from statistics import fmean
 
 from cluster.record import Trial
@@ -15,8 +16,9 @@ _FEWEST_FOR_GROUPS = 8
 _FEWEST_FOR_IMPORTANCE, _TRIALS_A_SETTING = 12, 2
 
 
-def trial_row(trial: Trial) -> Row:
-    last = trial.evaluations[-1] if trial.evaluations else None
+def trial_row(trial: Trial, rung: int | None = None) -> Row:
+    """With the scores at `rung`, or else at the last that it reached."""
+    last = trial.at(max(0, len(trial.evaluations) - 1) if rung is None else rung)
     return {
         "trial": trial.number,
         "state": trial.state,
@@ -161,7 +163,7 @@ def pareto(evidence: Evidence, rung: int | None) -> Table:
     rows = sorted(leaderboard(evidence, rung).rows, key=lambda row: (-row["f1"], row["seconds"]))
     for cost, front in (("seconds", "time_front"), ("parameters", "size_front")):
         least = math.inf
-        for row in sorted(rows, key=lambda row, cost=cost: (-row["f1"], row[cost])):
+        for row in sorted(sorted(rows, key=itemgetter(cost)), key=lambda row: -row["f1"]):
             row[front], least = row[cost] < least, min(least, row[cost])
     columns = ["trial", "f1", "seconds", "parameters", "time_front", "size_front"]
     note = "A trial is on a front if no other is both as good and cheaper."

@@ -81,10 +81,11 @@ def _line(found: Status) -> str:
 
 def stop(run: RunArgument) -> None:
     """Interrupt a run, wherever it is driven from."""
-    going = qatune.stop(run)
-    say(
-        f"Stopped. Continue with: qatune resume {shlex.quote(run)}" if going else "It is not going."
-    )
+    if not qatune.stop(run):
+        return say("It is not going.")
+    if qatune.load_run(run).record.info.finished:
+        return say("Stopped. The same `qatune retrain` goes on from here.")
+    return say(f"Stopped. Continue with: qatune resume {shlex.quote(run)}")
 
 
 def logs(

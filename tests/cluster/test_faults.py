@@ -16,7 +16,7 @@ from tests.consistency import assert_complete, assert_nothing_lost, survivors
 from tests.ray_cluster import ray_cluster
 
 # A trial is long enough to be met in the middle, between two rungs.
-SPEC = tiny(train={"steps": 360, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500})
+SPEC = tiny(train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500})
 
 
 class Search:
@@ -52,7 +52,7 @@ class Search:
                 (
                     t
                     for t in self.read().trials
-                    if t.state == "running" and 0 < t.step <= 120 and t.spells[-1].node
+                    if t.state == "running" and 0 < t.step <= 90 and t.spells[-1].node
                 ),
                 None,
             )

@@ -51,9 +51,9 @@ def test_a_moved_run_with_truncated_files_is_extended(original, run):
         truncate(path)
     assert qatune.load_run(run).rows() == original.rows()
     assert len(qatune.load_run(run).record.notes) == 10
-    after = qatune.resume(run, trials=27)
+    after = qatune.resume(run, trials=18)
     assert_nothing_lost(original, qatune.load_run(run))
-    assert_complete(after, 27)
+    assert_complete(after, 18)
 
     kept = {int(path.parts[-4]) for path in run.glob("trials/*/checkpoints/*/manifest.json")}
     levels = [[t.number for t in after.trials if len(t.evaluations) == n] for n in (1, 2, 3)]
@@ -75,7 +75,8 @@ def test_changed_data_is_refused_and_moved_data_is_not(original, run, tmp_path):
     with pytest.raises(qatune.InputError, match=r"it was 2\d\d questions.*now 1\d\d questions"):
         qatune.resume(run, trials=10, overrides=moved)
     write_questions(tmp_path / "train.jsonl", 300)
-    assert_complete(qatune.resume(run, trials=10, overrides=moved), 10)
+    qatune.resume(run, overrides=moved)
+    assert qatune.load_run(run).record.info.spec["data"]["train"] == f"{tmp_path}/train.jsonl"
 
 
 def test_a_changed_space_is_refused_with_the_difference(run, spec):
@@ -111,6 +112,18 @@ def test_a_new_search_starts_from_the_trials_in_its_space(original, spec, tmp_pa
     assert taken.keys() == inside.keys()
     assert all(taken[lr].evaluations[0] == inside[lr].evaluations[0] for lr in inside)
     assert_complete(found, len(inside) + 2)
+
+
+def test_the_reference_stays_the_reference(run, spec, tmp_path):
+    record, reference = qatune.load_run(run).record, {"train.batch_size": 8}
+    record.info.spec["search"]["reference"], record.trials[3].listed = reference, 0
+    record.save_info()
+    record.save_trial(record.trials[3])
+    changes = {"search.start_from": run, "search.trials": 1, "search.reference": reference}
+    found = qatune.search(spec, tmp_path / "new", changes)
+    assert [(t.origin, t.state) for t in found.trials if t.listed == 0] == [
+        (f"{run}#3", "completed")
+    ]
 
 
 def test_with_other_rungs_the_best_earlier_configs_are_tried_first(original, spec, tmp_path):

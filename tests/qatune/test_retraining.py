@@ -7,7 +7,7 @@ import pytest
 import qatune
 from cluster import sites
 
-SHORT = {"train.steps": 45}
+SHORT = {"retrain.steps": 45}
 
 
 @pytest.fixture
@@ -57,8 +57,11 @@ def test_an_interrupted_retraining_goes_on(run):
     with pytest.raises(KeyboardInterrupt):
         qatune.retrain(run, SHORT, seeds=2, observer=watcher)
     assert (run / "best/result.json").read_bytes() == before
+    assert qatune.status(run).state == "interrupted"
+    (last,) = run.glob("retraining/trials/0000/checkpoints/*/state.safetensors")
+    last.write_bytes(b"")  # so that the finished training has to be repeated
     qatune.retrain(run, SHORT, seeds=2, observer=watcher)
-    assert watcher.reports[4:] == [(1, 15), (1, 15), (1, 45)]
+    assert watcher.reports[4:] == [(1, 15), (0, 45), (1, 15), (1, 45)]
     assert not (run / "retraining").exists()
 
 

@@ -148,6 +148,7 @@ def slices(evidence: Evidence, rung: int) -> list[Chart]:
     charts = []
     for key in evidence.info.searched:
         scored = [(t, t.evaluations[rung].f1) for t in evidence.field(rung)]
+        groups: dict[str, list[tuple[Trial, float]]]
         groups = {"scored": scored, "broke": [(t, 0) for t in evidence.broke_before(rung)]}
         values = {t.config[key] for t in evidence.trials if key in t.config}
         continuous = len(values) > 6 and all(map(is_number, values))
@@ -197,7 +198,8 @@ def heat_maps(evidence: Evidence, rung: int, by_importance: Sequence[str]) -> li
             "text": [f"{row['mean_f1']:.1f} ({row['scored']})" for row in rows],
             "texttemplate": "%{text}",
             "hoverinfo": "skip",
-            "colorscale": [[0, "#eef4fa"], [1, BLUE]],
+            "colorscale": [[0, "#eef4fa"], [1, "#7db4e0"]],
+            "textfont": {"color": "#1c2530"},
             "showscale": False,
         }
         chart = _chart("Mean F1 (trials)", [trace], keys[1], keys[0])
@@ -278,6 +280,7 @@ def _chart(title: str, data: list[Chart], x: str, y: str) -> Chart:
             "automargin": True,
             "zeroline": False,
             "exponentformat": "e",
+            "minorloglabels": "complete",
         }
 
     layout = {"xaxis": axis(x) | {"exponentformat": "SI"}, "yaxis": axis(y)}

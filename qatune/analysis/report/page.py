@@ -55,7 +55,7 @@ def report_html(record: RunRecord) -> str:
         trial_count=len(record.trials),
         duration=show_duration(record.info.seconds),
         findings=audit.findings(evidence),
-        retrained=retraining_sentences(result) if result else [],
+        retrained=retraining_sentences(result) if result and "seeds" in result else [],
         samples=[each | {"parts": _marked(each)} for each in (breakdown or {}).get("samples", [])],
         charts=shown,
         where=evidence.where(rung),

@@ -76,6 +76,9 @@ def test_filter_sort_and_top(run):
         r["train.lr"] for r in loaded.rows() if r["train.lr"] < 1e-3 and r["state"] != "completed"
     ]
     assert table["train.lr"].tolist() == sorted(rates, reverse=True)[:3]
+    early = loaded.table(rung=1, where="f1>68.5")
+    assert 0 < len(early) == sum(early.f1 > 68.5)
+    assert loaded.table(by="lr", sort="lr").equals(loaded.table(by="lr"))
     assert loaded.table(sort="-f1").rung.dropna().is_monotonic_decreasing
 
 
