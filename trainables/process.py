@@ -4,6 +4,7 @@ import ctypes
 import gc
 import resource
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,12 +13,13 @@ import torch
 
 # Of a GPU's fraction, the rest is left for the process's CUDA context, which torch does not count.
 _USABLE_SHARE = 0.9
+_TIDY_SECONDS = 15
 
 
 @contextmanager
 def training_process(threads: int, device: torch.device) -> Iterator[None]:
     """Use `threads`, and leave the caller's thread count and random generators as they were."""
-    _keep_freed_memory()
+    _heap().tidy()
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     # Attention weights of far words, and a collapsed net, are full of denormals, which are slow.
@@ -52,10 +54,24 @@ def peak_memory_mb() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
-@cache
-def _keep_freed_memory() -> None:
-    """Stop glibc from returning each step's tensors to the system, only to fault them in again."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        trim_threshold, mmap_threshold = -1, -3
-        mallopt(trim_threshold, 256 * 2**20)
-        mallopt(mmap_threshold, 32 * 2**20)
+class _Heap:
+    """Stops glibc from returning each step's tensors to the system, only to fault them in again.
+
+    Batches of many shapes then leave holes that add up to hundreds of MB, so now and then all
+    that is free is returned.
+    """
+
+    def __init__(self) -> None:
+        self._libc, self._tidied = ctypes.CDLL(None), time.monotonic()
+        if hasattr(self._libc, "mallopt"):
+            trim_threshold, mmap_threshold = -1, -3
+            self._libc.mallopt(trim_threshold, 256 * 2**20)
+            self._libc.mallopt(mmap_threshold, 32 * 2**20)
+
+    def tidy(self) -> None:
+        if time.monotonic() - self._tidied > _TIDY_SECONDS and hasattr(self._libc, "malloc_trim"):
+            self._libc.malloc_trim(0)
+            self._tidied = time.monotonic()
+
+
+_heap = cache(_Heap)
