@@ -30,6 +30,7 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
 
 def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> None:
     info = record.info
+    _refuse_changed_starts(record, plan)
     for role in ("train", "validation", "test", "vectors") if info.fingerprints else ():
         before, now = info.fingerprints.get(role), plan.fingerprints.get(role)
         if role not in apart_from and before != now:
@@ -42,6 +43,15 @@ def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> 
                 f"{record.folder}: data.{role} ({getattr(plan.spec.data, role)}) has changed since "
                 f"the search began: it was {sizes[0]}SHA-256 {before!s:.12}, and is now "
                 f"{sizes[1]}SHA-256 {now!s:.12}. Put the original back, or start a new search."
+            )
+
+
+def _refuse_changed_starts(record: RunRecord, plan: Plan) -> None:
+    for key, now in plan.fingerprints.items():
+        if key.startswith("model ") and record.info.fingerprints.get(key, now) != now:
+            raise InputError(
+                f"{record.folder}: the {key}, which its trials start from, has changed since the "
+                "search began. Put the original back, or start a new search."
             )
 
 

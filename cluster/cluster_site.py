@@ -51,7 +51,7 @@ class ClusterSite(LocalRay):
             raise InputError(f"{run}: cannot be written ({error.strerror}).") from None
         try:
             for node, findings in probe_nodes(self.nodes, str(scratch) if scratch else None):
-                preflight.check_node(node.name, findings)
+                preflight.check_node(node.name, findings, spec)
                 self.findings[node.name] = findings
         finally:
             if scratch:

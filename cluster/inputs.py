@@ -1,4 +1,4 @@
-"""A submitted run's copies of its local data, which travel in the run's own folder."""
+"""A submitted run's copies of its local data and models, which travel in the run's own folder."""
 
 import hashlib
 import json
@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from cluster.spec import Spec
+from qa_models import starts
 from qa_models.data import cache, layouts, sources
 from qa_models.data.files import reading
 from qa_models.data.prepared import DataConfig
 from qa_models.data.vectors import find_vectors
 from qa_models.errors import InputError
-from trainables.storage import Folder
+from trainables.storage import Folder, LocalFolder
 
-_LIST = "inputs.json"
+_LIST, _STARTS = "inputs.json", "starts.json"
 
 
 def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
@@ -52,6 +53,36 @@ def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
         (run / "inputs").write(name.partition("#")[0], content)
         listed[role] = {"name": name, "sha256": hashlib.sha256(content).hexdigest()}
     run.write_json(_LIST, listed)
+
+
+def local_starts(spec: Spec) -> dict[str, str]:
+    """For each folder that trials start from, a name for its copy."""
+    local = [name for name in spec.starts() if Path(name).is_absolute()]
+    return {name: f"model-{number}" for number, name in enumerate(local)}
+
+
+def ship_starts(run: Folder, spec: Spec) -> None:
+    listed = {}
+    for name, copy in local_starts(spec).items():
+        for path in starts.start_files(name):
+            (run / "inputs" / copy).write(path.name, path.read_bytes())
+        listed[name] = {"name": copy, "sha256": starts.start_digest(name)}
+    if listed:
+        run.write_json(_STARTS, listed)
+
+
+def use_shipped_starts(run: Folder) -> None:
+    for name, entry in run.read_json(_STARTS).items() if run.has(_STARTS) else ():
+        starts.use_copy(name, _fetched_start(run / "inputs" / Path(entry["name"]).name, entry))
+
+
+def _fetched_start(copy: Folder, entry: dict[str, Any]) -> Path:
+    def write(folder: Path) -> None:
+        copy.copy_to(LocalFolder(folder))
+        if starts.start_digest(str(folder)) != entry["sha256"]:
+            raise InputError(f"{copy}: is missing, or has changed since it was submitted.")
+
+    return cache.cached("input", [entry["sha256"]], write)
 
 
 def has_shipped(run: Folder) -> bool:

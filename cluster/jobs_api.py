@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from cluster import versions
 from cluster.joining import SUBMITTED, authenticated, code_folders, is_jobs_address
 from cluster.local_ray import environment
+from qa_models import plugins
 from qa_models.errors import InputError
 from trainables.secrets import redacted
 from trainables.storage import Folder
@@ -62,7 +63,7 @@ def send(address: str, run: Folder, command: str, arguments: list[str]) -> Submi
     job = SubmittedJob(address=address, id=f"qatune-{uuid.uuid4().hex[:12]}", command=command)
     line = ["exec", "python", "-m", "qatune", command, str(run), "--address", "auto", *arguments]
     # By default Ray kills a job 3 seconds after asking it to stop.
-    variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"}
+    variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
     with _client(address) as client:
         client.submit_job(
             entrypoint=shlex.join(line),

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cluster.local_ray import environment, forget_token
 from cluster.versions import PACKAGES
+from qa_models import plugins
 from qa_models.errors import InputError
 from trainables.secrets import ray_token, redacted
 
@@ -26,7 +27,9 @@ def is_submitted() -> bool:
 
 
 def code_folders() -> list[str]:
-    return [str(Path(__file__).parents[1] / package) for package in PACKAGES]
+    """qatune's packages, and those of the readers that the user has brought."""
+    ours = [Path(__file__).parents[1] / package for package in PACKAGES]
+    return [str(path) for path in dict.fromkeys([*ours, *plugins.code_paths()])]
 
 
 @contextmanager
@@ -54,13 +57,14 @@ def joined_ray(address: str) -> Iterator[None]:
         import ray
 
         # A submitted job's code came with the job, and its workers inherit it.
+        sent = {"py_modules": code_folders(), "env_vars": plugins.worker_variables()}
         try:
             try:
                 ray.init(
                     address=address,
                     log_to_driver=False,
                     logging_level=logging.ERROR,
-                    runtime_env=None if is_submitted() else {"py_modules": code_folders()},
+                    runtime_env=None if is_submitted() else sent,
                 )
             except Exception as error:  # Ray raises many kinds, with no common base
                 raise InputError(

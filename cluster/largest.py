@@ -1,6 +1,7 @@
 """The configs of a space that need the most memory."""
 
 import random
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ import torch
 from cluster.plan import Plan
 from search_spaces.space import Config, Variant, random_chooser
 from trainables.config import TrialConfig
+from trainables.training import initial_reader
 
 _TRIES = 4000
 
@@ -22,8 +24,8 @@ def largest_configs(plan: Plan) -> list[TrialConfig]:
 
 
 def parameter_count(plan: Plan, config: TrialConfig) -> int:
-    with torch.device("meta"):
-        reader = config.model.build(plan.data.summary["vector_width"])
+    with nullcontext() if config.start else torch.device("meta"):
+        reader = initial_reader(config, plan.data)
     return sum(parameter.numel() for parameter in reader.parameters())
 
 

@@ -15,6 +15,7 @@ from pydantic import Field
 from cluster import inputs, machines, versions
 from cluster.joining import code_folders
 from cluster.spec import Spec
+from qa_models import plugins, starts
 from qa_models.errors import InputError
 from qa_models.settings import Settings
 from search_spaces.loading import dump
@@ -70,12 +71,19 @@ def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOpt
         name: templates.get_template(f"{template}.jinja").render(values).encode()
         for name, template in (_FILES[target] | {"Dockerfile": "Dockerfile"}).items()
     }
+    copies = {name: f"./data/{copy}" for name, copy in inputs.local_starts(spec).items()}
     plain = spec.plain()
+    # An entry point is known only where its package is installed, and here it is copied.
+    plain |= _replaced(
+        {k: plain[k] for k in ("model", "train", "search")}, copies | plugins.entry_points()
+    )
     for role, (name, content) in local.items():
         files[f"data/{name.partition('#')[0]}"] = content
         plain["data"][role] = f"./data/{name}"
     files["spec.yaml"] = dump(plain).encode()
-    files["requirements.txt"] = "".join(f"{line}\n" for line in _requirements(target)).encode()
+    files["requirements.txt"] = "".join(
+        f"{line}\n" for line in _requirements(spec, target)
+    ).encode()
     files[".dockerignore"] = b"*\n!code\n!data\n!requirements.txt\n!spec.yaml\n"
 
     (out / "data").mkdir(parents=True)
@@ -83,10 +91,23 @@ def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOpt
         (out / name).write_bytes(content)
         if content.startswith(b"#!"):
             (out / name).chmod(0o755)
+    for name, copy in copies.items():
+        starts.copy_start(name, out / copy)
     for package in map(Path, code_folders()):
-        skipped = shutil.ignore_patterns("__pycache__")
-        shutil.copytree(package, out / "code" / package.name, ignore=skipped)
+        if package.is_dir():
+            skipped = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(package, out / "code" / package.name, ignore=skipped)
+        else:
+            shutil.copy(package, out / "code")
     return templates.get_template("next.txt.jinja").render(values).splitlines()
+
+
+def _replaced(tree: Any, texts: dict[str, str]) -> Any:
+    if isinstance(tree, dict):
+        return {key: _replaced(value, texts) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [_replaced(value, texts) for value in tree]
+    return texts.get(tree, tree)
 
 
 def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> dict[str, Any]:
@@ -133,9 +154,9 @@ def _run(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> str:
     return run
 
 
-def _requirements(target: Target) -> list[str]:
+def _requirements(spec: Spec, target: Target) -> list[str]:
     """The versions that are installed here, so that the nodes match this machine."""
-    found = {name: versions.installed(name) for name in _REQUIRED}
+    found = {name: versions.installed(name) for name in _REQUIRED + spec.extra_packages()}
     found["ray[default,tune]"] = versions.installed("ray")
     pins = [f"{name}=={v.partition('+')[0]}" if v else name for name, v in found.items()]
     return sorted(pins) + _CLOUD_LIBRARIES.get(target, [])

@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from qa_models import plugins
+
 
 @contextmanager
 def environment(variables: Mapping[str, str]) -> Iterator[None]:
@@ -50,7 +52,7 @@ def local_ray() -> Iterator[None]:
         forget_token()
         # Read from the environment on import, which may have been before this function.
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-        workers = {"env_vars": {"HOME": str(Path.home())}}
+        workers = {"env_vars": {"HOME": str(Path.home())} | plugins.worker_variables()}
         scratch = tempfile.mkdtemp(prefix="ray-", dir=_socket_folder())
         try:
             with environment({"HOME": str(home)}):

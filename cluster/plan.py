@@ -1,6 +1,7 @@
 """A spec together with its data: the rungs, the budget and whatever the user should know first."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from cluster.spec import Spec
 from cluster.validation import judge
 from qa_models.data import sources
 from qa_models.data.prepared import PreparedData, prepare
+from qa_models.errors import InputError
 from search_spaces.distributions import show
 from search_spaces.space import Config, random_chooser
 from trainables.config import TrialConfig
@@ -66,6 +68,7 @@ class Plan:
             "validation": f"{summary['validation_questions']:,} questions",
             "test": spec.data.test or "none",
             "vectors": vectors if spec.data.vectors else "none",
+            **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
             "chance loss": f"{summary['chance_loss']:.2f}",
             "a trial": f"{self.rungs[-1]:,} examples on {spec.resources.cpus:g} CPU "
             f"and {spec.resources.gpus:g} GPU",
@@ -90,15 +93,19 @@ class Plan:
         return "; ".join(dict.fromkeys(texts))
 
 
-def make_plan(spec: Spec) -> Plan:
-    """Prepare the data, and make the checks that need it."""
-    fingerprints = {}
+def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
+    """Prepare the data, for the configs of `others` too, and make the checks that need it."""
+    fingerprints, test = {}, []
     if spec.data.test:
         # Read only so that a bad file is refused now, and not after the search.
-        sources.read_questions(spec.data.test, "test")
+        test = sources.read_questions(spec.data.test, "test")
+        if not any(question.answers or question.unanswerable for question in test):
+            raise InputError(f"{spec.data.test}: no question has an answer to score against.")
         fingerprints["test"] = sources.fingerprint(spec.data.test, "test")
-    data = prepare(spec.data)
-    notes = data.summary["notes"] + spec.audit(len(data.train))
+    data = prepare(
+        spec.data, sorted({start for each in (spec, *others) for start in each.starts()})
+    )
+    notes = data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
     return Plan(
         spec,
         data,

@@ -31,8 +31,8 @@ def shortfalls(spec: Spec) -> Iterator[SpecError]:
             )
 
 
-def check_node(name: str, findings: Findings) -> None:
-    for package, parts in versions.ON_NODES.items():
+def check_node(name: str, findings: Findings, spec: Spec) -> None:
+    for package, parts in (versions.ON_NODES | dict.fromkeys(spec.extra_packages(), 1)).items():
         theirs, ours = findings.versions[package], versions.installed(package) or ""
         if theirs is None or theirs.split(".")[:parts] != ours.split(".")[:parts]:
             has = f"{package} {theirs}" if theirs else f"no {package}"

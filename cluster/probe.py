@@ -26,6 +26,7 @@ def probe(scratch: str | None) -> Findings:
         return Findings(found, "", 0, [])
     from qa_models.data.cache import cache_folder
 
+    found["transformers"] = versions.installed("transformers")
     cache = LocalFolder(cache_folder())
     fault = (_storage_fault(scratch) if scratch else "") or _cache_fault(cache)
     return Findings(found, redacted(fault), cache.free_bytes(), cache.names())

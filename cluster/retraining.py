@@ -112,7 +112,7 @@ def retraining(
     search = SearchSettings(trials=count, scheduler="none", keep_checkpoints=count)
     with site:
         site.inspect(spec, run.folder, observer)
-        plan = make_plan(replace(spec, search=search))
+        plan = make_plan(replace(spec, search=search), [each.spec for each in entrants])
         changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
         refuse_changed_data(run, plan, apart_from=changed)
         for each in entrants:

@@ -76,6 +76,7 @@ def add_plan(record: RunRecord, plan: Plan) -> None:
 
 def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     """A run's spec as this machine can use it."""
+    inputs.use_shipped_starts(record.folder)
     changes = [*read_overrides(inputs.shipped(record.folder)), *read_overrides(overrides)]
     return load_spec(record.info.spec, changes, str(record.folder / "run.json"))
 
@@ -86,6 +87,7 @@ def amend(
     """Put a resume's changes into the record, not yet saved, and return the spec to go on with."""
     info, changes = record.info, read_overrides(overrides)
     changes += read_overrides(_new_budget(record, trials, time))
+    inputs.use_shipped_starts(record.folder)
     amended = load_spec(info.spec, changes, str(record.folder / "run.json")).plain()
     refuse_changed_spec(record, amended)
     for key in inputs.shipped_roles(record.folder):

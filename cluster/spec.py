@@ -6,11 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cluster.origins import possible, resolve_origins
 from cluster.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.validation import judge, read_section
 from qa_models.data import sources
 from qa_models.data.prepared import DataConfig
-from qa_models.registry import READERS
+from qa_models.errors import InputError
+from qa_models.pretrained import PretrainedConfig
+from qa_models.reader import WORDS
+from qa_models.registry import config_class
 from search_spaces import loading, overrides, rules
 from search_spaces.errors import suggest
 from search_spaces.overrides import Overrides
@@ -57,6 +61,28 @@ class Spec:
     def listed(self) -> list[Config]:
         """The configs to try first, the reference leading. Each may leave keys to the sampler."""
         return [flatten(node.plain()) for node in self._listed_nodes()]
+
+    def extra_packages(self) -> list[str]:
+        """What its trials import, beyond qatune's requirements."""
+        return ["transformers"] if self.tokenizers() - {WORDS} else []
+
+    def starts(self) -> list[str]:
+        """The saved models and the encoders that trials may start from."""
+        found = {saved or tokenizer for tokenizer, saved in self._beginnings()}
+        return sorted(found - {WORDS})
+
+    def tokenizers(self) -> set[str]:
+        return {tokenizer for tokenizer, _ in self._beginnings()}
+
+    def _beginnings(self) -> set[tuple[str, str | None]]:
+        found = possible(
+            self.space, self.listed(), "model.name", "model.encoder", "train.init_from"
+        )
+        default = PretrainedConfig().encoder
+        return {
+            ((encoder or default) if name == "pretrained" else WORDS, saved)
+            for name, encoder, saved in found
+        }
 
     def _listed_nodes(self) -> list[Node]:
         reference = [self.root.nearest(("search", "reference"))] if self.search.reference else []
@@ -124,6 +150,7 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
     name = nodes["name"].plain() if "name" in nodes else stem
     if isinstance(name, dict | list) or name in (None, ""):
         raise nodes["name"].place.error("name must be a word or a few.")
+    resolve_origins(nodes["model"], nodes["train"], nodes["search"])
     spec = Spec(
         name=str(name),
         data=_anchored(read_section(DataConfig, "data", nodes["data"]), nodes["data"]),
@@ -135,7 +162,7 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
     )
     _check_length(spec)
     spec.audit()
-    return _with_budget(spec)
+    return _with_budget(_with_comparable_scores(spec))
 
 
 def single_spec(
@@ -153,9 +180,12 @@ def single_spec(
 
 
 def _accepts(model: Any, key: str) -> bool:
-    if not isinstance(model, str) or model not in READERS or not key.startswith("model."):
+    if not isinstance(model, str) or not key.startswith("model."):
         return True
-    return key.removeprefix("model.") in READERS[model].model_fields
+    try:
+        return key.removeprefix("model.") in config_class(model).model_fields
+    except InputError:  # which is reported later, with its place
+        return True
 
 
 def _anchored(data: DataConfig, node: Node) -> DataConfig:
@@ -200,6 +230,21 @@ def _check_length(spec: Spec) -> None:
         )
 
 
+def _with_comparable_scores(spec: Spec) -> Spec:
+    """A loss depends on how many tokens a text is cut into, so only F1 and EM compare them."""
+    search = spec.search
+    if len(spec.tokenizers()) == 1:
+        return spec
+    for key in ("metric", "rung_metric"):
+        if key in search.model_fields_set and getattr(search, key) == "loss":
+            raise spec.place(f"search.{key}").error(
+                f"search.{key}: losses do not compare across tokenizers, and this space has "
+                f"{' and '.join(sorted(spec.tokenizers()))}. Use f1."
+            )
+    chosen = search.rung_metric if "rung_metric" in search.model_fields_set else search.metric
+    return replace(spec, search=search.model_copy(update={"rung_metric": chosen}))
+
+
 def _with_budget(spec: Spec) -> Spec:
     search = spec.search
     if search.sampler == "grid":
@@ -228,6 +273,10 @@ def _filled(
     model = given.get("name")
     if name == "model" and not isinstance(model, str):
         return section  # with a choice of models, defaults differ; each trial spells out its own
-    kind = TrainConfig if name == "train" else READERS[str(model)]
-    defaults = {key: field.default for key, field in kind.model_fields.items()}
+    kind = TrainConfig if name == "train" else config_class(str(model))
+    defaults = {
+        k: field.get_default(call_default_factory=True)
+        for k, field in kind.model_fields.items()
+        if not field.is_required()
+    }
     return section | {k: v for k, v in defaults.items() if k not in given and v is not None}

@@ -26,6 +26,7 @@ def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
         searching.refuse_existing(folder)
         record = searching.new_record(spec, folder)
         try:
+            inputs.ship_starts(folder, spec)
             inputs.ship(folder, local)
             record.save_info()
         except BaseException:
@@ -55,6 +56,7 @@ def ship_if_local(record: RunRecord, spec: Spec) -> None:
     """Give a run that was not submitted at first the copies of its data."""
     if not inputs.has_shipped(record.folder):
         refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+        inputs.ship_starts(record.folder, spec)
         inputs.ship(record.folder, inputs.local_inputs(spec.data))
 
 

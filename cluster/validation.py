@@ -5,14 +5,16 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from qa_models.registry import READERS
+from cluster.origins import saved_settings
+from qa_models.errors import InputError
+from qa_models.registry import READERS, config_class, is_reader, reader_names
 from qa_models.settings import Conflict
 from search_spaces.distributions import KINDS, show
 from search_spaces.errors import suggest
 from search_spaces.rules import Problem
 from search_spaces.space import Config
 from search_spaces.tree import Node, nest
-from trainables.config import TrainConfig
+from trainables.config import TrainConfig, TrialConfig
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -37,21 +39,48 @@ def judge(config: Config, train_questions: int | None = None) -> Problem | None:
             return Problem((key,), f"{key} is not a setting under model or train.")
     sections: dict[str, Any] = {"model": {}, "train": {}} | nest(config)
     name = sections["model"].get("name")
-    if not isinstance(name, str) or name not in READERS:
+    if not is_reader(name):
         what = "is missing" if name is None else f"{name} is not a model"
-        return Problem(("model.name",), f"model.name {what}. {suggest(name, READERS)}")
-    problems = []
-    kinds: dict[str, type[BaseModel]] = {"model": READERS[name], "train": TrainConfig}
+        return Problem(("model.name",), f"model.name {what}. {suggest(name, reader_names())}")
+    try:
+        kinds: dict[str, type[BaseModel]] = {"model": config_class(name), "train": TrainConfig}
+    except InputError as error:
+        return Problem(("model.name",), f"model.name {error}")
+    problems, valid = [], dict[str, Any]()
     for section, kind in kinds.items():
         try:
-            settings = kind.model_validate(sections[section])
+            valid[section] = settings = kind.model_validate(sections[section])
             if isinstance(settings, TrainConfig) and train_questions:
                 settings.check_warmup(train_questions)
         except ValidationError as error:
             problems.append(_problem(kind, section, error))
         except Conflict as conflict:
             problems.append(_conflict(conflict))
-    return min(problems, key=lambda problem: problem.conflict, default=None)
+    if problems:
+        return min(problems, key=lambda problem: problem.conflict)
+    return _start_problem(TrialConfig(**valid))
+
+
+def _start_problem(config: TrialConfig) -> Problem | None:
+    """What keeps a config from starting with its saved model's or its encoder's weights."""
+    model, saved = config.model, config.train.init_from
+    key = "train.init_from" if saved else "model.encoder"
+    try:
+        ours = model.model_dump()
+        for name, value in saved_settings(saved).items() if saved else ():
+            if name not in model.ADJUSTABLE and ours.get(name) != value:
+                raise Conflict(
+                    f"the model in train.init_from has {show(value)}, and its weights fit no "
+                    "other. Leave it out, and the saved model's holds",
+                    (f"model.{name}", key),
+                )
+        if config.start:
+            model.check_against(config.start)
+    except InputError as error:
+        return Problem((key,), f"{key}: {error}")
+    except Conflict as conflict:
+        return _conflict(conflict)
+    return None
 
 
 def _conflict(conflict: Conflict) -> Problem:
@@ -65,6 +94,8 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, Conflict):
         return _conflict(cause)
+    if not detail["loc"]:  # a rule of the user's own reader, raised as a plain ValueError
+        return Problem((f"{section}.name",), f"{section}: {cause}.", conflict=True)
     name, value = str(detail["loc"][0]), detail["input"]
     key = f"{section}.{name}"
     if detail["type"] == "extra_forbidden":

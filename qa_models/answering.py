@@ -1,7 +1,7 @@
 """Running a reader over whole contexts, to answer questions and score the answers."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from qa_models.data.corpus import NO_ANSWER, Corpus
 from qa_models.data.questions import Question
 from qa_models.data.windows import Window, reading_windows
 from qa_models.decoding import best_span
-from qa_models.metrics import score
+from qa_models.metrics import score, score_answer
 from qa_models.reader import Reader, ReaderConfig
 
 _BATCH_TOKENS = 4096
@@ -20,31 +20,60 @@ _BATCH_TOKENS = 4096
 
 @dataclass(frozen=True)
 class Prediction:
-    answer: str  # context[start:end]
+    answer: str  # context[start:end], which is empty for "no answer"
     start: int
     end: int
-    probability: float
+    probability: float  # of the best span, among all spans
+    score: float  # the best span's start and end logits, where "no answer" has 0
     loss: float | None  # of the known answer, where there is one
 
 
 def answer_all(
     reader: Reader, config: ReaderConfig, corpus: Corpus, questions: Sequence[Question]
 ) -> list[Prediction]:
-    """Answer `questions`, of which `corpus` is the tokenised form."""
-    tokens, predictions = corpus.tokens, []
-    for index, logits in enumerate(context_logits(reader, config, corpus)):
+    """Each question's best span. `corpus` is their tokenised form."""
+    tokens, predictions = corpus.tokens, {}
+    may_miss = any(question.unanswerable for question in questions)
+    for index, logits in context_logits(reader, config, corpus):
         # One softmax over the whole context, so that losses compare across window sizes.
         with np.errstate(invalid="ignore"):
-            start, end = (logits - np.logaddexp.reduce(logits, 0)).T
+            mass = np.logaddexp.reduce(logits, 0)
+            whole = float((np.logaddexp(mass, 0) if may_miss else mass).sum())
+        start, end = logits.T
         first, last = best_span(start, end, config.max_answer)
+        question, known, best = questions[index], tokens.answers[index], start[first] + end[last]
+        loss = whole if question.unanswerable else None
+        if known[0] != NO_ANSWER:
+            loss = whole - float(start[known[0]] + end[known[1]])
         offsets = tokens.offsets[tokens.contexts[index, 0] :]
         begin, stop = int(offsets[first, 0]), int(offsets[last, 1])
-        known = tokens.answers[index]
-        loss = None if known[0] == NO_ANSWER else -float(start[known[0]] + end[known[1]])
-        probability = float(np.exp(start[first] + end[last]))
-        text = questions[index].context[begin:stop]
-        predictions.append(Prediction(text, begin, stop, probability, loss))
-    return predictions
+        text = question.context[begin:stop].lstrip()  # a subword may begin with its space
+        begin, text = stop - len(text), text.rstrip()
+        probability = float(np.exp(best - mass.sum()))
+        predictions[index] = Prediction(
+            text, begin, begin + len(text), probability, float(best), loss
+        )
+    return [predictions[index] for index in range(len(questions))]
+
+
+def choose_threshold(
+    questions: Sequence[Question], predictions: Sequence[Prediction]
+) -> float | None:
+    """The score below which giving no answer brings the best F1; None if it never helps."""
+    if not any(question.unanswerable for question in questions):
+        return None
+    pairs = zip(questions, predictions, strict=True)
+    gains = [score_answer(q, "")[1] - score_answer(q, p.answer)[1] for q, p in pairs]
+    scores, groups = np.unique([p.score for p in predictions], return_inverse=True)
+    totals = np.bincount(groups, gains).cumsum()
+    best = int(totals.argmax())
+    above = scores[best + 1] if best + 1 < len(scores) else scores[best] + 1
+    return float(scores[best] + above) / 2 if totals[best] > 0 else None
+
+
+def abstaining(predictions: list[Prediction], threshold: float | None) -> list[Prediction]:
+    least = -np.inf if threshold is None else threshold
+    return [replace(p, answer="", start=0, end=0) if p.score < least else p for p in predictions]
 
 
 def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) -> dict[str, float]:
@@ -55,26 +84,36 @@ def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) 
     return {"em": scores.em, "f1": scores.f1} | ({"loss": float(np.mean(losses))} if losses else {})
 
 
-@torch.no_grad()
-def context_logits(reader: Reader, config: ReaderConfig, corpus: Corpus) -> list[np.ndarray]:
-    """For each question, `[context length, 2]` logits, stitched together from its windows."""
+def context_logits(
+    reader: Reader, config: ReaderConfig, corpus: Corpus
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each question's number and `[context length, 2]` logits, stitched from its windows."""
     reader.eval()
-    logits = [np.empty((length, 2)) for length in corpus.tokens.contexts[:, 1]]
-    groups = list(_window_groups(config, corpus))[::-1]
-    while groups:
-        group = groups.pop()
-        try:
-            rows = _window_logits(reader, config, corpus, group)
-        except (RuntimeError, MemoryError) as error:
-            if len(group) == 1 or not devices.is_out_of_memory(error):
-                raise
-            groups += [group[::2], group[1::2]]
-            continue
+    lengths = corpus.tokens.contexts[:, 1]
+    unfinished: dict[int, np.ndarray] = {}
+    for group in _window_groups(config, corpus):
+        rows = _fitting_logits(reader, config, corpus, group)
         for row, (question, (start, keep_from, keep_to)) in zip(rows, group, strict=True):
-            logits[question][keep_from:keep_to] = row[keep_from - start : keep_to - start]
-    return logits
+            if not keep_from:
+                unfinished[question] = np.empty((lengths[question], 2))
+            unfinished[question][keep_from:keep_to] = row[keep_from - start : keep_to - start]
+            if keep_to == lengths[question]:
+                yield question, unfinished.pop(question)
 
 
+def _fitting_logits(
+    reader: Reader, config: ReaderConfig, corpus: Corpus, group: list[tuple[int, Window]]
+) -> list[np.ndarray]:
+    try:
+        return list(_window_logits(reader, config, corpus, group))
+    except (RuntimeError, MemoryError) as error:
+        if len(group) == 1 or not devices.is_out_of_memory(error):
+            raise
+    halves = group[: len(group) // 2], group[len(group) // 2 :]
+    return [row for half in halves for row in _fitting_logits(reader, config, corpus, half)]
+
+
+@torch.no_grad()
 def _window_logits(
     reader: Reader, config: ReaderConfig, corpus: Corpus, group: list[tuple[int, Window]]
 ) -> np.ndarray:

@@ -10,10 +10,10 @@ from qa_models.layers.embedding import WordEmbedding
 from qa_models.layers.joining import dot_attention
 from qa_models.layers.output import blended_output
 from qa_models.layers.recurrent import BiRNN, Cell
-from qa_models.reader import Reader, ReaderConfig
+from qa_models.reader import Reader, WordReaderConfig
 
 
-class BaselineConfig(ReaderConfig):
+class BaselineConfig(WordReaderConfig):
     name: Literal["baseline"] = "baseline"
     cell: Cell = "gru"
     layers: int = Field(1, ge=1)

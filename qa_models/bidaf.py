@@ -11,11 +11,11 @@ from qa_models.layers.embedding import WordEmbedding
 from qa_models.layers.joining import AttentionFlow
 from qa_models.layers.output import PairedOutput, blended_output
 from qa_models.layers.recurrent import BiRNN, Cell
-from qa_models.reader import Reader, ReaderConfig
+from qa_models.reader import Reader, WordReaderConfig
 from qa_models.settings import Conflict
 
 
-class BiDAFConfig(ReaderConfig):
+class BiDAFConfig(WordReaderConfig):
     name: Literal["bidaf"] = "bidaf"
     cell: Cell = "lstm"
     modelling_layers: int = Field(1, ge=0)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from qa_models.data.batches import Batch
+from qa_models.data.batches import TokenBatch
 from qa_models.data.corpus import NO_ANSWER
 
 
@@ -17,7 +17,7 @@ class Loss(NamedTuple):
     totals: Tensor
 
 
-def span_loss(logits: Tensor, batch: Batch) -> Loss:
+def span_loss(logits: Tensor, batch: TokenBatch) -> Loss:
     """Cross-entropy over a window's words and, where it may miss, "no answer" with a logit of 0.
 
     That fixed 0 is the same in every window, which puts their logits on one scale.

@@ -4,7 +4,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from qa_models.data.questions import Question
 
@@ -23,6 +23,8 @@ class Scores:
 def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scores:
     """Average, over the questions, each one's best score against any of its answers."""
     answered = [question for question in questions if question.id in predictions]
+    if any(question.unanswerable for question in questions):
+        answered = [_without_blanks(question) for question in answered]
     pairs = [score_answer(question, predictions[question.id]) for question in answered]
     return Scores(
         em=100 * sum(em for em, _ in pairs) / len(questions),
@@ -39,6 +41,11 @@ def score_answer(question: Question, prediction: str) -> tuple[float, float]:
         return float(not predicted), float(not predicted)
     golds = [_words(answer.text) for answer in question.answers]
     return float(predicted in golds), max(_f1(predicted, gold) for gold in golds)
+
+
+def _without_blanks(question: Question) -> Question:
+    """The script for v2.0, unlike that for v1.1, drops answers such as "." that hold no word."""
+    return replace(question, answers=tuple(a for a in question.answers if _words(a.text)))
 
 
 def _words(text: str) -> list[str]:

@@ -1,30 +1,93 @@
 """What every reader is: a typed config, and a module from a batch to start and end logits."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
+import safetensors.torch
 from pydantic import Field, model_validator
+from safetensors import safe_open
 from torch import Tensor, nn
 
-from qa_models.data.batches import Batch
 from qa_models.settings import Conflict, Settings
+
+WORDS = "words"
 
 
 class Reader(nn.Module, ABC):
     @abstractmethod
-    def forward(self, batch: Batch) -> Tensor:
-        """Start and end logits, `[B, T, 2]`. Those of padding are never read."""
+    def forward(self, batch: Any) -> Tensor:
+        """Start and end logits, `[B, T, 2]`. Those of padding are never read.
+
+        A reader of words is given a `Batch`, and one of subwords a `TokenBatch`.
+        """
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         """Optimiser groups. A group's `lr_scale` multiplies the scheduled rate."""
-        return [
-            {"params": [p for p in self.parameters() if p.ndim > 1]},
-            {"params": [p for p in self.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
+        return decay_groups(list(self.parameters()))
+
+    def files(self) -> dict[str, bytes]:
+        """The weights, as the config's `load` reads them."""
+        weights = {k: value.cpu().contiguous().clone() for k, value in self.state_dict().items()}
+        return {"weights.safetensors": safetensors.torch.save(weights)}
+
+
+def decay_groups(parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
+    """Biases and gains get no weight decay."""
+    return [
+        {"params": [p for p in parameters if p.ndim > 1]},
+        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+    ]
 
 
 class ReaderConfig(Settings, ABC):
+    # What may differ from a saved model's settings when training goes on from its weights.
+    ADJUSTABLE: ClassVar[set[str]] = {"dropout", "window", "stride", "max_answer", "max_question"}
+
     name: str
+    window: int = Field(400, ge=2)
+    stride: int | None = Field(None, ge=1)  # half a window if not given
+    max_answer: int = Field(15, ge=1)
+    max_question: int = Field(64, ge=1)
+
+    @property
+    @abstractmethod
+    def tokenizer(self) -> str:
+        """`WORDS`, or the pretrained encoder whose subwords it reads."""
+
+    @abstractmethod
+    def build(self, vector_width: int) -> Reader:
+        """A reader that has not been trained on questions."""
+
+    @abstractmethod
+    def load(self, folder: Path) -> Reader:
+        """A reader with the weights in `folder`."""
+
+    @abstractmethod
+    def width(self, reader: Reader) -> int:
+        """What Noam's schedule is scaled by."""
+
+    def check_against(self, start: str) -> None:
+        """Raise any `Conflict` with the saved model or the encoder that training starts from."""
+
+    def unused(self) -> set[str]:
+        """The settings that have no effect, given the others."""
+        return set()
+
+    @model_validator(mode="after")
+    def _windows_leave_no_gap(self) -> Self:
+        if self.stride and self.stride > self.window:
+            raise Conflict(
+                f"a stride of {self.stride} skips text between windows of {self.window}. "
+                "Make it at most the window",
+                ("model.stride", "model.window"),
+            )
+        return self
+
+
+class WordReaderConfig(ReaderConfig):
+    """The settings of a reader that starts from word vectors."""
+
     hidden_size: int = Field(64, ge=1)
     dropout: float = Field(0.0, ge=0, lt=1)
 
@@ -36,28 +99,18 @@ class ReaderConfig(Settings, ABC):
     char_kernel: int = Field(5, ge=1, le=16)
     highway_layers: int = Field(0, ge=0)
 
-    window: int = Field(400, ge=2)
-    stride: int | None = Field(None, ge=1)  # half a window if not given
-    max_answer: int = Field(15, ge=1)
-    max_question: int = Field(64, ge=1)
-
     @property
     def tokenizer(self) -> str:
-        return "words"
+        return WORDS
 
-    @abstractmethod
-    def build(self, vector_width: int) -> Reader: ...
+    def load(self, folder: Path) -> Reader:
+        with safe_open(folder / "vectors.safetensors", "numpy") as vectors:
+            reader = self.build(vectors.get_slice("vectors").get_shape()[1])
+        reader.load_state_dict(safetensors.torch.load_file(folder / "weights.safetensors"))
+        return reader
+
+    def width(self, reader: Reader) -> int:
+        return self.hidden_size
 
     def unused(self) -> set[str]:
-        """The settings that have no effect, given the others."""
         return set() if self.char_filters else {"char_size", "char_kernel"}
-
-    @model_validator(mode="after")
-    def _windows_leave_no_gap(self) -> Self:
-        if self.stride and self.stride > self.window:
-            raise Conflict(
-                f"a stride of {self.stride} skips text between windows of {self.window}. "
-                "Make it at most the window",
-                ("model.stride", "model.window"),
-            )
-        return self

@@ -4,22 +4,20 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-import safetensors.numpy
-import safetensors.torch
 from safetensors import SafetensorError
 
 from qa_models import devices
-from qa_models.answering import Prediction, answer_all
-from qa_models.data.corpus import Corpus
+from qa_models.answering import Prediction, abstaining, answer_all
+from qa_models.data.corpus import Corpus, Vocabulary, open_vocabulary
 from qa_models.data.files import read_json
-from qa_models.data.lexicon import Lexicon
-from qa_models.data.questions import Question
-from qa_models.data.vectors import Vectors
+from qa_models.data.questions import Question, check_lengths
 from qa_models.errors import InputError
-from qa_models.reader import Reader, ReaderConfig
-from qa_models.registry import READERS
+from qa_models.pretrained import PretrainedConfig
+from qa_models.reader import WORDS, Reader, ReaderConfig
+from qa_models.registry import READERS, config_class
+from qa_models.starts import start_folder
 
 FORMAT = 1
 
@@ -28,63 +26,87 @@ FORMAT = 1
 class TrainedModel:
     config: ReaderConfig
     reader: Reader
-    lexicon: Lexicon
+    vocabulary: Vocabulary
+    threshold: float | None = None  # it gives no answer whose score is lower
 
     def answer(self, question: str, context: str) -> Prediction:
-        """The best span of `context`."""
+        """The best span of `context`, or an empty one if the model finds no answer there."""
         for name, text in (("question", question), ("context", context)):
             if not text.strip():
                 raise InputError(f"the {name} is empty.")
+        check_lengths(question, context)
         return self.answer_all([Question("", question, context)])[0]
 
     def answer_all(self, questions: Sequence[Question]) -> list[Prediction]:
-        corpus = Corpus.of(list(questions), self.lexicon)
-        return answer_all(self.reader, self.config, corpus, questions)
+        corpus = Corpus.of(list(questions), self.vocabulary)
+        return abstaining(answer_all(self.reader, self.config, corpus, questions), self.threshold)
 
     def files(self) -> dict[str, bytes]:
         """The folder's files. `model.json` comes last, since it marks the folder as whole."""
-        vectors = self.lexicon.vectors
-        weights = {key: value.cpu().clone() for key, value in self.reader.state_dict().items()}
-        words = {"frequent": self.lexicon.frequent, "with_vectors": vectors.words}
-        description = {"format": FORMAT, "model": self.config.model_dump()}
-        return {
-            "weights.safetensors": safetensors.torch.save(weights),
-            "vectors.safetensors": safetensors.numpy.save({"vectors": np.array(vectors.values)}),
-            "words.json": json.dumps(words).encode(),
-            "model.json": json.dumps(description, indent=1).encode(),
-        }
+        settings = self.config.model_dump()
+        description = {"format": FORMAT, "model": settings, "threshold": self.threshold}
+        last = {"model.json": json.dumps(description, indent=1).encode()}
+        return self.reader.files() | self.vocabulary.files() | last
 
     @classmethod
-    def load(cls, folder: Path) -> "TrainedModel":
-        if not (folder / "model.json").is_file():
-            is_run = (folder / "run.json").exists()
-            hint = f" It is a run: retrain it, and use {folder / 'best'}." if is_run else ""
-            raise InputError(f"{folder}: is not a model folder, since it has no model.json.{hint}")
-        description, words = read_json(folder / "model.json"), read_json(folder / "words.json")
-        if isinstance(description, dict) and description.get("format") != FORMAT:
+    def load(cls, folder: Path, trust_code: bool = False) -> "TrainedModel":
+        description = read_description(folder)
+        name, threshold = description["model"]["name"], description.get("threshold")
+        if name not in READERS and not trust_code:
             raise InputError(
-                f"{folder}: has model format {description.get('format')}, and this qatune reads "
-                f"format {FORMAT}. Upgrade qatune."
+                f"{folder}: its reader, {name}, is not qatune's own, and loading it runs that "
+                "code. If you trust it, pass --trust-code (in Python, trust_code=True)."
             )
-        part = "model.json"
+        kind = config_class(name)
         try:
-            config = READERS[description["model"]["name"]].model_validate(description["model"])
-            part = "vectors.safetensors"
-            values = safetensors.numpy.load_file(folder / part)["vectors"]
-            part = "words.json"
-            if len(words["with_vectors"]) != len(values):
-                raise ValueError("its words do not match the vectors")
-            lexicon = Lexicon(words["frequent"], Vectors(words["with_vectors"], values))
-            part = "weights.safetensors"
-            reader = config.build(values.shape[1])
-            reader.load_state_dict(safetensors.torch.load_file(folder / part))
-        except (
-            OSError,
-            LookupError,
-            TypeError,
-            ValueError,
-            RuntimeError,
-            SafetensorError,
-        ) as error:
-            raise InputError(f"{folder / part}: is missing or damaged ({error}).") from error
-        return cls(config, reader.to(devices.best_device()), lexicon)
+            config = kind.model_validate(description["model"])
+            threshold = None if threshold is None else float(threshold)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{folder / 'model.json'}: is damaged ({error}).") from error
+        return cls._opened(config, folder, threshold)
+
+    @classmethod
+    def from_transformers(cls, name: str) -> "TrainedModel":
+        """A model that transformers has trained to answer, in a folder or on the Hub."""
+        config, folder = PretrainedConfig(encoder=name), start_folder(name)
+        config.check_against(name)
+        if "QuestionAnswering" not in str(read_json(folder / "config.json").get("architectures")):
+            raise InputError(f"{name}: is not trained to answer. Train it, as a model.encoder.")
+        return cls._opened(config, folder, None)
+
+    @classmethod
+    def _opened(cls, config: ReaderConfig, folder: Path, threshold: float | None) -> "TrainedModel":
+        vocabulary = open_vocabulary(folder, config.tokenizer == WORDS)
+        return cls(
+            config, load_reader(config, folder).to(devices.best_device()), vocabulary, threshold
+        )
+
+
+def load_reader(config: ReaderConfig, folder: Path) -> Reader:
+    try:
+        return config.load(folder)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if isinstance(error, InputError) or devices.is_out_of_memory(error):
+            raise
+        weights = "weights" if config.tokenizer == WORDS else "model"
+        raise InputError(
+            f"{folder / weights}.safetensors: is missing or damaged ({error})."
+        ) from error
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    """A model's `model.json`. Reading it imports none of the model's code."""
+    if not (folder / "model.json").is_file():
+        is_run = (folder / "run.json").exists()
+        hint = f" It is a run: retrain it, and use {folder / 'best'}." if is_run else ""
+        raise InputError(f"{folder}: is not a model folder, since it has no model.json.{hint}")
+    description = read_json(folder / "model.json")
+    if isinstance(description, dict) and description.get("format") != FORMAT:
+        raise InputError(
+            f"{folder}: has model format {description.get('format')}, and this qatune reads "
+            f"format {FORMAT}. Upgrade qatune."
+        )
+    settings = description.get("model") if isinstance(description, dict) else None
+    if not isinstance(settings, dict) or not isinstance(settings.get("name"), str):
+        raise InputError(f"{folder / 'model.json'}: is damaged (it names no model).")
+    return description

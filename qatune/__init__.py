@@ -13,6 +13,7 @@ _HOMES = {
     "check": "qatune.searching",
     "compare": "qatune.analysis.run",
     "evaluate": "qatune.scoring",
+    "inspect_data": "qatune.inspecting",
     "launch_files": "qatune.launching",
     "load_model": "qatune.predicting",
     "load_run": "qatune.analysis.run",
@@ -35,6 +36,7 @@ __all__ = [
     "check",
     "compare",
     "evaluate",
+    "inspect_data",
     "launch_files",
     "load_model",
     "load_run",
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from cluster.observer import Observer
     from qa_models.errors import InputError
     from qatune.analysis.run import Run, compare, load_run
+    from qatune.inspecting import inspect_data
     from qatune.launching import launch_files
     from qatune.predicting import load_model, predict
     from qatune.retraining import retrain

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from cluster.spec import Spec, single_spec
+from qa_models.registry import READERS
 from qa_models.trained import TrainedModel
 from qatune.analysis.text import markdown
 from search_spaces.loading import dump
@@ -46,18 +47,21 @@ def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: lis
         f"# {markdown(spec.name)}",
         "",
         f"An extractive question-answering model (`{config.model.name}`, "
-        f"{result['parameters']:,} trained parameters), made with qatune. Its answer is a span of "
+        f"{result['parameters']:,} parameters), made with qatune. Its answer is a span of "
         "the context that it is given.",
         "",
         f"- Training data: {name(spec.data.train)}, {result['examples']:,} examples",
         f"- Test data: {name(spec.data.test)}",
-        f"- Word vectors: {name(spec.data.vectors)}",
+        f"- Started from: {name(config.start)}"
+        if config.start
+        else f"- Word vectors: {name(spec.data.vectors)}",
         *(f"- {markdown(finding)}" for finding in findings),
         "",
         "The scores hold for text like the training data. That data's licence may bind the model.",
         "",
         "```sh",
-        'qatune predict THIS_FOLDER --question "..." --context "..."',
+        'qatune predict THIS_FOLDER --question "..." --context "..."'
+        + " --trust-code" * (config.model.name not in READERS),
         "qatune train THIS_FOLDER/spec.yaml --out NEW_FOLDER  # trains it again",
         "```",
     ]

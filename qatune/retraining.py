@@ -17,15 +17,16 @@ from cluster.record import RunRecord
 from cluster.retraining import Candidate, Retraining, candidates, retraining
 from qa_models.answering import Prediction, summarise
 from qa_models.data.corpus import Corpus
+from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
 from qa_models.data.sources import read_questions
 from qa_models.metrics import score_answer
-from qa_models.trained import TrainedModel
 from qatune.analysis import luck
 from qatune.analysis.breakdown import breakdown
 from qatune.analysis.verdicts import retraining_sentences
 from qatune.model_folder import plain_history, write_model
 from search_spaces.overrides import Overrides, read_overrides
+from trainables.config import TrialConfig
 from trainables.jobs import answers
 from trainables.storage import Folder, Location
 
@@ -109,11 +110,15 @@ def _conclude(run: RunRecord, trained: Retraining) -> RetrainResult:
     kept = min(winner.completed, key=lambda each: sign * getattr(each.evaluations[-1], metric))
 
     # Everything is chosen. Only now is the test data scored.
-    test, lexicon = plan.spec.data.test, plan.data.lexicon()
+    test = plan.spec.data.test
     questions = read_questions(test, "test") if test else plan.data.validation_questions
     scored = {t.number: t for each in (winner, *rivals.values()) for t in each.completed}
     jobs = [trained.job(training) for training in scored.values()]
-    found = trained.site.map(answers, plan, jobs, Corpus.of(questions, lexicon), questions)
+    corpora = {
+        start: Corpus.of(questions, PreparedData(plan.data.folder, start).vocabulary())
+        for start in {TrialConfig.from_flat(job.config).start for job in jobs}
+    }
+    found = trained.site.map(answers, plan, jobs, corpora, questions)
     predictions = dict(zip(scored, found, strict=True))
 
     scores = [summarise(questions, predictions[each.number]) for each in winner.completed]
@@ -131,7 +136,6 @@ def _conclude(run: RunRecord, trained: Retraining) -> RetrainResult:
     }
     job = trained.job(kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
     training = job.finished(None)
-    model = TrainedModel(training.config.model, training.scored_reader, lexicon)
     documents = {
         "history": plain_history(training.history),
         "breakdown": breakdown(questions, predictions[kept.number]),
@@ -139,12 +143,11 @@ def _conclude(run: RunRecord, trained: Retraining) -> RetrainResult:
     }
     best = _make_room(run.folder)
     # A submitted run trains on copies in a node's cache, and its spec should name the originals.
-    copies = inputs.shipped(run.folder)
-    originals = {
-        k: run.info.spec["data"][k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v
-    }
+    copies, given = inputs.shipped(run.folder), run.info.spec["data"]
+    originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}
     spec = replace(winner.spec, data=plan.spec.data.model_copy(update=originals))
-    write_model(best, model, spec, training.config, documents, retraining_sentences(details))
+    findings = retraining_sentences(details)
+    write_model(best, training.model(), spec, training.config, documents, findings)
     return RetrainResult(best.location, details)
 
 
@@ -193,4 +196,6 @@ def _make_room(run: Folder) -> Folder:
     if best.has("model.json"):
         best.copy_to(run / next(f"best-{n}" for n in count(1) if not run.has(f"best-{n}")))
         (best / "model.json").delete()  # so that a half-replaced folder is never taken for a model
+        for name in best.names():
+            (best / name).delete()
     return best

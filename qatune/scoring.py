@@ -15,7 +15,7 @@ def evaluate(
 ) -> Scores:
     """EM and F1 from 0 to 100. `predictions` is `{id: answer}`, or a JSON file that holds it."""
     questions = read_questions(str(data))
-    if not any(question.answers for question in questions):
+    if not any(question.answers or question.unanswerable for question in questions):
         raise InputError(f"{data}: no question has an answer to score against.")
     name, answers = "predictions", predictions
     if not isinstance(predictions, Mapping):

@@ -11,7 +11,6 @@ from cluster.spec import SpecSource, load_spec
 from qa_models.answering import summarise
 from qa_models.data.sources import read_questions
 from qa_models.errors import InputError
-from qa_models.trained import TrainedModel
 from qatune.model_folder import plain_history, write_model
 from search_spaces.overrides import Overrides
 from trainables import checkpoints
@@ -102,7 +101,7 @@ def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress | None) -> T
         folder.write_json("history.json", plain_history(history), indent=None)
         folder.write_json("result.json", result.summary())
         return result
-    model, test = TrainedModel(config.model, training.scored_reader, plan.data.lexicon()), None
+    model, test = training.model(), None
     if spec.data.test:
         questions = read_questions(spec.data.test, "test")
         with training_process(training.threads, training.device):

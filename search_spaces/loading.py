@@ -50,7 +50,7 @@ def parse(text: str | bytes, place_of: Callable[[int], Place]) -> Node:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        hint = " Use spaces, not tabs." if "'\\t'" in str(error.problem) else ""
         what = " ".join(filter(None, [error.context, error.problem]))
         raise place_of(line).error(f"is not valid YAML: {what}.{hint}") from None
     except yaml.YAMLError as error:

@@ -48,6 +48,13 @@ def data(private_cache):
 
 
 @pytest.fixture(scope="session")
+def encoder(tmp_path_factory, private_cache):
+    from tests.encoders import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """The address of a bucket on moto's S3 server, which the AWS_* variables then point to."""
     port = free_port()

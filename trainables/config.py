@@ -6,8 +6,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from qa_models.reader import ReaderConfig
-from qa_models.registry import READERS
+from qa_models.reader import WORDS, ReaderConfig
+from qa_models.registry import config_class
 from qa_models.settings import Conflict, Settings
 
 LENGTHS = ("steps", "epochs", "examples")
@@ -45,6 +45,7 @@ class TrainConfig(Length):
     weight_average: float = Field(0.0, ge=0, lt=1)
 
     stop_on_collapse: bool = True
+    init_from: str | None = Field(None, min_length=1)
 
     def total_examples(self, train_questions: int) -> int:
         """The run's length. An example is one question, read through one window."""
@@ -108,8 +109,14 @@ class TrialConfig:
             parts = ((key.partition("."), value) for key, value in flat.items())
             return {key: value for (head, _, key), value in parts if head == name}
 
-        model = READERS[flat["model.name"]].model_validate(section("model"))
+        model = config_class(flat["model.name"]).model_validate(section("model"))
         return cls(model, TrainConfig.model_validate(section("train")))
+
+    @property
+    def start(self) -> str:
+        """The saved model or encoder whose weights and vocabulary it starts from, if any."""
+        encoder = "" if self.model.tokenizer == WORDS else self.model.tokenizer
+        return self.train.init_from or encoder
 
     def flat(self) -> dict[str, Any]:
         """Every setting under its dotted key, defaults included."""

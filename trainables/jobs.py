@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from qa_models import devices
-from qa_models.answering import Prediction, answer_all
+from qa_models.answering import Prediction, abstaining, answer_all
 from qa_models.data import cache
 from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
@@ -111,9 +111,11 @@ def _failure(error: Exception) -> Report:
 
 
 def answers(
-    job: Job, fetch: Fetch | None, corpus: Corpus, questions: list[Question]
+    job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
 ) -> list[Prediction]:
-    """What a fully trained trial answers."""
+    """What a fully trained trial answers. `corpora` holds the questions for each start."""
     training = job.finished(fetch)
+    model, corpus = training.config.model, corpora[training.config.start]
     with training_process(job.threads, training.device):
-        return answer_all(training.scored_reader, training.config.model, corpus, questions)
+        found = answer_all(training.scored_reader, model, corpus, questions)
+    return abstaining(found, training.threshold)

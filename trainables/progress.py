@@ -38,6 +38,7 @@ class Evaluation(BaseModel):
     em: float
     f1: float
     loss: float
+    threshold: float | None = None  # of a span's score, below which no answer is given
 
     def scores(self) -> dict[str, float]:
         return {"em": self.em, "f1": self.f1, "loss": self.loss}

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from qa_models import devices
-from qa_models.answering import answer_all, summarise
+from qa_models.answering import abstaining, answer_all, choose_threshold, summarise
 from qa_models.data.order import TrainingOrder
 from qa_models.data.prepared import PreparedData
 from qa_models.reader import Reader
+from qa_models.trained import TrainedModel, load_reader
 from trainables import health
 from trainables.averaging import WeightAverage
 from trainables.config import TrialConfig
@@ -25,6 +26,12 @@ from trainables.schedules import Schedule
 
 _POINT_STEPS = 10
 _MOST_POINTS = 1000
+
+
+def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
+    if start := PreparedData(data.folder, config.start).start:
+        return load_reader(config.model, start)
+    return config.model.build(data.summary["vector_width"])
 
 
 class Training:
@@ -39,16 +46,17 @@ class Training:
         gpu: bool = True,
     ) -> None:
         """Validates after each of `rungs` examples and at the end. `gpu` means if there is one."""
+        data = PreparedData(data.folder, config.start) if config.start else data
         self.config, self.data, self.threads = config, data, threads
         self.device = devices.best_device() if gpu else torch.device("cpu")
         train = config.train
         total = train.total_examples(len(data.train))
         self.rungs = sorted({rung for rung in rungs if rung < total} | {total})
-        self.schedule = Schedule(train, train.steps_for(total), config.model.hidden_size)
         self.order = TrainingOrder(data.train, train.batch_size, config.model.window, train.seed)
         with training_process(threads, self.device):
             self._seed(0)
-            self.reader = config.model.build(data.summary["vector_width"]).to(self.device)
+            self.reader = initial_reader(config, data).to(self.device)
+        self.schedule = Schedule(train, train.steps_for(total), config.model.width(self.reader))
         self.parameters = list(self.reader.parameters())
         self.optimizer = build_optimizer(self.reader, train)
         self.scaler = torch.amp.GradScaler(enabled=devices.half_type(self.device) == torch.float16)
@@ -64,6 +72,14 @@ class Training:
     @property
     def scored_reader(self) -> Reader:
         return self.average.reader if self.average else self.reader
+
+    @property
+    def threshold(self) -> float | None:
+        return self.progress.evaluations[-1].threshold
+
+    def model(self) -> TrainedModel:
+        vocabulary = self.data.vocabulary()
+        return TrainedModel(self.config.model, self.scored_reader, vocabulary, self.threshold)
 
     def advance(self, seconds: float = math.inf) -> None:
         """Train up to the next rung and validate, or stop sooner once `seconds` have passed."""
@@ -158,12 +174,15 @@ class Training:
     def _validate(self, rung: int, began: float) -> None:
         progress, questions = self.progress, self.data.validation_questions
         answers = answer_all(self.scored_reader, self.config.model, self.data.validation, questions)
-        scores = summarise(questions, answers)
+        threshold = choose_threshold(questions, answers)
+        scores = summarise(questions, abstaining(answers, threshold))
         if not math.isfinite(scores["loss"]):
             return self._diverge("The validation loss")
         seconds = progress.seconds + time.perf_counter() - began
         progress.evaluations.append(
-            Evaluation(examples=rung, step=progress.step, seconds=seconds, **scores)
+            Evaluation(
+                examples=rung, step=progress.step, seconds=seconds, threshold=threshold, **scores
+            )
         )
         return self._end("completed") if rung == self.rungs[-1] else None
 
@@ -192,7 +211,7 @@ class Training:
             "loop": {"sums": self._sums},
         }
         tensors = {
-            f"{part}/{key}": value.detach().cpu().clone()
+            f"{part}/{key}": value.detach().cpu().contiguous().clone()
             for part, named in parts.items()
             for key, value in named.items()
         }

@@ -1,7 +1,9 @@
 """Tokenised questions as flat arrays, which trials share by memory-mapping them."""
 
 from array import array
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,46 +11,65 @@ import numpy as np
 from qa_models.data import words
 from qa_models.data.lexicon import Lexicon, WordTable
 from qa_models.data.questions import Question, locate
+from qa_models.data.subwords import Subwords
 
 NO_ANSWER = -1
+Vocabulary = Lexicon | Subwords
+# From a text to its tokens' numbers, and their start and end offsets.
+Split = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
+
+
+def open_vocabulary(folder: Path, of_words: bool) -> Vocabulary:
+    return Lexicon.open(folder) if of_words else Subwords(folder)
 
 
 @dataclass(frozen=True)
 class Tokens:
     """Each distinct context and each question is one text: a stretch of `words`."""
 
-    words: np.ndarray  # [tokens], rows of the word table
+    words: np.ndarray  # [tokens], rows of the word table, or a subword tokenizer's ids
     offsets: np.ndarray  # [tokens, 2], characters in the unchanged text
     contexts: np.ndarray  # [questions, 2], first token and length
     questions: np.ndarray  # [questions, 2], first token and length
     answers: np.ndarray  # [questions, 2], first and last token within the context, or NO_ANSWER
 
 
-def tokenise(questions: list[Question]) -> tuple[Tokens, list[str]]:
+def tokenise_words(questions: list[Question]) -> tuple[Tokens, list[str]]:
     """The tokens, and the spelling of each distinct word."""
     rows: dict[str, int] = {}
+
+    def split(text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        spans = words.tokenize(text)
+        return [rows.setdefault(text[start:end], len(rows)) for start, end in spans], spans
+
+    return tokenise(questions, split), list(rows)
+
+
+def tokenise(questions: list[Question], split: Split) -> Tokens:
     stretches: dict[str, tuple[int, int]] = {}
     tokens, edges = array("i"), array("i")
 
     def stretch(text: str) -> tuple[int, int]:
         if text not in stretches:
-            spans = words.tokenize(text)
+            numbers, spans = split(text)
             stretches[text] = (len(tokens), len(spans))
-            tokens.extend([rows.setdefault(text[start:end], len(rows)) for start, end in spans])
+            tokens.extend(numbers)
             edges.extend([edge for span in spans for edge in span])
         return stretches[text]
 
     contexts = np.array([stretch(question.context) for question in questions])
     asked = np.array([stretch(question.question) for question in questions])
     offsets = np.asarray(edges).reshape(-1, 2)
+    starts, ends = offsets.T.copy()  # or each search would copy its context's
     answers = np.full((len(questions), 2), NO_ANSWER)
     for index, question in enumerate(questions):
         if location := locate(question):
             first, length = contexts[index]
-            starts, ends = offsets[first : first + length].T
-            covering = ends.searchsorted(location.start, "right"), starts.searchsorted(location.end)
-            answers[index] = covering[0], covering[1] - 1
-    return Tokens(np.asarray(tokens), offsets, contexts, asked, answers), list(rows)
+            begin = ends[first : first + length].searchsorted(np.intc(location.start), "right")
+            end = starts[first : first + length].searchsorted(np.intc(location.end)) - 1
+            begin = min(begin, length - 1)  # a subword tokenizer may drop all of an answer
+            answers[index] = begin, max(begin, end)
+    return Tokens(np.asarray(tokens), offsets, contexts, asked, answers)
 
 
 def by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
@@ -63,25 +84,31 @@ def by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
 @dataclass(frozen=True)
 class Corpus:
     tokens: Tokens
-    table: WordTable
+    table: WordTable | None  # None for subwords
 
     def __len__(self) -> int:
         return len(self.tokens.questions)
 
     @classmethod
-    def of(cls, questions: list[Question], lexicon: Lexicon) -> "Corpus":
-        tokens, spellings = tokenise(questions)
-        return cls(tokens, lexicon.describe(spellings))
+    def of(cls, questions: list[Question], vocabulary: Vocabulary) -> "Corpus":
+        if isinstance(vocabulary, Subwords):
+            return cls(tokenise(questions, vocabulary.split), None)
+        tokens, spellings = tokenise_words(questions)
+        return cls(tokens, vocabulary.describe(spellings))
 
     @property
     def chance_loss(self) -> float:
         """The loss of a uniform guess at the start and at the end, over each whole context."""
         return float(2 * np.log(self.tokens.contexts[:, 1]).mean())
 
+    @cached_property
+    def has_unanswered(self) -> bool:
+        return bool((self.tokens.answers == NO_ANSWER).any())
+
     def save(self, folder: Path) -> None:
         folder.mkdir()
         for part in (self.tokens, self.table):
-            for field in fields(part):
+            for field in fields(part) if part else ():
                 np.save(folder / f"{field.name}.npy", getattr(part, field.name))
 
     @classmethod
@@ -89,7 +116,8 @@ class Corpus:
         def mapped(kind: type) -> dict[str, np.ndarray]:
             return {field.name: map_array(folder / f"{field.name}.npy") for field in fields(kind)}
 
-        return cls(Tokens(**mapped(Tokens)), WordTable(**mapped(WordTable)))
+        table = WordTable(**mapped(WordTable)) if (folder / "forms.npy").exists() else None
+        return cls(Tokens(**mapped(Tokens)), table)
 
 
 def map_array(path: Path) -> np.ndarray:

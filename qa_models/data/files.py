@@ -13,6 +13,9 @@ from typing import IO, Any
 
 from qa_models.errors import InputError
 
+MOST_FILE_BYTES = 16 * 2**30  # on disk
+MOST_PIECE_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
@@ -22,17 +25,29 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path}: no such file.") from None
     except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+        before = error.object[max(0, error.start - 30) : error.start].decode(errors="ignore")
+        raise InputError(
+            f"{path}: is not UTF-8 or UTF-16 text: byte 0x{error.object[error.start]:02x} follows "
+            f"{before!r}. It may be in a Windows code page, or binary. Save it as UTF-8 text "
+            '(in Excel, as "CSV UTF-8").'
+        ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: the archive is damaged or cut short ({error}).") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
 
 
+def split_member(source: str) -> tuple[str, str]:
+    """`FILE#MEMBER` names a file in a zip."""
+    name, mark, member = source.rpartition("#")
+    return (name, member) if mark and not Path(source).exists() else (source, "")
+
+
 @contextmanager
-def open_text(path: Path, member: str = "") -> Iterator[IO[str]]:
+def open_bytes(path: Path, member: str = "") -> Iterator[io.BufferedReader]:
     """Open a plain or gzipped file, or `member` of a zip (its only file, if none is named)."""
     with reading(path), ExitStack() as stack:
+        _refuse_huge(path)
         stream: Any = stack.enter_context(path.open("rb"))
         magic = stream.peek(4)[:4]
         if magic[:2] == b"\x1f\x8b":
@@ -40,15 +55,47 @@ def open_text(path: Path, member: str = "") -> Iterator[IO[str]]:
         elif magic == b"PK\x03\x04":
             archive = stack.enter_context(zipfile.ZipFile(stream))
             stream = stack.enter_context(archive.open(_member(archive, path, member)))
-        yield stack.enter_context(io.TextIOWrapper(stream, encoding="utf-8-sig", newline="\n"))
+        yield stream
+
+
+@contextmanager
+def open_text(path: Path, member: str = "") -> Iterator[IO[str]]:
+    """As `open_bytes`, in any of Unicode's encodings and with any line ends."""
+    with open_bytes(path, member) as stream:
+        yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]))
+
+
+def lines_of(stream: IO[str], path: Path) -> Iterator[str]:
+    while line := stream.readline(MOST_PIECE_BYTES + 1):
+        yield _piece(line, path)
+
+
+def _piece(text: str, path: Path) -> str:
+    if len(text) > MOST_PIECE_BYTES:
+        raise _too_long(path)
+    return text
+
+
+def _too_long(path: Path) -> InputError:
+    return InputError(
+        f"{path}: a JSON document or a line may hold {MOST_PIECE_BYTES / 2**30:g} GB. "
+        "Save it as JSON Lines, a question a line, or as Parquet."
+    )
+
+
+def _refuse_huge(path: Path) -> None:
+    if path.stat().st_size > MOST_FILE_BYTES:
+        raise InputError(f"{path}: is over the limit of {MOST_FILE_BYTES / 2**30:g} GB a file.")
 
 
 def _member(archive: zipfile.ZipFile, path: Path, member: str) -> str:
-    names = [name for name in archive.namelist() if not name.endswith("/")]
+    names = [n for n in archive.namelist() if not n.endswith("/") and not n.startswith("__MACOSX/")]
     if member in names:
         return member
     if not member and len(names) == 1:
         return names[0]
+    if {"xl/workbook.xml", "content.xml"} & set(names):
+        raise InputError(f'{path}: is a workbook. Save its sheet as "CSV UTF-8".')
     raise InputError(f"{path}: holds {', '.join(names)}. Name one of them, as {path.name}#NAME.")
 
 
@@ -62,13 +109,18 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         ) from None
     except RecursionError:
         raise InputError(f"{path}: the JSON is nested too deeply.") from None
+    except ValueError as error:  # a number with thousands of digits
+        raise InputError(f"{path}:{first_line}: is not usable JSON: {error}.") from None
 
 
-def read_json(path: Path) -> Any:
-    with open_text(path) as stream:
-        return parse_json(stream.read(), path)
+def read_json(path: Path, member: str = "") -> Any:
+    with open_text(path, member) as stream:
+        if not member and path.stat().st_size > MOST_PIECE_BYTES:
+            raise _too_long(path)
+        return parse_json(_piece(stream.read(MOST_PIECE_BYTES + 1), path), path)
 
 
 def file_digest(path: Path) -> str:
     with reading(path), path.open("rb") as stream:
+        _refuse_huge(path)
         return hashlib.file_digest(stream, "sha256").hexdigest()

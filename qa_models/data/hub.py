@@ -60,6 +60,20 @@ def download_vectors(address: str) -> Path:
         ) from error
 
 
+def download_model(name: str, patterns: list[str]) -> Path:
+    """Fetch the top-level files of a model that match a pattern, unless they are in the cache."""
+    try:
+        from huggingface_hub import snapshot_download, utils
+
+        with utils.disable_progress_bars():
+            return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+    except Exception as error:  # as above
+        raise InputError(
+            f"{name}: is no folder here, and could not be downloaded from Hugging Face "
+            f"({_cause(error)}). To use a local copy, give its folder."
+        ) from error
+
+
 def _cause(error: Exception) -> str:
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line:.200}"

@@ -1,12 +1,18 @@
 """What a reader knows about words: how common each was in training, and its vector."""
 
 import hashlib
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
 from qa_models.data import words
+from qa_models.data.files import read_json
 from qa_models.data.vectors import Vectors
+from qa_models.errors import InputError
 
 UNSEEN = 2**30  # the rank of a word that training never met
 
@@ -28,9 +34,35 @@ class Lexicon:
         self.frequent = frequent
         self.vectors = vectors
         self._ranks = {word: rank for rank, word in enumerate(frequent, 1)}
-        self._rows = {word: row for row, word in reversed(list(enumerate(vectors.words)))}
+        numbered = reversed(list(enumerate(vectors.words)))
+        self._rows = {words.normalised(word): row for row, word in numbered}
         # Stand-ins are half as long as real vectors, so that a reader can tell the two apart.
         self._spread = float(vectors.values[:10_000].std()) / 2 if vectors.words else 0.5
+
+    def files(self) -> dict[str, bytes]:
+        listed = {"frequent": self.frequent, "with_vectors": self.vectors.words}
+        return {
+            "vectors.safetensors": safetensors.numpy.save(
+                {"vectors": np.array(self.vectors.values)}
+            ),
+            "words.json": json.dumps(listed).encode(),
+        }
+
+    @classmethod
+    def open(cls, folder: Path) -> "Lexicon":
+        listed, part = read_json(folder / "words.json"), "vectors.safetensors"
+        try:
+            values = safetensors.numpy.load_file(folder / part)["vectors"]
+            part = "words.json"
+            if len(listed["with_vectors"]) != len(values):
+                raise ValueError("its words do not match the vectors")
+            return cls(listed["frequent"], Vectors(listed["with_vectors"], values))
+        except (OSError, LookupError, TypeError, ValueError, SafetensorError) as error:
+            raise InputError(f"{folder / part}: is missing or damaged ({error}).") from error
+
+    def rows(self, spellings: list[str]) -> np.ndarray:
+        """Each word's row of the vectors, or -1."""
+        return np.array([self._row(words.normalised(word)) for word in spellings])
 
     def describe(self, spellings: list[str]) -> WordTable:
         spellings = [words.normalised(word) for word in spellings]
@@ -45,7 +77,7 @@ class Lexicon:
         )
 
     def _vectors(self, spellings: list[str], lowered: list[str]) -> np.ndarray:
-        rows = np.array([self._row(word) for word in spellings])
+        rows = self.rows(spellings)
         known = rows >= 0
         table = np.empty((len(rows), self.vectors.values.shape[1]), np.float32)
         table[known] = self.vectors.values[rows[known]]

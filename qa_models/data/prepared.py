@@ -1,6 +1,7 @@
 """Training and validation data, tokenised once into a cache that is keyed by content."""
 
 import json
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -8,18 +9,28 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
+from qa_models import starts
 from qa_models.data import layouts, sources, splitting
 from qa_models.data.cache import cached
-from qa_models.data.corpus import Corpus, by_frequency, map_array, tokenise
+from qa_models.data.corpus import (
+    Corpus,
+    Vocabulary,
+    by_frequency,
+    map_array,
+    open_vocabulary,
+    tokenise_words,
+)
 from qa_models.data.files import file_digest, read_json
 from qa_models.data.lexicon import Lexicon
-from qa_models.data.questions import Question, locate
+from qa_models.data.questions import Question, context_digest
+from qa_models.data.repairing import repair
 from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.errors import InputError
 from qa_models.settings import Settings
 
 # Raise this when the tokenizer, the word table or the split changes.
-_VERSION = 1
+_VERSION = 2
+_FEW_VALIDATION = 20
 
 
 class DataConfig(Settings):
@@ -38,53 +49,104 @@ class DataConfig(Settings):
 
 
 class PreparedData:
-    """One entry of the cache. Opening it is cheap, and its arrays are memory-mapped."""
+    """One entry of the cache. Opening it is cheap, and its arrays are memory-mapped.
 
-    def __init__(self, folder: Path) -> None:
+    For each saved model or encoder that a trial may start from, the entry also holds its files and
+    the data in its tokens, so that a node needs nothing else. `start` picks one of those.
+    """
+
+    def __init__(self, folder: Path, start: str = "") -> None:
         self.folder = folder
         self.summary: dict[str, Any] = read_json(folder / "summary.json")
-        self.train = Corpus.open(folder / "train")
-        self.validation = Corpus.open(folder / "validation")
+        home = folder / f"start-{self.summary['starts'].index(start)}" if start else folder
+        self.start = home / "model" if start else None
+        self.train = Corpus.open(home / "train")
+        self.validation = Corpus.open(home / "validation")
 
     @cached_property
     def validation_questions(self) -> list[Question]:
         return sources.read_questions(str(self.folder / "validation.jsonl"))
 
-    def lexicon(self) -> Lexicon:
+    def vocabulary(self) -> Vocabulary:
+        if self.start:
+            return open_vocabulary(self.start, self.train.table is not None)
         vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
         return Lexicon(read_json(self.folder / "frequent.json"), vectors)
 
+    def overlap(self, questions: list[Question], role: str) -> list[str]:
+        """A note if some of the questions are about a context that is trained on."""
+        return _overlap(map_array(self.folder / "contexts.npy"), questions, role)
 
-def prepare(config: DataConfig, tokenizer: str = "words") -> PreparedData:
+
+def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
     prints = {"train": sources.fingerprint(config.train, "train")}
     if isinstance(config.validation, str):
         prints["validation"] = sources.fingerprint(config.validation, "validation")
-    path, member = find_vectors(config.vectors) if config.vectors else (None, "")
-    if path:
-        prints["vectors"] = file_digest(path) + (f"#{member}" if member else "")
-    vectors = cached(
-        "vectors",
-        [_VERSION, prints.get("vectors")],
-        lambda folder: _save_vectors(
-            read_vectors(path, member) if path else Vectors.none(), folder
-        ),
-    )
+    vectors, vectors_print = cached_vectors(config.vectors)
+    prints |= {"vectors": vectors_print} if vectors_print else {}
+    prints |= {f"model {name}": starts.start_digest(name) for name in start_names}
     share = None if "validation" in prints else config.validation
-    key = [_VERSION, prints, share, config.validation_limit, tokenizer]
-    return PreparedData(cached("data", key, lambda folder: _build(config, prints, vectors, folder)))
+
+    def build(folder: Path) -> None:
+        summary = _build(config, _open_vectors(vectors), start_names, folder)
+        summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
+        (folder / "summary.json").write_text(json.dumps(summary))
+
+    return PreparedData(cached("data", [_VERSION, prints, share, config.validation_limit], build))
 
 
-def _save_vectors(vectors: Vectors, folder: Path) -> None:
-    (folder / "words.json").write_text(json.dumps(vectors.words))
-    np.save(folder / "values.npy", vectors.values)
+def cached_vectors(source: str | None) -> tuple[Path, str | None]:
+    """The cache entry and the fingerprint."""
+    path, member = find_vectors(source) if source else (None, "")
+    fingerprint = file_digest(path) + (f"#{member}" if member else "") if path else None
+
+    def save(folder: Path) -> None:
+        vectors = read_vectors(path, member) if path else Vectors.none()
+        (folder / "words.json").write_text(json.dumps(vectors.words))
+        np.save(folder / "values.npy", vectors.values)
+
+    return cached("vectors", [_VERSION, fingerprint], save), fingerprint
 
 
 def _open_vectors(folder: Path) -> Vectors:
     return Vectors(read_json(folder / "words.json"), map_array(folder / "values.npy"))
 
 
-def _build(config: DataConfig, prints: dict[str, str], vectors: Path, folder: Path) -> None:
+def _build(
+    config: DataConfig, vectors: Vectors, start_names: Sequence[str], folder: Path
+) -> dict[str, Any]:
+    train, validation, notes = _parts(config)
+    contexts = _digests(list({question.context for question in train}))
+    np.save(folder / "contexts.npy", contexts)
+    rows = "".join(json.dumps(layouts.to_row(question)) + "\n" for question in validation)
+    (folder / "validation.jsonl").write_text(rows)
+
+    tokens, spellings = tokenise_words(train)
+    lexicon = Lexicon(by_frequency(tokens, spellings), vectors)
+    corpus = Corpus(tokens, lexicon.describe(spellings))
+    corpus.save(folder / "train")
+    Corpus.of(validation, lexicon).save(folder / "validation")
+    (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
+    for number, name in enumerate(start_names):
+        home, source = folder / f"start-{number}", starts.start_folder(name)
+        vocabulary = open_vocabulary(source, (source / "words.json").exists())
+        starts.copy_start(name, home / "model")
+        Corpus.of(train, vocabulary).save(home / "train")
+        Corpus.of(validation, vocabulary).save(home / "validation")
+    return {
+        "train_questions": len(train),
+        "validation_questions": len(validation),
+        "chance_loss": corpus.chance_loss,
+        "vectors": len(vectors.words),
+        "vector_width": vectors.values.shape[1],
+        "starts": list(start_names),
+        "notes": notes + _overlap(contexts, validation, "validation"),
+    }
+
+
+def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str]]:
+    """The training and validation questions, and notes on them."""
     train, notes = _usable(config.train, "train")
     if isinstance(config.validation, str):
         validation, more = _usable(config.validation, "validation")
@@ -94,46 +156,37 @@ def _build(config: DataConfig, prints: dict[str, str], vectors: Path, folder: Pa
             train, validation = splitting.split(train, config.validation)
         except InputError as error:
             raise InputError(f"{config.train}: {error}") from None
+        if len(validation) < _FEW_VALIDATION:
+            notes.append(
+                f"data.validation: scores on only {len(validation)} questions are mostly noise. "
+                "Give it a larger share, or a file."
+            )
     validation = splitting.sample(validation, config.validation_limit)
-
-    tokens, spellings = tokenise(train)
-    lexicon = Lexicon(by_frequency(tokens, spellings), _open_vectors(vectors))
-    corpus = Corpus(tokens, lexicon.describe(spellings))
-    corpus.save(folder / "train")
-    Corpus.of(validation, lexicon).save(folder / "validation")
-    rows = "".join(json.dumps(layouts.to_row(question)) + "\n" for question in validation)
-    (folder / "validation.jsonl").write_text(rows)
-    (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
-    summary = {
-        "train_questions": len(train),
-        "validation_questions": len(validation),
-        "chance_loss": corpus.chance_loss,
-        "vectors": len(lexicon.vectors.words),
-        "vector_width": lexicon.vectors.values.shape[1],
-        "vectors_entry": vectors.name,
-        "fingerprints": prints,
-        "notes": notes,
-    }
-    (folder / "summary.json").write_text(json.dumps(summary))
+    if count := sum(question.unanswerable for question in train):
+        note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."
+        if not any(question.unanswerable for question in validation):
+            note += " Validation has none to choose a threshold on, so models will always answer."
+        notes.append(note)
+    return train, validation, notes
 
 
 def _usable(source: str, role: str) -> tuple[list[Question], list[str]]:
-    """The questions whose answer is in their context, and a note on each kind of fault."""
-    located = [(question, locate(question)) for question in sources.read_questions(source, role)]
-    usable = [question for question, location in located if location]
-    if not usable:
+    repairs = repair(sources.read_questions(source, role))
+    if not any(question.answers for question in repairs.usable):
         raise InputError(f"{source}: no question has an answer that stands in its context.")
-    faults = {
-        "had a wrong or missing offset, now repaired": [
-            question.id for question, location in located if location and location.repaired
-        ],
-        "have no answer in their context and are left out": [
-            question.id for question, location in located if not location
-        ],
-    }
-    return usable, [
-        f"data.{role}: {len(ids):,} of {len(located):,} questions {fault}: "
-        + ", ".join(ids[:5] + ["..."] * (len(ids) > 5))
-        for fault, ids in faults.items()
-        if ids
-    ]
+    return repairs.usable, repairs.notes(f"data.{role}")
+
+
+def _digests(contexts: list[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(context_digest, contexts)), np.uint64)
+
+
+def _overlap(trained: np.ndarray, questions: list[Question], role: str) -> list[str]:
+    contexts = list({question.context for question in questions})
+    shared = {contexts[n] for n in np.flatnonzero(np.isin(_digests(contexts), trained))}
+    ids = [question.id for question in questions if question.context in shared]
+    note = (
+        f"data.{role}: {len(shared):,} of its {len(contexts):,} contexts are shared with the "
+        f"training data, so its scores read high. That is {len(ids):,} questions, such as "
+    )
+    return [f"{note}{ids[0]}."] if ids else []

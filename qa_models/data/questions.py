@@ -1,6 +1,14 @@
 """A question with its context and answers, whatever file it came from."""
 
+import hashlib
+import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+from qa_models.errors import InputError
+
+MOST_CONTEXT_CHARACTERS = 1_000_000
+MOST_QUESTION_CHARACTERS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +24,7 @@ class Question:
     context: str
     answers: tuple[Answer, ...] = ()  # empty where none is known
     title: str = ""
+    unanswerable: bool = False  # the context is known to hold no answer
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,18 +36,61 @@ class Location:
     repaired: bool
 
 
+def check_lengths(question: str, context: str, place: str = "") -> None:
+    for name, text, most in (
+        ("question", question, MOST_QUESTION_CHARACTERS),
+        ("context", context, MOST_CONTEXT_CHARACTERS),
+    ):
+        if len(text) > most:
+            raise InputError(
+                f"{place}the {name} has {len(text):,} characters, over the limit of {most:,}."
+            )
+
+
+def context_digest(context: str) -> bytes:
+    """Eight bytes, equal for contexts that differ only in spacing or Unicode form."""
+    plain = unicodedata.normalize("NFC", " ".join(context.split()))
+    return hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest()
+
+
 def locate(question: Question) -> Location | None:
-    """Find the first answer that is in its context, at the occurrence nearest its stated offset."""
-    for answer in question.answers:
-        text = answer.text.strip()
-        if not text:
-            continue
-        lead = len(answer.text) - len(answer.text.lstrip())
-        stated = max(0, (answer.start or 0) + lead)
-        before = question.context.rfind(text, 0, stated + len(text))
-        after = question.context.find(text, stated)
-        found = [start for start in (before, after) if start >= 0]
-        if found:
-            start = min(found, key=lambda start: abs(start - stated))
-            return Location(start, start + len(text), answer.start != start - lead)
-    return None
+    """Where the first answer that is in its context stands."""
+    places = (locate_answer(answer, question.context) for answer in question.answers)
+    return next(filter(None, places), None)
+
+
+def locate_answer(answer: Answer, context: str) -> Location | None:
+    """The occurrence nearest the stated offset; without one, the first that is whole words."""
+    text = answer.text.strip()
+    if not text:
+        return None
+    lead = len(answer.text) - len(answer.text.lstrip())
+    stated = max(0, (answer.start or 0) + lead)
+    if answer.start is not None and context.startswith(text, stated):
+        return Location(stated, stated + len(text), False)
+    # An accent may be written as one character in the answer, and as two in the context.
+    forms = sorted({text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)})
+    if answer.start is None:
+        spans = sorted(span for form in forms for span in _first_spans(form, context))
+        spans = [span for span in spans if _is_whole(context, *span)][:1] or spans[:1]
+    else:
+        spans = [
+            (start, start + len(form))
+            for form in forms
+            for start in (context.rfind(form, 0, stated + len(form)), context.find(form, stated))
+            if start >= 0
+        ]
+    return Location(*min(spans, key=lambda s: abs(s[0] - stated)), True) if spans else None
+
+
+def _first_spans(text: str, context: str) -> Iterator[tuple[int, int]]:
+    """Occurrences, up to the first that is whole words."""
+    start = context.find(text)
+    while start >= 0:
+        end = start + len(text)
+        yield start, end
+        start = -1 if _is_whole(context, start, end) else context.find(text, end)
+
+
+def _is_whole(context: str, start: int, end: int) -> bool:
+    return not (context[max(0, start - 1) : start].isalnum() or context[end : end + 1].isalnum())

@@ -5,13 +5,13 @@ import json
 import re
 from pathlib import Path
 
-from qa_models.data import hub, layouts, synthetic
-from qa_models.data.files import file_digest, open_text, parse_json, read_json
+from qa_models.data import formats, hub, layouts, synthetic
+from qa_models.data.files import file_digest, split_member
 from qa_models.data.questions import Question
 from qa_models.errors import InputError
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_FILE_ENDING = re.compile(r"\.(jsonl?|gz|zip|txt|csv|tsv|parquet|vec)$", re.IGNORECASE)
+_FILE_ENDING = re.compile(r"\.(jsonl?|xlsx?|gz|zip|txt|csv|tsv|parquet|vec)$", re.IGNORECASE)
 
 
 def anchor(source: str, base: Path) -> str:
@@ -29,8 +29,9 @@ def read_questions(source: str, role: str = "test") -> list[Question]:
     if source.startswith(synthetic.PREFIX):
         return synthetic.read(source)
     path = Path(source).expanduser()
-    if path.is_file():
-        return _read_file(path)
+    file, member = split_member(str(path))
+    if Path(file).is_file():
+        return layouts.from_rows(formats.records(Path(file), member), str(path))
     name, split = _name_and_split(str(path))
     if Path(name).is_dir() or _is_hub_name(name):
         return layouts.from_rows(hub.dataset_rows(name, split, role), source)
@@ -45,18 +46,6 @@ def fingerprint(source: str, role: str) -> str:
     for question in read_questions(source, role):
         digest.update(json.dumps(layouts.to_row(question)).encode())
     return digest.hexdigest()
-
-
-def _read_file(path: Path) -> list[Question]:
-    if ".jsonl" not in path.name.lower():
-        return layouts.from_squad(read_json(path), str(path))
-    with open_text(path) as lines:
-        rows = (
-            (f"line {number}", parse_json(line.rstrip(), path, number))
-            for number, line in enumerate(lines, 1)
-            if line.strip()
-        )
-        return layouts.from_rows(rows, str(path))
 
 
 def _name_and_split(source: str) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from qa_models.data import hub
-from qa_models.data.files import open_text
+from qa_models.data.files import lines_of, open_text, split_member
 from qa_models.errors import InputError
 
 # The width of the stand-in vectors that words get when there is no file.
@@ -25,18 +25,18 @@ class Vectors:
 
 def find_vectors(source: str) -> tuple[Path, str]:
     """The local file and zip member that `FILE[#MEMBER]` names, downloading `hf://` addresses."""
-    name, member = source, ""
-    if "#" in source and not Path(source).exists():
-        name, member = source.rsplit("#", 1)
+    name, member = split_member(source)
     return hub.download_vectors(name) if name.startswith("hf://") else Path(name), member
 
 
 def read_vectors(path: Path, member: str = "") -> Vectors:
+    if ".bin" in Path(member or path).suffixes:
+        raise InputError(f"{path}: is binary. Use the text form, which ends in .vec or .txt.")
     words: list[str] = []
     values = bytearray()
     width = 0
-    with open_text(path, member) as lines:
-        for number, line in enumerate(lines, 1):
+    with open_text(path, member) as text:
+        for number, line in enumerate(lines_of(text, path), 1):
             fields = line.rstrip().replace("\t", " ").split(" ")
             if fields == [""]:
                 continue

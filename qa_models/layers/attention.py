@@ -1,7 +1,7 @@
 """Multi-head attention, and the encoder blocks that the Transformer and QANet share."""
 
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -9,14 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qa_models.layers.positions import Positions, distance_penalty, rotate, sinusoids
-from qa_models.reader import ReaderConfig
+from qa_models.reader import WordReaderConfig
 from qa_models.settings import Conflict
 
 _ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "gelu": nn.GELU}
 
 
-class AttentionConfig(ReaderConfig):
+class AttentionConfig(WordReaderConfig):
     """The settings of readers that are made of encoder blocks."""
+
+    ADJUSTABLE: ClassVar[set[str]] = WordReaderConfig.ADJUSTABLE | {"survival"}
 
     heads: int = Field(4, ge=1)
     blocks: int = Field(2, ge=1)

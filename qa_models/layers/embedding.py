@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from qa_models.data import matching, words
 from qa_models.data.batches import Batch
-from qa_models.reader import ReaderConfig
+from qa_models.reader import WordReaderConfig
 
 
 class CharacterCNN(nn.Module):
@@ -38,7 +38,7 @@ class WordEmbedding(nn.Module):
     All but the matches depend on the word alone, and are computed once for each distinct word.
     """
 
-    def __init__(self, config: ReaderConfig, vector_width: int, width: int) -> None:
+    def __init__(self, config: WordReaderConfig, vector_width: int, width: int) -> None:
         super().__init__()
         self.trained = self.characters = self.shapes = None
         self.context_match = self.question_match = None

@@ -8,7 +8,13 @@ import typer
 from cluster.errors import SearchFailed
 from cluster.versions import VERSION
 from qa_models.errors import InputError
-from qatune.cli import analysis_commands, cluster_commands, model_commands, search_commands
+from qatune.cli import (
+    analysis_commands,
+    cluster_commands,
+    data_commands,
+    model_commands,
+    search_commands,
+)
 from qatune.cli.terminal import say
 from search_spaces.errors import SpecError
 
@@ -30,6 +36,7 @@ for command in (
     model_commands.train,
     model_commands.predict,
     model_commands.evaluate,
+    data_commands.data,
     cluster_commands.submit,
     cluster_commands.status,
     cluster_commands.stop,

@@ -63,21 +63,26 @@ def predict(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="For {id: answer}.")] = None,
     question: Annotated[str | None, typer.Option(help="One question, in place of DATA.")] = None,
     context: Annotated[str | None, typer.Option(help="The text that holds its answer.")] = None,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
+    ] = False,
     output: FormatOption = Format.text,
 ) -> None:
     """Answer a file of questions, or one question."""
     if data is not None and question is None and context is None:
-        answers = qatune.predict(model, data, out)
+        answers = qatune.predict(model, data, out, trust_code=trust_code)
         if out is None or output is Format.json:
             print_json(answers)
         else:
             say(f"Wrote {len(answers):,} answers to {out}")
     elif data is None and out is None and question is not None and context is not None:
-        found = qatune.load_model(model).answer(question, context)
+        found = qatune.load_model(model, trust_code=trust_code).answer(question, context)
         if output is Format.json:
             print_json({key: value for key, value in asdict(found).items() if key != "loss"})
         else:
             say(found.answer)
+            if not found.answer:
+                say("The model finds no answer in this context.", stderr=True)
     else:
         raise qatune.InputError("give either DATA (with --out), or both --question and --context.")
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -108,6 +110,19 @@ def test_submit_follow_stop_resume(cluster, tmp_path):
     assert_complete(qatune.load_run(run), count)
     stored = b"".join(path.read_bytes() for path in run.rglob("*") if path.is_file())
     assert cluster.token.encode() not in stored + qatune.logs(run).encode()
+
+
+def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
+    shutil.copytree(Path(__file__).parents[2] / "examples", mine := tmp_path / "mine")
+    single = ["--set=model.layers=1", "--set=model.gated=true", "--set=train.steps=9"]
+    run_command(
+        "train", "conv_reader.yaml", *single, "--set=train.lr=0.01", "--out=start", cwd=mine
+    )
+    single += ["--set=train.init_from=start", "--set=search.trials=1", f"--out={s3}/own"]
+    run_command("submit", "conv_reader.yaml", *single, "--address", cluster.jobs_address, cwd=mine)
+    shutil.rmtree(mine)
+    assert qatune_json("status", f"{s3}/own", "--follow")["state"] == "finished"
+    assert qatune.load_run(f"{s3}/own").winner.config["train.init_from"] == str(mine / "start")
 
 
 def test_a_job_whose_search_fails_ends_as_failed(cluster, s3):

@@ -22,12 +22,13 @@ def test_one_answer(prediction, golds, em, f1):
 @pytest.mark.parametrize(
     ("system", "em", "f1", "missing"),
     [
-        ("bert-ensemble", 86.2062, 92.1956, 0),
-        ("match-lstm", 67.6348, 76.7556, 0),
-        ("logistic-regression", 40.1419, 50.9815, 13),
+        ("v1.1-bert-ensemble", 86.2062, 92.1956, 0),
+        ("v1.1-match-lstm", 67.6348, 76.7556, 0),
+        ("v1.1-logistic-regression", 40.1419, 50.9815, 13),
+        ("v2.0-bert-single", 78.7417, 81.7753, 0),
     ],
 )
 def test_published_scores(public_data, system, em, f1, missing):
-    (predictions,) = (public_data / "predictions").glob(f"v1.1-{system}*")
-    scores = qatune.evaluate(public_data / "squad/dev-v1.1.json.gz", predictions)
+    (predictions,) = (public_data / "predictions").glob(f"{system}*")
+    scores = qatune.evaluate(public_data / f"squad/dev-{system[:4]}.json.gz", predictions)
     assert (round(scores.em, 4), round(scores.f1, 4), scores.missing) == (em, f1, missing)

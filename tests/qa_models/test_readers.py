@@ -24,6 +24,7 @@ VARIANTS = [
     {"name": "bidaf", "modelling_layers": 0, "cell": "gru"},
     {"name": "bidaf", "char_filters": 8, "highway_layers": 2, "modelling_layers": 2},
     {"name": "bidaf", "coattention": True, "self_attention": True, "hops": 2},
+    {"name": "pretrained"},
     {"name": "qanet", "blocks": 1},
     {"name": "qanet", "blocks": 1, "passes": 2, "kernel": 4, "survival": 0.9, "char_filters": 8},
     {"name": "transformer"},
@@ -40,28 +41,31 @@ def test_the_suite_covers_every_reader():
 
 
 @pytest.fixture(scope="module")
-def small_set():
-    return prepare(DataConfig(train="synthetic:small:24", validation="synthetic:small:24"))
+def small_set(encoder):
+    config = DataConfig(train="synthetic:small:24", validation="synthetic:small:24")
+    return prepare(config, [encoder])
 
 
 @pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: "-".join(map(str, v.values())))
-def training(request, small_set):
-    model = READERS[request.param["name"]](hidden_size=24, dropout=0.02, **request.param)
-    training = Training(
-        TrialConfig(model, TrainConfig(steps=110, batch_size=8, lr=0.012)), small_set
-    )
+def training(request, small_set, encoder):
+    name, train = request.param["name"], TrainConfig(steps=110, batch_size=8, lr=0.012)
+    size = {"encoder": encoder} if name == "pretrained" else {"hidden_size": 24}
+    if name == "pretrained":  # its weights are random, and it has no word-match features
+        train = TrainConfig(steps=300, batch_size=8, lr=0.006)
+    model = READERS[name](dropout=0.02, **size, **request.param)
+    training = Training(TrialConfig(model, train), small_set)
     training.advance()
     return training
 
 
 @pytest.fixture
 def model(training):
-    return TrainedModel(training.config.model, training.reader, training.data.lexicon())
+    return training.model()
 
 
 def logits(model, questions, **changes):
     config = model.config.model_copy(update=changes)
-    return context_logits(model.reader, config, Corpus.of(questions, model.lexicon))
+    return dict(context_logits(model.reader, config, Corpus.of(questions, model.vocabulary)))
 
 
 def test_it_learns_a_small_set(training):
@@ -107,7 +111,7 @@ def test_it_runs_in_half_precision(training):
 @pytest.mark.parametrize("name", ["weights.safetensors", "vectors.safetensors", "words.json"])
 def test_a_damaged_model_names_the_file(data, tmp_path, name):
     config = READERS["bidaf"](hidden_size=4)
-    files = TrainedModel(config, config.build(48), data.lexicon()).files()
+    files = TrainedModel(config, config.build(48), data.vocabulary()).files()
     for each, content in (files | {name: files[name][:20]}).items():
         (tmp_path / each).write_bytes(content)
     with pytest.raises(InputError, match=name):

@@ -10,7 +10,7 @@ from qa_models.answering import answer_all
 from qa_models.bidaf import BiDAFConfig
 from qa_models.data import words
 from qa_models.data.batches import make_batch
-from qa_models.data.corpus import Corpus, tokenise
+from qa_models.data.corpus import Corpus, tokenise_words
 from qa_models.data.lexicon import Lexicon
 from qa_models.data.questions import Answer, Question, locate
 from qa_models.data.vectors import Vectors
@@ -49,7 +49,7 @@ def test_the_target_tokens_cover_the_answer(context, start, size):
     start %= len(context)
     text = context[start : start + size]
     question = Question("q", "?", context, (Answer(text, start),))
-    tokens, _ = tokenise([question])
+    tokens, _ = tokenise_words([question])
     first, last = tokens.answers[0]
     if not text.strip():
         assert first == last == -1

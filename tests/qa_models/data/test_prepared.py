@@ -37,7 +37,7 @@ def test_repairs_and_losses_are_reported(inputs):
 def test_a_word_unseen_in_training_gets_its_vector(tmp_path):
     (tmp_path / "v.txt").write_text("the 1 2\nzyzzyva 3 4\n")
     data = prepare(DataConfig(train="synthetic:a:50", vectors=str(tmp_path / "v.txt")))
-    assert data.lexicon().describe(["Zyzzyva"]).vectors.tolist() == [[3, 4]]
+    assert data.vocabulary().describe(["Zyzzyva"]).vectors.tolist() == [[3, 4]]
 
 
 def test_vectors_with_a_header(inputs):

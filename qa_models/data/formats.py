@@ -1,0 +1,60 @@
+"""Telling a file's format from its content, and reading its records with their places."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from qa_models.data import files
+from qa_models.data.spreadsheets import sheet_rows
+from qa_models.errors import InputError
+
+# Beyond any line of JSON Lines that is within the limits on contexts and questions.
+_LOOKED_AT = 2**25
+
+
+def records(path: Path, member: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield `(place, record)`. The one record of a JSON document has no place."""
+    with files.open_bytes(path, member) as stream:
+        is_parquet = stream.peek(4)[:4] == b"PAR1"
+    if is_parquet:
+        return _parquet_rows(path, member)
+    with files.open_text(path, member) as text:
+        head = text.read(_LOOKED_AT).lstrip()
+    endings = {ending.lower() for ending in Path(member or path).suffixes}
+    if not head:
+        return iter(())
+    if endings & {".csv", ".tsv"} or not (head[0] in "{[" or endings & {".json", ".jsonl"}):
+        return sheet_rows(path, member)
+    first, _, rest = head.partition("\n")
+    if _is_json(first) and (rest.strip() or ".jsonl" in endings):
+        return _json_lines(path, member)
+    return iter([("", files.read_json(path, member))])
+
+
+def _is_json(line: str) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _json_lines(path: Path, member: str) -> Iterator[tuple[str, Any]]:
+    with files.open_text(path, member) as text:
+        for number, line in enumerate(files.lines_of(text, path), 1):
+            if line.strip():
+                yield f"line {number}", files.parse_json(line.strip(), path, number)
+
+
+def _parquet_rows(path: Path, member: str) -> Iterator[tuple[str, Any]]:
+    import pyarrow
+    from pyarrow import parquet
+
+    with files.open_bytes(path, member) as stream:
+        try:
+            batches = parquet.ParquetFile(stream).iter_batches(4096)
+            rows = (row for batch in batches for row in batch.to_pylist())
+            yield from ((f"row {number}", row) for number, row in enumerate(rows, 1))
+        except pyarrow.ArrowException as error:
+            raise InputError(f"{path}: the Parquet file is damaged ({error}).") from None

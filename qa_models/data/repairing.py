@@ -1,0 +1,49 @@
+"""Checking every answer against its context, and saying what had to be done about it."""
+
+from dataclasses import dataclass, field, replace
+
+from qa_models.data.questions import Answer, Question, locate_answer
+
+_NAMED = 5
+
+
+@dataclass
+class Repairs:
+    """`usable` questions have answers that stand at their offsets, or are unanswerable."""
+
+    total: int
+    usable: list[Question] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)  # ids
+    unusable: list[str] = field(default_factory=list)
+
+    def notes(self, label: str) -> list[str]:
+        faults = {
+            "had a wrong or missing offset, now repaired": self.repaired,
+            "have no answer in their context and are left out": self.unusable,
+        }
+        return [
+            f"{label}: {len(ids):,} of {self.total:,} questions {fault}: "
+            + ", ".join(ids[:_NAMED] + ["..."] * (len(ids) > _NAMED))
+            for fault, ids in faults.items()
+            if ids
+        ]
+
+
+def repair(questions: list[Question]) -> Repairs:
+    repairs = Repairs(len(questions))
+    for question in questions:
+        places = [locate_answer(answer, question.context) for answer in question.answers]
+        if not any(places) and not question.unanswerable:
+            repairs.unusable.append(question.id)
+            continue
+        if any(place and place.repaired for place in places):
+            repairs.repaired.append(question.id)
+        # One that is not in the context goes last, where it still counts in scoring.
+        found = [Answer(question.context[p.start : p.end], p.start) for p in places if p]
+        found += [
+            Answer(a.text, None) for a, p in zip(question.answers, places, strict=True) if not p
+        ]
+        answers = tuple(found)
+        is_same = answers == question.answers
+        repairs.usable.append(question if is_same else replace(question, answers=answers))
+    return repairs

@@ -1,0 +1,65 @@
+"""A pretrained encoder's own tokenizer."""
+
+import tempfile
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from qa_models.errors import InputError
+from qa_models.starts import import_transformers
+
+Piece = tuple[int, int]  # a token's id and its segment's
+
+
+class Subwords:
+    def __init__(self, folder: Path) -> None:
+        library = import_transformers()
+        try:
+            self._tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            self._backend = self._tokenizer.backend_tokenizer
+        except Exception as error:  # the library raises many kinds, with no common base
+            raise InputError(f"{folder}: has no tokenizer that gives offsets ({error}).") from error
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+            raise InputError(f"{folder}: has no tokenizer files, such as tokenizer.json.")
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text
+
+    def split(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids, and each one's start and end offset. Blank text has one empty token."""
+        # A lone surrogate, which JSON allows, becomes "?" and keeps its place.
+        safe = text if text.isascii() else text.encode(errors="replace").decode()
+        found = self._backend.encode(safe, add_special_tokens=False)
+        return found.ids or [self.padding], found.offsets or [(0, 0)]
+
+    @property
+    def padding(self) -> int:
+        return self._tokenizer.pad_token_id or 0
+
+    @property
+    def has_segments(self) -> bool:
+        return "token_type_ids" in self._tokenizer.model_input_names
+
+    @cached_property
+    def template(self) -> tuple[list[Piece], Piece, list[Piece], Piece, list[Piece]]:
+        """What stands before, for, and between a question and its context, for it, and after."""
+        pair = self._backend.encode("a", "a")
+        pieces, texts = list(zip(pair.ids, pair.type_ids, strict=True)), pair.sequence_ids
+        question, context = ([n for n, text in enumerate(texts) if text == t] for t in (0, 1))
+        return (
+            pieces[: question[0]],
+            pieces[question[0]],
+            pieces[question[-1] + 1 : context[0]],
+            pieces[context[0]],
+            pieces[context[-1] + 1 :],
+        )
+
+    def files(self) -> dict[str, bytes]:
+        return saved_files(self._tokenizer)
+
+
+def saved_files(saveable: Any) -> dict[str, bytes]:
+    """What `save_pretrained` writes."""
+    with tempfile.TemporaryDirectory() as folder:
+        saveable.save_pretrained(folder)
+        return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}

@@ -1,0 +1,61 @@
+"""Finding the code of readers that users bring, and telling other processes where it is."""
+
+import json
+import os
+import sys
+from functools import cache
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any
+
+from qa_models.errors import InputError
+
+_GROUP = "qatune.readers"
+_VARIABLE = "QATUNE_READERS"
+_imported: dict[str, tuple[str, list[Path]]] = {}  # for each name: module:Class, and its package
+
+
+@cache
+def entry_points() -> dict[str, str]:
+    """`module:Class` for each name. A worker has the driver's, whose packages it was only sent."""
+    installed = {point.name: point.value for point in metadata.entry_points(group=_GROUP)}
+    return installed | _from_driver()["names"]
+
+
+def look_for_code_in(folder: Path) -> None:
+    """After all that is installed, so that a stray file cannot shadow a library."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def import_reader(name: str) -> Any:
+    target = entry_points().get(name, name)
+    module, _, attribute = target.partition(":")
+    for folder in (Path.cwd(), *map(Path, _from_driver()["folders"])):
+        look_for_code_in(folder)
+    try:
+        found = getattr(import_module(module), attribute)
+    except Exception as error:  # the user's module may raise anything
+        raise InputError(
+            f"{name} cannot be imported ({type(error).__name__}: {error}). Install its package, "
+            "or have it in the working folder or on PYTHONPATH."
+        ) from error
+    top = sys.modules[module.partition(".")[0]]
+    places = getattr(top, "__path__", None) or filter(None, [getattr(top, "__file__", None)])
+    _imported[name] = target, [Path(place).absolute() for place in places]
+    return found
+
+
+def code_paths() -> list[Path]:
+    """The top-level packages, or single modules, of the readers imported so far."""
+    return sorted({path for _, paths in _imported.values() for path in paths})
+
+
+def worker_variables() -> dict[str, str]:
+    names = {name: target for name, (target, _) in _imported.items() if name != target}
+    folders = [str(path.parent) for path in code_paths()]
+    return {_VARIABLE: json.dumps({"names": names, "folders": folders})} if _imported else {}
+
+
+def _from_driver() -> dict[str, Any]:
+    return json.loads(os.environ.get(_VARIABLE) or '{"names": {}, "folders": []}')

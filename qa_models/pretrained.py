@@ -1,0 +1,171 @@
+"""Any Hugging Face encoder, with a layer for the answer's start and end."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from qa_models.data.batches import TokenBatch
+from qa_models.data.files import read_json
+from qa_models.data.subwords import Piece, Subwords, saved_files
+from qa_models.errors import InputError
+from qa_models.reader import Reader, ReaderConfig, decay_groups
+from qa_models.settings import Conflict
+from qa_models.starts import import_transformers, start_folder
+
+# Special tokens, rounded-up lengths, and the positions that RoBERTa leaves unused.
+_SPARE_POSITIONS = 16
+
+
+class PretrainedConfig(ReaderConfig):
+    ADJUSTABLE: ClassVar[set[str]] = ReaderConfig.ADJUSTABLE | {"frozen_blocks", "layer_decay"}
+
+    name: Literal["pretrained"] = "pretrained"
+    encoder: str = Field("FacebookAI/roberta-base", min_length=1)
+    blocks: int | None = Field(None, ge=1)  # the lowest are kept; all if not given
+    frozen_blocks: int = Field(0, ge=0)  # the lowest, and the embeddings with them
+    layer_decay: float = Field(1.0, gt=0, le=1)  # each block's rate against the next one's
+    dropout: float | None = Field(None, ge=0, lt=1)  # the encoder's own if not given
+    window: int = Field(384, ge=2)
+    max_answer: int = Field(30, ge=1)
+
+    @property
+    def tokenizer(self) -> str:
+        return self.encoder
+
+    def build(self, vector_width: int) -> Reader:
+        return self.load(start_folder(self.encoder))
+
+    def load(self, folder: Path) -> Reader:
+        return Pretrained(self, folder)
+
+    def width(self, reader: Any) -> int:
+        return reader.network.config.hidden_size
+
+    def check_against(self, start: str) -> None:
+        blocks, positions = _sizes(start_folder(start), start)
+        for key in ("blocks", "frozen_blocks"):
+            if (getattr(self, key) or 0) > blocks:
+                raise Conflict(
+                    f"{self.encoder} has only {blocks} blocks",
+                    (f"model.{key}", "model.encoder"),
+                    tolerated=True,
+                )
+        if positions and self.window + self.max_question > positions - _SPARE_POSITIONS:
+            raise Conflict(
+                f"{self.encoder} reads {positions} tokens at once, so window and max_question may "
+                f"add up to {positions - _SPARE_POSITIONS}",
+                ("model.window", "model.max_question", "model.encoder"),
+                tolerated=True,
+            )
+
+    @model_validator(mode="after")
+    def _freezes_what_it_keeps(self) -> Self:
+        if self.blocks and self.frozen_blocks > self.blocks:
+            raise Conflict(
+                f"{self.frozen_blocks} blocks cannot be frozen when {self.blocks} are kept",
+                ("model.frozen_blocks", "model.blocks"),
+                tolerated=True,
+            )
+        return self
+
+
+@cache
+def _sizes(folder: Path, name: str) -> tuple[int, int]:
+    """The encoder's blocks and positions; 0 positions if it has no limit."""
+    library = import_transformers()
+    if not any(folder.glob("*.safetensors")):
+        raise InputError(
+            f"{name}: has no safetensors weights, and qatune loads no pickle. If you trust it, "
+            "load it with transformers, write a folder with save_pretrained, and name that."
+        )
+    read_json(folder / "config.json")
+    try:
+        settings = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{name}: transformers cannot read it ({error}).") from error
+    if settings.is_encoder_decoder or (
+        type(settings) not in library.MODEL_FOR_QUESTION_ANSWERING_MAPPING
+    ):
+        raise InputError(f"{name}: is a {settings.model_type}, and not an encoder that can answer.")
+    return settings.num_hidden_layers, max(0, getattr(settings, "max_position_embeddings", 0))
+
+
+class Pretrained(Reader):
+    def __init__(self, config: PretrainedConfig, folder: Path) -> None:
+        super().__init__()
+        library = import_transformers()
+        settings = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        if config.blocks:
+            if getattr(settings, "layer_types", None):
+                settings.layer_types = settings.layer_types[: config.blocks]
+            settings.num_hidden_layers = config.blocks
+        settings.num_labels = 2
+        self.network = library.AutoModelForQuestionAnswering.from_pretrained(
+            folder, config=settings, use_safetensors=True, dtype=torch.float32
+        )
+        self._subwords, self._layer_decay = Subwords(folder), config.layer_decay
+        for module in self.network.modules():
+            if isinstance(module, nn.Dropout) and config.dropout is not None:
+                module.p = config.dropout
+        for depth, parameters in enumerate(self._by_depth()[:-1]):
+            for parameter in parameters:
+                parameter.requires_grad_(not config.frozen_blocks or depth > config.frozen_blocks)
+
+    def forward(self, batch: TokenBatch) -> Tensor:
+        tokens, segments, mask, places = self._joined(batch)
+        inputs = {"token_type_ids": segments} if self._subwords.has_segments else {}
+        output = self.network(input_ids=tokens, attention_mask=mask.long(), **inputs)
+        logits = torch.stack([output.start_logits, output.end_logits], 2).float()
+        # All tokens outside the context together stand for "no answer", whose logit is 0 here.
+        # Training is then the usual cross-entropy over the whole sequence.
+        outside = mask & ~torch.zeros_like(mask).scatter(1, places, batch.context_mask)
+        nothing = logits.masked_fill(~outside[:, :, None], -torch.inf).logsumexp(1, keepdim=True)
+        return logits.gather(1, places[:, :, None].expand(-1, -1, 2)) - nothing
+
+    def _joined(self, batch: TokenBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """One sequence a row, padded at its end: ids, segments, mask, and the context's places."""
+        before, asked, between, read, after = self._subwords.template
+        device, rows = batch.context.device, len(batch.context)
+
+        def fixed(pieces: list[Piece]) -> Tensor:
+            table = torch.tensor([[*piece, 1] for piece in pieces], dtype=torch.long).view(-1, 3)
+            return table.to(device, non_blocking=True).expand(rows, -1, -1)
+
+        def text(tokens: Tensor, piece: Piece, mask: Tensor) -> Tensor:
+            return torch.stack([tokens, torch.full_like(tokens, piece[1]), mask.long()], 2)
+
+        parts = [fixed(before), text(batch.question, asked, batch.question_mask), fixed(between)]
+        parts += [text(batch.context, read, batch.context_mask), fixed(after)]
+        spread = torch.cat(parts, 1)  # [B, L, 3], with padding inside
+        order = spread[:, :, 2].argsort(dim=1, descending=True, stable=True)
+        tokens, segments, real = spread.gather(1, order[:, :, None].expand(-1, -1, 3)).unbind(2)
+        first = len(before) + batch.question_mask.sum(1, keepdim=True) + len(between)
+        places = first + torch.arange(batch.context.shape[1], device=device)
+        return tokens.masked_fill(real == 0, self._subwords.padding), segments, real > 0, places
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        levels = self._by_depth()
+        return [
+            group | {"lr_scale": self._layer_decay ** (len(levels) - 1 - depth)}
+            for depth, parameters in enumerate(levels)
+            for group in decay_groups([p for p in parameters if p.requires_grad])
+            if group["params"]
+        ]
+
+    def _by_depth(self) -> list[list[nn.Parameter]]:
+        """The parameters of the embeddings, of each block, and of what follows the blocks."""
+        count = self.network.config.num_hidden_layers
+        stacks = (m for m in self.network.modules() if isinstance(m, nn.ModuleList))
+        blocks = next((stack for stack in stacks if len(stack) == count), nn.ModuleList())
+        depths = {p: n for n, block in enumerate(blocks, 1) for p in block.parameters()}
+        levels: list[list[nn.Parameter]] = [[] for _ in range(len(blocks) + 2)]
+        for name, parameter in self.network.named_parameters():
+            levels[depths.get(parameter, 0 if "embed" in name else -1)].append(parameter)
+        return levels
+
+    def files(self) -> dict[str, bytes]:
+        return saved_files(self.network)

@@ -1,0 +1,40 @@
+"""`data`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import qatune
+from qatune.cli.options import Format, FormatOption, print_json
+from qatune.cli.terminal import say
+
+
+def data(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Questions, in any format.")],
+    out: Annotated[Path | None, typer.Option(metavar="ROWS.jsonl", help="A clean copy.")] = None,
+    vectors: Annotated[str | None, typer.Option(metavar="FILE", help="For coverage.")] = None,
+    output: FormatOption = Format.text,
+) -> None:
+    """Inspect a data file, and write it as Hugging Face rows."""
+    figures = qatune.inspect_data(file, out, vectors)
+    for note in figures["notes"]:
+        say(f"warning: {note}", stderr=True)
+    if output is Format.json:
+        return print_json(figures)
+    for label, text in _lines(figures).items():
+        say(f"{label:<16} {text}")
+    return say(f"Wrote {figures['written']:,} questions to {out}") if out else None
+
+
+def _lines(figures: dict[str, Any]) -> dict[str, str]:
+    counted = ("questions", "contexts", "articles", "unanswerable", "repaired", "unusable")
+    lines = {name: f"{figures[name]:,}" for name in counted}
+    for name, spread in figures["lengths"].items():
+        if spread:
+            text = "median {median:,}, 99% up to {p99:,}, longest {max:,}".format(**spread)
+            lines[f"{name} words"] = text
+    if coverage := figures["vector_coverage"]:
+        text = "{tokens:.1f}% of the text, {words:.1f}% of distinct words".format(**coverage)
+        lines["vector coverage"] = text
+    return lines | {"chance loss": f"{figures['chance_loss']:.2f}"}

@@ -1,0 +1,105 @@
+"""Unanswerable questions, small sets, and going on from a saved model."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import qatune
+from cluster.spec import load_spec
+from qa_models.answering import Prediction, choose_threshold
+from qa_models.data import layouts, synthetic
+from qa_models.data.questions import Answer, Question
+from tests.commands import spec_file, tiny
+
+
+def written(path, questions):
+    path.write_text("".join(json.dumps(layouts.to_row(q)) + "\n" for q in questions))
+    return str(path)
+
+
+def with_unanswerable(name, count):
+    """Every third question asks about something that no context holds."""
+    odd = {"question": "Which comet was seen from orbit?", "answers": (), "unanswerable": True}
+    return [
+        q if n % 3 else replace(q, **odd)
+        for n, q in enumerate(synthetic.read(f"synthetic:{name}:{count}"))
+    ]
+
+
+def test_unanswerable_questions_are_trained_predicted_and_scored(tmp_path):
+    test = with_unanswerable("test", 90)
+    data = {
+        "train": written(tmp_path / "train.jsonl", with_unanswerable("train", 600)),
+        "test": written(tmp_path / "test.jsonl", test),
+    }
+    result = qatune.train(tiny(data=data, train={"steps": 150}), tmp_path / "model")
+    assert "trained as unanswerable" in result.notes[0]
+    answers = qatune.predict(result.folder, data["test"])
+    assert sum((answers[q.id] == "") == q.unanswerable for q in test) >= 85
+    assert qatune.evaluate(data["test"], answers).f1 == pytest.approx(result.test["f1"])
+    assert qatune.load_model(result.folder).threshold == result.progress.evaluations[-1].threshold
+
+
+@pytest.mark.parametrize(
+    ("scores", "threshold"), [((1, 3, 5), 2), ((3, 3, 5), None), ((9, 3, 5), None), ((0, 4, 2), 1)]
+)
+def test_the_threshold_is_the_one_with_the_best_f1(scores, threshold):
+    answerable = Question("", "?", "x", (Answer("x", 0),))
+    questions = [Question("", "?", "x", unanswerable=True), answerable, answerable]
+    predictions = [Prediction("x", 0, 1, 1, score, None) for score in scores]
+    assert choose_threshold(questions, predictions) == threshold
+
+
+def test_one_untitled_article_splits_and_shared_contexts_are_reported(tmp_path):
+    questions = [replace(q, title="") for q in synthetic.read("synthetic:a:200")]
+    spaced = [replace(q, context=f"{q.context} ") for q in questions]
+    data = {"train": written(tmp_path / "a.jsonl", questions), "validation": 0.2}
+    plan = qatune.check(tiny(data=data | {"test": written(tmp_path / "b.jsonl", spaced)}))
+    (note,) = plan.notes
+    assert (
+        f"shared with the training data, so its scores read high. That is {len(plan.data.train)} "
+        in note
+    )
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return qatune.train(tiny(train={"steps": 150}), tmp_path_factory.mktemp("saved") / "a model")
+
+
+def test_a_saved_model_is_fine_tuned_in_a_search(saved, tmp_path):
+    start = shutil.copytree(saved.folder, tmp_path / "start")
+    spec = {
+        "data": {"train": "synthetic:mine:40", "validation": "synthetic:test:60"},
+        "train": {"steps": 2, "lr": 1e-6, "init_from": {"choice": [None, "start"]}},
+        "search": {"sampler": "grid", "scheduler": "none"},
+    }
+    run = qatune.search(spec_file(tmp_path, spec), tmp_path / "run")
+    scores = {trial.config["train.init_from"]: trial.evaluations[-1] for trial in run.trials}
+    assert scores[str(start)].loss == pytest.approx(saved.test["loss"], abs=0.01)
+    assert scores[None].loss > saved.test["loss"] + 2
+
+    best = qatune.retrain(tmp_path / "run").folder
+    (start / "words.json").write_text((start / "words.json").read_text() + " ")
+    with pytest.raises(qatune.InputError, match="which its trials start from, has changed"):
+        qatune.retrain(tmp_path / "run")
+    shutil.rmtree(start)
+    assert (
+        qatune.load_model(best).vocabulary.frequent
+        == qatune.load_model(saved.folder).vocabulary.frequent
+    )
+
+
+def test_a_saved_model_takes_only_settings_that_fit_its_weights(saved):
+    spec = {"data": {"train": "synthetic:a:40"}, "train": {"init_from": str(saved.folder)}}
+    assert load_spec(spec, ["model.dropout=0.1"]).single().model.hidden_size == 8
+    with pytest.raises(qatune.SpecError, match=r"hidden_size: the model in train.init_from has 8"):
+        load_spec(spec, ["model.hidden_size=16"])
+    with pytest.raises(
+        qatune.SpecError, match=r"model.name: the model in train.init_from has bidaf"
+    ):
+        load_spec(spec, ["model.name=qanet"])
+    with pytest.raises(qatune.SpecError, match=r"train.init_from: .*gone: no such folder"):
+        load_spec(spec, ["train.init_from=gone"])
