@@ -52,6 +52,9 @@ def controller(tmp_path_factory, monkeypatch):
     (folder / "key").write_bytes(os.urandom(64))
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     files = [f"--{name}-file={folder}/{name}" for name in ("key", "pid", "seed")]
+    # Slurm resolves no IPv4 address on a machine whose only one is 127.0.0.1.
+    second = ["127.0.0.99/8", "dev", "lo"]
+    subprocess.run(["ip", "address", "add", *second], check=True)
     daemons = [subprocess.Popen(["munged", "-Ff", f"--socket={folder}/munge.socket", *files])]
     try:
         wait_for((folder / "munge.socket").exists, 20)
@@ -64,6 +67,7 @@ def controller(tmp_path_factory, monkeypatch):
         for daemon in reversed(daemons):
             daemon.terminate()
             daemon.wait()
+        subprocess.run(["ip", "address", "del", *second], check=True)
 
 
 def test_a_job_is_requeued_at_its_limit_and_resumes(controller, tmp_path):

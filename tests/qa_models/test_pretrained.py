@@ -20,6 +20,7 @@ from tests.commands import qatune as run_command
 from tests.commands import qatune_json, spec_file, tiny
 from tests.encoders import save_encoder
 
+USERS_ENVIRONMENT = dict(os.environ)  # before the fixtures take it offline
 QUESTIONS = synthetic.read("synthetic:other:6")
 
 
@@ -126,9 +127,7 @@ def test_a_search_across_tokenizers_never_compares_losses(encoder, tmp_path):
     assert qatune.load_model(result.folder).answer("Who?", "Ada").answer
 
 
-def test_a_real_model_from_the_hub_answers(tmp_path):
-    online = {k: v for k, v in os.environ.items() if k != "HF_HUB_OFFLINE"}
-    online["HF_HUB_CACHE"] = str(tmp_path)
+def test_a_real_model_from_the_hub_answers():
     context = "The mill opened in 1851. Its bridge was designed by Ada Finch, a year later."
     line = [
         "predict",
@@ -137,9 +136,9 @@ def test_a_real_model_from_the_hub_answers(tmp_path):
         context,
     ]
     try:
-        found = qatune_json(*line, "--question", "Who designed the bridge?", env=online)
+        found = qatune_json(*line, "--question", "Who designed the bridge?", env=USERS_ENVIRONMENT)
     except AssertionError as error:
         if "could not be downloaded" not in str(error):
             raise
-        pytest.skip("Hugging Face cannot be reached")
+        pytest.skip("the model is not in the Hugging Face cache, and cannot be downloaded")
     assert (found["answer"], found["start"]) == ("Ada Finch", 52)
