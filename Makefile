@@ -1,14 +1,16 @@
 # Each target does its own set-up. PYTHON must be 3.11 or later.
 PYTHON ?= python3
 BIN := .venv/bin
+# Only the modules that are used get compiled, once: every trial's process imports thousands.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-slow lint
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: install
@@ -20,7 +22,10 @@ demo: install
 	  --context "The mill is run by Nora Vik. The bridge was designed by Hal Tormar."
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: install
+	$(BIN)/python -m pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

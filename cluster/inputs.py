@@ -1,7 +1,6 @@
 """A submitted run's copies of its local data and models, which travel in the run's own folder."""
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,7 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
             path, member = Path(source), ""
             questions = sources.read_questions(source, role)
             if not path.is_file():  # a data set's folder
-                rows = "".join(json.dumps(layouts.to_row(each)) + "\n" for each in questions)
+                rows = "".join(map(layouts.to_line, questions))
                 found[role] = f"{role}.jsonl", rows.encode()
                 continue
         with reading(path):

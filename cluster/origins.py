@@ -56,7 +56,7 @@ def _inherit(model: Node, saved: Node) -> None:
         )
     for key, value in settings.items() if named <= {name} else ():
         for holder in _lacking(model, key):
-            holder.value[key] = Node(value, saved.place)
+            holder.value[key] = Node.of(value, saved.place)
 
 
 def _lacking(section: Node, key: str) -> Iterator[Node]:

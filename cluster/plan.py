@@ -10,7 +10,7 @@ from cluster.spec import Spec
 from cluster.validation import judge
 from qa_models.data import sources
 from qa_models.data.prepared import PreparedData, prepare
-from qa_models.errors import InputError
+from qa_models.data.questions import Question
 from search_spaces.distributions import show
 from search_spaces.space import Config, random_chooser
 from trainables.config import TrialConfig
@@ -95,17 +95,15 @@ class Plan:
 
 def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
     """Prepare the data, for the configs of `others` too, and make the checks that need it."""
-    fingerprints, test = {}, []
+    fingerprints, test, notes = {}, list[Question](), list[str]()
     if spec.data.test:
         # Read only so that a bad file is refused now, and not after the search.
-        test = sources.read_questions(spec.data.test, "test")
-        if not any(question.answers or question.unanswerable for question in test):
-            raise InputError(f"{spec.data.test}: no question has an answer to score against.")
+        test, notes = sources.read_scorable(spec.data.test)
         fingerprints["test"] = sources.fingerprint(spec.data.test, "test")
     data = prepare(
         spec.data, sorted({start for each in (spec, *others) for start in each.starts()})
     )
-    notes = data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
+    notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
     return Plan(
         spec,
         data,

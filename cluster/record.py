@@ -53,8 +53,8 @@ class RunInfo(BaseModel):
         search, scores = self.spec["search"], trial.evaluations[rung]
         metric: Metric = search["metric" if rung == len(self.rungs) - 1 else "rung_metric"]
         first = scores.loss if metric == "loss" else -getattr(scores, metric)
-        # Where rungs are not ranked by loss, that may be because tokenizers differ.
-        return first, scores.loss if search["rung_metric"] == "loss" else -scores.em, trial.number
+        losses_compare = self.data.get("tokenizers", 1) == 1
+        return first, scores.loss if losses_compare else -scores.em, trial.number
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:
         """Best first: by the rung reached, then by the score there. Broken trials come last."""

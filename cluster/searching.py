@@ -71,6 +71,7 @@ def new_record(spec: Spec, folder: Folder) -> RunRecord:
 def add_plan(record: RunRecord, plan: Plan) -> None:
     hidden = ("fingerprints", "vectors_entry")
     record.info.data = {key: value for key, value in plan.data.summary.items() if key not in hidden}
+    record.info.data["tokenizers"] = len(plan.spec.tokenizers())
     record.info.rungs, record.info.fingerprints = plan.rungs, plan.fingerprints
 
 

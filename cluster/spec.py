@@ -274,9 +274,5 @@ def _filled(
     if name == "model" and not isinstance(model, str):
         return section  # with a choice of models, defaults differ; each trial spells out its own
     kind = TrainConfig if name == "train" else config_class(str(model))
-    defaults = {
-        k: field.get_default(call_default_factory=True)
-        for k, field in kind.model_fields.items()
-        if not field.is_required()
-    }
+    defaults = {k: f.default for k, f in kind.model_fields.items() if not f.is_required()}
     return section | {k: v for k, v in defaults.items() if k not in given and v is not None}

@@ -70,8 +70,9 @@ def _start_problem(config: TrialConfig) -> Problem | None:
         for name, value in saved_settings(saved).items() if saved else ():
             if name not in model.ADJUSTABLE and ours.get(name) != value:
                 raise Conflict(
-                    f"the model in train.init_from has {show(value)}, and its weights fit no "
-                    "other. Leave it out, and the saved model's holds",
+                    f"the model in {saved} has {show(value)}, and its weights do not fit "
+                    f"{show(ours.get(name))}. A setting that the spec leaves out is that of the "
+                    "first saved model, so all must be of one shape",
                     (f"model.{name}", key),
                 )
         if config.start:

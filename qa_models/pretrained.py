@@ -111,7 +111,13 @@ class Pretrained(Reader):
         for module in self.network.modules():
             if isinstance(module, nn.Dropout) and config.dropout is not None:
                 module.p = config.dropout
-        for depth, parameters in enumerate(self._by_depth()[:-1]):
+        levels = self._by_depth()
+        if len(levels) == 2 and (config.frozen_blocks or config.layer_decay < 1):
+            raise InputError(
+                f"{config.encoder}: its blocks share their weights, so frozen_blocks and "
+                "layer_decay cannot tell them apart. Leave both out."
+            )
+        for depth, parameters in enumerate(levels[:-1]):
             for parameter in parameters:
                 parameter.requires_grad_(not config.frozen_blocks or depth > config.frozen_blocks)
 

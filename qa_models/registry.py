@@ -21,6 +21,7 @@ READERS: dict[str, type[ReaderConfig]] = {
     "qanet": QANetConfig,
     "transformer": TransformerConfig,
 }
+_PLAIN = (int, float, str, bool, type(None))
 
 
 def reader_names() -> list[str]:
@@ -46,6 +47,13 @@ def _brought(name: str) -> type[ReaderConfig]:
             f"{name} must be a subclass of qa_models.Reader, and its Config one of "
             "qa_models.WordReaderConfig."
         )
+
+    for key, field in config.model_fields.items():
+        if not field.is_required() and type(field.default) not in _PLAIN:
+            raise InputError(
+                f"{name} has the setting {key}, whose default is not a number, a text, true, false "
+                "or None. Only those can stand in a spec."
+            )
 
     def build(self: ReaderConfig, vector_width: int) -> Reader:
         return found(self, vector_width)

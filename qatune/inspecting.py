@@ -1,6 +1,5 @@
 """`data`: what a data file holds, and a clean copy of it."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +27,6 @@ def inspect_data(
     if target:
         mended = {question.id: question for question in repairs.usable}
         kept = [mended.get(q.id, q) for q in questions if q.id in mended or not q.answers]
-        write_output(target, "".join(json.dumps(layouts.to_row(q)) + "\n" for q in kept))
+        write_output(target, "".join(map(layouts.to_line, kept)))
         figures["written"] = len(kept)
     return figures | {"notes": repairs.notes(str(data))}

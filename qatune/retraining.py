@@ -19,7 +19,7 @@ from qa_models.answering import Prediction, summarise
 from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
-from qa_models.data.sources import read_questions
+from qa_models.data.sources import read_scorable
 from qa_models.metrics import score_answer
 from qatune.analysis import luck
 from qatune.analysis.breakdown import breakdown
@@ -111,7 +111,7 @@ def _conclude(run: RunRecord, trained: Retraining) -> RetrainResult:
 
     # Everything is chosen. Only now is the test data scored.
     test = plan.spec.data.test
-    questions = read_questions(test, "test") if test else plan.data.validation_questions
+    questions = read_scorable(test)[0] if test else plan.data.validation_questions
     scored = {t.number: t for each in (winner, *rivals.values()) for t in each.completed}
     jobs = [trained.job(training) for training in scored.values()]
     corpora = {

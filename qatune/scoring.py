@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from qa_models.data.files import read_json
-from qa_models.data.sources import read_questions
+from qa_models.data.sources import read_scorable
 from qa_models.errors import InputError
 from qa_models.metrics import Scores, score
 
@@ -14,9 +14,7 @@ def evaluate(
     data: str | Path, predictions: str | Path | Mapping[str, str], first_answer_only: bool = False
 ) -> Scores:
     """EM and F1 from 0 to 100. `predictions` is `{id: answer}`, or a JSON file that holds it."""
-    questions = read_questions(str(data))
-    if not any(question.answers or question.unanswerable for question in questions):
-        raise InputError(f"{data}: no question has an answer to score against.")
+    questions, _ = read_scorable(str(data))
     name, answers = "predictions", predictions
     if not isinstance(predictions, Mapping):
         name, answers = str(predictions), read_json(Path(predictions).expanduser())

@@ -9,7 +9,7 @@ from cluster.lease import locked
 from cluster.plan import Plan, make_plan
 from cluster.spec import SpecSource, load_spec
 from qa_models.answering import summarise
-from qa_models.data.sources import read_questions
+from qa_models.data.sources import read_scorable
 from qa_models.errors import InputError
 from qatune.model_folder import plain_history, write_model
 from search_spaces.overrides import Overrides
@@ -103,7 +103,7 @@ def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress | None) -> T
         return result
     model, test = training.model(), None
     if spec.data.test:
-        questions = read_questions(spec.data.test, "test")
+        questions, _ = read_scorable(spec.data.test)
         with training_process(training.threads, training.device):
             test = summarise(questions, model.answer_all(questions))
     result = TrainResult(folder.path, progress, history, test, plan.notes)

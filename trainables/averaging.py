@@ -23,3 +23,5 @@ class WeightAverage:
         decay = min(self._decay, (step - 1) / (step + 8))
         averages: list[torch.Tensor] = list(self.reader.parameters())
         torch._foreach_lerp_(averages, list(self._source.parameters()), 1 - decay)
+        for ours, theirs in zip(self.reader.buffers(), self._source.buffers(), strict=True):
+            ours.copy_(theirs)

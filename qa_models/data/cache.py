@@ -44,7 +44,7 @@ def fetched(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> Path:
         if fetch is None:
             raise FileNotFoundError(f"{cache_folder() / name}: the prepared data is gone.")
         for file, content in fetch().items():
-            (folder / file).parent.mkdir(exist_ok=True)
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_bytes(content)
 
     return _built(cache_folder() / name, write)

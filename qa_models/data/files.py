@@ -54,7 +54,10 @@ def open_bytes(path: Path, member: str = "") -> Iterator[io.BufferedReader]:
             stream = stack.enter_context(gzip.open(stream))
         elif magic == b"PK\x03\x04":
             archive = stack.enter_context(zipfile.ZipFile(stream))
-            stream = stack.enter_context(archive.open(_member(archive, path, member)))
+            try:
+                stream = stack.enter_context(archive.open(_member(archive, path, member)))
+            except RuntimeError as error:  # a password, or a kind of compression that Python lacks
+                raise InputError(f"{path}: cannot be unpacked ({error}). Unzip it first.") from None
         yield stream
 
 

@@ -21,13 +21,13 @@ def records(path: Path, member: str = "") -> Iterator[tuple[str, Any]]:
         return _parquet_rows(path, member)
     with files.open_text(path, member) as text:
         head = text.read(_LOOKED_AT).lstrip()
-    endings = {ending.lower() for ending in Path(member or path).suffixes}
+    ending = Path((member or path.name).lower().removesuffix(".gz")).suffix
     if not head:
         return iter(())
-    if endings & {".csv", ".tsv"} or not (head[0] in "{[" or endings & {".json", ".jsonl"}):
+    if ending in (".csv", ".tsv") or not (head[0] in "{[" or ending in (".json", ".jsonl")):
         return sheet_rows(path, member)
     first, _, rest = head.partition("\n")
-    if _is_json(first) and (rest.strip() or ".jsonl" in endings):
+    if _is_json(first) and (rest.strip() or ending == ".jsonl"):
         return _json_lines(path, member)
     return iter([("", files.read_json(path, member))])
 

@@ -28,6 +28,7 @@ def describe(
         "contexts": len(contexts),
         "articles": len({question.title for question in questions if question.title}),
         "unanswerable": sum(question.unanswerable for question in questions),
+        "unlabelled": len(repairs.unlabelled),
         "repaired": len(repairs.repaired),
         "unusable": len(repairs.unusable),
         "repaired_ids": repairs.repaired,

@@ -44,6 +44,10 @@ def to_row(question: Question) -> dict[str, Any]:
     }
 
 
+def to_line(question: Question) -> str:
+    return json.dumps(to_row(question)) + "\n"
+
+
 @lru_cache(1024)
 def column_name(name: str) -> str:
     """What qatune calls a column, whatever its case and spacing."""
@@ -126,8 +130,9 @@ def _answers(entry: dict[str, Any], where: str) -> tuple[Answer, ...]:
             _field(given, "text", object, f"{where}: answers"),
             given.get("answer_start"),
         )
+    given = [] if given != given else given  # NaN, which pandas writes for an empty cell
     texts = given if isinstance(given, list) else [] if given is None else [given]
-    if not texts or starts in (None, "", []):
+    if not texts or starts in (None, "", []) or starts != starts:
         starts = [None] * len(texts)
     starts = starts if isinstance(starts, list) else [starts]
     if len(starts) != len(texts):

@@ -23,7 +23,7 @@ from qa_models.data.corpus import (
 from qa_models.data.files import file_digest, read_json
 from qa_models.data.lexicon import Lexicon
 from qa_models.data.questions import Question, context_digest
-from qa_models.data.repairing import repair
+from qa_models.data.repairing import UNLABELLED, repair
 from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.errors import InputError
 from qa_models.settings import Settings
@@ -119,7 +119,7 @@ def _build(
     train, validation, notes = _parts(config)
     contexts = _digests(list({question.context for question in train}))
     np.save(folder / "contexts.npy", contexts)
-    rows = "".join(json.dumps(layouts.to_row(question)) + "\n" for question in validation)
+    rows = "".join(map(layouts.to_line, validation))
     (folder / "validation.jsonl").write_text(rows)
 
     tokens, spellings = tokenise_words(train)
@@ -173,7 +173,8 @@ def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str
 def _usable(source: str, role: str) -> tuple[list[Question], list[str]]:
     repairs = repair(sources.read_questions(source, role))
     if not any(question.answers for question in repairs.usable):
-        raise InputError(f"{source}: no question has an answer that stands in its context.")
+        fault = "an answer that stands in its context" if repairs.unusable else UNLABELLED
+        raise InputError(f"{source}: no question has {fault}.")
     return repairs.usable, repairs.notes(f"data.{role}")
 
 

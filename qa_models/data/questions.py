@@ -84,11 +84,13 @@ def locate_answer(answer: Answer, context: str) -> Location | None:
 
 
 def _first_spans(text: str, context: str) -> Iterator[tuple[int, int]]:
-    """Occurrences, up to the first that is whole words."""
+    """Occurrences up to the first that is whole words, apart from such as "no" in "known"."""
     start = context.find(text)
     while start >= 0:
         end = start + len(text)
-        yield start, end
+        pair = context[max(0, start - 1) : start + 1] if start else ""
+        if not (pair.isascii() and pair.isalnum()):
+            yield start, end
         start = -1 if _is_whole(context, start, end) else context.find(text, end)
 
 

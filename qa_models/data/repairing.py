@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from qa_models.data.questions import Answer, Question, locate_answer
 
 _NAMED = 5
+UNLABELLED = "an `answer` or `answers` field"
 
 
 @dataclass
@@ -15,11 +16,13 @@ class Repairs:
     usable: list[Question] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)  # ids
     unusable: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
 
     def notes(self, label: str) -> list[str]:
         faults = {
             "had a wrong or missing offset, now repaired": self.repaired,
             "have no answer in their context and are left out": self.unusable,
+            f"lack {UNLABELLED}, so they can only be predicted": self.unlabelled,
         }
         return [
             f"{label}: {len(ids):,} of {self.total:,} questions {fault}: "
@@ -34,7 +37,7 @@ def repair(questions: list[Question]) -> Repairs:
     for question in questions:
         places = [locate_answer(answer, question.context) for answer in question.answers]
         if not any(places) and not question.unanswerable:
-            repairs.unusable.append(question.id)
+            (repairs.unusable if places else repairs.unlabelled).append(question.id)
             continue
         if any(place and place.repaired for place in places):
             repairs.repaired.append(question.id)

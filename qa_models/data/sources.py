@@ -1,7 +1,6 @@
 """What `data` may name: a file, a folder, a Hugging Face data set or synthetic questions."""
 
 import hashlib
-import json
 import re
 from pathlib import Path
 
@@ -38,13 +37,25 @@ def read_questions(source: str, role: str = "test") -> list[Question]:
     raise InputError(f"{source}: no such file or folder.")
 
 
+def read_scorable(source: str) -> tuple[list[Question], list[str]]:
+    """The test questions that are labelled, and a note if some are not."""
+    questions = read_questions(source, "test")
+    kept = [question for question in questions if question.answers or question.unanswerable]
+    if not kept:
+        raise InputError(f"{source}: no question has an answer to score against.")
+    count = len(questions) - len(kept)
+    return kept, [f"{source}: {count:,} questions have no answers, and are not scored."] * (
+        count > 0
+    )
+
+
 def fingerprint(source: str, role: str) -> str:
     """A digest that changes when the source's content does."""
     if Path(source).is_file():
         return file_digest(Path(source))
     digest = hashlib.sha256()
     for question in read_questions(source, role):
-        digest.update(json.dumps(layouts.to_row(question)).encode())
+        digest.update(layouts.to_line(question).encode())  # as a submitted run's copy has it
     return digest.hexdigest()
 
 

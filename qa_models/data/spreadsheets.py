@@ -15,8 +15,10 @@ from qa_models.errors import InputError
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 30
 _NEEDED = {"question", "context"}
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 # How pandas writes the arrays in a data set's `answers`.
 _ARRAY = re.compile(r"(?<=: )array\((\[.*?\])(?:,\s+dtype=[\w<'\"]+)?\)(?=[,}])", re.DOTALL)
+_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|\d+)(\s+(?=['"\d]))?""")
 
 
 def sheet_rows(path: Path, member: str = "") -> Iterator[tuple[str, dict[str, Any]]]:
@@ -28,6 +30,8 @@ def sheet_rows(path: Path, member: str = "") -> Iterator[tuple[str, dict[str, An
         above, separator, names = _header(top, path)
         # Spaces after a separator belong to the text, unless the header has them too.
         dialect = {"delimiter": separator, "skipinitialspace": f"{separator} " in top[above - 1]}
+        if separator == "\t" and _is_unquoted(path, member, above, len(names)):
+            dialect["quoting"] = csv.QUOTE_NONE
         for line, cells in _split(chain(top[above:], lines), dialect, above, path):
             if not any(cell.strip() for cell in cells) or _is_header(cells, names):
                 continue
@@ -36,7 +40,8 @@ def sheet_rows(path: Path, member: str = "") -> Iterator[tuple[str, dict[str, An
                     f"{path}: line {line}: has {len(cells)} cells, and the header has "
                     f"{len(names)}. Put double quotes around text that holds {separator!r}."
                 )
-            row = dict.fromkeys(names, "") | dict(zip(names, cells, strict=False))
+            # A row that ends before its answer may be cut short, so it is not called unanswerable.
+            row = dict.fromkeys(_NEEDED, "") | dict(zip(names, cells, strict=False))
             yield f"line {line}", _typed(row, f"{path}: line {line}")
 
 
@@ -46,6 +51,8 @@ def _header(top: list[str], path: Path) -> tuple[int, str, list[str]]:
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             names = [column_name(cell) for cell in cells]
+            if names.count("id") > 1:  # beside a question_id, a plain id is something else's
+                names = ["" if c.strip().lower() == "id" else column_name(c) for c in cells]
             if set(names) >= _NEEDED:
                 known = [name for name in names if name in ("answers", "answer_start", *_NEEDED)]
                 if twice := [name for name in known if known.count(name) > 1]:
@@ -56,6 +63,18 @@ def _header(top: list[str], path: Path) -> tuple[int, str, list[str]]:
         f"{path}: is not JSON or Parquet, and no header names the columns question and context. "
         f"It begins with {first:.80}"
     )
+
+
+def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
+    """Whether each line is a whole row, and some cell begins with a quote that is only text."""
+    stray = False
+    with files.open_text(path, member) as text:
+        for line in filter(str.strip, islice(files.lines_of(text, path), above, None)):
+            cells = line.removesuffix("\n").split("\t")
+            if len(cells) != columns:
+                return False
+            stray |= any(cell[:1] == '"' and not _QUOTED.fullmatch(cell) for cell in cells)
+    return stray
 
 
 def _split(
@@ -97,7 +116,9 @@ def _typed(row: dict[str, Any], where: str) -> dict[str, Any]:
 
 
 def _literal(cell: str) -> Any:
+    """NumPy prints no commas in a list, and Python would join its texts into one."""
+    listed = _ITEM.sub(lambda m: m[1] + "," * bool(m[2]), _ARRAY.sub(r"\1", cell))
     try:
-        return ast.literal_eval(_ARRAY.sub(r"\1", cell))
+        return ast.literal_eval(listed)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return cell

@@ -28,8 +28,8 @@ def data(
 
 
 def _lines(figures: dict[str, Any]) -> dict[str, str]:
-    counted = ("questions", "contexts", "articles", "unanswerable", "repaired", "unusable")
-    lines = {name: f"{figures[name]:,}" for name in counted}
+    counts = {name: value for name, value in figures.items() if isinstance(value, int)}
+    lines = {name: f"{count:,}" for name, count in counts.items() if name != "written"}
     for name, spread in figures["lengths"].items():
         if spread:
             text = "median {median:,}, 99% up to {p99:,}, longest {max:,}".format(**spread)

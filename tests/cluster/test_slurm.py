@@ -70,6 +70,7 @@ def controller(tmp_path_factory, monkeypatch):
         subprocess.run(["ip", "address", "del", *second], check=True)
 
 
+@pytest.mark.slow
 def test_a_job_is_requeued_at_its_limit_and_resumes(controller, tmp_path):
     spec = tiny(train={"steps": 360, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 9})
     files, options = tmp_path / "my files", {"nodes": 1, "trials_per_node": 2, "venv": sys.prefix}

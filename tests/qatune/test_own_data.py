@@ -95,11 +95,9 @@ def test_a_saved_model_is_fine_tuned_in_a_search(saved, tmp_path):
 def test_a_saved_model_takes_only_settings_that_fit_its_weights(saved):
     spec = {"data": {"train": "synthetic:a:40"}, "train": {"init_from": str(saved.folder)}}
     assert load_spec(spec, ["model.dropout=0.1"]).single().model.hidden_size == 8
-    with pytest.raises(qatune.SpecError, match=r"hidden_size: the model in train.init_from has 8"):
+    with pytest.raises(qatune.SpecError, match=r"hidden_size: the model in .* has 8"):
         load_spec(spec, ["model.hidden_size=16"])
-    with pytest.raises(
-        qatune.SpecError, match=r"model.name: the model in train.init_from has bidaf"
-    ):
+    with pytest.raises(qatune.SpecError, match=r"model.name: the model in .* has bidaf"):
         load_spec(spec, ["model.name=qanet"])
     with pytest.raises(qatune.SpecError, match=r"train.init_from: .*gone: no such folder"):
         load_spec(spec, ["train.init_from=gone"])

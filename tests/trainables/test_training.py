@@ -135,3 +135,11 @@ def test_a_model_too_large_to_build_is_out_of_memory(data, tmp_path):
         config=config, data=str(data.folder), rungs=[], folder=str(tmp_path), threads=1, gpus=0
     )
     assert [report.progress.state for report in reports(job)] == ["out_of_memory"]
+
+
+def test_the_average_has_the_readers_running_statistics():
+    reader = torch.nn.BatchNorm1d(1)
+    average = WeightAverage(reader, 0.9)
+    reader(torch.tensor([[4.0], [6.0]]))
+    average.update(1)
+    assert average.reader.running_mean.item() == pytest.approx(0.5)

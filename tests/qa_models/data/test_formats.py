@@ -37,9 +37,8 @@ def sheet(separator=",", header=("id", "question", "context", "answer", "answer_
     writer = csv.writer(text, delimiter=separator, lineterminator="\n")
     writer.writerow(header)
     for q in QUESTIONS:
-        writer.writerow(
-            [q.id, q.question, q.context, *[v for a in q.answers for v in (a.text, a.start)]]
-        )
+        answer = (q.answers[0].text, q.answers[0].start) if q.answers else ("", "")
+        writer.writerow([q.id, q.question, q.context, *answer])
     return text.getvalue()
 
 
@@ -190,8 +189,26 @@ def test_answers_at_the_edges_and_inside_a_word_are_kept(inputs):
     assert questions[2].context[start:end] == "1990s"
 
 
+def test_what_a_sheet_could_be_misread_as(tmp_path):
+    tabs = 'question\tcontext\tanswer\na\t"Stop, he said.\tStop\nb\tIt is 12"\t12\n'
+    assert [q.context for q in read(tmp_path, "a.tsv", tabs)] == ['"Stop, he said.', 'It is 12"']
+    listed, cut = read(
+        tmp_path,
+        "b.csv",
+        "question_id,id,question,context,answers,answer_start\n"
+        "1,d,a,Denver Broncos,['Denver Broncos' 'Broncos'],[0 7]\n2,d,b,Denver Bro",
+    )
+    assert listed.answers == (Answer("Denver Broncos", 0), Answer("Broncos", 7))
+    assert (cut.id, cut.answers, cut.unanswerable) == ("2", (), False)
+    assert qatune.evaluate(tmp_path / "b.csv", {"1": "Broncos"}).em == 100
+    (gap,) = read(tmp_path, "c.csv.jsonl", '{"question": "a", "context": "nan", "answer": NaN}')
+    assert gap.unanswerable
+
+
 def test_a_missing_offset_prefers_whole_words():
     assert locate(Question("", "?", "start the art", (Answer("art", None),))).start == 10
+    assert locate(Question("", "?", "It is known", (Answer("no", None),))) is None
+    assert locate(Question("", "?", "在北京市", (Answer("北京", None),))).start == 1
 
 
 @pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC"), ("NFD", "NFD")])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from qa_models import InputError
+from qa_models.data import cache
 from qa_models.data.order import TrainingOrder
 from qa_models.data.prepared import DataConfig, prepare
 from qa_models.data.vectors import find_vectors, read_vectors
@@ -21,6 +22,12 @@ def test_the_cache_follows_content_and_not_names(inputs, tmp_path):
     assert entry("b.jsonl") == before
     (tmp_path / "a.jsonl").write_text((inputs / "edges.jsonl").read_text().splitlines()[0])
     assert entry("a.jsonl") != before
+
+
+def test_a_node_gets_an_entry_whole(encoder, tmp_path, monkeypatch):
+    files = cache.files_of(prepare(DataConfig(train="synthetic:a:50"), [encoder]).folder)
+    monkeypatch.setenv("QATUNE_CACHE", str(tmp_path))
+    assert cache.files_of(cache.fetched("entry", lambda: files)) == files
 
 
 def test_arrays_are_memory_mapped(data):
