@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 from qa_models.errors import InputError
 
-MOST_CONTEXT_CHARACTERS = 1_000_000
-MOST_QUESTION_CHARACTERS = 10_000
+MOST_CHARACTERS = 1_000_000  # of a context, or a question
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +36,11 @@ class Location:
 
 
 def check_lengths(question: str, context: str, place: str = "") -> None:
-    for name, text, most in (
-        ("question", question, MOST_QUESTION_CHARACTERS),
-        ("context", context, MOST_CONTEXT_CHARACTERS),
-    ):
-        if len(text) > most:
+    for name, text in (("question", question), ("context", context)):
+        if len(text) > MOST_CHARACTERS:
             raise InputError(
-                f"{place}the {name} has {len(text):,} characters, over the limit of {most:,}."
+                f"{place}the {name} has {len(text):,} characters, and the limit is "
+                f"{MOST_CHARACTERS:,}."
             )
 
 

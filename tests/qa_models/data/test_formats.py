@@ -220,6 +220,12 @@ def test_accents_in_either_form(forms):
     assert words.normalised(context[slice(*tokens.offsets[2])]) == "Besançon"
 
 
+def test_all_of_squad_is_usable(public_data):
+    """One of its questions has over 25,000 characters."""
+    repairs = repair(read_questions(str(public_data / "squad/train-v1.1.json.gz")))
+    assert len(repairs.usable) == 87_599
+
+
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 def test_xquad_keeps_exact_offsets(public_data, form):
     for path in sorted((public_data / "xquad").glob("*.json*")):
