@@ -132,7 +132,7 @@ def _answers(entry: dict[str, Any], where: str) -> tuple[Answer, ...]:
         )
     given = [] if given != given else given  # NaN, which pandas writes for an empty cell
     texts = given if isinstance(given, list) else [] if given is None else [given]
-    if not texts or starts in (None, "", []) or starts != starts:
+    if not texts or starts in (None, "", []):
         starts = [None] * len(texts)
     starts = starts if isinstance(starts, list) else [starts]
     if len(starts) != len(texts):
@@ -145,7 +145,7 @@ def _answer(text: Any, start: Any, where: str) -> Answer:
         text, start = _field(text, "text", object, f"{where}: an answer"), text.get("answer_start")
     if isinstance(text, bool) or not isinstance(text, str | int | float):
         raise InputError(f"{where}: an answer must be text, not {text!r:.40}.")
-    if start is None or not str(start).strip():
+    if start is None or str(start).strip().lower() in ("", "nan"):
         return Answer(str(text), None)
     # pandas writes 12.0 in a column that has gaps.
     if not (whole := re.fullmatch(r"(-?\d{1,12})([.,]0{1,2})?", str(start).strip())):
