@@ -1,6 +1,7 @@
 """A question with its context and answers, whatever file it came from."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from qa_models.errors import InputError
 
 MOST_CHARACTERS = 1_000_000  # of a context, or a question
+_SPACE = re.compile(r"[^\S ]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +67,7 @@ def locate_answer(answer: Answer, context: str) -> Location | None:
     stated = max(0, (answer.start or 0) + lead)
     if answer.start is not None and context.startswith(text, stated):
         return Location(stated, stated + len(text), False)
+    text, context = _SPACE.sub(" ", text), _SPACE.sub(" ", context)  # offsets stay as they are
     # An accent may be written as one character in the answer, and as two in the context.
     forms = sorted({text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)})
     if answer.start is None:

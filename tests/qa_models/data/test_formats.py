@@ -207,6 +207,7 @@ def test_what_a_sheet_could_be_misread_as(tmp_path):
 
 def test_a_missing_offset_prefers_whole_words():
     assert locate(Question("", "?", "start the art", (Answer("art", None),))).start == 10
+    assert locate(Question("", "?", "in 2\xa0years", (Answer("2 years", None),))).start == 3
     assert locate(Question("", "?", "It is known", (Answer("no", None),))) is None
     assert locate(Question("", "?", "在北京市", (Answer("北京", None),))).start == 1
 

@@ -1,0 +1,104 @@
+"""Examples a second against the textbook way, on one core or on the GPU. It needs no Ray."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from itertools import islice
+from multiprocessing import get_context
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.squad import squad_parser
+from benchmarks.textbook import textbook_reader, textbook_steps
+from qa_models import devices
+from qa_models.data.prepared import DataConfig, prepare
+from trainables.config import TrialConfig
+from trainables.training import Training, initial_reader
+
+# The largest of each kind in the preset squad-cpu.
+MODELS = {
+    "bidaf": {"model.hidden_size": 48},
+    "qanet": {"model.hidden_size": 48, "model.heads": 4, "model.blocks": 2, "model.passes": 1},
+}
+_UNTIMED_STEPS, _COUNTED_STEPS = 5, 10
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
+    wait()
+    began = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - began
+
+
+def textbook_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
+    torch.set_num_threads(1)
+    data = prepare(source)
+    reader = textbook_reader(initial_reader(config, data)).to(devices.best_device())
+    training = textbook_steps(reader, config, data.train)
+    list(islice(training, _UNTIMED_STEPS))
+    return steps * config.train.batch_size / seconds_of(lambda: list(islice(training, steps)))
+
+
+def our_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
+    training = Training(config, prepare(source))
+
+    def take(count: int) -> None:
+        for _ in range(count):
+            training.advance(0)
+
+    take(_UNTIMED_STEPS)
+    return steps * config.train.batch_size / seconds_of(lambda: take(steps))
+
+
+def operations_an_example(config: TrialConfig, source: DataConfig) -> float:
+    """Those of matrix products and convolutions. Fused kernels would hide theirs."""
+    training = Training(config, prepare(source), gpu=False)
+    torch.backends.mkldnn.enabled = False
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        for _ in range(_COUNTED_STEPS):
+            training.advance(0)
+    return counter.get_total_flops() / training.progress.examples
+
+
+def peak_operations() -> float:
+    """A second, in a large matrix product."""
+    torch.set_num_threads(1)
+    device = devices.best_device()
+    size = 8192 if device.type == "cuda" else 1536
+    matrix = torch.randn(size, size, device=device, dtype=devices.half_type(device))
+    return 2 * size**3 / min(seconds_of(lambda: matrix @ matrix) for _ in range(5))
+
+
+def alone(work: Callable[..., float], *arguments: object) -> float:
+    """In a new process, so that the textbook way gets none of qatune's process settings."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def main() -> None:
+    parser = squad_parser(__doc__)
+    parser.add_argument("--steps", type=int, default=50)
+    arguments = parser.parse_args()
+    source, peak = (
+        DataConfig(train=arguments.train, vectors=arguments.vectors),
+        alone(peak_operations),
+    )
+    print(f"{devices.device_name(devices.best_device())}: a peak of {peak / 1e9:,.0f} GFLOP/s")
+    for name, settings in MODELS.items():
+        config = TrialConfig.from_flat({"model.name": name} | settings)
+        theirs, ours = (
+            alone(f, config, source, arguments.steps) for f in (textbook_pace, our_pace)
+        )
+        share = ours * alone(operations_an_example, config, source) / peak
+        print(
+            f"{name}: {ours:.0f} examples a second against {theirs:.0f}, {ours / theirs:.1f} times "
+            f"as many, at {share:.0%} of the peak."
+        )
+
+
+if __name__ == "__main__":
+    main()
