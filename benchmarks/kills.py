@@ -45,8 +45,8 @@ def main() -> None:
             family = psutil.Process(driver.pid).children(recursive=True)
             driver.kill()
             assert driver.wait() == -9, "it had ended by itself"
-            left = survivors(family)
-            assert not left, [process.cmdline() for process in left]
+            left = survivors(family, 20)
+            assert not left, [process.name() for process in left]
             snapshots += [qatune.load_run(run)] if (run / "run.json").exists() else []
             print(f"kill {number + 1}: {progress(run)} steps so far", flush=True)
 

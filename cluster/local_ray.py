@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from cluster.reaper import reaping
 from qa_models import plugins
 
 
@@ -54,21 +55,22 @@ def local_ray() -> Iterator[None]:
         ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
         workers = {"env_vars": {"HOME": str(Path.home())} | plugins.worker_variables()}
         scratch = tempfile.mkdtemp(prefix="ray-", dir=_socket_folder())
-        try:
-            with environment({"HOME": str(home)}):
-                ray.init(
-                    address="local",
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    object_store_memory=100 * 2**20,  # only small reports pass through it
-                    runtime_env=workers,
-                    _temp_dir=scratch,
-                )
-            yield
-        finally:
-            ray.shutdown()
-            shutil.rmtree(scratch, ignore_errors=True)
+        with reaping(scratch, home):
+            try:
+                with environment({"HOME": str(home)}):
+                    ray.init(
+                        address="local",
+                        include_dashboard=False,
+                        log_to_driver=False,
+                        logging_level=logging.ERROR,
+                        object_store_memory=100 * 2**20,  # only small reports pass through it
+                        runtime_env=workers,
+                        _temp_dir=scratch,
+                    )
+                yield
+            finally:
+                ray.shutdown()
+                shutil.rmtree(scratch, ignore_errors=True)
 
 
 def ray_is_running() -> bool:

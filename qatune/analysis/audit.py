@@ -87,7 +87,7 @@ def _rungs(evidence: Evidence) -> Iterator[Finding]:
         if (correlation := row["predicts_next"]) is None:
             yield Finding("rungs", f"Too few trials went on to tell how well {span}.")
             continue
-        how = "well" if correlation >= 0.7 else "fairly well" if correlation >= 0.3 else "poorly"
+        how = "well" if correlation >= 0.7 else "loosely" if correlation >= 0.3 else "poorly"
         text = f"Among the {row['went_on']} trials that went on, {span} {how} "
         text += f"(rank correlation {correlation:.2f})."
         doubtful = correlation < 0.3 and row["went_on"] >= _FEWEST_FOR_WARMUPS
@@ -153,9 +153,8 @@ def _progress(evidence: Evidence) -> Iterator[Finding]:
         place = 1 + sum(trial.number < best.number for trial in evidence.trials)
         rising = place > _LATE_SHARE * count
         verdict = "was still rising, so more trials may pay" if rising else "had stopped rising"
-        yield Finding(
-            "progress", f"The best score {verdict}: the winner came {place} of {count}.", rising
-        )
+        when = f"{count - place} of the {count} trials began after the winner"
+        yield Finding("progress", f"The best score {verdict}: {when}.", rising)
     if len(best.evaluations) > 1:
         before, last = best.evaluations[-2:]
         gain = last.f1 - before.f1

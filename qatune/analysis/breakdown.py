@@ -62,7 +62,8 @@ def _length(text: str, *edges: int) -> Group:
     size = len(words.tokenize(text))
     low = max((edge + 1 for edge in edges if edge < size), default=1)
     high = min((edge for edge in edges if edge >= size), default=None)
-    return low, f"{low}+ words" if high is None else f"{low}–{high} words".replace(f"–{low} ", " ")
+    span = f"{low}+" if high is None else f"{low}" if high == low else f"{low}–{high}"
+    return low, "1 word" if span == "1" else f"{span} words"
 
 
 def _sample(question: Question, prediction: "Prediction", f1: float) -> dict[str, Any]:

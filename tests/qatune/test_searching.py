@@ -13,6 +13,7 @@ import pytest
 
 from qatune import load_run
 from tests.commands import command, qatune, qatune_json, spec_file, tiny, wait_for
+from tests.consistency import survivors
 
 SPEC = tiny(
     train={"lr": {"log": [1e-3, 5e-2]}},
@@ -86,6 +87,21 @@ def test_a_terminal_gets_a_live_table_and_a_time_budget_a_winner(tmp_path):
     assert process.wait() == 0
     assert b"finishing the leader |" in shown
     assert load_run(tmp_path / "run").winner.step == 45
+
+
+def test_a_killed_driver_leaves_no_process(tmp_path):
+    process = subprocess.Popen(
+        command("search", spec_file(tmp_path, SPEC), "--out", tmp_path / "run")
+    )
+    try:
+        wait_for((tmp_path / "run/trials").exists)
+        family = psutil.Process(process.pid).children(recursive=True)
+        names = {member.name() for member in family}
+    finally:
+        process.kill()
+        process.wait()
+    assert "raylet" in names
+    assert not survivors(family, 40)  # Ray's agents by themselves would take over 60 seconds
 
 
 def test_ctrl_c_then_resume_and_ray_stays_on_loopback(tmp_path):
