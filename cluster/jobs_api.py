@@ -2,9 +2,12 @@
 
 import logging
 import shlex
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -64,12 +67,14 @@ def send(address: str, run: Folder, command: str, arguments: list[str]) -> Submi
     line = ["exec", "python", "-m", "qatune", command, str(run), "--address", "auto", *arguments]
     # By default Ray kills a job 3 seconds after asking it to stop.
     variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
-    with _client(address) as client:
-        client.submit_job(
-            entrypoint=shlex.join(line),
-            submission_id=job.id,
-            runtime_env={"py_modules": code_folders(), "env_vars": variables},
-        )
+    packages = [path for path in code_folders() if Path(path).is_dir()]
+    sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
+    with _client(address) as client, tempfile.TemporaryDirectory() as scratch:
+        # The Jobs API takes no single file as a module, but its working folder is on the path.
+        for module in set(code_folders()) - set(packages):
+            shutil.copy(module, scratch)
+            sent["working_dir"] = scratch
+        client.submit_job(entrypoint=shlex.join(line), submission_id=job.id, runtime_env=sent)
     run.write_json(_FILE, job.model_dump())
     return job
 

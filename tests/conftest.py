@@ -55,6 +55,13 @@ def encoder(tmp_path_factory, private_cache):
 
 
 @pytest.fixture(scope="session")
+def deep_encoder(tmp_path_factory, private_cache):
+    from tests.encoders import save_encoder
+
+    return save_encoder(tmp_path_factory.mktemp("deep"), blocks=12)
+
+
+@pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """The address of a bucket on moto's S3 server, which the AWS_* variables then point to."""
     port = free_port()

@@ -5,6 +5,7 @@ import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from qa_models.data import synthetic
+from search_spaces.loading import load
 
 SIZES = {"hidden_size": 24, "num_attention_heads": 2, "intermediate_size": 48}
 
@@ -28,6 +29,11 @@ def save_encoder(folder, kind="bert", blocks=2):
     transformers.AutoModel.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+def stand_in(preset, encoder):
+    """The overrides that keep a preset from downloading its encoder."""
+    return [f"model.encoder={encoder}"] * ("encoder" in load(preset).plain()["model"])
 
 
 def _texts():

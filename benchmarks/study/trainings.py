@@ -68,7 +68,8 @@ _FROM_GENTLE = _STABILITY | {
 }
 _FROM_STEEP = _STABILITY | {
     "exponential warm-up": {"train.warmup": "exponential"},
-    "0.2 as tensor2tensor means it": {"train.decay": "noam"},
+    # Noam's own formula would give 0.02 at this width and warm-up, and not the report's peak.
+    "tensor2tensor's true peak of 0.0025": {"train.lr": 2.5e-3, "train.decay": "inverse_sqrt"},
 }
 
 

@@ -5,8 +5,9 @@ from cluster.largest import largest_configs
 from cluster.plan import make_plan
 from cluster.spec import load_spec
 from qa_models.layers.embedding import CharacterCNN
-from search_spaces.loading import load, presets
-from tests.encoders import save_encoder
+from search_spaces.loading import presets
+from search_spaces.overrides import read_overrides
+from tests.encoders import stand_in
 from trainables.training import Training
 
 # The data is small, so a length in epochs would be shorter than a warm-up in steps.
@@ -17,15 +18,9 @@ OFFLINE = {
 }
 
 
-@pytest.fixture(scope="module")
-def deep_encoder(tmp_path_factory):
-    return save_encoder(tmp_path_factory.mktemp("deep"), blocks=12)
-
-
 @pytest.mark.parametrize("preset", presets())
 def test_every_preset_is_built_and_stepped(preset, deep_encoder):
-    stand_in = {"model.encoder": deep_encoder} if "encoder" in load(preset).plain()["model"] else {}
-    plan = make_plan(load_spec(preset, OFFLINE | stand_in))
+    plan = make_plan(load_spec(preset, [*read_overrides(OFFLINE), *stand_in(preset, deep_encoder)]))
     for config in largest_configs(plan):
         training = Training(config, plan.data)
         before = [parameter.clone() for parameter in training.parameters]

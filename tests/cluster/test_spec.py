@@ -6,6 +6,7 @@ import qatune
 from cluster.spec import load_spec
 from search_spaces import SpecError
 from search_spaces.loading import presets
+from tests.encoders import stand_in
 
 SPEC = """\
 data:
@@ -103,8 +104,8 @@ def test_paths_count_from_the_file_or_with_set_from_the_working_folder(tmp_path,
 
 
 @pytest.mark.parametrize("preset", presets())
-def test_a_stored_spec_loads_as_itself(preset):
-    stored = load_spec(preset).plain()
+def test_a_stored_spec_loads_as_itself(preset, deep_encoder):
+    stored = load_spec(preset, ["data.train=mine.csv", *stand_in(preset, deep_encoder)]).plain()
     assert load_spec(stored).plain() == stored
 
 

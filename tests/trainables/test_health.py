@@ -55,8 +55,10 @@ def test_false_alarms_stay_under_two_in_a_hundred_recorded_runs():
 
 @pytest.mark.parametrize(("stop", "state"), [(True, "collapsed"), (False, "completed")])
 def test_a_real_training_is_ended_unless_the_check_is_off(data, stop, state):
-    config = {"model.name": "transformer", "model.hidden_size": 8, "model.norm": "post"}
-    config |= {"model.blocks": 0, "train.lr": 0.7, "train.steps": 200, "train.batch_size": 16}
+    config = {"model.name": "transformer", "model.hidden_size": 16, "model.heads": 1}
+    config |= {"model.norm": "post", "model.join": "dot", "model.modelling_blocks": 0}
+    config |= {"model.positions": "sinusoidal", "model.word_match": False}
+    config |= {"train.lr": 0.5, "train.steps": 200, "train.batch_size": 16}
     config |= {"train.decay": "constant", "train.stop_on_collapse": stop}
     training = Training(TrialConfig.from_flat(config), data)
     training.advance()
