@@ -1,5 +1,6 @@
 """Handing a run to a cluster through the Jobs API. The record is written here and driven there."""
 
+import hashlib
 from contextlib import suppress
 
 from cluster import inputs, jobs_api, searching
@@ -57,7 +58,12 @@ def ship_if_local(record: RunRecord, spec: Spec) -> None:
     if not inputs.has_shipped(record.folder):
         refuse_changed_data(record, make_plan(spec), apart_from={"test"})
         inputs.ship_starts(record.folder, spec)
-        inputs.ship(record.folder, inputs.local_inputs(spec.data))
+        local = inputs.local_inputs(spec.data)
+        inputs.ship(record.folder, local)
+        # A data set's folder travels as a file of rows, whose fingerprint is another.
+        for role in (local.keys() & record.info.fingerprints.keys()) - {"vectors"}:
+            record.info.fingerprints[role] = hashlib.sha256(local[role][1]).hexdigest()
+        record.save_info()
 
 
 def take_back(folder: Folder, *commands: str) -> None:

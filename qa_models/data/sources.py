@@ -1,6 +1,7 @@
 """What `data` may name: a file, a folder, a Hugging Face data set or synthetic questions."""
 
 import hashlib
+import json
 import re
 from pathlib import Path
 
@@ -55,7 +56,7 @@ def fingerprint(source: str, role: str) -> str:
         return file_digest(Path(source))
     digest = hashlib.sha256()
     for question in read_questions(source, role):
-        digest.update(layouts.to_line(question).encode())  # as a submitted run's copy has it
+        digest.update(json.dumps(layouts.to_row(question)).encode())
     return digest.hexdigest()
 
 

@@ -15,6 +15,7 @@ from tests.commands import qatune as run_command
 from tests.consistency import assert_complete, assert_nothing_lost, survivors
 from tests.ray_cluster import ray_cluster
 
+pytestmark = pytest.mark.slow
 # A trial is long enough to be met in the middle, between two rungs.
 SPEC = tiny(train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500})
 

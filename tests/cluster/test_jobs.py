@@ -80,6 +80,7 @@ def test_smoke_runs_the_largest_config_on_a_node(cluster):
     assert (smoke.slots, smoke.search_seconds > 0) == (2, True)
 
 
+@pytest.mark.slow
 def test_submit_follow_stop_resume(cluster, tmp_path):
     rows = [json.dumps(layouts.to_row(q)) for q in synthetic.read("synthetic:mine:300")]
     (tmp_path / "mine.jsonl").write_text("\n".join(rows))
@@ -133,6 +134,7 @@ def test_a_job_whose_search_fails_ends_as_failed(cluster, s3):
     wait_for(lambda: qatune.status(f"{s3}/failing").job["state"] == "failed", 60)
 
 
+@pytest.mark.slow
 def test_an_autoscaling_cluster_is_waited_for(cluster, tmp_path):
     cluster.autoscale([{"name": "large", "resources": {"CPU": 3}, "max_count": 1}])
     spec = spec_file(tmp_path, SPEC | {"resources": {"cpus": 3}, "search": {"trials": 1}})

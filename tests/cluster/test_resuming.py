@@ -114,6 +114,7 @@ def test_a_new_search_starts_from_the_trials_in_its_space(original, spec, tmp_pa
     assert_complete(found, len(inside) + 2)
 
 
+@pytest.mark.slow
 def test_the_reference_stays_the_reference(run, spec, tmp_path):
     record, reference = qatune.load_run(run).record, {"train.batch_size": 8}
     record.info.spec["search"]["reference"], record.trials[3].listed = reference, 0
@@ -126,6 +127,7 @@ def test_the_reference_stays_the_reference(run, spec, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_with_other_rungs_the_best_earlier_configs_are_tried_first(original, spec, tmp_path):
     changes = {"search.start_from": original.folder, "search.trials": 1, "train.steps": 18}
     (trial,) = qatune.search(spec, tmp_path / "new", changes).trials
@@ -170,6 +172,7 @@ def test_too_small_a_disk_is_refused(spec, small_disk):
 
 
 @pytest.mark.parametrize("left", [0, 100_000], ids=["for the driver", "for checkpoints"])
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(spec, small_disk, left):
     class Filler(qatune.Observer):
         def changed(self, trial):

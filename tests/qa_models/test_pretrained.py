@@ -112,6 +112,7 @@ def test_the_default_rate_suits_an_encoder(encoder):
     assert load_spec(spec(encoder, {"lr": None})).single().train.lr == 5e-5
 
 
+@pytest.mark.slow
 def test_a_search_across_tokenizers_never_compares_losses(encoder, tmp_path):
     models = [{"name": "bidaf", "hidden_size": 8}, {"name": "pretrained", "encoder": encoder}]
     mixed = tiny(train={"steps": 9, "lr": 3e-3}, search={"trials": 2}) | {

@@ -72,6 +72,7 @@ def test_retrain_then_answer(searched, run):
     assert qatune("predict", run / "best", *question).stdout == "1851\n"
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_table_and_a_time_budget_a_winner(tmp_path):
     ours, theirs = pty.openpty()
     spec = spec_file(tmp_path, SPEC | {"search": {"time": "1s"}})

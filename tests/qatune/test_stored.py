@@ -16,7 +16,7 @@ def test_the_run_opens_whole():
     assert run.record.notes == []
     for trial in run.trials:
         stored = json.loads((STORED / f"trials/{trial.number:04d}/trial.json").read_text())
-        assert stored.items() <= trial.model_dump().items()
+        assert trial.model_dump(exclude_unset=True) == stored
         assert run.history(trial)[-1].step <= trial.step
     assert [trial.state for trial in run.trials] == ["completed", "stopped", "stopped"]
 

@@ -73,7 +73,7 @@ def test_users_text_stays_text(opened, run, tmp_path):
     record.trials[0].spells[0].node = MARKUP
     record.save_trial(record.trials[0])
     question = Question("q", MARKUP, f"Ada {MARKUP} Finch", (Answer("Ada", 0),))
-    found = breakdown([question], [Prediction(MARKUP, 4, 4 + len(MARKUP), 1, None)])
+    found = breakdown([question], [Prediction(MARKUP, 4, 4 + len(MARKUP), 1, 0, None)])
     (copy / "best").mkdir()
     (copy / "best/model.json").touch()
     (copy / "best/breakdown.json").write_text(json.dumps(found))
