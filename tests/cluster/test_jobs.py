@@ -113,6 +113,7 @@ def test_submit_follow_stop_resume(cluster, tmp_path):
     assert cluster.token.encode() not in stored + qatune.logs(run).encode()
 
 
+@pytest.mark.slow
 def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
     shutil.copytree(Path(__file__).parents[2] / "examples", mine := tmp_path / "mine")
     single = ["--set=model.layers=1", "--set=model.gated=true", "--set=train.steps=9"]

@@ -134,6 +134,7 @@ def test_with_other_rungs_the_best_earlier_configs_are_tried_first(original, spe
     assert (trial.origin, trial.config["train.lr"]) == (None, original.winner.config["train.lr"])
 
 
+@pytest.mark.slow
 def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(original, spec, tmp_path):
     class Damage(qatune.Observer):
         def planned(self, plan):

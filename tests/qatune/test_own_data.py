@@ -69,6 +69,7 @@ def saved(tmp_path_factory):
     return qatune.train(tiny(train={"steps": 150}), tmp_path_factory.mktemp("saved") / "a model")
 
 
+@pytest.mark.slow
 def test_a_saved_model_is_fine_tuned_in_a_search(saved, tmp_path):
     start = shutil.copytree(saved.folder, tmp_path / "start")
     spec = {
