@@ -27,7 +27,7 @@ def records(path: Path, member: str = "") -> Iterator[tuple[str, Any]]:
     if ending in (".csv", ".tsv") or not (head[0] in "{[" or ending in (".json", ".jsonl")):
         return sheet_rows(path, member)
     first, _, rest = head.partition("\n")
-    if _is_json(first) and (rest.strip() or ending == ".jsonl"):
+    if (rest.strip() or ending == ".jsonl") and _is_json(first):
         return _json_lines(path, member)
     return iter([("", files.read_json(path, member))])
 
