@@ -43,12 +43,12 @@ class Driver:
         self._failures: list[_Failure] = []
         self._deaths: Counter[tuple[int, int]] = Counter()
         self._warned_of_cpu = False
-        sampler = Sampler(spec.space, plan.resolve, spec.search, spec.listed())
-        self._policy = Policy(record.info, record.trials, sampler.propose, self.budget)
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
         # A killed driver leaves trials marked as running. One that gave up leaves failed ones,
         # whose cause the user may have mended.
         self._interrupt("running", *["failed"] * bool(record.info.error))
+        sampler = Sampler(spec, plan.resolve, plan.epochs)
+        self._policy = Policy(record.info, record.trials, sampler.propose, self.budget)
         record.info.finished, record.info.error = False, ""
         record.save_info()
         observer.started(record, self.budget)

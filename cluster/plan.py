@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 # A rung this close to the end would save nothing.
 _LAST_RUNG_SHARE = 0.75
+# A default rung after fewer examples would say too little to be worth its validation.
+_FEWEST_EXAMPLES = 150
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Plan:
     fingerprints: dict[str, str]
     notes: list[str]
     smoke: "Smoke | None" = None
+
+    @property
+    def epochs(self) -> float:
+        return self.rungs[-1] / len(self.data.train)
 
     def resolve(self, config: Config) -> TrialConfig | None:
         """The typed config, if it is valid."""
@@ -107,17 +113,18 @@ def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
     return Plan(
         spec,
         data,
-        _rungs(spec, len(data.train)),
+        plan_rungs(spec, len(data.train)),
         data.summary["fingerprints"] | fingerprints,
         notes,
     )
 
 
-def _rungs(spec: Spec, train_questions: int) -> list[int]:
+def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
     search, length = spec.search, spec.length()
     total = length.total_examples(train_questions)
     if search.grace is None:
-        rung = total / search.reduction**2
+        rung = total / search.reduction**3
+        rung *= search.reduction if rung < _FEWEST_EXAMPLES else 1
     elif search.grace < 1:
         rung = total * search.grace
     else:

@@ -39,8 +39,9 @@ class SearchSettings(Settings):
     time: float | None = None  # seconds
     metric: Metric = "f1"
     rung_metric: Metric = "loss"
-    sampler: Literal["tpe", "random", "grid"] = "tpe"
+    sampler: Literal["guided", "tpe", "random", "grid"] = "guided"
     scheduler: Literal["asha", "none"] = "asha"
+    promotion: bool = True
     grace: float | None = Field(None, gt=0)
     reduction: int = Field(3, ge=2)
     concurrency: int | None = Field(None, ge=1)

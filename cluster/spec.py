@@ -256,7 +256,7 @@ def _with_budget(spec: Spec) -> Spec:
                     )
         if spec.space.size() > _MOST_GRID:
             raise spec.place("search.sampler").error(
-                f"the grid has {spec.space.size():,} configs, over {_MOST_GRID:,}. Use tpe."
+                f"the grid has {spec.space.size():,} configs, over {_MOST_GRID:,}. Use guided."
             )
     elif not search.trials and not search.time:
         return replace(spec, search=search.model_copy(update={"trials": DEFAULT_TRIALS}))

@@ -10,6 +10,10 @@ from search_spaces.errors import suggest
 from search_spaces.tree import Node
 
 KINDS = ("choice", "uniform", "log", "int", "log_int")
+# How far `near` strays: how often a choice is drawn anew, and the standard deviations of ranges.
+_REDRAWN = 0.25
+_DEVIATION = 0.2  # of the range
+_LOG_DEVIATION = math.log(2)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,13 @@ class Choice:
 
     def sample(self, rng: random.Random) -> Any:
         return rng.choice(self.options)
+
+    def near(self, value: Any, rng: random.Random, spread: float) -> Any:
+        """Mostly the option nearest to `value`; always, with a `spread` of 0."""
+        numbers = [option for option in self.options if _is_number(option, False)]
+        if numbers and _is_number(value, False):
+            value = min(numbers, key=lambda option: abs(option - value))
+        return value if value in self and rng.random() >= spread * _REDRAWN else self.sample(rng)
 
 
 @dataclass(frozen=True)
@@ -64,7 +75,23 @@ class Range:
             value = math.exp(rng.uniform(math.log(low), math.log(high)))
         else:
             value = rng.uniform(low, high)
-        return min(max(round(value) if self.integer else value, self.low), self.high)
+        return self._nearest(value)
+
+    def near(self, value: Any, rng: random.Random, spread: float) -> Any:
+        """A bell around the value nearest to `value`; that value itself, with a `spread` of 0."""
+        if not _is_number(value, False):
+            return self.sample(rng)
+        scale = math.log if self.log else float
+        low, high, centre = scale(self.low), scale(self.high), scale(self._nearest(value))
+        deviation = _LOG_DEVIATION if self.log else _DEVIATION * (high - low + self.integer)
+        drawn = rng.gauss(centre, spread * deviation)
+        if not self.integer:  # mirrored at the ends, which would otherwise be drawn over and over
+            drawn = high - abs(high - low - abs(drawn - low))
+        return self._nearest((math.exp(drawn) if self.log else drawn) if spread else value)
+
+    def _nearest(self, value: float) -> Any:
+        value = min(max(value, self.low), self.high)
+        return round(value) if self.integer else float(value)
 
 
 Distribution = Choice | Range

@@ -29,16 +29,23 @@ class Simulation:
         spec, self.loss = self.plan.spec, loss
         blank = {"created": "", "searched": [], "data": {}, "fingerprints": {}, "versions": {}}
         self.info = RunInfo(spec=spec.plain(), rungs=self.plan.rungs, **blank)
-        self.trials, self.now = [], 0.0
+        self.trials, self.now, self.starts = [], 0.0, 0
+        self.watch = lambda ranked: None  # is shown what the sampler is
 
     def run(self, workers=1, until=math.inf):
         spec = self.plan.spec
         budget = Budget(spec.search.trials, spec.search.time, self.now, lambda: self.now)
-        sampler = Sampler(spec.space, self.plan.resolve, spec.search, spec.listed())
-        policy, events = Policy(self.info, self.trials, sampler.propose, budget), []
+        sampler = Sampler(spec, self.plan.resolve, self.plan.epochs)
+
+        def propose(ranked):
+            self.watch(ranked)
+            return sampler.propose(ranked)
+
+        policy, events = Policy(self.info, self.trials, propose, budget), []
         schedule = partial(self._schedule, events)
         while True:
             while len(events) < workers and (trial := policy.next_trial()):
+                self.starts += 1
                 schedule(trial)
             if not events or events[0][0] > until:
                 break

@@ -45,7 +45,7 @@ def test_without_a_scheduler_all_finish():
     assert states(Simulation({"trials": 6, "scheduler": "none"}).run(2)) == {"completed": 6}
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "random", "grid"])
+@pytest.mark.parametrize("sampler", ["guided", "tpe", "random", "grid"])
 def test_no_config_is_invalid_or_repeated(sampler):
     model = {"name": "qanet", "hidden_size": {"choice": [8, 9]}, "heads": {"int": [1, 4]}}
     train = {"lr": 1e-3, "warmup": {"choice": ["none", "linear"]}, "warmup_steps": {"int": [1, 2]}}
@@ -84,3 +84,59 @@ def test_tpe_learns_to_avoid_divergence():
 
     tpe, random = (states(late_trials(name, loss))["diverged"] for name in ("tpe", "random"))
     assert tpe < 0.7 * random
+
+
+@given(st.integers(1, 8), st.integers(0, 99), st.floats(0, 60))
+def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
+    def loss(config):
+        return None if config["train.lr"] > 2e-2 else round(distance_from_best_rate(config))
+
+    simulation = Simulation({"trials": 25, "seed": seed, "sampler": "random"}, loss)
+    seen = []
+    simulation.watch = lambda ranked: seen.append(
+        ranked == simulation.info.ranked(simulation.trials)
+    )
+    simulation.run(workers, until=moment)
+    simulation.run(workers)
+    assert len(simulation.trials) == len(seen) == 25
+    assert all(seen)
+
+
+@given(st.integers(1, 30), st.integers(1, 8), st.integers(0, 99))
+def test_without_promotion_a_stopped_trial_stays_stopped(trials, workers, seed):
+    search = {"trials": trials, "seed": seed, "sampler": "random", "promotion": False}
+    simulation = Simulation(search)
+    ranked = simulation.run(workers)
+    assert simulation.starts == trials
+    assert ranked[0].state == "completed"
+
+
+def test_with_promotion_the_first_trial_waits_for_others():
+    first = [{"train.lr": rate} for rate in (1e-3, 1e-2, 1e-1)]
+    simulation = Simulation({"trials": 3, "first": first})
+    assert simulation.run()[0].number == 0
+    assert simulation.starts == 4
+
+
+def test_a_trial_that_outscores_the_winner_with_less_training_is_finished():
+    """The weak one runs to the end first, and time runs out with the strong one at a rung."""
+    first = [{"train.lr": 0.5}, {"train.lr": 1e-3}]
+    search = {"time": "10.5s", "first": first, "promotion": False}
+    simulation = Simulation(search, lambda config: 30 * (config["train.lr"] > 0.1))
+    winner = simulation.run()[0]
+    assert (winner.number, winner.state) == (1, "completed")
+
+
+def test_a_rung_that_time_would_not_reach_is_not_begun():
+    first = [{"train.lr": rate} for rate in (1e-2, 1e-3)]
+    simulation = Simulation({"time": "13s", "first": first, "promotion": False})
+    simulation.run()
+    assert simulation.trials[1].reason.startswith("Too little of the search's time")
+    assert simulation.now <= 14
+
+
+@pytest.mark.parametrize(("time", "done"), [("60s", True), ("40s", False)])
+def test_with_time_to_spare_the_first_trial_does_not_wait_for_others(time, done):
+    simulation = Simulation({"time": time, "sampler": "random"})
+    simulation.run(until=9.5)
+    assert (simulation.trials[0].state == "completed") == done

@@ -1,0 +1,45 @@
+"""Settings that are known to work, which the guided sampler tries first and keeps near."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qa_models.registry import config_class
+from search_spaces.space import Config
+
+_SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}
+_ON_WORDS = {"model.word_match": True, "model.word_shape": True, "model.norm": "pre"}
+# Sizes are those of the papers. A space that does not reach them starts from its nearest.
+_READERS: dict[str, Config] = {
+    "baseline": {"model.hidden_size": 100},
+    "bidaf": {"model.hidden_size": 100, "model.cell": "lstm"},
+    "qanet": {"model.hidden_size": 128, "model.blocks": 7, "model.convolutions": 2},
+    "transformer": {
+        "model.hidden_size": 128,
+        "model.join": "flow",
+        "model.positions": "distance",
+        "model.modelling_blocks": 3,
+    },
+}
+_PRETRAINED = {"model.frozen_blocks": 0, "train.lr": 5e-5, "train.warmup_share": 0.1}
+# The best rates of small readers on SQuAD fall roughly as their width grows.
+_RATE_TIMES_WIDTH = 0.3
+
+
+def recipe(config: Mapping[str, Any], epochs: float) -> Config:
+    """For the model of `config`, at its width. It is silent on settings with no known best value.
+
+    The recipe of a user's reader is the defaults that it declares.
+    """
+    name = config["model.name"]
+    if name == "pretrained":
+        return _SCHEDULE | _PRETRAINED
+    fields = config_class(name).model_fields
+    if name not in _READERS:
+        return _SCHEDULE | {f"model.{key}": field.default for key, field in fields.items()}
+    # Within one epoch every example is new, so there is nothing to overfit.
+    known = _SCHEDULE | _ON_WORDS | _READERS[name] | {"model.dropout": 0.1 * (epochs > 1)}
+    rescaled = config.get("train.optimizer") == "adadelta" or config.get("train.decay") == "noam"
+    if not rescaled and not config.get("train.init_from"):
+        width = config.get("model.hidden_size", fields["hidden_size"].default)
+        known["train.lr"] = _RATE_TIMES_WIDTH / width
+    return known

@@ -1,0 +1,89 @@
+"""Optuna's TPE, told of a run's trials anew for each proposal."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import FrozenTrial, TrialState
+
+from cluster.record import Trial
+from cluster.studies import to_optuna
+from search_spaces.distributions import Choice, Distribution
+from search_spaces.space import Config, Space
+from trainables.progress import UNHEALTHY
+
+_FEWEST_JUDGED = 4
+_TRIES = 12
+# It is told of the best and the newest trials only, so that a proposal's cost has a ceiling.
+_BEST_TOLD, _NEWEST_TOLD = 20, 40
+
+
+class _Shared(dict[str, BaseDistribution]):
+    """Optuna copies each trial that it is told of, and these would be most of a proposal's cost."""
+
+    def __deepcopy__(self, memo: object) -> "_Shared":
+        return self
+
+
+class Tpe:
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._located: dict[int, tuple[dict[str, Any], dict[str, BaseDistribution]]] = {}
+
+    def candidates(self, ranked: list[Trial], seed: int) -> Iterator[Config]:
+        """TPE needs only an order, so it is told each trial's rank.
+
+        That keeps scores from different rungs apart, and puts diverged, collapsed and
+        out-of-memory configs last. Told as failures, Optuna would ignore them and go there again.
+        """
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        with warnings.catch_warnings(
+            action="ignore", category=optuna.exceptions.ExperimentalWarning
+        ):
+            sampler = optuna.samplers.TPESampler(
+                n_startup_trials=_FEWEST_JUDGED, seed=seed, multivariate=True, group=True
+            )
+        study = optuna.create_study(sampler=sampler, direction="minimize")
+        recent = max(trial.number for trial in ranked) - _NEWEST_TOLD
+        told = {
+            trial.number: self._told(trial, rank)
+            for rank, trial in enumerate(ranked)
+            if rank < _BEST_TOLD or trial.number > recent
+        }
+        study.add_trials(frozen for _, frozen in sorted(told.items()) if frozen)
+        for _ in range(_TRIES):
+            asked = study.ask()
+            yield self._space.draw(partial(suggest, asked))
+            study.tell(asked, len(ranked))  # it was invalid or a repeat: steer away
+
+    def _told(self, trial: Trial, rank: int) -> FrozenTrial | None:
+        judged = trial.state in UNHEALTHY or (trial.evaluations and trial.state != "failed")
+        if not judged and trial.state != "running":
+            return None
+        if trial.number not in self._located:
+            choices = self._space.locate(trial.config)
+            self._located[trial.number] = (
+                {name: value for name, (_, value) in choices.items()},
+                _Shared({name: to_optuna(domain) for name, (domain, _) in choices.items()}),
+            )
+        params, distributions = self._located[trial.number]
+        frozen = optuna.trial.create_trial(
+            state=TrialState.COMPLETE if judged else TrialState.RUNNING,
+            value=rank if judged else None,
+            params=params,
+            distributions=distributions,
+        )
+        frozen.distributions = distributions
+        return frozen
+
+
+def suggest(trial: optuna.Trial, name: str, distribution: Distribution) -> Any:
+    if isinstance(distribution, Choice):
+        return trial.suggest_categorical(name, distribution.options)
+    low, high, log = distribution.low, distribution.high, distribution.log
+    if distribution.integer:
+        return trial.suggest_int(name, int(low), int(high), log=log)
+    return trial.suggest_float(name, low, high, log=log)
