@@ -19,6 +19,7 @@ from qa_models.layers.recurrent import BiRNN
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from trainables.config import TrialConfig
+from trainables.schedules import Schedule
 
 
 class PackedRNN(nn.Module):
@@ -113,11 +114,16 @@ def textbook_reader(ours: Reader) -> Reader:
 
 
 def textbook_steps(reader: Reader, config: TrialConfig, corpus: Corpus) -> Iterator[float]:
-    """Train on shuffled batches at a constant rate, yielding each step's loss."""
+    """Train on shuffled batches, yielding each step's loss."""
     model, train, rng = config.model, config.train, np.random.default_rng(config.train.seed)
-    optimizer = torch.optim.AdamW(reader.parameters(), train.lr)
+    betas = (train.beta1, train.beta2)
+    optimizer = torch.optim.AdamW(reader.parameter_groups(), train.lr, betas)
+    steps = train.steps_for(train.total_examples(len(corpus)))
+    schedule = Schedule(train, steps, model.width(reader))
     device = next(reader.parameters()).device
-    while True:
+    for step in range(1, steps + 1):
+        for group in optimizer.param_groups:
+            group["lr"] = schedule.rate(step)
         questions = rng.integers(len(corpus), size=train.batch_size)
         lengths, answers = corpus.tokens.contexts[questions, 1], corpus.tokens.answers[questions]
         starts = training_starts(lengths, answers, model.window, rng)

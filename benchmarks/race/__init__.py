@@ -1,0 +1,1 @@
+"""A real search by qatune against one by stock Ray Tune and Optuna."""

@@ -1,0 +1,91 @@
+"""How soon qatune has a model as good as the best of a stock search, on the squad-cpu space."""
+
+import json
+import signal
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import qatune
+from benchmarks.race.stock import Mark, stock_search
+from benchmarks.squad import data_overrides, squad_parser
+from cluster.budget import Budget
+from cluster.observer import Observer
+from cluster.record import RunRecord, Trial
+
+
+class Chase(Observer):
+    """Ends the search at the first validation that reaches `goal`."""
+
+    def __init__(self, goal: float) -> None:
+        self._goal, self._began = goal, time.monotonic()
+        self.reached: Mark | None = None
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        self._trials = record.trials
+
+    def changed(self, trial: Trial) -> None:
+        if not self.reached and trial.evaluations and trial.evaluations[-1].f1 >= self._goal:
+            examples = sum(each.examples for each in self._trials)
+            self.reached = Mark(time.monotonic() - self._began, examples, trial.evaluations[-1].f1)
+            signal.raise_signal(signal.SIGINT)
+
+
+def stock_best(spec: str, overrides: dict[str, Any]) -> Mark:
+    plan = qatune.check(spec, overrides)
+    search = plan.spec.search
+    marks = stock_search(plan, search.seed, search.time, search.concurrency)
+    return max(marks, key=lambda mark: mark.f1)
+
+
+def ours_as_good(spec: str, overrides: dict[str, Any], goal: float) -> Mark | None:
+    chase = Chase(goal)
+    with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
+        qatune.search(spec, Path(scratch, "run"), overrides, observer=chase)
+    return chase.reached
+
+
+def kept(path: Path, work: Any, *arguments: Any) -> Mark | None:
+    """Run in a process of its own, unless an interrupted race has left the result."""
+    if not path.exists():
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            path.write_text(json.dumps(pool.submit(work, *arguments).result()))
+    found = json.loads(path.read_text())
+    return found and Mark(*found)
+
+
+def main() -> None:
+    parser = squad_parser(__doc__)
+    parser.add_argument("--spec", default="squad-cpu")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--time", default="20m", help="each search's budget")
+    parser.add_argument("--out", type=Path, default=Path("runs/race"), help="empty it to rerun")
+    given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
+    shared = data_overrides(given) | {
+        "search.time": given.time,
+        "search.concurrency": given.workers,
+    }
+    print("| Seed | Stock's best F1 | Stock | qatune | Sooner | By throughput | By policy |")
+    print("|---" * 7 + "|", flush=True)
+    for seed in range(given.seeds):
+        overrides = shared | {"search.seed": seed, "train.seed": seed}
+        stock = kept(given.out / f"stock-{seed}.json", stock_best, given.spec, overrides)
+        ours = kept(given.out / f"ours-{seed}.json", ours_as_good, given.spec, overrides, stock.f1)
+        cells = [str(seed), f"{stock.f1:.1f}", f"{stock.seconds:.0f} s"]
+        if ours:
+            # The policy's part is needing fewer examples. The rest is getting through them faster.
+            sooner, policy = stock.seconds / ours.seconds, stock.examples / ours.examples
+            cells += [
+                f"{ours.seconds:.0f} s",
+                *(f"{x:.1f}" for x in (sooner, sooner / policy, policy)),
+            ]
+        print(f"| {' | '.join(cells + ['never'] * (7 - len(cells)))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

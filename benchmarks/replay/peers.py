@@ -1,0 +1,135 @@
+"""What a user would write without qatune, from Ray's and Optuna's own classes."""
+
+import random
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import optuna
+from ray.tune.schedulers import ASHAScheduler, TrialScheduler
+from ray.tune.search.optuna import OptunaSearch
+
+from benchmarks.replay.clock import Player, Run
+from benchmarks.replay.table import Table
+from cluster.tpe import suggest
+from search_spaces.space import Config, Space, random_chooser
+
+# They stop by F1 and from the earliest rung, which did better on the design table than loss or a
+# later rung.
+_TIME, _REDUCTION = "training_iteration", 3
+_SHORT_RUNG = 1
+_SHORT_SHARE = 0.5  # of the budget
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+
+
+def define_by_run(space: Space, trial: Any) -> Config:
+    return {"config": space.draw(partial(suggest, trial))}
+
+
+class RandomSearch(Player):
+    """It also validates a third of the way, so that it has a pick before any run has ended."""
+
+    def __init__(self, table: Table, seed: int) -> None:
+        super().__init__(table, list(range(len(table.rungs)))[-2:])
+        self.draw = partial(table.spec.space.draw, random_chooser(random.Random(seed)))
+
+    def start(self) -> Run | None:
+        return self.add(self.draw())
+
+    def goes_on(self, run: Run) -> bool:
+        return True
+
+
+class TopFew(RandomSearch):
+    """Half the budget goes on one short rung of random configs, and the rest on their best."""
+
+    def __init__(self, table: Table, seed: int, seconds: float) -> None:
+        super().__init__(table, seed)
+        self.rungs = [_SHORT_RUNG, *self.rungs]
+        self._short_until = _SHORT_SHARE * seconds
+        self._waiting: list[Run] = []
+
+    def start(self) -> Run | None:
+        if self.now < self._short_until or not self._waiting:
+            return super().start()
+        self._waiting.sort(key=lambda run: run.curve.f1[_SHORT_RUNG])
+        return self._waiting.pop()
+
+    def goes_on(self, run: Run) -> bool:
+        if run.rung == _SHORT_RUNG and not run.diverged:
+            self._waiting.append(run)
+        return run.rung != _SHORT_RUNG
+
+
+class RandomAsha(RandomSearch):
+    def __init__(self, table: Table, seed: int) -> None:
+        super().__init__(table, seed)
+        self.rungs, first, last = list(range(len(table.rungs))), table.rungs[0], table.rungs[-1]
+        self._scheduler = ASHAScheduler(_TIME, "f1", "max", last, first, _REDUCTION)
+
+    def start(self) -> Run | None:
+        name = str(len(self.runs))
+        run = self.add(self.propose(name), SimpleNamespace(trial_id=name))
+        self._scheduler.on_trial_add(None, run.handle)
+        return run
+
+    def goes_on(self, run: Run) -> bool:
+        result, goes_on = None, False
+        if not run.diverged:
+            result = {_TIME: self.table.rungs[run.rung], "f1": run.curve.f1[run.rung]}
+            decision = self._scheduler.on_trial_result(None, run.handle, result)
+            goes_on = decision == TrialScheduler.CONTINUE
+        self.learn(run.handle.trial_id, result, goes_on)
+        return goes_on
+
+    def propose(self, name: str) -> Config:
+        return self.draw()
+
+    def learn(self, name: str, result: dict[str, Any] | None, goes_on: bool) -> None:
+        """Random sampling learns nothing."""
+
+
+class Stock(RandomAsha):
+    """A run that diverges is told as pruned, since TPE would ignore a failure."""
+
+    def __init__(self, table: Table, seed: int) -> None:
+        super().__init__(table, seed)
+        space = partial(define_by_run, table.spec.space)
+        self._searcher = OptunaSearch(space, "f1", "max", seed=seed)
+
+    def propose(self, name: str) -> Config:
+        return self._searcher.suggest(name)["config"]
+
+    def learn(self, name: str, result: dict[str, Any] | None, goes_on: bool) -> None:
+        if goes_on:
+            self._searcher.on_trial_result(name, result)
+        else:
+            self._searcher.on_trial_complete(name, result)
+
+
+class Hyperband(Player):
+    def __init__(self, table: Table, seed: int) -> None:
+        super().__init__(table, list(range(len(table.rungs))))
+        self._study = optuna.create_study(
+            study_name=f"seed-{seed}",  # which brackets are drawn from
+            direction="maximize",
+            sampler=optuna.samplers.TPESampler(seed=seed),
+            pruner=optuna.pruners.HyperbandPruner(table.rungs[0], table.rungs[-1], _REDUCTION),
+        )
+
+    def start(self) -> Run | None:
+        trial = self._study.ask()
+        return self.add(self.table.spec.space.draw(partial(suggest, trial)), trial)
+
+    def goes_on(self, run: Run) -> bool:
+        trial = run.handle
+        if not run.diverged:
+            trial.report(run.curve.f1[run.rung], self.table.rungs[run.rung])
+            if self.is_over(run):
+                self._study.tell(trial, run.curve.final_f1)
+                return False
+            if not trial.should_prune():
+                return True
+        self._study.tell(trial, state=optuna.trial.TrialState.PRUNED)
+        return False
