@@ -20,7 +20,8 @@ _READERS: dict[str, Config] = {
         "model.modelling_blocks": 3,
     },
 }
-_PRETRAINED = {"model.frozen_blocks": 0, "train.lr": 5e-5, "train.warmup_share": 0.1}
+_PRETRAINED = {"model.frozen_blocks": 0, "train.warmup_share": 0.1}
+_PRETRAINED_RATE = 5e-5  # the usual one for a few epochs
 # The best rates of small readers on SQuAD fall roughly as their width grows.
 _RATE_TIMES_WIDTH = 0.3
 
@@ -32,7 +33,7 @@ def recipe(config: Mapping[str, Any], epochs: float) -> Config:
     """
     name = config["model.name"]
     if name == "pretrained":
-        return _SCHEDULE | _PRETRAINED
+        return _SCHEDULE | _PRETRAINED | ({"train.lr": _PRETRAINED_RATE} if epochs >= 1 else {})
     fields = config_class(name).model_fields
     if name not in _READERS:
         return _SCHEDULE | {f"model.{key}": field.default for key, field in fields.items()}

@@ -4,9 +4,12 @@ import json
 import tempfile
 from pathlib import Path
 
+from qa_models.answering import Prediction
+from qa_models.data.questions import Question
 from qa_models.data.sources import read_questions
 from qa_models.errors import InputError
 from qa_models.trained import TrainedModel
+from qatune.analysis.table import Table
 from qatune.outputs import output_file, write_output
 from trainables.storage import LocalFolder, Location, open_folder
 
@@ -36,11 +39,24 @@ def load_model(folder: Location, *, trust_code: bool = False) -> TrainedModel:
 def predict(
     model: Location, data: str | Path, out: str | Path | None = None, *, trust_code: bool = False
 ) -> dict[str, str]:
-    """Answer every question of `data`. Returns `{id: answer}`, and writes it to `out` if given."""
+    """Answer every question of `data`. Returns `{id: answer}`, and writes it to `out` if given.
+
+    An `out` that ends in `.csv` is a spreadsheet, with each answer beside its question.
+    """
     target = output_file(out, data)
     loaded, questions = load_model(model, trust_code=trust_code), read_questions(str(data))
-    answers = zip(questions, loaded.answer_all(questions), strict=True)
+    answers = list(zip(questions, loaded.answer_all(questions), strict=True))
     predictions = {question.id: prediction.answer for question, prediction in answers}
     if target:
-        write_output(target, json.dumps(predictions, indent=0))
+        is_sheet = target.suffix.lower() == ".csv"
+        write_output(target, _sheet(answers) if is_sheet else json.dumps(predictions, indent=0))
     return predictions
+
+
+def _sheet(answers: list[tuple[Question, Prediction]]) -> str:
+    rows = [
+        {"id": q.id, "question": q.question, "context": q.context, "answer": p.answer}
+        | {"probability": round(p.probability, 4) if p.answer else None}
+        for q, p in answers
+    ]
+    return "\N{BYTE ORDER MARK}" + Table("", rows, []).csv()  # Excel needs the mark to read UTF-8

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from qa_models.errors import InputError
 
 MOST_CHARACTERS = 1_000_000  # of a context, or a question
+DERIVED_ID = re.compile(r"[0-9a-f]{16}-\d+")  # of a question whose file gives it none
 _SPACE = re.compile(r"[^\S ]")
 
 

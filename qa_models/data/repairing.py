@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from qa_models.data.questions import Answer, Question, locate_answer
+from qa_models.data.questions import DERIVED_ID, Answer, Question, locate_answer
 
 _NAMED = 5
 UNLABELLED = "an `answer` or `answers` field"
@@ -12,7 +12,7 @@ UNLABELLED = "an `answer` or `answers` field"
 class Repairs:
     """`usable` questions have answers that stand at their offsets, or are unanswerable."""
 
-    total: int
+    questions: list[Question]
     usable: list[Question] = field(default_factory=list)
     repaired: list[str] = field(default_factory=list)  # ids
     unusable: list[str] = field(default_factory=list)
@@ -25,15 +25,20 @@ class Repairs:
             f"lack {UNLABELLED}, so they can only be predicted": self.unlabelled,
         }
         return [
-            f"{label}: {len(ids):,} of {self.total:,} questions {fault}: "
-            + ", ".join(ids[:_NAMED] + ["..."] * (len(ids) > _NAMED))
+            f"{label}: {len(ids):,} of {len(self.questions):,} questions {fault}: "
+            + ", ".join(self._findable(ids[:_NAMED]) + ["..."] * (len(ids) > _NAMED))
             for fault, ids in faults.items()
             if ids
         ]
 
+    def _findable(self, ids: list[str]) -> list[str]:
+        """A derived id is nowhere in the user's file, so the question itself is given."""
+        named = (question for question in self.questions if question.id in ids)
+        return [repr(q.question[:60]) if DERIVED_ID.fullmatch(q.id) else q.id for q in named]
+
 
 def repair(questions: list[Question]) -> Repairs:
-    repairs = Repairs(len(questions))
+    repairs = Repairs(questions)
     for question in questions:
         places = [locate_answer(answer, question.context) for answer in question.answers]
         if not any(places) and not question.unanswerable:

@@ -60,7 +60,7 @@ def retrain(
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="From train or retrain.")],
     data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="Questions.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="For {id: answer}.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .json or a .csv.")] = None,
     question: Annotated[str | None, typer.Option(help="One question, in place of DATA.")] = None,
     context: Annotated[str | None, typer.Option(help="The text that holds its answer.")] = None,
     trust_code: Annotated[

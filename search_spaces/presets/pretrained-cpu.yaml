@@ -2,7 +2,7 @@
 name: pretrained-cpu
 data:
   train: rajpurkar/squad
-  validation_limit: 400
+  validation_limit: 300
   test: rajpurkar/squad
 model:
   name: pretrained
@@ -12,7 +12,7 @@ model:
   layer_decay: {uniform: [0.7, 1]}
   dropout: 0
 train:
-  examples: 3600
+  examples: 1800
   batch_size: 8
   lr: {log: [5e-5, 6e-4]}
   warmup_share: {uniform: [0.02, 0.2]}

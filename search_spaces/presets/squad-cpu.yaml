@@ -3,7 +3,7 @@ name: squad-cpu
 data:
   train: rajpurkar/squad
   validation: 0.03
-  validation_limit: 1500
+  validation_limit: 1000
   test: rajpurkar/squad
   vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
 model:
@@ -22,6 +22,7 @@ train:
   warmup: {choice: [linear, exponential, logarithmic]}
   warmup_share: {log: [0.01, 0.25]}
 search:
+  grace: 2667  # a ninth: at a 27th, validating takes half as long as training
   time: 13m30s  # leaves room to prepare the data and to finish the leader
 retrain:
-  examples: 60000  # within 10 minutes on one core, even for the slowest config
+  examples: 70000  # within 10 minutes on one core, even for the slowest config

@@ -1,5 +1,6 @@
 """Unanswerable questions, small sets, and going on from a saved model."""
 
+import csv
 import json
 import shutil
 from dataclasses import replace
@@ -11,6 +12,8 @@ from cluster.spec import load_spec
 from qa_models.answering import Prediction, choose_threshold
 from qa_models.data import layouts, synthetic
 from qa_models.data.questions import Answer, Question
+from qa_models.data.repairing import repair
+from qa_models.data.sources import read_questions
 from tests.commands import spec_file, tiny
 
 
@@ -102,3 +105,17 @@ def test_a_saved_model_takes_only_settings_that_fit_its_weights(saved):
         load_spec(spec, ["model.name=qanet"])
     with pytest.raises(qatune.SpecError, match=r"train.init_from: .*gone: no such folder"):
         load_spec(spec, ["train.init_from=gone"])
+
+
+def test_a_spreadsheet_without_ids_gets_its_answers_and_warnings_by_question(saved, tmp_path):
+    rows = [["Who built it?", "It was built by Åse Vik.", "Åse Vik"], ["=1+1", "No sum.", "two"]]
+    with (tmp_path / "in.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([["question", "context", "answer"], *rows])
+    answers = qatune.predict(saved.folder, tmp_path / "in.csv", tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        written = list(csv.DictReader(file))
+    assert {row["id"]: row["answer"] for row in written} == answers
+    assert [row["question"] for row in written] == ["Who built it?", "'=1+1"]
+    assert written[0]["context"] == rows[0][1]
+    notes = repair(read_questions(str(tmp_path / "in.csv"))).notes("in.csv")
+    assert notes[1].endswith("are left out: '=1+1'")
