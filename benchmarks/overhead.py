@@ -11,6 +11,12 @@ from benchmarks.squad import data_overrides, squad_parser
 from cluster.record import RunRecord
 
 
+def _wait(search: subprocess.Popen) -> None:
+    if search.poll() is not None:
+        raise SystemExit("The search ended without a step.")
+    time.sleep(0.05)
+
+
 def first_step_seconds(settings: list[str]) -> float:
     """From typing the command, with the data cached, to the first step of its first trial."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -22,13 +28,11 @@ def first_step_seconds(settings: list[str]) -> float:
             [*line, "--set=search.grace=32"], stdout=subprocess.DEVNULL
         ) as search:
             while not (saved := list(run.glob("trials/*/checkpoints/*/manifest.json"))):
-                if search.poll() is not None:
-                    raise SystemExit("The search ended without a step.")
-                time.sleep(0.05)
+                _wait(search)
             seconds = time.monotonic() - began
             number = int(saved[0].parts[-4])
             while not (trial := RunRecord.open(run).trials[number]).evaluations:
-                time.sleep(0.05)
+                _wait(search)
             search.send_signal(signal.SIGINT)
     # The checkpoint came after that step's validation.
     return seconds - (trial.evaluations[0].seconds - trial.train_seconds / trial.step)
@@ -36,7 +40,7 @@ def first_step_seconds(settings: list[str]) -> float:
 
 def main() -> None:
     parser = squad_parser(__doc__)
-    parser.add_argument("run", help="a finished search, which has also cached the data")
+    parser.add_argument("run", help="a finished search on --workers slots; it cached the data")
     given = parser.parse_args()
     record = RunRecord.open(given.run)
     slot_seconds = record.info.seconds * given.workers

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import NamedTuple
 
 from cluster.budget import Budget
@@ -33,7 +34,8 @@ class _Failure(NamedTuple):
 class Driver:
     def __init__(self, plan: Plan, record: RunRecord, lease: Lease, observer: Observer) -> None:
         spec = plan.spec
-        self.plan = plan
+        # A run keeps its rungs, whatever the default ones are by now.
+        self.plan = replace(plan, rungs=record.info.rungs)
         self.record = record
         self.observer = observer
         self.budget = Budget(spec.search.trials, spec.search.time, record.info.seconds)

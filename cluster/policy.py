@@ -10,6 +10,8 @@ from cluster.standings import Standings
 
 # Time is set aside for finishing the favourite with this much to spare.
 _SAFETY = 1.3
+# What a trial must beat the winner by, to be finished though that takes longer than the budget.
+_MARGIN = {"f1": 2.0, "em": 2.0, "loss": 0.2}
 # The first trials go on while they lead, if the slots' time left is this many times their need.
 _PACEMAKERS, _PACE_ROOM = 2, 6
 
@@ -85,8 +87,13 @@ class Policy:
         latest = [head for rung, head in reversed(heads) if len(head.evaluations) == rung + 1]
         if not latest:
             return next(iter(self._standings.unscored()), None)
-        sign, metric = (-1 if self._settings.metric == "loss" else 1), self._settings.metric
-        return max(latest, key=lambda trial: sign * getattr(trial.evaluations[-1], metric))
+        metric = self._settings.metric
+
+        def promise(trial: Trial) -> float:
+            score = getattr(trial.evaluations[-1], metric) * (-1 if metric == "loss" else 1)
+            return score + _MARGIN[metric] * (trial.state == "completed")
+
+        return max(latest, key=promise)
 
     def worth_keeping(self) -> list[Trial]:
         """The trials whose checkpoints may be needed: the unfinished, and the best at each rung."""
@@ -142,7 +149,7 @@ class Policy:
             field = self._fields[rung]
             for trial in field[: self._quota(rung)]:
                 if trial.state == "stopped" and len(trial.evaluations) == rung + 1:
-                    had_passed = trial is field[0] or trial.examples > self._info.rungs[rung]
+                    had_passed = trial is field[0] or trial.step > trial.evaluations[rung].step
                     if self._settings.promotion or had_passed:
                         yield trial
         yield from (trial for trial in self._standings.unscored() if trial.state == "stopped")

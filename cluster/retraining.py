@@ -152,6 +152,7 @@ def _pick_up(record: RunRecord) -> None:
         same = [t.config for t in before.trials] == [t.config for t in record.trials]
         if same and before.info.data == record.info.data and _prints(before) == _prints(record):
             record.info.seconds, record.info.error = before.info.seconds, before.info.error
+            record.info.rungs = before.info.rungs
             for ours, theirs in zip(record.trials, before.trials, strict=True):
                 for name, value in theirs:
                     setattr(ours, name, value)

@@ -36,12 +36,14 @@ class Sampler:
         self._tpe = Tpe(spec.space)
         self._seen: set[int] = set()
         self._tried: set[Any] = set()
+        self._sampled = 0
 
     def propose(self, ranked: list[Trial]) -> Trial | None:
         """The next trial after those in `ranked` (best first), or None if the space is used up."""
         for trial in ranked:
             if trial.number not in self._seen:
                 self._seen.add(trial.number)
+                self._sampled += trial.listed is None and trial.origin is None
                 self._tried.add(TrialConfig.from_flat(trial.config).identity())
         number = max(self._seen, default=-1) + 1
         for listed, candidate in self._candidates(ranked, number):
@@ -58,18 +60,19 @@ class Sampler:
         for position in range(max(listed, default=-1) + 1, len(self._listed)):
             yield from ((position, draw(self._listed[position])) for _ in range(_RANDOM_TRIES))
         if kind == "guided":
-            yield from ((None, c) for c in self._guided(ranked, len(ranked) - len(listed), rng))
+            yield from ((None, config) for config in self._guided(ranked, rng))
         if kind == "tpe" and len(ranked) >= _STARTUP_TRIALS:
             yield from ((None, c) for c in self._tpe.candidates(ranked, rng.getrandbits(32)))
         if kind != "grid":
             yield from ((None, draw()) for _ in range(_RANDOM_TRIES))
         yield from ((None, config) for config in self._grid)
 
-    def _guided(self, ranked: list[Trial], sampled: int, rng: random.Random) -> Iterator[Config]:
-        """Each branch's recipe, and then a mix of configs near one, TPE's and random ones."""
+    def _guided(self, ranked: list[Trial], rng: random.Random) -> Iterator[Config]:
+        """Each model's recipe, and then a mix of configs near one, TPE's and random ones."""
         variants, turn = self._space.variants, rng.random()
-        if sampled < min(len(variants), _MOST_EXACT_RECIPES):
-            yield from (self._near_recipe(variants[sampled], rng, 0) for _ in range(_RECIPE_TRIES))
+        if self._sampled < len(self._models):
+            model = self._models[self._sampled]
+            yield from (self._near_recipe(model, rng, 0) for _ in range(_RECIPE_TRIES))
         if turn < _RANDOM_SHARE:
             return
         scored = len(ranked) >= _SCORED_BEFORE_TPE and ranked[_SCORED_BEFORE_TPE - 1].evaluations
@@ -83,6 +86,15 @@ class Sampler:
             if leaf.searched and key in (known := recipe(config, self._epochs)):
                 config[key] = leaf.value.near(known[key], rng, spread)
         return config
+
+    @cached_property
+    def _models(self) -> list[Variant]:
+        """The first variant of each of the first few branches under `model`."""
+        firsts: dict[Any, Variant] = {}
+        for variant in self._space.variants:
+            taken = [item for item in variant.branches.items() if item[0].startswith("model")]
+            firsts.setdefault(tuple(taken), variant)
+        return list(firsts.values())[:_MOST_EXACT_RECIPES]
 
     @cached_property
     def _grid(self) -> list[Config]:

@@ -155,5 +155,4 @@ def _drive(plan: Plan, record: RunRecord, lease: Lease, site: Site, observer: Ob
             record.trials.clear()
             observer.noted(inherit(plan, record, RunRecord.open(earlier)))
             plan = replace(plan, spec=stored_spec(record))
-    # A run keeps its rungs, whatever the default ones are by now.
-    site.drive(Driver(replace(plan, rungs=record.info.rungs), record, lease, observer))
+    site.drive(Driver(plan, record, lease, observer))

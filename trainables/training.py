@@ -233,3 +233,7 @@ class Training:
             state["progress"] | {"device": self.progress.device}
         )
         self.history = [Point.model_validate(point) for point in state["history"]]
+        # It may have been saved with other rungs.
+        scored = [scores.examples for scores in self.progress.evaluations]
+        ahead = (r for r in self.rungs if self.config.train.steps_for(r) >= self.progress.step)
+        self.rungs = scored + [rung for rung in ahead if rung > max(scored, default=0)]

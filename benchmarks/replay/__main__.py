@@ -20,7 +20,7 @@ def main() -> None:
     results = contest.hold(given.table, given.seeds, given.workers, given.out, given.processes)
     print(
         f"The best F1 is {table.best:.1f}, and the top 5% start at {table.top:.1f}. Left out, a "
-        f"config's final F1 has a correlation of {table.fidelity:.2f} with its interpolation.\n"
+        f"config's final F1 correlates {table.fidelity:.2f} with its interpolation, as fitted.\n"
     )
     print(summary.tables(results))
     if given.picture:

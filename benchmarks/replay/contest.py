@@ -31,10 +31,19 @@ PEERS = {
     "TPE and HyperbandPruner": Entry(peers.Hyperband, False),
     "Top few after a short rung": Entry(peers.TopFew, True),
 }
-# qatune with one setting changed.
+
+
+def _stock_with_recipes(table: Table, seed: int) -> Player:
+    ours = Ours(table, seed, table.training_seconds)
+    recipes = [ours.start().handle.config for _ in table.spec.space.variants]
+    return peers.Stock(table, seed, recipes)
+
+
+# These show where a difference comes from.
 VARIANTS = {
-    "`sampler: random`": Entry(partial(Ours, sampler="random"), True, (1, 8)),
-    "`promotion: false`": Entry(partial(Ours, promotion=False), True, (1, 8)),
+    "Stock, given qatune's recipes to try first": Entry(_stock_with_recipes, False, (1, 8)),
+    "qatune with `sampler: random`": Entry(partial(Ours, sampler="random"), True, (1, 8)),
+    "qatune with `promotion: false`": Entry(partial(Ours, promotion=False), True, (1, 8)),
 }
 ENTRIES = {OURS: Entry(Ours, True)} | PEERS | VARIANTS
 Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for each seed

@@ -1,6 +1,7 @@
 """What a user would write without qatune, from Ray's and Optuna's own classes."""
 
 import random
+from collections.abc import Sequence
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -93,10 +94,11 @@ class RandomAsha(RandomSearch):
 class Stock(RandomAsha):
     """A run that diverges is told as pruned, since TPE would ignore a failure."""
 
-    def __init__(self, table: Table, seed: int) -> None:
+    def __init__(self, table: Table, seed: int, first: Sequence[Config] = ()) -> None:
         super().__init__(table, seed)
-        space = partial(define_by_run, table.spec.space)
-        self._searcher = OptunaSearch(space, "f1", "max", seed=seed)
+        space = table.spec.space
+        points = [{name: at[1] for name, at in space.locate(each).items()} for each in first]
+        self._searcher = OptunaSearch(partial(define_by_run, space), "f1", "max", points, seed=seed)
 
     def propose(self, name: str) -> Config:
         return self._searcher.suggest(name)["config"]

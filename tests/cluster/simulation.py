@@ -85,9 +85,11 @@ class Simulation:
         if loss is None:
             trial.state, trial.reason = "diverged", "The rate is likely too high."
             return
-        trial.examples, trial.step, trial.seconds = rung, rung // 8, 9 * rung / self.plan.rungs[-1]
+        trial.step, trial.seconds = math.ceil(rung / 8), 9 * rung / self.plan.rungs[-1]
+        trial.examples = 8 * trial.step
         scores = {"loss": loss, "f1": 70 + 5 * len(trial.evaluations) - loss, "em": 0}
         trial.parameters = 100 * trial.config["model.hidden_size"]
-        trial.evaluations.append(Evaluation(examples=rung, step=0, seconds=trial.seconds, **scores))
+        scores |= {"examples": rung, "step": trial.step, "seconds": trial.seconds}
+        trial.evaluations.append(Evaluation(**scores))
         if rung == self.plan.rungs[-1]:
             trial.state = "completed"

@@ -105,7 +105,7 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
 @given(st.integers(1, 30), st.integers(1, 8), st.integers(0, 99))
 def test_without_promotion_a_stopped_trial_stays_stopped(trials, workers, seed):
     search = {"trials": trials, "seed": seed, "sampler": "random", "promotion": False}
-    simulation = Simulation(search)
+    simulation = Simulation(search | {"grace": 0.1})  # which is not a whole number of steps
     ranked = simulation.run(workers)
     assert simulation.starts == trials
     assert ranked[0].state == "completed"
@@ -125,6 +125,15 @@ def test_a_trial_that_outscores_the_winner_with_less_training_is_finished():
     simulation = Simulation(search, lambda config: 30 * (config["train.lr"] > 0.1))
     winner = simulation.run()[0]
     assert (winner.number, winner.state) == (1, "completed")
+
+
+def test_a_trial_that_barely_outscores_the_winner_does_not_overrun_the_time():
+    first = [{"train.lr": 0.5}, {"train.lr": 1e-3}]
+    search = {"time": "10.5s", "first": first, "promotion": False}
+    simulation = Simulation(search, lambda config: 11 * (config["train.lr"] > 0.1))
+    assert simulation.run()[0].number == 0
+    assert simulation.trials[1].evaluations[0].f1 > simulation.trials[0].evaluations[-1].f1
+    assert simulation.now < 12
 
 
 def test_a_rung_that_time_would_not_reach_is_not_begun():

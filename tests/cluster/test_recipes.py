@@ -28,7 +28,7 @@ def tried(trials, **sections):
 
 
 def test_each_branch_starts_with_its_recipe():
-    bidaf, transformer = tried(2, model=BOTH)
+    bidaf, transformer = tried(2, model=BOTH, train={"one_of": [{"clip": 1}, {"clip": 2}]})
     assert (bidaf["model.hidden_size"], bidaf["train.lr"]) == (16, 0.3 / 16)
     assert (transformer["model.positions"], transformer["train.lr"]) == ("distance", 0.3 / 12)
 

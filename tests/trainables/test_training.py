@@ -41,6 +41,13 @@ def test_stopping_and_continuing_gives_the_same_weights(data, tmp_path, changes)
     assert pieces.history == whole.history
 
 
+def test_a_checkpoint_goes_on_under_other_rungs(data):
+    first, second = start(data, rungs=[40]), start(data, rungs=[8, 20, 60])
+    first.advance()
+    second.restore(*first.snapshot())
+    assert [scores.examples for scores in finish(second).progress.evaluations] == [40, 60, 96]
+
+
 @pytest.mark.parametrize("file", ["state.safetensors", "state.json", "manifest.json"])
 def test_a_truncated_checkpoint_gives_way_to_the_one_before(data, tmp_path, file):
     training = start(data)
