@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks.textbook import textbook_reader, textbook_steps
-from cluster.local_ray import local_ray
+from cluster.local_ray import environment, local_ray
 from cluster.plan import Plan
 from cluster.tpe import suggest
 from qa_models.answering import answer_all, summarise
@@ -21,6 +21,7 @@ from trainables.training import initial_reader
 
 # Steps between reports. Tune looks at its time budget only when a trial reports.
 _PIECE = 10
+_NO_LOGS = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "RAY_AIR_NEW_OUTPUT": "0"}
 
 
 class Mark(NamedTuple):
@@ -57,7 +58,7 @@ def _train(given: dict[str, Any], folder: Path, rungs: list[int]) -> None:
 
 def stock_search(plan: Plan, seed: int, seconds: float, workers: int) -> list[Mark]:
     began, marks, examples, seen = time.monotonic(), [], {}, set()
-    with local_ray(), tempfile.TemporaryDirectory() as scratch:
+    with local_ray(), environment(_NO_LOGS), tempfile.TemporaryDirectory() as scratch:
         from ray import tune
         from ray.tune.schedulers import ASHAScheduler
         from ray.tune.search.optuna import OptunaSearch
