@@ -25,7 +25,7 @@ def first_step_seconds(settings: list[str]) -> float:
         began = time.monotonic()
         # A trial first reports at a rung, so there is one after the first step.
         with subprocess.Popen(
-            [*line, "--set=search.grace=32"], stdout=subprocess.DEVNULL
+            [*line, "--set=search.grace=32"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
         ) as search:
             while not (saved := list(run.glob("trials/*/checkpoints/*/manifest.json"))):
                 _wait(search)

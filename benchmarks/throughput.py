@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
 from multiprocessing import get_context
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
@@ -22,7 +23,9 @@ MODELS = {
     "bidaf": {"model.hidden_size": 48},
     "qanet": {"model.hidden_size": 48, "model.heads": 4, "model.blocks": 2, "model.passes": 1},
 }
-_UNTIMED_STEPS, _COUNTED_STEPS = 5, 10
+# qatune sorts 50 batches at a time by length, so only a multiple of 50 is a fair sample of lengths.
+# The first 50 are untimed on both sides: kernels are planned for each new shape.
+_UNTIMED_STEPS, _COUNTED_STEPS = 50, 10
 
 
 def seconds_of(work: Callable[[], object]) -> float:
@@ -61,7 +64,10 @@ def operations_an_example(config: TrialConfig, source: DataConfig) -> float:
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         for _ in range(_COUNTED_STEPS):
             training.advance(0)
-    return counter.get_total_flops() / training.progress.examples
+    # Those few batches may be longer or shorter than most.
+    lengths = training.data.train.tokens.contexts[:, 1]
+    seen = np.concatenate([training.order.at(step)[0] for step in range(_COUNTED_STEPS)])
+    return counter.get_total_flops() / lengths[seen].sum() * lengths.mean()
 
 
 def peak_operations() -> float:
@@ -81,7 +87,7 @@ def alone(work: Callable[..., float], *arguments: object) -> float:
 
 def main() -> None:
     parser = squad_parser(__doc__)
-    parser.add_argument("--steps", type=int, default=50)
+    parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()
     source, peak = (
         DataConfig(train=arguments.train, vectors=arguments.vectors),
