@@ -4,12 +4,11 @@ import json
 import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import torch
 
+from benchmarks.processes import alone
 from benchmarks.squad import squad_parser
 from qa_models.bidaf import BiDAFConfig
 from qa_models.data.prepared import DataConfig, prepare
@@ -50,9 +49,7 @@ def main() -> None:
         data = prepare(DataConfig(train="synthetic:a:50", vectors=arguments.vectors))
         for times in (1, 10):
             write_copies(questions, times, path := Path(scratch, f"{times}.json"))
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                config = DataConfig(train=str(path), vectors=arguments.vectors)
-                seconds, peak = pool.submit(preparing, config).result()
+            seconds, peak = alone(preparing, DataConfig(train=str(path), vectors=arguments.vectors))
             print(f"preparing {times * len(questions):,} questions: {seconds:.1f} s, {peak:.2f} GB")
 
         torch.set_num_threads(1)

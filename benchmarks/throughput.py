@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from itertools import islice
-from multiprocessing import get_context
 
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from benchmarks.processes import alone
 from benchmarks.squad import squad_parser
 from benchmarks.textbook import textbook_reader, textbook_steps
 from qa_models import devices
@@ -77,12 +76,6 @@ def peak_operations() -> float:
     size = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(size, size, device=device, dtype=devices.half_type(device))
     return 2 * size**3 / min(seconds_of(lambda: matrix @ matrix) for _ in range(5))
-
-
-def alone(work: Callable[..., float], *arguments: object) -> float:
-    """In a new process, so that the textbook way gets none of qatune's process settings."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
 
 
 def main() -> None:

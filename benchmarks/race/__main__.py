@@ -1,11 +1,10 @@
 """How soon qatune has a model as good as the best of a stock search, on the squad-cpu space."""
 
 import json
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from benchmarks.processes import alone
 from benchmarks.race.sides import ours_as_good, stock_best
 from benchmarks.race.stock import Mark
 from benchmarks.squad import data_overrides, squad_parser
@@ -14,8 +13,7 @@ from benchmarks.squad import data_overrides, squad_parser
 def kept(path: Path, work: Any, *arguments: Any) -> Mark | None:
     """Run in a process of its own, unless an interrupted race has left the result."""
     if not path.exists():
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            path.write_text(json.dumps(pool.submit(work, *arguments).result()))
+        path.write_text(json.dumps(alone(work, *arguments)))
     found = json.loads(path.read_text())
     return found and Mark(*found)
 
