@@ -21,8 +21,6 @@ if TYPE_CHECKING:
 
 # A rung this close to the end would save nothing.
 _LAST_RUNG_SHARE = 0.75
-# A default rung after fewer examples would say too little to be worth its validation.
-_FEWEST_EXAMPLES = 150
 
 
 @dataclass(frozen=True)
@@ -123,8 +121,7 @@ def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
     search, length = spec.search, spec.length()
     total = length.total_examples(train_questions)
     if search.grace is None:
-        rung = total / search.reduction**3
-        rung *= search.reduction if rung < _FEWEST_EXAMPLES else 1
+        rung = total / search.reduction**2  # an earlier one mostly rewards a short warm-up
     elif search.grace < 1:
         rung = total * search.grace
     else:

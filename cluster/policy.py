@@ -65,7 +65,9 @@ class Policy:
         if not at_rung:
             return None
         place = next(n for n, other in enumerate(self._fields[rung], 1) if other is trial)
-        if place <= self._quota(rung) or (place == 1 and self._sets_the_pace(trial)):
+        # Early rungs favour a fast start. A recipe is likelier to be good than their leader is.
+        spared = trial.recipe and rung < self._last_rung - 1
+        if spared or place <= self._quota(rung) or (place == 1 and self._sets_the_pace(trial)):
             fits = self._seconds_to(trial, rung + 1) < left
             return None if fits else "Too little of the search's time was left for its next rung."
         if place == 1:

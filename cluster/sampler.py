@@ -16,7 +16,9 @@ _STARTUP_TRIALS = 8
 _RANDOM_TRIES = 2000
 _MOST_LISTED = 100_000
 
-# The guided sampler's mix. TPE joins late: with few trials it fixates on the first fair one.
+# The guided sampler's mix. Random configs join late, since a short search cannot afford them, and
+# TPE later still: with few trials it fixates on the first fair one.
+_SAMPLED_BEFORE_RANDOM = 16
 _RANDOM_SHARE = 0.25
 _TPE_SHARE = 0.4
 _SCORED_BEFORE_TPE = 30
@@ -46,34 +48,38 @@ class Sampler:
                 self._sampled += trial.listed is None and trial.origin is None
                 self._tried.add(TrialConfig.from_flat(trial.config).identity())
         number = max(self._seen, default=-1) + 1
-        for listed, candidate in self._candidates(ranked, number):
+        for source, candidate in self._candidates(ranked, number):
             config = self._resolve(candidate)
             if config and config.identity() not in self._tried:
-                return Trial(number=number, config=config.flat(), listed=listed)
+                return Trial(number=number, config=config.flat(), **source)
         return None
 
-    def _candidates(self, ranked: list[Trial], number: int) -> Iterator[tuple[int | None, Config]]:
+    def _candidates(
+        self, ranked: list[Trial], number: int
+    ) -> Iterator[tuple[dict[str, Any], Config]]:
+        """Each with what its trial records of where it came from."""
         # Seeded by trial number, since a sampler that is rebuilt would repeat its first draw.
         rng = random.Random(f"{self._settings.seed}/{number}")
         draw, kind = partial(self._space.draw, random_chooser(rng)), self._settings.sampler
         listed = [t.listed for t in ranked if t.listed is not None] if self._listed else []
         for position in range(max(listed, default=-1) + 1, len(self._listed)):
-            yield from ((position, draw(self._listed[position])) for _ in range(_RANDOM_TRIES))
+            for _ in range(_RANDOM_TRIES):
+                yield {"listed": position}, draw(self._listed[position])
+        if kind == "guided" and self._sampled < len(self._models):
+            for _ in range(_RECIPE_TRIES):
+                yield {"recipe": True}, self._near_recipe(self._models[self._sampled], rng, 0)
         if kind == "guided":
-            yield from ((None, config) for config in self._guided(ranked, rng))
+            yield from (({}, config) for config in self._guided(ranked, rng))
         if kind == "tpe" and len(ranked) >= _STARTUP_TRIALS:
-            yield from ((None, c) for c in self._tpe.candidates(ranked, rng.getrandbits(32)))
+            yield from (({}, c) for c in self._tpe.candidates(ranked, rng.getrandbits(32)))
         if kind != "grid":
-            yield from ((None, draw()) for _ in range(_RANDOM_TRIES))
-        yield from ((None, config) for config in self._grid)
+            yield from (({}, draw()) for _ in range(_RANDOM_TRIES))
+        yield from (({}, config) for config in self._grid)
 
     def _guided(self, ranked: list[Trial], rng: random.Random) -> Iterator[Config]:
-        """Each model's recipe, and then a mix of configs near one, TPE's and random ones."""
+        """Configs near a recipe or TPE's, or none when it is a random one's turn."""
         variants, turn = self._space.variants, rng.random()
-        if self._sampled < len(self._models):
-            model = self._models[self._sampled]
-            yield from (self._near_recipe(model, rng, 0) for _ in range(_RECIPE_TRIES))
-        if turn < _RANDOM_SHARE:
+        if turn < _RANDOM_SHARE and self._sampled >= _SAMPLED_BEFORE_RANDOM:
             return
         scored = len(ranked) >= _SCORED_BEFORE_TPE and ranked[_SCORED_BEFORE_TPE - 1].evaluations
         if scored and turn < _RANDOM_SHARE + _TPE_SHARE:

@@ -15,8 +15,8 @@ from benchmarks.replay.table import Table
 from cluster.tpe import suggest
 from search_spaces.space import Config, Space, random_chooser
 
-# They stop by F1 and from the earliest rung, which did better on the design table than loss or a
-# later rung.
+# They stop by F1, which did better on the design tables than loss. ASHA starts at the same rung as
+# qatune, and Hyperband one earlier, since its brackets cover the later ones.
 _TIME, _REDUCTION = "training_iteration", 3
 _SHORT_RUNG = 1
 _SHORT_SHARE = 0.5  # of the budget
@@ -66,7 +66,8 @@ class TopFew(RandomSearch):
 class RandomAsha(RandomSearch):
     def __init__(self, table: Table, seed: int) -> None:
         super().__init__(table, seed)
-        self.rungs, first, last = list(range(len(table.rungs))), table.rungs[0], table.rungs[-1]
+        self.rungs = list(range(_SHORT_RUNG, len(table.rungs)))
+        first, last = table.rungs[_SHORT_RUNG], table.rungs[-1]
         self._scheduler = ASHAScheduler(_TIME, "f1", "max", last, first, _REDUCTION)
 
     def start(self) -> Run | None:

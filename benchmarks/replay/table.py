@@ -42,7 +42,6 @@ class Table:
         runs = read_curves(name)
         whole = next(run for run in runs if run["state"] == "completed")["evaluations"]
         self.rungs: list[int] = [scores["examples"] for scores in whole]
-        self._steps = np.array([scores["step"] for scores in whole])
         located = [self.spec.space.locate(run["config"]) for run in runs]
         self._domains = {name: pair[0] for choices in located for name, pair in choices.items()}
         self._unordered = np.array([isinstance(d, Choice) for d in self._domains.values()])
@@ -54,17 +53,18 @@ class Table:
         )
         self._f1 = np.array([self._scores(run, "f1", 0.0) for run in runs])
         # Processor time, since runs shared their machine. Validation keeps its recorded share.
-        self._pace = np.array([run["cpu_seconds"] / run["history"][-1]["step"] for run in runs])
+        seen = [run["history"][-1]["step"] * run["config"]["train.batch_size"] for run in runs]
+        self._pace = np.array([run["cpu_seconds"] for run in runs]) / seen
         completed = [run for run in runs if run["state"] == "completed"]
         spent = [run["evaluations"][-1]["seconds"] / run["train_seconds"] - 1 for run in completed]
-        self._validation_steps = float(np.median(spent)) * self._steps[-1] / len(self.rungs)
+        self._validation_examples = float(np.median(spent)) * self.rungs[-1] / len(self.rungs)
 
         finals = self._f1[:, -1]
         self._score_weights, self.fidelity = self._fit(finals)
         self._cost_weights, _ = self._fit(np.log(self._pace))
         self.best, self.top = float(finals.max()), float(np.quantile(finals, 0.95))
         self.training_seconds = float(
-            self._pace.mean() * (self._steps[-1] + self._validation_steps)
+            self._pace.mean() * (self.rungs[-1] + self._validation_examples)
         )
 
     def curve(self, config: Config) -> Curve:
@@ -74,8 +74,8 @@ class Table:
         loss, f1 = (shares @ scores[near, :reached] for scores in (self._loss, self._f1))
         near, shares = _nearest(self._distances(gaps, self._cost_weights))
         pace = float(shares @ self._pace[near])
-        seconds = (pace * self._steps).tolist()
-        return Curve(loss.tolist(), f1.tolist(), seconds, pace * self._validation_steps)
+        seconds = [pace * examples for examples in self.rungs]
+        return Curve(loss.tolist(), f1.tolist(), seconds, pace * self._validation_examples)
 
     def _scores(self, run: dict[str, Any], metric: str, diverged: float) -> list[float]:
         scores = [each[metric] for each in run["evaluations"]]

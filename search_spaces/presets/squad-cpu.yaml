@@ -22,7 +22,6 @@ train:
   warmup: {choice: [linear, exponential, logarithmic]}
   warmup_share: {log: [0.01, 0.25]}
 search:
-  grace: 2667  # a ninth: at a 27th, validating takes half as long as training
   time: 13m30s  # leaves room to prepare the data and to finish the leader
 retrain:
   examples: 70000  # within 10 minutes on one core, even for the slowest config

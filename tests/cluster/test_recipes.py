@@ -36,7 +36,16 @@ def test_each_branch_starts_with_its_recipe():
 def test_most_trials_keep_near_the_recipe_and_some_explore():
     rates = [config["train.lr"] for config in tried(30, model={"name": "bidaf", "hidden_size": 10})]
     assert 0.01 < median(rates) < 0.06
-    assert min(rates) < 1e-3
+    assert min(rates[16:]) < 1e-3 < min(rates[:16])
+
+
+def test_only_a_recipe_is_spared_until_the_last_rung_before_the_end():
+    """The recipe's rate is far from the best, and the listed ones are near it."""
+    first = [{"train.lr": rate} for rate in (1e-3, 2e-3, 3e-3)]
+    simulation = Simulation({"trials": 5, "first": first}, model={"hidden_size": 10})
+    simulation.run()
+    assert [trial.recipe for trial in simulation.trials] == [False, False, False, True, False]
+    assert [len(trial.evaluations) for trial in simulation.trials] == [3, 1, 1, 2, 1]
 
 
 def test_a_wrong_recipe_is_left_behind():
