@@ -1,10 +1,11 @@
 """The configs of a space that need the most memory."""
 
 import random
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 
 from cluster.plan import Plan
 from search_spaces.space import Config, Variant, random_chooser
@@ -24,9 +25,26 @@ def largest_configs(plan: Plan) -> list[TrialConfig]:
 
 
 def parameter_count(plan: Plan, config: TrialConfig) -> int:
-    with nullcontext() if config.start else torch.device("meta"):
+    if config.start:
         reader = initial_reader(config, plan.data)
+    else:
+        with torch.device("meta"), _Uninitialised():
+            reader = initial_reader(config, plan.data)
     return sum(parameter.numel() for parameter in reader.parameters())
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Drawing normal weights on the meta device would take seconds, to load torch's compiler."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        given = kwargs or {}
+        return given["tensor"] if func is torch.nn.init.normal_ else func(*args, **given)
 
 
 def _corners(plan: Plan, variant: Variant) -> list[TrialConfig]:

@@ -42,6 +42,9 @@ def local_ray() -> Iterator[None]:
         "RAY_AUTH_MODE": "token",
         # By default workers run at niceness 15, and any other busy process starves them.
         "RAY_worker_niceness": "0",
+        # Workers started ahead would lack the runtime environment below, and never be used.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
         "RAY_AUTH_TOKEN_PATH": str(home / "token"),
     }
     if ray_is_running():
