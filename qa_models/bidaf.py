@@ -19,6 +19,7 @@ class BiDAFConfig(WordReaderConfig):
     name: Literal["bidaf"] = "bidaf"
     cell: Cell = "lstm"
     modelling_layers: int = Field(1, ge=0)
+    narrow_flow: bool = False
     coattention: bool = False
     self_attention: bool = False
     hops: int = Field(1, ge=1)
@@ -44,14 +45,17 @@ class Hop(nn.Module):
         super().__init__()
         hidden, layers = config.hidden_size, config.modelling_layers
         self.flow = AttentionFlow(2 * hidden, summary=True, coattention=config.coattention)
+        self.outputs = self.flow.outputs
+        self.narrow: nn.Module = nn.Identity()
+        if config.narrow_flow:
+            self.outputs = 2 * hidden
+            self.narrow = nn.Sequential(nn.Linear(self.flow.outputs, self.outputs), nn.ReLU())
         self.modelling = (
-            BiRNN(config.cell, self.flow.outputs, hidden, layers, config.dropout)
-            if layers
-            else None
+            BiRNN(config.cell, self.outputs, hidden, layers, config.dropout) if layers else None
         )
 
     def forward(self, context: Tensor, question: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        flow = self.flow(context, question, batch.context_mask, batch.question_mask)
+        flow = self.narrow(self.flow(context, question, batch.context_mask, batch.question_mask))
         if self.modelling is None:
             return flow, flow
         return flow, self.modelling(flow, batch.context_mask)
@@ -65,7 +69,7 @@ class BiDAF(Reader):
         self.encoder = BiRNN(config.cell, width, hidden, 1, config.dropout)
         hops = [Hop(config) for _ in range(config.hops)]
         self.hops = nn.ModuleList(hops)
-        flow = hops[0].flow.outputs
+        flow = hops[0].outputs
         modelled = width if config.modelling_layers else flow
         self.self_attention = MultiHeadAttention(modelled, 1) if config.self_attention else None
         self.end_layer = None

@@ -18,14 +18,18 @@ def is_out_of_memory(error: BaseException) -> bool:
     return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
-def half_type(device: torch.device) -> torch.dtype | None:
-    """bfloat16 on GPUs that have it, float16 on older ones, and none on a CPU."""
+def half_type(device: torch.device, on_cpu: bool = False) -> torch.dtype | None:
+    """bfloat16 on GPUs that have it, and float16 on older ones.
+
+    A CPU has none unless `on_cpu` asks for bfloat16 and it has the instructions.
+    """
     if device.type != "cuda":
-        return None
+        native = on_cpu and torch.cpu.get_capabilities().get("avx512_bf16", False)
+        return torch.bfloat16 if native else None
     native = torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.bfloat16 if native else torch.float16
 
 
-def autocast(device: torch.device) -> torch.autocast:
-    dtype = half_type(device)
+def autocast(device: torch.device, on_cpu: bool = False) -> torch.autocast:
+    dtype = half_type(device, on_cpu)
     return torch.autocast(device.type, dtype, enabled=dtype is not None)

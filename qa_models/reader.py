@@ -92,6 +92,7 @@ class WordReaderConfig(ReaderConfig):
     dropout: float = Field(0.0, ge=0, lt=1)
 
     word_match: bool = True
+    vector_match: bool = False
     word_shape: bool = True
     trained_words: int = Field(1000, ge=0)
     char_filters: int = Field(0, ge=0)

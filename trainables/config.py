@@ -35,7 +35,7 @@ class TrainConfig(Length):
     decay: Literal["constant", "linear", "cosine", "inverse_sqrt", "wsd", "noam"] = "linear"
     decay_share: float = Field(0.2, gt=0, le=1)  # of the run, for wsd
 
-    optimizer: Literal["adamw", "adam", "adadelta"] = "adamw"
+    optimizer: Literal["adamw", "adam", "adadelta", "muon"] = "adamw"
     beta1: float = Field(0.9, ge=0, lt=1)
     beta2: float = Field(0.98, ge=0, lt=1)
     rho: float = Field(0.95, ge=0, lt=1)
@@ -43,6 +43,7 @@ class TrainConfig(Length):
     weight_decay: float = Field(0.01, ge=0)
     clip: float | None = Field(5.0, gt=0)
     weight_average: float = Field(0.0, ge=0, lt=1)
+    cpu_bfloat16: bool = False
 
     stop_on_collapse: bool = True
     init_from: str | None = Field(None, min_length=1)

@@ -40,7 +40,7 @@ def _backward(training: "Training", questions: np.ndarray, starts: np.ndarray) -
     model, share = training.config.model, len(questions) / training.config.train.batch_size
     batch = make_batch(training.data.train, questions, starts, model.window, model.max_question)
     batch = batch.to(training.device)
-    with devices.autocast(training.device):
+    with devices.autocast(training.device, training.config.train.cpu_bfloat16):
         logits = training.reader(batch)
     loss = span_loss(logits, batch)
     training.scaler.scale(loss.objective * share).backward()

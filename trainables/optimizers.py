@@ -6,9 +6,12 @@ from torch.optim import Optimizer
 
 from qa_models.reader import Reader
 from trainables.config import TrainConfig
+from trainables.muon import Muon
 
 
 def build_optimizer(reader: Reader, config: TrainConfig) -> Optimizer:
+    if config.optimizer == "muon":
+        return Muon(reader, config)
     groups = reader.parameter_groups()
     if config.optimizer == "adadelta":
         return torch.optim.Adadelta(groups, config.lr, config.rho, config.eps, config.weight_decay)

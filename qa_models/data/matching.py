@@ -8,7 +8,7 @@ from qa_models.data.lexicon import WordTable
 CONTEXT_FEATURES = 6
 QUESTION_FEATURES = 4
 _STOPS = [ord(stop) for stop in ".?!"]
-_RARE_RANK = 20_000
+RARE_RANK = 20_000
 
 
 def match_features(
@@ -49,7 +49,7 @@ def match_features(
 
 def _rarity(table: WordTable, tokens: np.ndarray) -> np.ndarray:
     """From 0 for the most frequent word to 1 for rare and unseen ones."""
-    return (np.log(np.minimum(table.ranks[tokens], _RARE_RANK)) / np.log(_RARE_RANK)) ** 2
+    return (np.log(np.minimum(table.ranks[tokens], RARE_RANK)) / np.log(RARE_RANK)) ** 2
 
 
 def _sentences(table: WordTable, context: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """From a batch's words to one vector a token."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -32,6 +34,27 @@ class Highway(nn.Module):
         return x + torch.sigmoid(gate - 1) * (transformed.relu() - x)
 
 
+class VectorMatch(nn.Module):
+    """Tells each word how like the other text's nearest word it is, and that weighted by rarity."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(2, width, bias=False)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        units = F.normalize(batch.vectors, dim=1)
+        cosines = F.embedding(batch.context, units) @ F.embedding(batch.question, units).mT
+        cosines = cosines.relu() * (batch.context_mask[:, :, None] & batch.question_mask[:, None])
+        rarity = (
+            batch.ranks.clamp(1, matching.RARE_RANK).log() / math.log(matching.RARE_RANK)
+        ) ** 2
+
+        def told(nearest: Tensor, words: Tensor) -> Tensor:
+            return self.project(torch.stack([nearest, nearest * rarity[words]], 2))
+
+        return told(cosines.amax(2), batch.context), told(cosines.amax(1), batch.question)
+
+
 class WordEmbedding(nn.Module):
     """Frozen vectors, learned ones for frequent words, characters, shape and word matches.
 
@@ -56,6 +79,7 @@ class WordEmbedding(nn.Module):
         if config.word_match:
             self.context_match = nn.Linear(matching.CONTEXT_FEATURES, width, bias=False)
             self.question_match = nn.Linear(matching.QUESTION_FEATURES, width, bias=False)
+        self.vector_match = VectorMatch(width) if config.vector_match else None
         self.highway = nn.Sequential(*(Highway(width) for _ in range(config.highway_layers)))
         self.dropout = nn.Dropout(config.dropout)
 
@@ -75,4 +99,7 @@ class WordEmbedding(nn.Module):
         if self.context_match is not None and self.question_match is not None:
             context = context + self.context_match(batch.context_match)
             question = question + self.question_match(batch.question_match)
+        if self.vector_match is not None:
+            for_context, for_question = self.vector_match(batch)
+            context, question = context + for_context, question + for_question
         return self.dropout(context), self.dropout(question)

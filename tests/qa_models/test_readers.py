@@ -23,6 +23,7 @@ VARIANTS = [
     {"name": "bidaf"},
     {"name": "bidaf", "modelling_layers": 0, "cell": "gru"},
     {"name": "bidaf", "char_filters": 8, "highway_layers": 2, "modelling_layers": 2},
+    {"name": "bidaf", "narrow_flow": True, "vector_match": True, "hops": 2},
     {"name": "bidaf", "coattention": True, "self_attention": True, "hops": 2},
     {"name": "pretrained"},
     {"name": "qanet", "blocks": 1},

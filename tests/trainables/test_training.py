@@ -13,6 +13,7 @@ CONFIGS = [
     {"model.dropout": 0.2, "model.window": 20, "train.weight_average": 0.99},
     {"model.name": "qanet", "model.survival": 0.5, "model.blocks": 1, "model.char_filters": 4},
     {"model.name": "baseline", "train.optimizer": "adadelta", "train.lr": 0.5},
+    {"model.hidden_size": 16, "train.optimizer": "muon", "train.cpu_bfloat16": True},
 ]
 
 
@@ -87,6 +88,21 @@ def test_gradients_are_clipped(data):
     finish(training)
     assert float(max(norms)) == pytest.approx(0.01, rel=0.01)
     assert training.history[0].gradient_norm > 0.1
+
+
+@pytest.mark.parametrize(("asked", "native"), [(True, True), (True, False), (False, True)])
+def test_a_cpu_trains_in_bfloat16_if_asked_and_able_but_validates_in_full(
+    data, monkeypatch, asked, native
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    training = start(
+        data, {"model.name": "baseline", "train.steps": 1, "train.cpu_bfloat16": asked}
+    )
+    seen = set()
+    training.reader.register_forward_hook(lambda reader, _, y: seen.add((reader.training, y.dtype)))
+    finish(training)
+    trained_in = torch.bfloat16 if asked and native else torch.float32
+    assert seen == {(True, trained_in), (False, torch.float32)}
 
 
 def test_threads_are_the_trials_own(data):
