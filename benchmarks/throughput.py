@@ -17,7 +17,7 @@ from qa_models.data.prepared import DataConfig, prepare
 from trainables.config import TrialConfig
 from trainables.training import Training, initial_reader
 
-# The largest of each kind in the preset squad-cpu.
+# The largest sizes in the preset squad-cpu.
 MODELS = {
     "bidaf": {"model.hidden_size": 48},
     "qanet": {"model.hidden_size": 48, "model.heads": 4, "model.blocks": 2, "model.passes": 1},

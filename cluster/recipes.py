@@ -7,11 +7,16 @@ from qa_models.registry import config_class
 from search_spaces.space import Config
 
 _SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}
-_ON_WORDS = {"model.word_match": True, "model.word_shape": True, "model.norm": "pre"}
+_ON_WORDS = {
+    "model.word_match": True,
+    "model.vector_match": True,
+    "model.word_shape": True,
+    "model.norm": "pre",
+}
 # Sizes are those of the papers. A space that does not reach them starts from its nearest.
 _READERS: dict[str, Config] = {
     "baseline": {"model.hidden_size": 100},
-    "bidaf": {"model.hidden_size": 100, "model.cell": "lstm"},
+    "bidaf": {"model.hidden_size": 100, "model.cell": "lstm", "train.optimizer": "muon"},
     "qanet": {"model.hidden_size": 128, "model.blocks": 7, "model.convolutions": 2},
     "transformer": {
         "model.hidden_size": 128,

@@ -29,6 +29,7 @@ def main() -> None:
     shared = data_overrides(given) | {
         "search.time": given.time,
         "search.concurrency": given.workers,
+        "train.optimizer": "adamw",  # the textbook loop has no other
     }
     print("| Seed | Stock's best F1 | Stock | qatune | Sooner | By throughput | By policy |")
     print("|---" * 7 + "|", flush=True)

@@ -7,8 +7,10 @@ data:
   test: rajpurkar/squad
   vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
 model:
+  vector_match: true
   one_of:
     - name: bidaf
+      narrow_flow: true
       hidden_size: {choice: [32, 48]}
     - name: qanet
       hidden_size: {choice: [32, 48]}
@@ -18,6 +20,7 @@ model:
 train:
   examples: 24000
   batch_size: 32
+  optimizer: muon
   lr: {log: [1e-3, 3e-2]}
   warmup: {choice: [linear, exponential, logarithmic]}
   warmup_share: {log: [0.01, 0.25]}

@@ -11,7 +11,10 @@ from trainables.training import initial_reader
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_peer_is_the_same_model_and_learns(data, name):
-    config = TrialConfig.from_flat({"model.name": name, "train.batch_size": 8} | MODELS[name])
+    raced = {"model.vector_match": True} | ({"model.narrow_flow": True} if name == "bidaf" else {})
+    config = TrialConfig.from_flat(
+        {"model.name": name, "train.batch_size": 8} | MODELS[name] | raced
+    )
     ours = initial_reader(config, data)
     theirs = textbook_reader(ours)
     batch = make_batch(data.train, np.arange(0, 64, 8), np.zeros(8, int), 400, 64)
