@@ -26,9 +26,7 @@ class Trial(Progress):
     number: int
     config: dict[str, Any]  # flat, with every default filled in
     listed: int | None = None  # its position among the configs that the spec lists to try first
-    recipe: bool = (
-        False  # whether it is a model's known recipe, which the guided sampler tries first
-    )
+    recipe: bool = False  # whether it is a model's known recipe
     origin: str | None = None  # the earlier run and trial that it was taken over from
     spells: list[Spell] = Field(default_factory=list)
 

@@ -25,12 +25,11 @@ from qatune.analysis import luck
 from qatune.analysis.breakdown import breakdown
 from qatune.analysis.verdicts import retraining_sentences
 from qatune.model_folder import plain_history, write_model
+from qatune.training import Scores
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.config import TrialConfig
 from trainables.jobs import answers
 from trainables.storage import Folder, Location
-
-Scores = dict[str, float]
 
 
 @dataclass(frozen=True)
