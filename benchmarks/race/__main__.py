@@ -21,7 +21,7 @@ def kept(path: Path, work: Any, *arguments: Any) -> Mark | None:
 def main() -> None:
     parser = squad_parser(__doc__)
     parser.add_argument("--spec", default="squad-cpu")
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="which ones")
     parser.add_argument("--time", default="20m", help="each search's budget")
     parser.add_argument("--out", type=Path, default=Path("runs/race"), help="empty it to rerun")
     given = parser.parse_args()
@@ -33,7 +33,7 @@ def main() -> None:
     }
     print("| Seed | Stock's best F1 | Stock | qatune | Sooner | By throughput | By policy |")
     print("|---" * 7 + "|", flush=True)
-    for seed in range(given.seeds):
+    for seed in given.seeds:
         overrides = shared | {"search.seed": seed, "train.seed": seed}
         stock = kept(given.out / f"stock-{seed}.json", stock_best, given.spec, overrides)
         ours = kept(given.out / f"ours-{seed}.json", ours_as_good, given.spec, overrides, stock.f1)
