@@ -42,25 +42,32 @@ def keep_newest(folder: Folder, count: int, up_to: str = "~") -> None:
 
 
 def restore(training: Training, folder: Folder) -> bool:
-    """Continue from the newest checkpoint that is whole, if any is."""
-    if files := newest(folder):
-        tensors = safetensors.torch.load(files["state.safetensors"])
-        training.restore(tensors, json.loads(files["state.json"]))
-    return bool(files)
+    """Continue from the newest checkpoint that is whole, if any is.
 
-
-def newest(folder: Folder) -> dict[str, bytes] | None:
+    Damaged ones are deleted on the way: `keep_newest` would keep them in place of their repeats.
+    """
     for name in reversed(folder.names()):
-        try:
-            manifest = (folder / name).read_json(_MANIFEST)
-            files = {
-                file: (folder / name).read(file) for file in ("state.safetensors", "state.json")
-            }
-        except (FileNotFoundError, NotADirectoryError, ValueError):
+        if not (folder / name).has(_MANIFEST):
             continue
-        if manifest == {file: _digest(content) for file, content in files.items()}:
-            return files
-    return None
+        if files := _read(folder / name):
+            tensors = safetensors.torch.load(files["state.safetensors"])
+            training.restore(tensors, json.loads(files["state.json"]))
+            return True
+        (folder / name).delete()
+    return False
+
+
+def has_whole(folder: Folder) -> bool:
+    return any(_read(folder / name) for name in reversed(folder.names()))
+
+
+def _read(checkpoint: Folder) -> dict[str, bytes] | None:
+    try:
+        manifest = checkpoint.read_json(_MANIFEST)
+        files = {file: checkpoint.read(file) for file in ("state.safetensors", "state.json")}
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return files if manifest == {file: _digest(data) for file, data in files.items()} else None
 
 
 def in_pieces(training: Training, folder: Folder) -> Iterator[None]:

@@ -60,6 +60,8 @@ def test_a_truncated_checkpoint_gives_way_to_the_one_before(data, tmp_path, file
     restored = start(data)
     assert checkpoints.restore(restored, LocalFolder(tmp_path))
     assert restored.progress.step == 2
+    checkpoints.keep_newest(LocalFolder(tmp_path), 1)
+    assert checkpoints.has_whole(LocalFolder(tmp_path))
 
 
 def test_a_straggler_cannot_displace_a_newer_checkpoint(data, tmp_path):
