@@ -4,6 +4,7 @@ from typing import Any
 
 from cluster.plan import Plan
 from cluster.record import RunRecord
+from cluster.spec import with_defaults
 from qa_models.errors import InputError
 from search_spaces.distributions import KINDS
 
@@ -15,7 +16,8 @@ _FIXED = {
 
 
 def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
-    old, new = _fixed_part(record.backed_up_spec()), _fixed_part(now)
+    # A setting that is newer than the run is not a change, at its default.
+    old, new = _fixed_part(with_defaults(record.backed_up_spec())), _fixed_part(now)
     changed = [
         f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
         for key in old | new

@@ -149,14 +149,19 @@ def _pick_up(record: RunRecord) -> None:
     folder = record.folder
     if folder.has("run.json"):
         before = RunRecord.open(folder.location)
-        same = [t.config for t in before.trials] == [t.config for t in record.trials]
+        same = len(before.trials) == len(record.trials) and all(
+            TrialConfig.from_flat(ours.config).was_stored_as(theirs.config)
+            for ours, theirs in zip(record.trials, before.trials, strict=True)
+        )
         if same and before.info.data == record.info.data and _prints(before) == _prints(record):
             record.info.seconds, record.info.error = before.info.seconds, before.info.error
             record.info.rungs = before.info.rungs
             for ours, theirs in zip(record.trials, before.trials, strict=True):
                 for name, value in theirs:
                     setattr(ours, name, value)
-                if ours.state == "completed" and not checkpoints.newest(record.checkpoints(ours)):
+                if ours.state == "completed" and not checkpoints.has_whole(
+                    record.checkpoints(ours)
+                ):
                     ours.state = "interrupted"
             return
     for name in folder.names():

@@ -120,8 +120,7 @@ class Spec:
         return {
             "name": self.name,
             "data": self.data.model_dump(),
-            "model": _filled(self.root.value["model"].plain(), "model"),
-            "train": _filled(self.root.value["train"].plain(), "train"),
+            **with_defaults({name: self.root.value[name].plain() for name in ("model", "train")}),
             "search": self.search.model_dump(),
             "resources": self.resources.model_dump(),
             "retrain": self.retrain.model_dump(exclude_none=True),
@@ -261,6 +260,11 @@ def _with_budget(spec: Spec) -> Spec:
     elif not search.trials and not search.time:
         return replace(spec, search=search.model_copy(update={"trials": DEFAULT_TRIALS}))
     return spec
+
+
+def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
+    """A plain spec with every setting that this release has under `model` and `train`."""
+    return spec | {name: _filled(spec[name], name) for name in ("model", "train")}
 
 
 def _filled(

@@ -76,8 +76,9 @@ def train(
     if folder.path.is_file() or (folder.names() and not folder.has(_UNFINISHED)):
         raise InputError(f"{out}: already exists, and is never overwritten. Choose another --out.")
     plan = make_plan(loaded)
-    identity = {"config": config.flat(), "data": plan.data.folder.name}
-    if folder.names() and folder.read_json(_UNFINISHED) != identity:
+    identity: dict[str, Any] = {"config": config.flat(), "data": plan.data.folder.name}
+    begun = folder.read_json(_UNFINISHED) if folder.names() else identity
+    if begun["data"] != identity["data"] or not config.was_stored_as(begun["config"]):
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
     with locked(folder):
         folder.write_json(_UNFINISHED, identity)

@@ -28,6 +28,12 @@ def test_its_checkpoints_go_on(tmp_path):
     assert all(qatune.logs(run, number).count("From step 0 ") == 1 for number in range(3))
 
 
+def test_a_setting_newer_than_the_run_cannot_change_in_it(tmp_path):
+    run = shutil.copytree(STORED, tmp_path / "run")
+    with pytest.raises(qatune.InputError, match="narrow_flow was False, and is now True"):
+        qatune.resume(run, overrides=["model.narrow_flow=true"])
+
+
 def test_the_model_scores_what_it_scored():
     recorded = json.loads((STORED / "best/result.json").read_text())["test"]
     answers = qatune.predict(STORED / "best", "synthetic:test:60")
