@@ -1,6 +1,7 @@
 """What a user would write without qatune, from Ray's and Optuna's own classes."""
 
 import random
+import warnings
 from collections.abc import Sequence
 from functools import partial
 from types import SimpleNamespace
@@ -22,6 +23,7 @@ _SHORT_RUNG = 1
 _SHORT_SHARE = 0.5  # of the budget
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.filterwarnings("ignore", "Define-by-run function")  # that TPE is slow; deciding is free
 
 
 def define_by_run(space: Space, trial: Any) -> Config:
