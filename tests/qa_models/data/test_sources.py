@@ -46,7 +46,8 @@ def test_gzip_gives_the_same(inputs, tmp_path):
         (b'{"data": [\n{]}', ":2: is not JSON"),
         (b'{"data": []}', ": holds no questions"),
         (b'{"data": [{"paragraphs": [{"qas": []}]}]}', ": data[0].paragraphs[0]: has no 'context'"),
-        (gzip.compress(b"{}" * 100)[:-9], ": the archive is damaged"),
+        # Without `mtime`, the time gets into the name of the test, and parallel workers disagree.
+        (gzip.compress(b"{}" * 100, mtime=0)[:-9], ": the archive is damaged"),
     ],
 )
 def test_faults_name_the_place(tmp_path, content, message):
