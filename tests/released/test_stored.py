@@ -21,6 +21,7 @@ def test_the_run_opens_whole():
     assert [trial.state for trial in run.trials] == ["completed", "stopped", "stopped"]
 
 
+@pytest.mark.slow
 def test_its_checkpoints_go_on(tmp_path):
     run = shutil.copytree(STORED, tmp_path / "run")
     qatune.resume(run, overrides=["search.scheduler=none"])
@@ -39,3 +40,11 @@ def test_the_model_scores_what_it_scored():
     answers = qatune.predict(STORED / "best", "synthetic:test:60")
     assert qatune.evaluate("synthetic:test:60", answers).f1 == pytest.approx(recorded["f1"])
     assert recorded["f1"] > 50
+
+
+def test_the_pretrained_model_scores_what_it_scored():
+    model = STORED.with_name("pretrained")
+    recorded = json.loads((model / "result.json").read_text())["test"]
+    answers = qatune.predict(model, "synthetic:test:30")
+    assert qatune.evaluate("synthetic:test:30", answers).f1 == pytest.approx(recorded["f1"])
+    assert recorded["f1"] > 10
