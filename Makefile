@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Only the modules that are used get compiled, once: every trial's process imports thousands.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-all test-slow lint
 
 install: .venv/.installed
 
@@ -23,6 +23,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-all: install
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 15
 
 test-slow: install
 	$(BIN)/python -m pytest -m slow

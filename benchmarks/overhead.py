@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from benchmarks.squad import data_overrides, squad_parser
-from cluster.record import RunRecord
+from cluster.run.record import RunRecord
 
 
 def _wait(search: subprocess.Popen) -> None:

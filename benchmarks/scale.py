@@ -9,10 +9,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.stand_in import SPEC, STEPS, stand_in
-from cluster import searching, sites
-from cluster.observer import Observer
-from cluster.record import Trial
-from cluster.spec import load_spec
+from cluster.backends.ray_cluster import ray_backend
+from cluster.run.trial import Trial
+from cluster.search.observer import Observer
+from cluster.spec.spec import load_spec
+from cluster.workflows import searching
 from tests.ray_cluster import ray_cluster
 from trainables.storage import open_folder
 
@@ -41,8 +42,8 @@ class Meter(Observer):
 
 
 def search(address: str, out: Path, trials: int, step_seconds: float) -> Meter:
-    site, meter = sites.ray_site(address, trainable=stand_in(step_seconds)), Meter()
-    searching.start(load_spec(SPEC, {"search.trials": trials}), open_folder(out), site, meter)
+    backend, meter = ray_backend(address, trainable=stand_in(step_seconds)), Meter()
+    searching.start(load_spec(SPEC, {"search.trials": trials}), open_folder(out), backend, meter)
     return meter
 
 

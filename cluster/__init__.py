@@ -1,1 +1,1 @@
-"""Many trials: the whole spec, the policy, the run record and Ray."""
+"""Many trials: from a spec to a stored run. docs/development.md has a map of this package."""

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from qa_models.data.batches import TokenBatch
 from qa_models.data.files import read_json
+from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
 from qa_models.errors import InputError
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.settings import Conflict
-from qa_models.starts import import_transformers, start_folder
 
 # Special tokens, rounded-up lengths, and the positions that RoBERTa leaves unused.
 _SPARE_POSITIONS = 16

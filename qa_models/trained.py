@@ -13,11 +13,11 @@ from qa_models.answering import Prediction, abstaining, answer_all
 from qa_models.data.corpus import Corpus, Vocabulary, open_vocabulary
 from qa_models.data.files import read_json
 from qa_models.data.questions import Question, check_lengths
+from qa_models.data.starts import start_folder
 from qa_models.errors import InputError
 from qa_models.pretrained import PretrainedConfig
 from qa_models.reader import WORDS, Reader, ReaderConfig
 from qa_models.registry import READERS, config_class
-from qa_models.starts import start_folder
 
 FORMAT = 1
 

@@ -53,7 +53,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from cluster.errors import SearchFailed
-    from cluster.observer import Observer
+    from cluster.search.observer import Observer
     from qa_models.errors import InputError
     from qatune.analysis.run import Run, compare, load_run
     from qatune.inspecting import inspect_data

@@ -5,8 +5,8 @@ from typing import Any, cast, get_args
 
 from pydantic import ValidationError
 
-from cluster.launching import LaunchOptions, Target, write_launch_files
-from cluster.spec import SpecSource, load_spec
+from cluster.launch.launching import LaunchOptions, Target, write_launch_files
+from cluster.spec.spec import SpecSource, load_spec
 from qa_models.errors import InputError
 from search_spaces.errors import suggest
 from search_spaces.overrides import Overrides

@@ -7,15 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cluster import jobs_api, searching, sites, submitting
-from cluster.changes import refuse_changed_spec
-from cluster.joining import is_jobs_address
-from cluster.observer import Observer
-from cluster.plan import Plan, make_plan
-from cluster.preflight import shortfalls
-from cluster.record import RunRecord
-from cluster.smoke import smoke_test
-from cluster.spec import Spec, SpecSource, load_spec
+from cluster.backends import preflight
+from cluster.backends.in_process import InProcess
+from cluster.backends.preflight import shortfalls
+from cluster.backends.ray_cluster import ray_backend
+from cluster.backends.smoke import smoke_test
+from cluster.ray_runtime import jobs_api
+from cluster.ray_runtime.joining import is_jobs_address
+from cluster.run.changes import refuse_changed_spec
+from cluster.run.record import RunRecord
+from cluster.search.observer import Observer
+from cluster.spec.plan import Plan, make_plan
+from cluster.spec.spec import Spec, SpecSource, load_spec
+from cluster.workflows import searching, submitting
 from qa_models.errors import InputError
 from qatune.analysis.run import Run
 from search_spaces.overrides import Overrides
@@ -36,11 +40,11 @@ def check(
         def noted(self, note: str) -> None:
             notes.append(note)
 
-    with sites.ray_site(address) if address not in (None, "local") else sites.Site() as site:
-        site.inspect(loaded, None, Notes())
+    with ray_backend(address) if address not in (None, "local") else InProcess() as backend:
+        backend.inspect(loaded, None, Notes())
         plan = make_plan(loaded)
-        slots = site.slots if address else max(1, sites.local_slots(loaded))
-        tried = smoke_test(plan, site, slots) if smoke else None
+        slots = backend.slots if address else max(1, preflight.local_slots(loaded))
+        tried = smoke_test(plan, backend, slots) if smoke else None
     return replace(plan, notes=plan.notes + notes, smoke=tried)
 
 
@@ -62,15 +66,15 @@ def search(
     """
     loaded, observer = load_spec(spec, overrides), observer or Observer()
     folder = _folder(loaded, out, resume)
-    site = sites.ray_site(address, callbacks)
+    backend = ray_backend(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
-        return _concluded(searching.start(loaded, folder, site, observer))
+        return _concluded(searching.start(loaded, folder, backend, observer))
     record, given = RunRecord.open(folder.location), loaded.plain()
     if loaded.search.start_from:  # the run has added the earlier one's best to its own list
         given["search"]["first"] = record.info.spec["search"]["first"]
     refuse_changed_spec(record, given)
     movable = {"data": loaded.data.model_dump(), "resources": loaded.resources.model_dump()}
-    return _concluded(searching.resume(folder, site, observer, overrides=movable))
+    return _concluded(searching.resume(folder, backend, observer, overrides=movable))
 
 
 def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
@@ -101,9 +105,9 @@ def resume(
     if address and is_jobs_address(address):
         return Run(submitting.resubmit(folder, address, trials, time, overrides))
     submitting.take_back(folder, "resume", "retrain")
-    site = sites.ray_site(address, callbacks)
+    backend = ray_backend(address, callbacks)
     return _concluded(
-        searching.resume(folder, site, observer or Observer(), trials, time, overrides)
+        searching.resume(folder, backend, observer or Observer(), trials, time, overrides)
     )
 
 

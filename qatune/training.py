@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cluster.lease import locked
-from cluster.plan import Plan, make_plan
-from cluster.spec import SpecSource, load_spec
+from cluster.run.lease import locked
+from cluster.spec.plan import Plan, make_plan
+from cluster.spec.spec import SpecSource, load_spec
+from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
 from qa_models.data.sources import read_scorable
 from qa_models.errors import InputError
-from qatune.model_folder import plain_history, write_model
 from search_spaces.overrides import Overrides
 from trainables import checkpoints
 from trainables.process import training_process

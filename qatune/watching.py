@@ -1,9 +1,9 @@
 """`status`, `stop` and `logs`."""
 
-from cluster import status as run_status
-from cluster.jobs_api import SubmittedJob
-from cluster.record import RunRecord
-from cluster.status import Status
+from cluster.ray_runtime.jobs_api import SubmittedJob
+from cluster.run.record import RunRecord
+from cluster.workflows import status as run_status
+from cluster.workflows.status import Status
 from qa_models.errors import InputError
 from trainables.logs import read_log
 from trainables.storage import Location, open_folder

@@ -1,6 +1,6 @@
 """A batch's gradients, in as many parts as it takes to fit."""
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -8,14 +8,27 @@ from torch import Tensor
 
 from qa_models import devices
 from qa_models.data.batches import make_batch
+from qa_models.data.prepared import PreparedData
 from qa_models.loss import span_loss
+from qa_models.reader import Reader
+from trainables.config import TrialConfig
 from trainables.process import release_gpu_memory
-
-if TYPE_CHECKING:
-    from trainables.training import Training
+from trainables.progress import Progress
 
 
-def accumulate(training: "Training", questions: np.ndarray, starts: np.ndarray) -> Tensor:
+class Learner(Protocol):
+    """The parts of a training that a gradient depends on."""
+
+    config: TrialConfig
+    data: PreparedData
+    device: torch.device
+    reader: Reader
+    optimizer: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+    progress: Progress
+
+
+def accumulate(training: Learner, questions: np.ndarray, starts: np.ndarray) -> Tensor:
     """Leave the batch's gradients in the parameters, and return its loss totals.
 
     A batch that runs out of memory is split in twice as many parts from then on. Only a single
@@ -36,7 +49,7 @@ def accumulate(training: "Training", questions: np.ndarray, starts: np.ndarray) 
         progress.batch_parts = min(len(questions), 2 * progress.batch_parts)
 
 
-def _backward(training: "Training", questions: np.ndarray, starts: np.ndarray) -> Tensor:
+def _backward(training: Learner, questions: np.ndarray, starts: np.ndarray) -> Tensor:
     model, share = training.config.model, len(questions) / training.config.train.batch_size
     batch = make_batch(training.data.train, questions, starts, model.window, model.max_question)
     batch = batch.to(training.device)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from trainables.causes import AtChance, FellBack, NeverLearned, Suspect
 from trainables.progress import Point
 
 # A stretch is at chance while its loss is less than this share below a uniform guess's.
@@ -20,41 +21,39 @@ _BLOWN_UP = 1.2  # times the first parameter norm
 _MOVING = 0.003
 
 
-def diagnose(history: Sequence[Point], warmup_steps: int, batch_size: int) -> str | None:
-    """One sentence of evidence and likely cause if the training has collapsed, or None."""
+def diagnose(
+    history: Sequence[Point], warmup_steps: int, batch_size: int
+) -> FellBack | NeverLearned | None:
+    """The evidence and the likely cause if the training has collapsed, or None."""
     stretches = _stretches(history, max(_STRETCH_STEPS, _STRETCH_EXAMPLES // batch_size))
     if len(stretches) < 3 or max(map(_gain, stretches[-2:])) >= _AT_CHANCE:
         return None
     best, now, first = max(stretches[:-2], key=_gain), stretches[-1], history[0]
     growth, peak = now[-1].parameter_norm / first.parameter_norm, max(p.lr for p in history)
-    level = f"{_loss(now):.2f} (chance is {fmean(point.chance for point in now):.2f})"
-    norms = (
-        f"the gradient norm went from {first.gradient_norm:.2g} to "
-        f"{fmean(point.gradient_norm for point in now):.2g} and the parameter norm ×{growth:.1f}"
+    evidence = AtChance(
+        step=now[-1].step,
+        loss=_loss(now),
+        chance=fmean(point.chance for point in now),
+        peak_lr=peak,
+        first_gradient_norm=first.gradient_norm,
+        gradient_norm=fmean(point.gradient_norm for point in now),
+        parameter_growth=growth,
     )
     if _gain(best) >= _LEARNING:
         if _improving(stretches[-2:]):
             return None
-        return (
-            f"The loss fell to {_loss(best):.2f} by step {best[-1].step} and was back at {level} "
-            f"by step {now[-1].step}, while {norms}: the learning rate, which reached "
-            f"{peak:.2g}, is likely too high."
-        )
+        return FellBack(best_step=best[-1].step, best_loss=_loss(best), now=evidence)
     blown_up = growth > _BLOWN_UP or _gain(now) < -_LEARNING
     patience = _PATIENCE_IF_BLOWN_UP if blown_up else _PATIENCE
     waited = stretches[-patience:]
     if len(waited) < patience or waited[0][0].step <= warmup_steps or _improving(waited):
         return None
+    suspect: Suspect = "no signal"
     if blown_up or peak >= 0.02:
-        cause = f"the learning rate of {peak:.2g} is likely too high, or its warm-up too short"
+        suspect = "rate too high"
     elif growth < 1.001:
-        cause = f"the weights barely moved, so the learning rate of {peak:.2g} is likely too low"
-    else:
-        cause = "the reader likely gets no signal, so check that the answers fit their questions"
-    return (
-        f"The loss was still {level} at step {now[-1].step}, {now[-1].step - warmup_steps} steps "
-        f"after the rate was up, while {norms}: {cause}."
-    )
+        suspect = "rate too low"
+    return NeverLearned(suspect=suspect, warmup_steps=warmup_steps, now=evidence)
 
 
 def _improving(stretches: Sequence[Sequence[Point]]) -> bool:

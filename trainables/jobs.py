@@ -15,6 +15,7 @@ from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
 from trainables import checkpoints
+from trainables.causes import Raised, TooLarge
 from trainables.config import TrialConfig
 from trainables.logs import Log
 from trainables.process import limit_gpu_memory, training_process
@@ -53,7 +54,7 @@ class Report(BaseModel):
     """Holds either `progress`, or the `error` that ended the spell."""
 
     progress: Progress | None = None
-    error: str = ""
+    error: Raised | None = None
     trace: str = ""
     outside: bool = False  # the error is that of a disk or a network, and not of the config
 
@@ -102,12 +103,13 @@ def _pieces(job: Job, fetch: Fetch | None, log: Log) -> Iterator[Progress]:
 
 
 def _failure(error: Exception) -> Report:
-    cause = redacted(f"{type(error).__name__}: {error}")
+    raised = Raised(exception=type(error).__name__, message=redacted(str(error)))
     if devices.is_out_of_memory(error):
-        reason = f"The model does not fit: {cause.splitlines()[0]}"
-        return Report(progress=Progress(state="out_of_memory", reason=reason))
+        progress = Progress()
+        progress.break_down(TooLarge(what="model", message=str(raised).splitlines()[0]))
+        return Report(progress=progress)
     trace = redacted(traceback.format_exc())
-    return Report(error=cause, trace=trace, outside=isinstance(error, OSError))
+    return Report(error=raised, trace=trace, outside=isinstance(error, OSError))
 
 
 def answers(

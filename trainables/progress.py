@@ -1,8 +1,18 @@
 """What a training has done so far, as plain data. Reading it needs no torch."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
+
+from trainables.causes import (
+    RATE_TOO_HIGH,
+    Cause,
+    Diverged,
+    FellBack,
+    NeverLearned,
+    Sentence,
+    TooLarge,
+)
 
 State = Literal[
     "running",
@@ -46,7 +56,8 @@ class Evaluation(BaseModel):
 
 class Progress(BaseModel):
     state: State = "running"
-    reason: str = ""
+    cause: Cause | None = None  # why it is in this state, unless it is running or completed
+    reason: str = ""  # the cause as a sentence
     step: int = 0
     examples: int = 0
     seconds: float = 0.0  # training and validating
@@ -59,6 +70,29 @@ class Progress(BaseModel):
     batch_parts: int = 1  # above 1 once a batch has had to be split to fit
     evaluations: list[Evaluation] = []
 
+    @model_validator(mode="after")
+    def _with_cause(self) -> Self:
+        """The first release stored only the sentence."""
+        if self.reason and self.cause is None:
+            self.cause = Sentence.of(self.state, self.reason)
+            self.model_fields_set.discard("cause")
+        return self
+
+    def complete(self) -> None:
+        self._become("completed", None)
+
+    def break_down(self, cause: Diverged | FellBack | NeverLearned | TooLarge) -> None:
+        """End in a way that the config is to blame for."""
+        if isinstance(cause, Diverged):
+            self._become("diverged", cause)
+        elif isinstance(cause, TooLarge):
+            self._become("out_of_memory", cause)
+        else:
+            self._become("collapsed", cause)
+
+    def _become(self, state: State, cause: Cause | None) -> None:
+        self.state, self.cause, self.reason = state, cause, str(cause or "")
+
     def summary(self) -> dict[str, Any]:
         pace = {"examples_per_second": self.examples / max(self.train_seconds, 1e-9)}
         return self.model_dump(include=set(Progress.model_fields)) | pace
@@ -66,7 +100,7 @@ class Progress(BaseModel):
     @property
     def unstable(self) -> bool:
         """Whether it broke in a way that points to too high a learning rate."""
-        return self.state == "diverged" or (self.state == "collapsed" and "too high" in self.reason)
+        return self.cause is not None and self.cause.label == RATE_TOO_HIGH
 
     @property
     def broken(self) -> bool:

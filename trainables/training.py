@@ -17,11 +17,12 @@ from qa_models.reader import Reader
 from qa_models.trained import TrainedModel, load_reader
 from trainables import health
 from trainables.averaging import WeightAverage
+from trainables.causes import Diverged, TooLarge
 from trainables.config import TrialConfig
 from trainables.gradients import accumulate
 from trainables.optimizers import build_optimizer, optimizer_tensors, restore_optimizer
 from trainables.process import peak_gpu_mb, peak_memory_mb, training_process
-from trainables.progress import Evaluation, Point, Progress, State
+from trainables.progress import Evaluation, Point, Progress
 from trainables.schedules import Schedule
 
 _POINT_STEPS = 10
@@ -94,8 +95,8 @@ class Training:
             except (RuntimeError, MemoryError) as error:
                 if not devices.is_out_of_memory(error):
                     raise
-                cause = str(error).partition("\n")[0]
-                self._end("out_of_memory", f"Not even one example at a time fits: {cause}")
+                message = str(error).partition("\n")[0]
+                progress.break_down(TooLarge(what="example", message=message))
         progress.seconds += time.perf_counter() - began
         progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
         progress.peak_gpu_mb = max(progress.peak_gpu_mb, peak_gpu_mb(self.device))
@@ -166,9 +167,9 @@ class Training:
             )
         )
         if train.stop_on_collapse and (
-            reason := health.diagnose(self.history, self.schedule.warmup_steps, train.batch_size)
+            cause := health.diagnose(self.history, self.schedule.warmup_steps, train.batch_size)
         ):
-            self._end("collapsed", reason)
+            self.progress.break_down(cause)
         return None
 
     def _validate(self, rung: int, began: float) -> None:
@@ -184,18 +185,11 @@ class Training:
                 examples=rung, step=progress.step, seconds=seconds, threshold=threshold, **scores
             )
         )
-        return self._end("completed") if rung == self.rungs[-1] else None
+        return progress.complete() if rung == self.rungs[-1] else None
 
     def _diverge(self, what: str) -> None:
         step = self.progress.step
-        self._end(
-            "diverged",
-            f"{what} was not finite at step {step}, where the learning rate was "
-            f"{self.schedule.rate(step):.2g}: that is likely too high.",
-        )
-
-    def _end(self, state: State, reason: str = "") -> None:
-        self.progress.state, self.progress.reason = state, reason
+        self.progress.break_down(Diverged(what=what, step=step, lr=self.schedule.rate(step)))
 
     def report(self) -> dict[str, Any]:
         """The progress and the history, as JSON."""

@@ -9,9 +9,10 @@ from typing import Any
 
 import qatune
 from benchmarks.race.stock import Mark, stock_search
-from cluster.budget import Budget
-from cluster.observer import Observer
-from cluster.record import RunRecord, Trial
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.search.budget import Budget
+from cluster.search.observer import Observer
 
 
 class Chase(Observer):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks.textbook import textbook_reader, textbook_steps
-from cluster.local_ray import environment, local_ray
-from cluster.plan import Plan
-from cluster.tpe import suggest
+from cluster.ray_runtime.local_ray import environment, local_ray
+from cluster.search.samplers.tpe import suggest
+from cluster.spec.plan import Plan
 from qa_models.answering import answer_all, summarise
 from qa_models.data.prepared import PreparedData
 from search_spaces.space import Space

@@ -1,57 +1,70 @@
-"""qatune's own sampler and policy, as a player."""
+"""qatune's real driver on the simulated back end, with trainings looked up in a table."""
 
+import math
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
-from benchmarks.replay.clock import Player, Run
-from benchmarks.replay.table import Table
-from cluster.budget import Budget
-from cluster.plan import plan_rungs
-from cluster.policy import Policy
-from cluster.record import RunInfo
-from cluster.sampler import Sampler
-from cluster.settings import SearchSettings
-from trainables.config import TrialConfig
-from trainables.progress import Evaluation
+from benchmarks.replay.clock import Outcome
+from benchmarks.replay.table import Curve, Table
+from cluster.backends.simulated import Simulated
+from cluster.run.trial import Trial
+from cluster.search.driver import Driver
+from cluster.spec.plan import Plan, make_plan, plan_rungs
+from cluster.spec.settings import SearchSettings
+from qa_models.data.prepared import DataConfig
+from trainables.causes import Diverged
+from trainables.jobs import Report
+from trainables.progress import Evaluation, Progress
 
-_SQUAD_QUESTIONS = 87_599
+# Only its size matters: as on SQuAD, a table's trials must be shorter than an epoch.
+_DATA = DataConfig(train="synthetic:train:10000")
 
 
-class Ours(Player):
-    """With the default settings under `search`, but for `changes`. It knows its budget."""
+@cache
+def _plan(table: Table) -> Plan:
+    return make_plan(replace(table.spec, data=_DATA))
 
-    def __init__(self, table: Table, seed: int, seconds: float, **changes: Any) -> None:
-        spec = replace(table.spec, search=SearchSettings(seed=seed, time=seconds, **changes))
-        rungs = plan_rungs(spec, _SQUAD_QUESTIONS)
-        super().__init__(table, [table.rungs.index(examples) for examples in rungs])
-        plain = {"search": spec.search.model_dump()}
-        info = RunInfo(created="", spec=plain, searched=[], versions={}, rungs=rungs)
-        sampler = Sampler(spec, TrialConfig.from_flat, rungs[-1] / _SQUAD_QUESTIONS)
-        self._policy = Policy(info, [], sampler.propose, Budget(None, seconds, 0, lambda: self.now))
 
-    def start(self) -> Run | None:
-        trial = self._policy.next_trial()
-        if trial and trial.number == len(self.runs):
-            self.add(trial.config, trial)
-        return self.runs[trial.number] if trial else None
+def search(table: Table, seed: int, workers: int, seconds: float, **changes: Any) -> Driver:
+    """With the default settings under `search`, but for `changes`. It is cut off at `seconds`."""
+    spec = replace(table.spec, search=SearchSettings(seed=seed, time=seconds, **changes))
+    plan = replace(_plan(table), spec=spec, rungs=plan_rungs(spec, len(_plan(table).data.train)))
+    curves: dict[int, Curve] = {}
 
-    def goes_on(self, run: Run) -> bool:
-        trial = run.handle
-        if run.diverged:
-            trial.state = "diverged"
-            return False
-        trial.examples = self.table.rungs[run.rung]
-        trial.seconds, trial.train_seconds = run.seconds, run.train_seconds
-        scores = {"loss": run.curve.loss[run.rung], "f1": run.curve.f1[run.rung], "em": 0}
-        trial.evaluations.append(
-            Evaluation(examples=trial.examples, step=0, seconds=run.seconds, **scores)
+    def advance(trial: Trial) -> tuple[float, Report]:
+        if trial.number not in curves:
+            curves[trial.number] = table.curve(trial.config)
+        curve, examples = curves[trial.number], plan.rungs[len(trial.evaluations)]
+        at = table.rungs.index(examples)
+        needed = curve.train_seconds[at] - trial.train_seconds + curve.validation_seconds
+        progress = Progress(
+            examples=examples,
+            seconds=trial.seconds + needed,
+            train_seconds=curve.train_seconds[at],
+            evaluations=trial.evaluations,
         )
-        if self.is_over(run):
-            trial.state = "completed"
-        elif self._policy.stop_reason(trial, at_rung=True):
-            trial.state = "stopped"
-        return trial.state == "running"
+        if at >= len(curve.f1):
+            progress.break_down(Diverged(what="The loss", step=0, lr=0))
+            return needed, Report(progress=progress)
+        scores = {"loss": curve.loss[at], "f1": curve.f1[at], "em": 0}
+        progress.evaluations.append(
+            Evaluation(examples=examples, step=0, seconds=progress.seconds, **scores)
+        )
+        if examples == plan.rungs[-1]:
+            progress.complete()
+        return needed, Report(progress=progress)
 
-    def pick(self) -> Run | None:
-        favourite = self._policy.favourite()
-        return self.runs[favourite.number] if favourite else None
+    return Simulated(advance, workers, until=seconds).search(plan)
+
+
+def play(table: Table, seed: int, workers: int, budgets: list[float], **changes: Any) -> Outcome:
+    """It plans for its budget, so each budget is a search of its own."""
+    unit, regrets = table.training_seconds / workers, []
+    for budget in budgets:
+        driver = search(table, seed, workers, budget * unit, **changes)
+        pick = driver.dispatcher.favourite() or driver.record.trials[0]
+        regrets.append(table.best - table.curve(pick.config).final_f1)
+    completed = [trial for trial in driver.record.trials if trial.state == "completed"]
+    ends = [t.spells[-1].ended for t in completed if t.evaluations[-1].f1 >= table.top]
+    return Outcome(regrets, min(ends, default=math.inf) / unit)

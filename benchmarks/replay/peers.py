@@ -13,7 +13,7 @@ from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks.replay.clock import Player, Run
 from benchmarks.replay.table import Table
-from cluster.tpe import suggest
+from cluster.search.samplers.tpe import suggest
 from search_spaces.space import Config, Space, random_chooser
 
 # They stop by F1, which did better on the design tables than loss. ASHA starts at the same rung as

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.record_curves import CURVES, read_curves
-from cluster.spec import load_spec
+from cluster.spec.spec import load_spec
 from search_spaces.distributions import Choice, Distribution
 from search_spaces.space import Config
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, field_validator
 
-from qa_models import starts
-from qa_models.data import layouts, sources, splitting
+from qa_models.data import layouts, sources, splitting, starts
 from qa_models.data.cache import cached
 from qa_models.data.corpus import (
     Corpus,

@@ -5,8 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from qa_models.data.starts import import_transformers
 from qa_models.errors import InputError
-from qa_models.starts import import_transformers
 
 Piece = tuple[int, int]  # a token's id and its segment's
 

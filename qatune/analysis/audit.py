@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from cluster.record import Trial
+from cluster.run.trial import Trial
 from qatune.analysis import views
 from qatune.analysis.evidence import Evidence
 from qatune.analysis.selection import is_number

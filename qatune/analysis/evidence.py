@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cluster.record import RunInfo, Trial
+from cluster.run.record import RunInfo
+from cluster.run.trial import Trial
 from qatune.analysis.selection import is_number, sortable
 from search_spaces.distributions import Range, show
 from search_spaces.space import Space

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cluster.record import RunRecord
+from cluster.run.record import RunRecord
 from qa_models.errors import InputError
 
 

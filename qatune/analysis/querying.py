@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cluster.record import RunInfo, RunRecord
+from cluster.run.record import RunInfo, RunRecord
 from qa_models.errors import InputError
 from qatune.analysis import selection, views
 from qatune.analysis.evidence import Evidence

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cluster.record import RunRecord, Trial
-from cluster.status import open_as_it_stands
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.workflows.status import open_as_it_stands
 from qa_models.errors import InputError
 from qatune.analysis import audit, querying
 from qatune.analysis.audit import Finding
@@ -81,7 +82,7 @@ class Run:
 
     def to_optuna(self, storage: str | Path) -> str:
         """Add the run to a database URL or an SQLite file as a new study. Returns its name."""
-        from cluster.studies import export_study
+        from cluster.search.studies import export_study
 
         url = storage if "://" in str(storage) else f"sqlite:///{Path(storage).expanduser()}"
         return export_study(self.record, self._evidence().space, str(url))

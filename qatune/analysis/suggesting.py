@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.record import Trial
+from cluster.run.trial import Trial
 from qatune.analysis.evidence import Evidence
 from qatune.analysis.selection import is_number
 from search_spaces.distributions import Choice, Distribution, Range

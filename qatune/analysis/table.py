@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from qatune.analysis import text
+from cluster import text
 from search_spaces.distributions import show
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from statistics import fmean
 
-from cluster.record import Trial
+from cluster.run.trial import Trial
 from qatune.analysis.evidence import Evidence, Level, rank_correlation
 from qatune.analysis.table import Row, Table, cell
 
@@ -94,7 +94,7 @@ def by_keys(evidence: Evidence, keys: Sequence[str], rung: int | None) -> Table:
 
 
 def importance(evidence: Evidence, rung: int | None) -> Table:
-    from cluster.studies import importances
+    from cluster.search.studies import importances
 
     needed = max(_FEWEST_FOR_IMPORTANCE, _TRIALS_A_SETTING * len(evidence.info.searched))
     rung = evidence.usual_rung(needed) if rung is None else rung
@@ -141,7 +141,8 @@ def failures(evidence: Evidence, _rung: int | None = None) -> Table:
     groups: dict[tuple[str, str], list[Trial]] = {}
     for trial in sorted(evidence.trials, key=lambda trial: trial.number):
         if trial.broken:
-            groups.setdefault((trial.state, _cause(trial)), []).append(trial)
+            label = trial.cause.label if trial.cause else "unknown"
+            groups.setdefault((trial.state, label), []).append(trial)
     rows = [
         {"state": state, "cause": cause, "trials": len(trials), "first": trials[0].number}
         | {"example": trials[0].reason}
@@ -149,13 +150,6 @@ def failures(evidence: Evidence, _rung: int | None = None) -> Table:
     ]
     columns = ["state", "cause", "trials", "first", "example"]
     return Table("Trials that broke, by cause.", rows, columns, ["None did."] * (not rows))
-
-
-def _cause(trial: Trial) -> str:
-    if trial.state == "failed":
-        return trial.reason.partition(":")[0]
-    signs = {"too high": "rate too high", "too low": "rate too low", "no signal": "no signal"}
-    return next((cause for sign, cause in signs.items() if sign in trial.reason), "too large")
 
 
 def pareto(evidence: Evidence, rung: int | None) -> Table:

@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 import qatune
-from cluster.settings import show_duration
-from cluster.status import Status
+from cluster.spec.settings import show_duration
+from cluster.workflows.status import Status
 from qatune.cli.options import (
     Format,
     FormatOption,

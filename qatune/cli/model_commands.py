@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import qatune
-from cluster.settings import show_duration
+from cluster.spec.settings import show_duration
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
     AnyAddressOption,

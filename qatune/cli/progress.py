@@ -10,18 +10,18 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from cluster.budget import Budget
-from cluster.observer import Observer
-from cluster.record import RunRecord, Trial
-from cluster.settings import show_duration
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.search.budget import Budget
+from cluster.search.observer import Observer
+from cluster.spec.settings import show_duration
 from qatune.analysis.audit import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.terminal import console, leaderboard, say
 from trainables.progress import Point, Progress
 
 if TYPE_CHECKING:
-    from cluster.plan import Plan
-    from cluster.smoke import Smoke
+    from cluster.spec.plan import Plan, Smoke
 
 _LINE_SECONDS = 20
 

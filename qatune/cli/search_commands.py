@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import qatune
-from cluster.settings import show_duration
+from cluster.spec.settings import show_duration
 from qatune.analysis.audit import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.analysis_commands import show_findings

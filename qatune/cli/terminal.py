@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cluster.text import printable
 from qatune.analysis import table as tables
 from qatune.analysis.audit import settings_text
 from qatune.analysis.table import Row, cell
-from qatune.analysis.text import printable
 
 _STYLES = {"completed": "green", "running": "cyan", "stopped": "dim", "interrupted": "yellow"}
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.record_curves import read_curves
-from benchmarks.replay import contest, summary
+from benchmarks.replay import contest, ours, summary
 from benchmarks.replay.clock import play
-from benchmarks.replay.peers import RandomSearch
+from benchmarks.replay.peers import Hyperband, RandomAsha, RandomSearch, Stock, TopFew
 
 
 @pytest.fixture(scope="module")
@@ -24,15 +24,22 @@ def test_a_config_near_the_best_is_good_but_not_the_best(table):
     assert table.top < table.curve(near).final_f1 < table.best - 0.1
 
 
-@pytest.mark.parametrize("policy", contest.ENTRIES)
-def test_no_policy_gets_more_than_its_budget_or_leaves_much_unused(table, policy):
-    entry, seconds = contest.ENTRIES[policy], 12 * table.training_seconds
-    player = entry.make(table, 0, *[seconds / 2] * entry.knows_budget)
+@pytest.mark.parametrize("peer", [RandomSearch, RandomAsha, Stock, Hyperband, TopFew])
+def test_no_peer_gets_more_than_its_budget_or_leaves_much_unused(table, peer):
+    seconds = 12 * table.training_seconds
+    player = peer(table, 0, seconds / 2) if peer is TopFew else peer(table, 0)
     play(player, 2, [12])
     assert 0.8 * seconds < sum(run.seconds for run in player.runs) <= seconds
     # All but random search stop most of their runs.
     stopped = sum(run.rung < len(table.rungs) - 1 for run in player.runs)
-    assert (stopped > len(player.runs) / 2) == (entry.make is not RandomSearch)
+    assert (stopped > len(player.runs) / 2) == (peer is not RandomSearch)
+
+
+def test_nor_does_qatune(table):
+    seconds = 12 * table.training_seconds
+    trials = ours.search(table, 0, 2, seconds / 2).record.trials
+    assert 0.8 * seconds < sum(trial.seconds for trial in trials) <= seconds
+    assert sum(trial.state == "stopped" for trial in trials) > len(trials) / 2
 
 
 def test_a_paired_interval_ignores_what_the_seeds_share():

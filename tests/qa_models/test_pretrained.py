@@ -9,7 +9,7 @@ import transformers
 from safetensors.torch import load_file
 
 import qatune
-from cluster.spec import load_spec
+from cluster.spec.spec import load_spec
 from qa_models.answering import context_logits
 from qa_models.data import synthetic
 from qa_models.data.corpus import Corpus

@@ -8,7 +8,7 @@ from shutil import copytree, ignore_patterns
 
 import pytest
 
-from qatune.analysis.text import printable
+from cluster.text import printable
 from qatune.cli.main import main
 from tests.commands import qatune
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 import qatune
-from cluster.spec import load_spec
+from cluster.spec.spec import load_spec
 from qa_models.answering import Prediction, choose_threshold
 from qa_models.data import layouts, synthetic
 from qa_models.data.questions import Answer, Question

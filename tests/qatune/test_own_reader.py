@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster.spec import load_spec
+from cluster.spec.spec import load_spec
 from search_spaces.errors import SpecError
 from tests.commands import qatune, qatune_json
 

@@ -23,7 +23,7 @@ def history(loss_at, steps, lr=1e-3, growth=0.0):
 
 
 def test_a_fall_back_to_chance_is_seen_even_during_the_warmup():
-    found = diagnose(history(lambda step: 8 if step <= 100 else 9.8, 160), 5000, 32)
+    found = str(diagnose(history(lambda step: 8 if step <= 100 else 9.8, 160), 5000, 32))
     assert found.startswith("The loss fell to 8.00")
     assert found.endswith("is likely too high.")
 
@@ -39,7 +39,9 @@ def test_a_short_spike_is_no_collapse():
 def test_staying_at_chance_counts_only_once_the_rate_is_up(growth, cause):
     points = history(lambda _: 9.79, 2000, growth=growth / 2)
     assert diagnose(points, 2000, 32) is None
-    assert cause in diagnose(points, 1000, 32)
+    found = diagnose(points, 1000, 32)
+    assert cause in found.label
+    assert cause in str(found)
 
 
 def test_a_slow_start_is_no_collapse():

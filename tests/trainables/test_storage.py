@@ -1,4 +1,4 @@
-"""One suite for both kinds of storage."""
+"""One suite for every kind of storage."""
 
 import uuid
 
@@ -7,10 +7,13 @@ import pytest
 from qa_models import InputError
 from trainables.logs import Log, read_log
 from trainables.storage import open_folder
+from trainables.storage.memory import MemoryFolder
 
 
-@pytest.fixture(params=["local", "s3"])
+@pytest.fixture(params=["local", "s3", "memory"])
 def folder(request, tmp_path):
+    if request.param == "memory":
+        return MemoryFolder() / "a run"
     base = request.getfixturevalue("s3") if request.param == "s3" else tmp_path
     return open_folder(f"{base}/{uuid.uuid4().hex}/a run")
 
@@ -22,7 +25,9 @@ def test_write_read_list_and_delete(folder):
     folder.write("a.gz", b"new")
     (folder / "b" / "c").write("empty", b"")
     assert (folder.names(), folder.has("b"), folder.read("a.gz")) == (["a.gz", "b"], True, b"new")
-    folder.copy_to(copy := open_folder(f"{folder} copy"))
+    folder.copy_to(
+        copy := MemoryFolder() if "memory:" in str(folder) else open_folder(f"{folder} copy")
+    )
     assert (copy / "b" / "c").read("empty") == b""
     for name in ("a.gz", "b", "never there"):
         (folder / name).delete()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cluster.record import Trial
+from cluster.run.trial import Trial
 from qatune.analysis import views
 from qatune.analysis.evidence import Evidence
 from qatune.analysis.selection import is_number, sortable

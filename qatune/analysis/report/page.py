@@ -7,15 +7,15 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from cluster.record import RunRecord
-from cluster.settings import show_duration
+from cluster.run.record import RunRecord
+from cluster.spec.settings import show_duration
+from cluster.text import printable
+from cluster.workflows.retraining.verdicts import retraining_sentences
 from qatune.analysis import audit, views
 from qatune.analysis.evidence import Evidence
 from qatune.analysis.report import charts
 from qatune.analysis.retrained import read_best
 from qatune.analysis.suggesting import next_spec
-from qatune.analysis.text import printable
-from qatune.analysis.verdicts import retraining_sentences
 from search_spaces.loading import dump
 
 _HEALTH_CURVES = 4  # of the best trials, and as many of those that broke

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qatune
-from qatune.analysis import luck
+from cluster.workflows.retraining import luck
 from tests.qatune.analysis.conftest import simulated
 
 

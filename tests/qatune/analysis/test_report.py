@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import qatune
+from cluster.workflows.retraining.breakdown import breakdown
 from qa_models.answering import Prediction
 from qa_models.data.questions import Answer, Question
-from qatune.analysis.breakdown import breakdown
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import qatune
+from cluster.text import latex, printable
 from qatune.analysis.table import Table
-from qatune.analysis.text import latex, printable
 from qatune.analysis.views import VIEWS
 from qatune.cli.main import main
 from tests.commands import qatune as run_command

@@ -1,0 +1,89 @@
+"""What every back end does, wherever its trials run."""
+
+import signal
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from cluster.backends import preflight
+from cluster.errors import SearchFailed
+from cluster.ray_runtime.probe import Findings
+from cluster.search.driver import Driver
+from cluster.search.observer import Observer
+from cluster.spec.plan import Plan
+from cluster.spec.spec import Spec
+from trainables.jobs import Job
+from trainables.storage import Folder
+
+T = TypeVar("T")
+
+
+class Backend(ExitStack):
+    """Use it in a `with` block, at whose end it lets go of whatever it has started or joined."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.slots = 1  # how many trials it runs at once
+        self.findings: dict[str, Findings] = {}  # what each node said of itself, by its name
+
+    def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
+        """Refuse a search that cannot run here, as far as can be told without reading the data."""
+
+    def admit(self, plan: Plan, run: Folder) -> None:
+        """Refuse a search whose data or checkpoints would not fit."""
+        preflight.check_disks(plan, run, self.slots, self.findings)
+
+    def data(self, plan: Plan) -> str:
+        """How a job names the prepared data."""
+        return str(plan.data.folder)
+
+    def drive(self, driver: Driver) -> None:
+        """Run until the driver has no more trials. Raises if the search is interrupted or fails."""
+        ran_to_the_end = False
+        try:
+            self._start(driver.plan)
+            with _signals_interrupt(driver):
+                self._run(driver)
+            ran_to_the_end = True
+        except Exception:
+            if not driver.interrupted:  # a signal may have reached Ray's own processes too
+                raise
+        finally:
+            driver.close(ran_to_the_end)
+        if driver.interrupted:
+            raise KeyboardInterrupt
+        if driver.error:
+            raise SearchFailed(f"{driver.record.folder}: {driver.error}")
+
+    def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
+        """`work(job, fetch, *shared)` for each job, with a trial's resources."""
+        raise NotImplementedError
+
+    def _start(self, plan: Plan) -> None:
+        """Get ready to run trials."""
+
+    @abstractmethod
+    def _run(self, driver: Driver) -> None:
+        """Give each free slot `driver.next_trial()`, and pass its reports to `driver.report`."""
+
+
+@contextmanager
+def _signals_interrupt(driver: Driver) -> Iterator[None]:
+    """Let Ctrl-C and SIGTERM end the search between two writes, and not in the middle of one.
+
+    `ray.init` installs a handler of its own, so this must come after it.
+    """
+
+    def interrupt(_number: int, _frame: Any) -> None:
+        driver.signalled = True
+
+    on_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    before = {number: signal.signal(number, interrupt) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

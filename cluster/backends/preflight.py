@@ -1,0 +1,82 @@
+"""Refusing, before any training, a search that its machines or its storage cannot hold."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+import torch
+
+from cluster import versions
+from cluster.ray_runtime.probe import Findings
+from cluster.spec.largest import largest_configs, parameter_count
+from cluster.spec.plan import Plan
+from cluster.spec.spec import Spec
+from qa_models.errors import InputError
+from search_spaces.errors import SpecError
+from trainables.storage import Folder
+
+
+def this_machine() -> dict[str, int]:
+    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
+    return {"cpus": len(usable) or os.cpu_count() or 1, "gpus": torch.cuda.device_count()}
+
+
+def local_slots(spec: Spec) -> int:
+    """How many trials this machine holds at once."""
+    have = this_machine()
+    return int(min(have[kind] / wanted for kind, wanted in spec.resources if wanted) + 1e-6)
+
+
+def shortfalls(spec: Spec) -> Iterator[SpecError]:
+    """What a trial asks for beyond this machine."""
+    have = this_machine()
+    for kind, wanted in spec.resources:
+        if wanted > have[kind]:
+            yield spec.place(f"resources.{kind}").error(
+                f"resources.{kind}: a trial asks for {wanted:g}, and this machine has "
+                f"{have[kind]}. Pass --set resources.{kind}={have[kind]}, or run it elsewhere."
+            )
+
+
+def check_node(name: str, findings: Findings, spec: Spec) -> None:
+    for package, parts in (versions.ON_NODES | dict.fromkeys(spec.extra_packages(), 1)).items():
+        theirs, ours = findings.versions[package], versions.installed(package) or ""
+        if theirs is None or theirs.split(".")[:parts] != ours.split(".")[:parts]:
+            has = f"{package} {theirs}" if theirs else f"no {package}"
+            raise InputError(f"node {name} has {has}, and the driver has {ours}. Install the same.")
+    if findings.fault:
+        raise InputError(f"node {name} {findings.fault}.")
+
+
+def check_disks(plan: Plan, run: Folder, slots: int, nodes: Mapping[str, Findings]) -> None:
+    entry = plan.data.folder
+    data = sum(path.stat().st_size for path in entry.rglob("*"))
+    for name, findings in nodes.items():
+        if entry.name not in findings.cache_entries and findings.cache_free < data:
+            raise InputError(
+                f"node {name} has {_megabytes(findings.cache_free)} free for its cache, and the "
+                f"data takes {_megabytes(data)}. Free some, or set QATUNE_CACHE on that node."
+            )
+    free, needed = run.free_bytes(), checkpoint_bytes(plan, slots)
+    # A run that is being resumed holds its checkpoints already.
+    if free is not None and free < needed and not run.has("trials"):
+        raise InputError(
+            f"{run}: its disk has {_megabytes(free)} free, and checkpoints may take "
+            f"{_megabytes(needed)}. Free some, or lower search.keep_checkpoints."
+        )
+
+
+def checkpoint_bytes(plan: Plan, slots: int) -> int:
+    """The most that checkpoints may take: three for each running trial, and some at each rung."""
+    search = plan.spec.search
+    trials = search.trials or 10**9
+    running = min(slots, search.concurrency or slots, trials)
+    count = 3 * running + min(trials - running, search.keep_checkpoints * (len(plan.rungs) + 1))
+    # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
+    return count * max(
+        4 * (4 if config.train.weight_average else 3) * parameter_count(plan, config)
+        for config in largest_configs(plan)
+    )
+
+
+def _megabytes(count: int) -> str:
+    return f"{count / 2**20:,.1f} MB"

@@ -1,0 +1,49 @@
+"""Trials side by side on this machine, on a Ray that is started for the search alone."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from cluster.backends import preflight
+from cluster.backends.backend import Backend
+from cluster.ray_runtime.local_ray import local_ray
+from cluster.search.driver import Driver
+from cluster.search.observer import Observer
+from cluster.spec.plan import Plan
+from cluster.spec.spec import Spec
+from trainables.jobs import Job
+from trainables.storage import Folder
+
+T = TypeVar("T")
+
+
+class PrivateRay(Backend):
+    """Ray reads its environment when it is imported, so that happens only once it has started."""
+
+    def __init__(self, callbacks: Sequence[Any] = (), trainable: Any = None) -> None:
+        """`callbacks` are Ray Tune's. Benchmarks give a `trainable` that stands in for training."""
+        super().__init__()
+        self._callbacks, self._trainable = callbacks, trainable
+        self._data: list[Any] = []  # Ray's reference to the data's files, if nodes must fetch them
+
+    def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
+        for error in preflight.shortfalls(spec):
+            raise error
+        self.slots = preflight.local_slots(spec)
+
+    def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
+        self._start(plan)
+        from cluster.ray_runtime.tasks import run_tasks
+
+        return run_tasks(work, plan.spec.resources, jobs, self._data, shared)
+
+    def _start(self, plan: Plan) -> None:
+        self.enter_context(local_ray())
+
+    def _run(self, driver: Driver) -> None:
+        from ray import tune
+
+        from cluster.backends.tuning import run_on_tune
+        from trainables.tune_trainable import ReaderTrainable
+
+        trainable = tune.with_parameters(self._trainable or ReaderTrainable, data=self._data)
+        run_on_tune(driver, trainable, self.data(driver.plan), self._callbacks)

@@ -1,0 +1,1 @@
+"""Files that launch a search on Kubernetes, Slurm or a cloud."""

@@ -1,0 +1,99 @@
+"""A run's job on the Ray Jobs API. `job.json` in the run says which cluster has it, and its id."""
+
+import shlex
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from cluster import versions
+from cluster.ray_runtime import private
+from cluster.ray_runtime.joining import SUBMITTED, authenticated, code_folders, is_jobs_address
+from cluster.ray_runtime.local_ray import environment
+from qa_models import plugins
+from qa_models.errors import InputError
+from trainables.secrets import redacted
+from trainables.storage import Folder
+
+_FILE = "job.json"
+ACTIVE = ("pending", "running")
+
+
+class SubmittedJob(BaseModel):
+    address: str
+    id: str
+    command: str  # "resume" or "retrain"
+
+    @classmethod
+    def of(cls, run: Folder) -> "SubmittedJob | None":
+        try:
+            return cls.model_validate_json(run.read(_FILE))
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def state(self) -> tuple[str, str]:
+        """Pending, running, stopped, succeeded or failed, and Ray's message."""
+        with _client(self.address) as client:
+            info = client.get_job_info(self.id)
+        return info.status.value.lower(), redacted(info.message or "")
+
+    def output(self) -> str:
+        with _client(self.address) as client:
+            return redacted(client.get_job_logs(self.id))
+
+    def stop(self) -> None:
+        with _client(self.address) as client:
+            client.stop_job(self.id)
+
+
+def check_cluster(address: str) -> None:
+    """Refuse a cluster that cannot be reached, rejects the token, or runs another Ray."""
+    with _client(address) as client:
+        client.list_jobs()
+        theirs = private.cluster_version(client)
+    ours = versions.installed("ray") or ""
+    if theirs.split(".")[:2] != ours.split(".")[:2]:
+        raise InputError(f"{address}: runs Ray {theirs}, and this machine has {ours}.")
+
+
+def send(address: str, run: Folder, command: str, arguments: list[str]) -> SubmittedJob:
+    """Have the cluster's head run `qatune COMMAND RUN`, with this machine's code."""
+    job = SubmittedJob(address=address, id=f"qatune-{uuid.uuid4().hex[:12]}", command=command)
+    line = ["exec", "python", "-m", "qatune", command, str(run), "--address", "auto", *arguments]
+    # By default Ray kills a job 3 seconds after asking it to stop.
+    variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
+    packages = [path for path in code_folders() if Path(path).is_dir()]
+    sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
+    with _client(address) as client, tempfile.TemporaryDirectory() as scratch:
+        # The Jobs API takes no single file as a module, but its working folder is on the path.
+        for module in set(code_folders()) - set(packages):
+            shutil.copy(module, scratch)
+            sent["working_dir"] = scratch
+        client.submit_job(entrypoint=shlex.join(line), submission_id=job.id, runtime_env=sent)
+    run.write_json(_FILE, job.model_dump())
+    return job
+
+
+def forget(run: Folder) -> None:
+    (run / _FILE).delete()
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    if not is_jobs_address(address):
+        raise InputError(f"--address {address}: expected the Jobs API's, such as http://HOST:8265.")
+    # Ray would let RAY_ADDRESS win over the address that it is given.
+    with authenticated(address), environment({"RAY_API_SERVER_ADDRESS": address}):
+        from ray.job_submission import JobSubmissionClient
+
+        private.quieten_uploads()
+        try:
+            yield JobSubmissionClient(address)
+        except Exception as error:  # Ray raises many kinds, with no common base
+            cause = redacted(str(error)).strip().partition("\n")[0]
+            raise InputError(f"{address}: the Jobs API did not comply: {cause:.300}") from error

@@ -1,0 +1,103 @@
+"""Starting Ray on this machine alone: on loopback, with a token, and with no outside look-up."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from cluster.ray_runtime import private
+from cluster.ray_runtime.reaper import reaping
+from qa_models import plugins
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def local_ray() -> Iterator[None]:
+    """Run the block on a private Ray, or on the one that the caller has already started."""
+    home = _private_home()
+    quiet = {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        # Otherwise Ray finds its own address by a route look-up to a public resolver.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        # By default workers run at niceness 15, and any other busy process starves them.
+        "RAY_worker_niceness": "0",
+        # Workers started ahead would lack the runtime environment below, and never be used.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
+        "RAY_AUTH_TOKEN_PATH": str(home / "token"),
+    }
+    if ray_is_running():
+        yield
+        return
+    with environment(quiet):
+        import ray
+
+        forget_token()
+        workers = {"env_vars": {"HOME": str(Path.home())} | plugins.worker_variables()}
+        scratch = tempfile.mkdtemp(prefix="ray-", dir=_socket_folder())
+        with reaping(scratch, home):
+            try:
+                with environment({"HOME": str(home)}):
+                    private.init_in(
+                        scratch,
+                        address="local",
+                        include_dashboard=False,
+                        log_to_driver=False,
+                        logging_level=logging.ERROR,
+                        object_store_memory=100 * 2**20,  # only small reports pass through it
+                        runtime_env=workers,
+                    )
+                yield
+            finally:
+                ray.shutdown()
+                shutil.rmtree(scratch, ignore_errors=True)
+
+
+def ray_is_running() -> bool:
+    return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def forget_token() -> None:
+    """Ray remembers the first token that it reads, which may be another cluster's."""
+    if "ray" in sys.modules and not ray_is_running():
+        private.reset_token_cache()
+
+
+def _socket_folder() -> str:
+    """Ray puts sockets under this, and their paths may be about 100 bytes long at most."""
+    folder = tempfile.gettempdir()
+    return folder if len(os.fsencode(folder)) <= 24 else "/tmp"
+
+
+@cache
+def _private_home() -> Path:
+    """One for the life of the process, since Ray's clients may outlive `ray.shutdown`."""
+    home = Path(tempfile.mkdtemp(prefix="qatune-home-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    # Ray asks cloud metadata addresses which cloud it is on, unless this file exists.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    (home / "token").touch(0o600)
+    (home / "token").write_text(secrets.token_hex(32))
+    return home

@@ -1,0 +1,50 @@
+"""The nodes of the Ray cluster that this process has joined, and those it may grow."""
+
+import math
+from dataclasses import dataclass
+
+import ray
+
+from cluster.ray_runtime import private
+from cluster.spec.settings import Resources
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    name: str
+    cpus: float
+    gpus: float
+    accelerator: str = ""
+
+    def slots(self, trial: Resources) -> int:
+        """How many trials it holds at once. A trial's fraction cannot span two GPUs."""
+        by_gpu = self.gpus * math.floor(1 / trial.gpus + 1e-6) if trial.gpus else math.inf
+        return math.floor(min(self.cpus / trial.cpus, by_gpu) + 1e-6)
+
+    @property
+    def kind(self) -> str:
+        return f"{self.cpus:g} CPU, {self.gpus:g} GPU {self.accelerator}".strip()
+
+
+def live_nodes() -> list[Node]:
+    return [
+        _node(
+            n["NodeID"], f"{n['NodeManagerHostname']} ({n['NodeManagerAddress']})", n["Resources"]
+        )
+        for n in ray.nodes()
+        if n["Alive"]
+    ]
+
+
+def autoscaled_slots(trial: Resources) -> float:
+    """How many trials the cluster's autoscaler could make room for; 0 if it has none."""
+    groups = private.autoscaler_groups()
+    sizes = [(_node("", "", resources).slots(trial), most) for resources, most in groups]
+    return sum(slots * (math.inf if most < 0 else most) for slots, most in sizes if slots)
+
+
+def _node(id: str, name: str, resources: dict[str, float]) -> Node:
+    marker = "accelerator_type:"
+    accelerator = "".join(key.removeprefix(marker) for key in resources if key.startswith(marker))
+    return Node(id, name, resources.get("CPU", 0), resources.get("GPU", 0), accelerator)

@@ -1,0 +1,62 @@
+"""A stored run's spec, with the changes that a resume asks for."""
+
+from typing import Any
+
+from cluster.run import inputs
+from cluster.run.changes import refuse_changed_spec
+from cluster.run.record import RunRecord
+from cluster.spec.settings import parse_duration
+from cluster.spec.spec import Spec, load_spec
+from qa_models.errors import InputError
+from search_spaces.overrides import Overrides, read_overrides
+
+
+def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
+    """A run's spec as this machine can use it."""
+    inputs.use_shipped_starts(record.folder)
+    changes = [*read_overrides(inputs.shipped(record.folder)), *read_overrides(overrides)]
+    return load_spec(record.info.spec, changes, str(record.folder / "run.json"))
+
+
+def amend(
+    record: RunRecord, trials: int | None, time: str | float | None, overrides: Overrides
+) -> Spec:
+    """Put a resume's changes into the record, not yet saved, and return the spec to go on with."""
+    info, changes = record.info, read_overrides(overrides)
+    changes += read_overrides(_new_budget(record, trials, time))
+    inputs.use_shipped_starts(record.folder)
+    amended = load_spec(info.spec, changes, str(record.folder / "run.json")).plain()
+    refuse_changed_spec(record, amended)
+    for key in inputs.shipped_roles(record.folder):
+        if amended["data"][key] != info.spec["data"][key]:
+            raise InputError(
+                f"{record.folder}: data.{key} was {info.spec['data'][key]}, and is now "
+                f"{amended['data'][key]}. A submitted run goes on with its own copy of the data."
+            )
+    if amended["search"] != info.spec["search"]:
+        info.finished = False
+    info.spec = amended
+    return stored_spec(record)
+
+
+def _new_budget(record: RunRecord, trials: int | None, time: str | float | None) -> dict[str, Any]:
+    info, budget = record.info, dict[str, Any]()
+    search, own = info.spec["search"], sum(trial.origin is None for trial in record.trials)
+    # Asking for more of one limit would do nothing if the other is what ended the search.
+    spent_trials = info.finished and own >= (search["trials"] or float("inf"))
+    spent_time = info.seconds >= (search["time"] or float("inf"))
+    if trials is not None:
+        if trials < max(1, own):
+            raise InputError(f"--trials {trials}: is the total, and {record.folder} has {own}.")
+        budget["search.trials"] = trials
+        if info.finished and trials > own and (not spent_trials or spent_time):
+            budget["search.time"] = None
+    if time is not None:
+        try:
+            left = 0 if info.finished else max(0, (search["time"] or 0) - info.seconds)
+            budget["search.time"] = info.seconds + left + parse_duration(time)
+        except ValueError as error:
+            raise InputError(f"--time {error}.") from None
+        if spent_trials and trials is None:
+            budget["search.trials"] = None
+    return budget

@@ -1,0 +1,42 @@
+"""Making a new run's record."""
+
+from datetime import UTC, datetime
+
+from cluster import versions
+from cluster.run.record import RunInfo, RunRecord
+from cluster.spec.plan import Plan
+from cluster.spec.spec import Spec
+from qa_models.errors import InputError
+from trainables.storage import Folder, LocalFolder
+
+
+def refuse_existing(folder: Folder) -> None:
+    try:
+        is_run, names = folder.has("run.json"), folder.names()
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be reached ({error.strerror}).") from None
+    if is_run or names == ["run.backup.json"]:
+        raise InputError(
+            f"{folder}: holds a run already, and a run is never overwritten. Continue it with "
+            "`qatune resume`, or choose another --out."
+        )
+    if names or (isinstance(folder, LocalFolder) and folder.path.is_file()):
+        raise InputError(f"{folder}: exists and is not an empty folder. Choose another --out.")
+
+
+def new_record(spec: Spec, folder: Folder) -> RunRecord:
+    info = RunInfo(
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        spec=spec.plain(),
+        searched=spec.space.searched_keys(),
+        versions=versions.recorded(),
+    )
+    return RunRecord(folder, info, [])
+
+
+def add_plan(record: RunRecord, plan: Plan) -> None:
+    """Note what is known only once the data has been read."""
+    hidden = ("fingerprints", "vectors_entry")
+    record.info.data = {key: value for key, value in plan.data.summary.items() if key not in hidden}
+    record.info.data["tokenizers"] = len(plan.spec.tokenizers())
+    record.info.rungs, record.info.fingerprints = plan.rungs, plan.fingerprints

@@ -1,0 +1,72 @@
+"""What may not change while a run goes on, and saying how it has."""
+
+from typing import Any
+
+from cluster.run.record import RunRecord
+from cluster.spec.plan import Plan
+from cluster.spec.spec import with_defaults
+from qa_models.errors import InputError
+from search_spaces.distributions import KINDS
+
+# Besides the space, these cannot change: the rungs and the decisions already made depend on them.
+_FIXED = {
+    "search": ("metric", "rung_metric", "grace", "reduction", "first", "reference"),
+    "data": ("validation_limit",),
+}
+
+
+def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
+    # A run from an earlier release lacks the newer settings. At their defaults they are no change.
+    old, new = _fixed_part(with_defaults(record.backed_up_spec())), _fixed_part(now)
+    changed = [
+        f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+    if changed:
+        raise InputError(
+            f"{record.folder}: cannot go on with a changed spec: {'; '.join(changed[:8])}. "
+            f"To build on it, start a new search with --set search.start_from={record.folder}"
+        )
+
+
+def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> None:
+    info = record.info
+    _refuse_changed_starts(record, plan)
+    for role in ("train", "validation", "test", "vectors") if info.fingerprints else ():
+        before, now = info.fingerprints.get(role), plan.fingerprints.get(role)
+        if role not in apart_from and before != now:
+            count = "vectors" if role == "vectors" else f"{role}_questions"
+            sizes = [
+                f"{summary[count]:,} {count.split('_')[-1]}, " if count in summary else ""
+                for summary in (info.data, plan.data.summary)
+            ]
+            raise InputError(
+                f"{record.folder}: data.{role} ({getattr(plan.spec.data, role)}) has changed since "
+                f"the search began: it was {sizes[0]}SHA-256 {before!s:.12}, and is now "
+                f"{sizes[1]}SHA-256 {now!s:.12}. Put the original back, or start a new search."
+            )
+
+
+def _refuse_changed_starts(record: RunRecord, plan: Plan) -> None:
+    for key, now in plan.fingerprints.items():
+        if key.startswith("model ") and record.info.fingerprints.get(key, now) != now:
+            raise InputError(
+                f"{record.folder}: the {key}, which its trials start from, has changed since the "
+                "search began. Put the original back, or start a new search."
+            )
+
+
+def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
+    flat = _leaves({"model": spec["model"], "train": spec["train"]}, "")
+    flat |= {f"{part}.{key}": spec[part].get(key) for part in _FIXED for key in _FIXED[part]}
+    if isinstance(spec["data"].get("validation"), float):
+        flat["data.validation"] = spec["data"]["validation"]
+    return {key: value for key, value in flat.items() if value is not None}
+
+
+def _leaves(tree: Any, path: str) -> dict[str, Any]:
+    children = dict(enumerate(tree)) if isinstance(tree, list) else tree
+    if not isinstance(children, dict) or children.keys() & set(KINDS):
+        return {path[1:]: tree}
+    return {k: v for key in children for k, v in _leaves(children[key], f"{path}.{key}").items()}

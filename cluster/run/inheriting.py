@@ -1,0 +1,78 @@
+"""Starting a search from an earlier run's trials."""
+
+from cluster.run.record import RunInfo, RunRecord
+from cluster.run.trial import Trial
+from cluster.spec.plan import Plan
+from search_spaces.space import Config
+from trainables.config import TrialConfig
+
+_RETRIED = 3
+
+
+def inherit(plan: Plan, record: RunRecord, earlier: RunRecord) -> str:
+    """Fill a new record, and say what was done.
+
+    An earlier trial is taken over whole if its config is in the new space and its scores mean the
+    same: same data, same rungs. The best of the others are tried first, as far as they fit.
+    """
+    comparable = _basis(earlier.info) == _basis(record.info)
+    first = record.info.spec["search"]["first"]
+    reference = record.info.spec["search"]["reference"]
+    same_reference = bool(reference) and reference == earlier.info.spec["search"]["reference"]
+    retried = 0
+    for place, trial in enumerate(earlier.info.ranked(earlier.trials)):
+        if trial.state == "failed" or not (trial.evaluations or trial.broken):
+            continue
+        fitting = _fitting(plan, trial.config)
+        is_reference = same_reference and trial.listed == 0
+        if comparable and (is_reference or _is_same(plan, fitting, trial)):
+            _take_over(record, earlier, trial, is_reference)
+        elif place < _RETRIED and not trial.broken and _can_be_run(plan, fitting):
+            first.append(fitting)
+            retried += 1
+    why = "" if comparable else ", since its data or its rungs differ"
+    return (
+        f"{len(record.trials)} of the {len(earlier.trials)} trials of {earlier.folder} are taken "
+        f"over{why}, and {retried} more are tried first, as far as they fit the new space."
+    )
+
+
+def _basis(info: RunInfo) -> list[object]:
+    """What must be equal in two runs for their scores to be comparable."""
+    prints = {role: value for role, value in info.fingerprints.items() if role != "test"}
+    share = None if "validation" in prints else info.spec["data"]["validation"]
+    return [info.rungs, prints, share, info.spec["data"]["validation_limit"]]
+
+
+def _fitting(plan: Plan, config: Config) -> Config:
+    """The searched values of `config` that the new space has too."""
+    variant = plan.spec.space.best_variants(config)[0]
+    searched = plan.spec.space.searched_keys()
+    leaves = [(key, leaf) for key, leaf in variant.leaves.items() if key in searched]
+    return {
+        key: config[key] for key, leaf in leaves if key in config and config[key] in leaf.domain
+    }
+
+
+def _is_same(plan: Plan, fitting: Config, trial: Trial) -> bool:
+    found = plan.resolve(plan.spec.space.draw(lambda _, domain: domain.landmarks()[0], fitting))
+    return found is not None and found.identity() == TrialConfig.from_flat(trial.config).identity()
+
+
+def _can_be_run(plan: Plan, fitting: Config) -> bool:
+    return bool(fitting) and bool(plan.sample(1, fitting))
+
+
+def _take_over(record: RunRecord, earlier: RunRecord, trial: Trial, is_reference: bool) -> None:
+    changes: dict[str, object] = {
+        "number": len(record.trials),
+        "listed": 0 if is_reference else None,
+        "spells": [],
+    }
+    copy = trial.model_copy(update=changes | {"origin": f"{earlier.folder}#{trial.number}"})
+    if copy.state in ("running", "interrupted"):
+        copy.stop()
+    record.trial_folder(copy).delete()  # an interrupted earlier attempt may have left a part
+    earlier.trial_folder(trial).copy_to(record.trial_folder(copy))
+    record.save_trial(copy)
+    record.trials.append(copy)

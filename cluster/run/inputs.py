@@ -1,0 +1,110 @@
+"""A submitted run's copies of its local data and models, which travel in the run's own folder."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+from cluster.spec.spec import Spec
+from qa_models.data import cache, layouts, sources, starts
+from qa_models.data.files import reading
+from qa_models.data.prepared import DataConfig
+from qa_models.data.vectors import find_vectors
+from qa_models.errors import InputError
+from trainables.storage import Folder, LocalFolder
+
+_LIST, _STARTS = "inputs.json", "starts.json"
+
+
+def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
+    """For each role that names local data: a file name (with any `#MEMBER`) and the content."""
+    found = {}
+    for role, source in data:
+        if not isinstance(source, str) or not Path(source).is_absolute():
+            continue  # a share, synthetic questions, or something that is downloaded
+        if role == "vectors":
+            path, member = find_vectors(source)
+        else:
+            path, member = Path(source), ""
+            questions = sources.read_questions(source, role)
+            if not path.is_file():  # a data set's folder
+                rows = "".join(map(layouts.to_line, questions))
+                found[role] = f"{role}.jsonl", rows.encode()
+                continue
+        with reading(path):
+            name = f"{role}-{path.name.replace('#', '-')}" + (f"#{member}" if member else "")
+            found[role] = name, path.read_bytes()
+    return found
+
+
+def refuse_local_start(spec: Spec, run: str) -> None:
+    """Unlike data, an earlier run is not sent along. It must be where the new one is."""
+    earlier = spec.search.start_from or ""
+    if earlier and "://" not in earlier and "://" in run:
+        raise spec.place("search.start_from").error(
+            f"search.start_from: the nodes cannot see {earlier}. Copy it to S3, and name the copy."
+        )
+
+
+def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
+    listed = {}
+    for role, (name, content) in inputs.items():
+        (run / "inputs").write(name.partition("#")[0], content)
+        listed[role] = {"name": name, "sha256": hashlib.sha256(content).hexdigest()}
+    run.write_json(_LIST, listed)
+
+
+def local_starts(spec: Spec) -> dict[str, str]:
+    """For each folder that trials start from, a name for its copy."""
+    local = [name for name in spec.starts() if Path(name).is_absolute()]
+    return {name: f"model-{number}" for number, name in enumerate(local)}
+
+
+def ship_starts(run: Folder, spec: Spec) -> None:
+    listed = {}
+    for name, copy in local_starts(spec).items():
+        for path in starts.start_files(name):
+            (run / "inputs" / copy).write(path.name, path.read_bytes())
+        listed[name] = {"name": copy, "sha256": starts.start_digest(name)}
+    if listed:
+        run.write_json(_STARTS, listed)
+
+
+def use_shipped_starts(run: Folder) -> None:
+    for name, entry in run.read_json(_STARTS).items() if run.has(_STARTS) else ():
+        starts.use_copy(name, _fetched_start(run / "inputs" / Path(entry["name"]).name, entry))
+
+
+def _fetched_start(copy: Folder, entry: dict[str, Any]) -> Path:
+    def write(folder: Path) -> None:
+        copy.copy_to(LocalFolder(folder))
+        if starts.start_digest(str(folder)) != entry["sha256"]:
+            raise InputError(f"{copy}: is missing, or has changed since it was submitted.")
+
+    return cache.cached("input", [entry["sha256"]], write)
+
+
+def has_shipped(run: Folder) -> bool:
+    return run.has(_LIST)
+
+
+def shipped_roles(run: Folder) -> list[str]:
+    return list(run.read_json(_LIST)) if has_shipped(run) else []
+
+
+def shipped(run: Folder) -> dict[str, str]:
+    """Overrides that point a run's data at its own copies, fetched into this machine's cache."""
+    listed = run.read_json(_LIST) if has_shipped(run) else {}
+    return {f"data.{role}": _fetched(run / "inputs", entry) for role, entry in listed.items()}
+
+
+def _fetched(inputs: Folder, entry: dict[str, Any]) -> str:
+    file, mark, member = entry["name"].partition("#")
+    file = Path(file).name
+
+    def write(folder: Path) -> None:
+        content = inputs.read(file) if inputs.has(file) else b""
+        if hashlib.sha256(content).hexdigest() != entry["sha256"]:
+            raise InputError(f"{inputs / file}: is missing, or has changed since it was submitted.")
+        (folder / file).write_bytes(content)
+
+    return f"{cache.cached('input', [file, entry['sha256']], write) / file}{mark}{member}"

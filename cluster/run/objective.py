@@ -1,0 +1,58 @@
+"""What "better" means in a search. Every comparison of scores goes through this one object."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, Literal
+
+from cluster.run.trial import Trial
+from cluster.spec.settings import Metric
+from trainables.progress import Evaluation
+
+# For each metric: 1 if more is better and -1 if less is, and a difference that is clearly no noise.
+_SIGNS = {"f1": 1, "em": 1, "loss": -1}
+_CLEAR_GAPS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: Metric  # decides among fully trained trials
+    rung_metric: Metric  # decides at the earlier rungs
+    last_rung: int
+    losses_compare: bool  # false if the trials cut their text into different tokens
+
+    @property
+    def direction(self) -> Literal["maximize", "minimize"]:
+        return "maximize" if _SIGNS[self.metric] > 0 else "minimize"
+
+    @property
+    def clear_gap(self) -> float:
+        """A difference in `quality` that noise does not explain."""
+        return _CLEAR_GAPS[self.metric]
+
+    def quality(self, scores: Evaluation) -> float:
+        """The search's metric, signed so that more is better."""
+        return _SIGNS[self.metric] * getattr(scores, self.metric)
+
+    def mean_quality(self, trials: Iterable[Trial]) -> float:
+        return fmean(self.quality(trial.evaluations[-1]) for trial in trials)
+
+    def metric_at(self, rung: int) -> Metric:
+        return self.metric if rung == self.last_rung else self.rung_metric
+
+    def merit(self, trial: Trial, rung: int) -> tuple[float, float, int]:
+        """A sort key for the trials that reached one rung: best first, and the earlier of a tie."""
+        scores, metric = trial.evaluations[rung], self.metric_at(rung)
+        tie_break = scores.loss if self.losses_compare else -scores.em
+        return -_SIGNS[metric] * getattr(scores, metric), tie_break, trial.number
+
+    def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
+        """Best first: by the rung reached, then by the score there. Broken trials come last."""
+
+        def key(trial: Trial) -> tuple[Any, ...]:
+            reached = len(trial.evaluations)
+            if not reached:
+                return trial.broken, 0, (-trial.examples, 0, trial.number)
+            return trial.broken, -reached, self.merit(trial, reached - 1)
+
+        return sorted(trials, key=key)

@@ -1,0 +1,140 @@
+"""The run record: `run.json` and a folder for each trial. It is the only source of truth."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, cast
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from cluster.run.objective import Objective
+from cluster.run.trial import Trial
+from qa_models.errors import InputError
+from trainables.progress import Point
+from trainables.storage import Folder, LocalFolder, Location, open_folder
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+class RunInfo(BaseModel):
+    format: int = FORMAT
+    created: str
+    spec: dict[str, Any]
+    searched: list[str]  # the dotted keys that vary
+    versions: dict[str, str]
+    # These three are empty until a driver has seen the data.
+    rungs: list[int] = []  # in examples; the last is a trial's whole length
+    data: dict[str, Any] = {}
+    fingerprints: dict[str, str] = {}
+    seconds: float = 0.0  # spent searching, over all resumes
+    finished: bool = False
+    error: str = ""  # why the last driver gave up
+
+    @property
+    def objective(self) -> Objective:
+        search, tokenizers = self.spec["search"], self.data.get("tokenizers", 1)
+        return Objective(
+            search["metric"], search["rung_metric"], len(self.rungs) - 1, tokenizers == 1
+        )
+
+    def merit(self, trial: Trial, rung: int) -> tuple[float, float, int]:
+        return self.objective.merit(trial, rung)
+
+    def ranked(self, trials: list[Trial]) -> list[Trial]:
+        return self.objective.ranked(trials)
+
+
+_INFO, _TRIAL = TypeAdapter(RunInfo), TypeAdapter(Trial)
+_HISTORY, _ANY = TypeAdapter(list[Point]), TypeAdapter(dict[str, Any])
+
+
+class RunRecord:
+    """`run.json` and each `trial.json` have a backup beside them, read if they are damaged."""
+
+    def __init__(self, folder: Folder, info: RunInfo, trials: list[Trial]) -> None:
+        self.folder = folder
+        self.info = info
+        self.trials = trials
+        self.notes: list[str] = []  # on damage that was worked around
+
+    @classmethod
+    def open(cls, location: Location) -> "RunRecord":
+        folder = open_folder(location)
+        notes: list[str] = []
+        stored = _load(folder, "run", _ANY, notes)
+        if stored is None:
+            raise InputError(f"{location}: is not a run, since it has no run.json.")
+        if stored.get("format") != FORMAT:
+            raise InputError(
+                f"{location}: has run format {stored.get('format')}, and this qatune reads format "
+                f"{FORMAT}. Upgrade qatune."
+            )
+        info = cast(RunInfo, _load(folder, "run", _INFO, []))
+        folders = [folder / "trials" / name for name in (folder / "trials").names()]
+        with ThreadPoolExecutor(1 if isinstance(folder, LocalFolder) else 16) as pool:
+            found = pool.map(lambda each: _load(each, "trial", _TRIAL, notes), folders)
+            trials = sorted(filter(None, found), key=lambda trial: trial.number)
+        # A driver that was killed could not write down its time.
+        info.seconds = max([info.seconds, *(t.spells[-1].ended for t in trials if t.spells)])
+        record = cls(folder, info, trials)
+        record.notes = notes
+        return record
+
+    def save_info(self) -> None:
+        for name in ("run.backup.json", "run.json"):
+            self.folder.write_json(name, self.info.model_dump())
+
+    def backed_up_spec(self) -> dict[str, Any]:
+        """The spec as qatune last wrote it, whatever was since done to run.json."""
+        try:
+            return self.folder.read_json("run.backup.json")["spec"]
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return self.info.spec
+
+    def trial_folder(self, trial: Trial) -> Folder:
+        return self.folder / "trials" / f"{trial.number:04d}"
+
+    def checkpoints(self, trial: Trial) -> Folder:
+        return self.trial_folder(trial) / "checkpoints"
+
+    def save_trial(self, trial: Trial, backup: bool = True) -> None:
+        content = trial.model_dump_json(indent=1).encode()
+        if backup:
+            self.trial_folder(trial).write("trial.backup.json", content)
+        self.trial_folder(trial).write("trial.json", content)
+
+    def history(self, trial: Trial) -> list[Point]:
+        """Empty if there is none, or it is damaged: no decision rests on it."""
+        try:
+            return _load(self.trial_folder(trial), "history", _HISTORY, []) or []
+        except InputError as error:
+            self.notes.append(str(error))
+            return []
+
+    def winner(self) -> Trial | None:
+        """The best fully trained trial."""
+        completed = [trial for trial in self.trials if trial.state == "completed"]
+        return self.info.ranked(completed)[0] if completed else None
+
+
+def _load(folder: Folder, stem: str, adapter: TypeAdapter[T], notes: list[str]) -> T | None:
+    """None if neither the file nor its backup exists."""
+    damage = None
+    for name in (f"{stem}.json", f"{stem}.backup.json"):
+        try:
+            found = adapter.validate_json(folder.read(name))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            raise InputError(f"{folder / name}: cannot be read ({error.strerror}).") from None
+        except ValidationError as error:
+            detail = error.errors()[0]
+            cause = " ".join([*map(str, detail["loc"]), detail["msg"]])
+            damage = damage or f"{folder / name}: is damaged ({cause})"
+            continue
+        if damage:
+            notes.append(f"{damage}, so its backup was read.")
+        return found
+    if damage:
+        way_out = " Remove the trial's folder to go on without it." if stem == "trial" else ""
+        raise InputError(f"{damage}.{way_out}")
+    return None

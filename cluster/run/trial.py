@@ -1,0 +1,63 @@
+"""One config in a search: what it has done so far, and the ways in which its state changes.
+
+start() -> running -- take() ---> completed, diverged, collapsed or out_of_memory
+             ^ |   -- fail() ---> failed
+             | +----- stop() ---> stopped, or interrupt() -> interrupted
+             +------- start() again, from either of those two
+"""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from trainables.causes import Cause
+from trainables.progress import Evaluation, Progress
+
+
+class Spell(BaseModel):
+    """A stretch of time in which a trial ran without a break, in seconds since the search began."""
+
+    began: float
+    ended: float
+    node: str = ""
+
+
+class Trial(Progress):
+    number: int
+    config: dict[str, Any]  # flat, with every default filled in
+    listed: int | None = None  # its position among the configs that the spec lists to try first
+    recipe: bool = False  # whether its config is the one that is known to work for its model
+    origin: str | None = None  # the earlier run and trial that it was taken over from
+    spells: list[Spell] = Field(default_factory=list)
+
+    def at(self, rung: int) -> Evaluation | None:
+        """The scores at a rung, counted from 0."""
+        return self.evaluations[rung] if rung < len(self.evaluations) else None
+
+    def start(self, now: float) -> None:
+        """Begin a new spell."""
+        self._become("running", None)
+        self.spells.append(Spell(began=now, ended=now))
+
+    def is_ahead_of(self, progress: Progress) -> bool:
+        """Whether a worker has lost the checkpoint, and is training up to where the trial was."""
+        ours = self.step, len(self.evaluations)
+        return progress.state == "running" and (progress.step, len(progress.evaluations)) < ours
+
+    def take(self, progress: Progress) -> None:
+        """Take over what a worker reports. Earlier scores stay, since decisions rest on them."""
+        evaluations = self.evaluations + progress.evaluations[len(self.evaluations) :]
+        for name, value in progress:
+            setattr(self, name, value)
+        self.evaluations = evaluations
+
+    def stop(self, cause: Cause | None = None) -> None:
+        """The search does not want more of it for now. Without a cause, it keeps the one it has."""
+        self._become("stopped", cause or self.cause)
+
+    def interrupt(self, cause: Cause | None = None) -> None:
+        """It should go on as soon as it can. Without a cause, it keeps the one it has."""
+        self._become("interrupted", cause or self.cause)
+
+    def fail(self, cause: Cause) -> None:
+        self._become("failed", cause)

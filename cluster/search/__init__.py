@@ -1,0 +1,1 @@
+"""Deciding what to train and for how long. Nothing here knows of Ray."""

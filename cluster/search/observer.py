@@ -1,0 +1,29 @@
+"""Following a search from outside."""
+
+from typing import TYPE_CHECKING
+
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.search.budget import Budget
+
+if TYPE_CHECKING:
+    from cluster.spec.plan import Plan
+
+
+class Observer:
+    """Is told how a search goes. Override what you need."""
+
+    def planned(self, plan: "Plan") -> None:
+        """The spec and the data are checked."""
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        """The search begins or goes on. Both objects stay up to date."""
+
+    def noted(self, note: str) -> None:
+        """Something that the user should know, and that does not end the search."""
+
+    def progressed(self, trial: Trial) -> None:
+        """A trial has reported, as it does every few seconds."""
+
+    def changed(self, trial: Trial) -> None:
+        """A trial has started, reached a rung or ended."""

@@ -1,0 +1,29 @@
+"""Policies decide which trials are trained further. `search.scheduler: NAME` takes `NAME.py`.
+
+A policy only compares trials. The dispatcher keeps to the budget, takes up interrupted trials, and
+sees to it that a winner is trained to the end, whatever the policy says.
+"""
+
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Protocol
+
+from cluster.run.trial import Trial
+from cluster.search.situation import Situation
+from trainables.causes import Cause
+
+
+class Policy(Protocol):
+    """Decides from the situation alone, so that a resumed search goes on as it would have."""
+
+    def __init__(self, search: Situation) -> None: ...
+
+    def judge(self, trial: Trial, rung: int) -> Cause | None:
+        """Why a trial that has just been scored at a rung should stop there; None if it goes on."""
+
+    def promotions(self) -> Iterator[Trial]:
+        """The stopped trials that should go on before a new one starts, the most urgent first."""
+
+
+def load_policy(search: Situation) -> Policy:
+    return import_module(f"{__name__}.{search.settings.scheduler}").POLICY(search)

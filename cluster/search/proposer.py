@@ -1,0 +1,53 @@
+"""Turning a sampler's candidates into new trials."""
+
+import random
+from collections.abc import Iterator
+
+from cluster.run.trial import Trial
+from cluster.search.samplers import Candidate, load_sampler
+from cluster.search.situation import Situation
+from cluster.spec.plan import Plan
+from search_spaces.space import random_chooser
+from trainables.config import TrialConfig
+
+_TRIES_FOR_A_LISTED_CONFIG = 2000
+
+
+class Proposer:
+    """Takes the first candidate that is valid and would not train like an earlier trial.
+
+    The configs that the spec lists come first, then the sampler's. If none of those will do, random
+    ones and then the whole grid are tried, so that a small space is always used up.
+    """
+
+    def __init__(self, plan: Plan, search: Situation) -> None:
+        self._plan, self._search = plan, search
+        self._listed = plan.spec.listed()
+        names = dict.fromkeys((search.settings.sampler, "random", "grid"))
+        self._samplers = [load_sampler(name, plan) for name in names]
+        self._tried = {TrialConfig.from_flat(trial.config).identity() for trial in search.trials}
+
+    def propose(self) -> Trial | None:
+        """None if the space is used up."""
+        trials = self._search.trials
+        number = trials[-1].number + 1 if trials else 0
+        # A trial has a generator of its own, so a resumed search draws what it would have drawn.
+        rng = random.Random(f"{self._search.settings.seed}/{number}")
+        for listed, candidate in self._candidates(rng):
+            config = self._plan.resolve(candidate.config)
+            if config and config.identity() not in self._tried:
+                self._tried.add(config.identity())
+                return Trial(
+                    number=number, config=config.flat(), listed=listed, recipe=candidate.recipe
+                )
+        return None
+
+    def _candidates(self, rng: random.Random) -> Iterator[tuple[int | None, Candidate]]:
+        """Each with its position in the spec's list, if it is from there."""
+        space, trials = self._plan.spec.space, self._search.trials
+        taken = [t.listed for t in trials if t.listed is not None] if self._listed else []
+        for position in range(max(taken, default=-1) + 1, len(self._listed)):
+            for _ in range(_TRIES_FOR_A_LISTED_CONFIG):  # the keys that it leaves out are random
+                yield position, Candidate(space.draw(random_chooser(rng), self._listed[position]))
+        for sampler in self._samplers:
+            yield from ((None, each) for each in sampler.candidates(self._search, rng))

@@ -1,0 +1,52 @@
+"""Recipes: for each model, the settings that are known to work, from its paper or from SQuAD."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qa_models.registry import config_class
+from search_spaces.space import Config
+
+_SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}
+_ON_WORDS = {
+    "model.word_match": True,
+    "model.vector_match": True,
+    "model.word_shape": True,
+    "model.norm": "pre",
+}
+# Sizes are those of the papers. A space that does not reach them starts from its nearest.
+_READERS: dict[str, Config] = {
+    "baseline": {"model.hidden_size": 100},
+    "bidaf": {"model.hidden_size": 100, "model.cell": "lstm", "train.optimizer": "muon"},
+    "qanet": {"model.hidden_size": 128, "model.blocks": 7, "model.convolutions": 2},
+    "transformer": {
+        "model.hidden_size": 128,
+        "model.join": "flow",
+        "model.positions": "distance",
+        "model.modelling_blocks": 3,
+    },
+}
+_PRETRAINED = {"model.frozen_blocks": 0, "train.warmup_share": 0.1}
+_PRETRAINED_RATE = 5e-5  # the usual one for a few epochs
+# The best rates of small readers on SQuAD fall roughly as their width grows.
+_RATE_TIMES_WIDTH = 0.3
+
+
+def recipe(config: Mapping[str, Any], epochs: float) -> Config:
+    """The recipe for the model of `config`, at its width. It leaves out what nobody knows.
+
+    The recipe of a user's reader is the defaults that it declares.
+    """
+    name = config["model.name"]
+    if name == "pretrained":
+        return _SCHEDULE | _PRETRAINED | ({"train.lr": _PRETRAINED_RATE} if epochs >= 1 else {})
+    fields = config_class(name).model_fields
+    if name not in _READERS:
+        return _SCHEDULE | {f"model.{key}": field.default for key, field in fields.items()}
+    # Within one epoch every example is new, so there is nothing to overfit.
+    known = _SCHEDULE | _ON_WORDS | _READERS[name] | {"model.dropout": 0.1 if epochs > 1 else 0.0}
+    # With these, `train.lr` is a multiplier and not the rate itself.
+    rescaled = config.get("train.optimizer") == "adadelta" or config.get("train.decay") == "noam"
+    if not rescaled and not config.get("train.init_from"):
+        width = config.get("model.hidden_size", fields["hidden_size"].default)
+        known["train.lr"] = _RATE_TIMES_WIDTH / width
+    return known

@@ -1,0 +1,30 @@
+"""Grid search, the full factorial design of Fisher (1935), "The Design of Experiments"."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from random import Random
+
+from cluster.search.samplers import Candidate, Sampler
+from cluster.search.situation import Situation
+from cluster.spec.plan import Plan
+from cluster.spec.spec import MOST_GRID
+from search_spaces.space import Config
+
+
+class GridSampler:
+    def __init__(self, plan: Plan) -> None:
+        self._spec = plan.spec
+
+    def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+        return map(Candidate, self._grid)
+
+    @cached_property
+    def _grid(self) -> list[Config]:
+        """Shuffled, so that a budget which ends early has still seen every side of it."""
+        space = self._spec.space
+        configs = list(space.grid()) if space.size() <= MOST_GRID else []
+        Random(self._spec.search.seed).shuffle(configs)
+        return configs
+
+
+SAMPLER: type[Sampler] = GridSampler

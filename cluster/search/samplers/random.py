@@ -1,0 +1,22 @@
+"""Random search: Bergstra and Bengio (2012), "Random Search for Hyper-Parameter Optimization"."""
+
+from collections.abc import Iterator
+from random import Random
+
+from cluster.search.samplers import Candidate, Sampler
+from cluster.search.situation import Situation
+from cluster.spec.plan import Plan
+from search_spaces.space import random_chooser
+
+_TRIES = 2000
+
+
+class RandomSampler:
+    def __init__(self, plan: Plan) -> None:
+        self._space = plan.spec.space
+
+    def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+        return (Candidate(self._space.draw(random_chooser(rng))) for _ in range(_TRIES))
+
+
+SAMPLER: type[Sampler] = RandomSampler

@@ -1,0 +1,71 @@
+"""The trials in order at each rung, kept up to date without sorting them all again."""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from functools import partial
+
+from cluster.run.objective import Objective
+from cluster.run.trial import Trial
+from trainables.progress import UNHEALTHY
+
+
+class Standings:
+    """Only a trial that is running or interrupted can change, so only those are looked at again."""
+
+    def __init__(self, objective: Objective, trials: list[Trial]) -> None:
+        self._objective = objective
+        # The field of each rung: the trials that have reached it and not broken since, best first.
+        self.fields: list[list[Trial]] = [[] for _ in range(objective.last_rung + 1)]
+        # How many trials diverged, collapsed or did not fit, by the number of rungs they reached.
+        self.unhealthy: Counter[int] = Counter()
+        self.unfinished = {trial.number: trial for trial in trials}  # running or interrupted
+        self._unscored: dict[int, Trial] = {}
+        self._broken: list[Trial] = []
+        self._entered: Counter[int] = Counter()  # how many fields each trial is in
+        self.refresh()
+
+    def watch(self, trial: Trial) -> None:
+        """Follow a trial that has been started or taken up again."""
+        self.unfinished[trial.number] = trial
+
+    def refresh(self) -> None:
+        for number, trial in list(self.unfinished.items()):
+            if trial.state not in ("running", "interrupted"):
+                del self.unfinished[number]
+            if trial.broken:
+                self._withdraw(trial)
+                continue
+            for rung in range(self._entered[number], len(trial.evaluations)):
+                insort(self.fields[rung], trial, key=partial(self._objective.merit, rung=rung))
+                self._entered[number] += 1
+            if trial.evaluations:
+                self._unscored.pop(number, None)
+            else:
+                self._unscored[number] = trial
+
+    def place(self, trial: Trial, rung: int) -> int:
+        """Its place in a rung's field, counted from 1."""
+        key = partial(self._objective.merit, rung=rung)
+        return bisect_left(self.fields[rung], key(trial), key=key) + 1
+
+    def unscored(self) -> list[Trial]:
+        """The trials that have neither broken nor reached a rung, the furthest first."""
+        return self._objective.ranked(list(self._unscored.values()))
+
+    def ranked(self) -> list[Trial]:
+        """As `Objective.ranked` would give."""
+        scored = [
+            trial
+            for rung in reversed(range(len(self.fields)))
+            for trial in self.fields[rung]
+            if len(trial.evaluations) == rung + 1
+        ]
+        return scored + self.unscored() + self._objective.ranked(self._broken)
+
+    def _withdraw(self, trial: Trial) -> None:
+        self._unscored.pop(trial.number, None)
+        for field in self.fields[: self._entered.pop(trial.number, 0)]:
+            field[:] = [other for other in field if other is not trial]
+        self._broken.append(trial)
+        if trial.state in UNHEALTHY:
+            self.unhealthy[len(trial.evaluations)] += 1

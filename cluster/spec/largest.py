@@ -1,0 +1,73 @@
+"""The configs of a space that need the most memory."""
+
+import random
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from cluster.spec.plan import Plan
+from search_spaces.space import Config, Variant, random_chooser
+from trainables.config import TrialConfig
+from trainables.training import initial_reader
+
+_TRIES = 4000
+
+
+def largest_configs(plan: Plan) -> list[TrialConfig]:
+    """One for each model in the space."""
+    largest: dict[str, TrialConfig] = {}
+    corners = [config for v in plan.spec.space.variants for config in _corners(plan, v)]
+    for config in sorted(corners, key=lambda c: parameter_count(plan, c) * c.train.batch_size):
+        largest[config.model.name] = config
+    return list(largest.values())
+
+
+def parameter_count(plan: Plan, config: TrialConfig) -> int:
+    if config.start:
+        reader = initial_reader(config, plan.data)
+    else:
+        with torch.device("meta"), _Uninitialised():
+            reader = initial_reader(config, plan.data)
+    return sum(parameter.numel() for parameter in reader.parameters())
+
+
+class _Uninitialised(TorchFunctionMode):
+    """Drawing normal weights on the meta device would take seconds, to load torch's compiler."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: dict[str, Any] | None = None,
+    ) -> Any:
+        given = kwargs or {}
+        return given["tensor"] if func is torch.nn.init.normal_ else func(*args, **given)
+
+
+def _corners(plan: Plan, variant: Variant) -> list[TrialConfig]:
+    """From a valid config, raise each size in turn as far as the others allow."""
+    choose, corners = random_chooser(random.Random(0)), []
+    sizes = {
+        key: sorted(filter(_is_size, leaf.domain.landmarks()), reverse=True)
+        for key, leaf in variant.leaves.items()
+        if leaf.searched and (key.startswith("model.") or key == "train.batch_size")
+    }
+    for name in variant.leaves["model.name"].domain.landmarks():
+        draws = (variant.draw(choose, {"model.name": name}) for _ in range(_TRIES))
+        config: Config | None = next((draw for draw in draws if plan.resolve(draw)), None)
+        if config is None:
+            continue
+        top = config | {key: values[0] for key, values in sizes.items() if values}
+        config = top if plan.resolve(top) else config
+        for key, values in [*sizes.items()] * 2:  # twice, as one size may make room for another
+            raised = [config | {key: value} for value in values if value > (config[key] or 0)]
+            config = next((each for each in raised if plan.resolve(each)), config)
+        corners.append(TrialConfig.from_flat(config))
+    return corners
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, int)  # true counts as larger than false

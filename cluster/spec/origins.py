@@ -1,0 +1,98 @@
+"""The parts of a spec that come from outside qatune: users' readers, saved models, encoders."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from qa_models import plugins, registry
+from qa_models.data.starts import start_folder
+from qa_models.errors import InputError
+from qa_models.trained import read_description
+from search_spaces.space import ONE_OF, Space
+from search_spaces.tree import Node
+
+# The learning rates if the spec gives none. The usual default would wipe out what was learned.
+_PRETRAINED_LR, _SAVED_LR = 5e-5, 5e-4
+
+
+def resolve_origins(model: Node, train: Node, search: Node) -> None:
+    """Make paths absolute, and fill in what a saved model or an encoder implies."""
+    for node in _values(model, "name"):
+        if node.value not in registry.READERS:
+            plugins.look_for_code_in(node.place.folder)
+    for node in [*_values(model, "encoder"), *_values(search, "encoder")]:
+        if Path(_anchored(node)).is_dir() or node.value.startswith((".", "~")):
+            node.value = _anchored(node)
+    saved = list(_values(train, "init_from"))
+    for node in [*saved, *_values(search, "init_from")]:
+        node.value = _anchored(node)
+    if saved:
+        _inherit(model, saved[0])
+    names = {node.value for node in _values(model, "name")}
+    rate = _PRETRAINED_LR if names == {"pretrained"} else _SAVED_LR if saved else None
+    for holder in _lacking(train, "lr") if rate else ():
+        holder.value["lr"] = Node(rate, train.place)
+
+
+def _anchored(node: Node) -> str:
+    return str(node.place.folder / Path(node.value).expanduser())
+
+
+def saved_settings(name: str) -> dict[str, Any]:
+    return read_description(start_folder(name))["model"]
+
+
+def _inherit(model: Node, saved: Node) -> None:
+    """The saved model's settings hold wherever the spec gives none."""
+    try:
+        settings = saved_settings(saved.value)
+    except InputError as error:
+        raise saved.place.error(f"train.init_from: {error}") from None
+    name, named = settings["name"], {node.value for node in _values(model, "name")}
+    if not named and name not in registry.READERS:
+        raise saved.place.error(
+            f"train.init_from: its reader, {name}, is not qatune's own, and training it runs that "
+            "code. If you trust it, name it as model.name."
+        )
+    for key, value in settings.items() if named <= {name} else ():
+        for holder in _lacking(model, key):
+            holder.value[key] = Node.of(value, saved.place)
+
+
+def _lacking(section: Node, key: str) -> Iterator[Node]:
+    """Where `key` has to be put for every branch to have it."""
+    if not isinstance(section.value, dict) or key in section.value:
+        return
+    branches = section.value[ONE_OF].value if ONE_OF in section.value else None
+    if not isinstance(branches, list):
+        yield section
+    for branch in branches if isinstance(branches, list) else ():
+        yield from _lacking(branch, key)
+
+
+def _values(node: Node, key: str, inside: bool = False) -> Iterator[Node]:
+    """Each text that `key` may be, in any branch or choice."""
+    if isinstance(node.value, dict):
+        for name, child in node.value.items():
+            yield from _values(child, key, inside or name.rpartition(".")[2] == key)
+    elif isinstance(node.value, list):
+        for child in node.value:
+            yield from _values(child, key, inside)
+    elif inside and isinstance(node.value, str) and node.value:
+        yield node
+
+
+def possible(space: Space, listed: list[dict[str, Any]], *keys: str) -> set[tuple[Any, ...]]:
+    """The combinations that some keys may have in a space, with None where one is not given."""
+    found: set[tuple[Any, ...]] = set()
+    for fixed in [{}, *listed]:
+        for variant in space.best_variants(fixed):
+            rows: list[tuple[Any, ...]] = [()]
+            for key in keys:
+                leaf = variant.leaves.get(key)
+                options = (
+                    [fixed[key]] if key in fixed else leaf.domain.landmarks() if leaf else [None]
+                )
+                rows = [(*row, option) for row in rows for option in options]
+            found.update(rows)
+    return found

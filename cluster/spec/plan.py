@@ -1,0 +1,147 @@
+"""A spec together with its data: the rungs, the budget and whatever the user should know first."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cluster.spec.settings import show_duration
+from cluster.spec.spec import Spec
+from cluster.spec.validation import judge
+from qa_models.data import sources
+from qa_models.data.prepared import PreparedData, prepare
+from qa_models.data.questions import Question
+from search_spaces.distributions import show
+from search_spaces.space import Config, random_chooser
+from trainables.config import TrialConfig
+from trainables.jobs import Job
+
+# No early rung lies past this share of a trial, since stopping there would save little.
+_LAST_RUNG_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Smoke:
+    """What `check --smoke` measured."""
+
+    # For each kind of node and model: node, config, device, parameters, peak_memory_mb,
+    # peak_gpu_mb, batch_parts, examples_per_second and trial_seconds.
+    tries: list[dict[str, Any]]
+    slots: int
+    search_seconds: float | None  # if all trials were the slowest tried; None if nothing was
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec: Spec
+    data: PreparedData
+    rungs: list[int]  # in examples; the last is a trial's whole length
+    fingerprints: dict[str, str]
+    notes: list[str]
+    smoke: Smoke | None = None
+
+    @property
+    def epochs(self) -> float:
+        return self.rungs[-1] / len(self.data.train)
+
+    def resolve(self, config: Config) -> TrialConfig | None:
+        """The typed config, if it is valid."""
+        return None if judge(config, len(self.data.train)) else TrialConfig.from_flat(config)
+
+    def job(self, config: Config, data: str) -> Job:
+        """What a worker needs to train a config: paths, never data."""
+        trial = self.spec.resources
+        return Job(
+            config=config, data=data, rungs=self.rungs, threads=trial.threads, gpus=trial.gpus
+        )
+
+    def sample(self, count: int, fixed: Config | None = None) -> list[Config]:
+        """Random valid configs with every default filled in; fewer if the space has no more."""
+        choose = random_chooser(random.Random(self.spec.search.seed))
+        found: dict[Any, Config] = {}
+        misses = 0
+        while len(found) < count and misses < 2000:
+            config = self.resolve(self.spec.space.draw(choose, fixed))
+            fresh = config is not None and config.identity() not in found
+            misses = 0 if fresh else misses + 1
+            if config and fresh:
+                found[config.identity()] = config.flat()
+        return list(found.values())
+
+    def describe(self) -> dict[str, str]:
+        """The plan as labelled lines."""
+        spec, summary, search = self.spec, self.data.summary, self.spec.search
+        budget = [f"{search.trials} trials"] if search.trials else []
+        budget += [show_duration(search.time)] if search.time else []
+        vectors = f"{summary['vectors']:,} of width {summary['vector_width']}, {spec.data.vectors}"
+        lines = {
+            "name": spec.name,
+            "train": f"{summary['train_questions']:,} questions, {spec.data.train}",
+            "validation": f"{summary['validation_questions']:,} questions",
+            "test": spec.data.test or "none",
+            "vectors": vectors if spec.data.vectors else "none",
+            **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
+            "chance loss": f"{summary['chance_loss']:.2f}",
+            "a trial": f"{self.rungs[-1]:,} examples on {spec.resources.cpus:g} CPU "
+            f"and {spec.resources.gpus:g} GPU",
+            "rungs": ", ".join(f"{rung:,}" for rung in self.rungs) + " examples",
+            "search": f"{search.sampler} sampler, {search.scheduler} scheduler, by {search.metric}",
+            "budget": " or ".join(budget) or "the whole grid",
+        }
+        for key in spec.space.searched_keys():
+            lines[key] = self._domains(key)
+        return lines
+
+    def _domains(self, key: str) -> str:
+        variants = [variant for variant in self.spec.space.variants if key in variant.leaves]
+        everywhere = len(variants) == len(self.spec.space.variants)
+        alike = len({variant.leaves[key].domain for variant in variants}) == 1
+        texts = []
+        for variant in variants:
+            leaf, name = variant.leaves[key], variant.leaves["model.name"]
+            text = str(leaf.value) if leaf.searched else show(leaf.value)
+            owned = key.startswith("model.") and leaf is not name and not (everywhere and alike)
+            texts.append(f"{text} for {name.value}" if owned else text)
+        return "; ".join(dict.fromkeys(texts))
+
+
+def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
+    """Prepare the data, for the configs of `others` too, and make the checks that need it."""
+    fingerprints, test, notes = {}, list[Question](), list[str]()
+    if spec.data.test:
+        # Read only so that a bad file is refused now, and not after the search.
+        test, notes = sources.read_scorable(spec.data.test)
+        fingerprints["test"] = sources.fingerprint(spec.data.test, "test")
+    data = prepare(
+        spec.data, sorted({start for each in (spec, *others) for start in each.starts()})
+    )
+    notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
+    return Plan(
+        spec,
+        data,
+        plan_rungs(spec, len(data.train)),
+        data.summary["fingerprints"] | fingerprints,
+        notes,
+    )
+
+
+def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
+    search, length = spec.search, spec.length()
+    total = length.total_examples(train_questions)
+    if search.grace is None:
+        rung = total / search.reduction**2  # an earlier one mostly rewards a short warm-up
+    elif search.grace < 1:
+        rung = total * search.grace
+    else:
+        unit = length.batch_size if length.steps else 1 if length.examples else train_questions
+        rung = search.grace * unit
+        if rung > total:
+            raise spec.place("search.grace").error(
+                f"search.grace of {search.grace:g} is longer than a trial. Give it in the unit of "
+                "the trial's length, or as a share below 1."
+            )
+    rungs = {total}
+    while rung <= _LAST_RUNG_SHARE * total:
+        rungs.add(max(1, round(rung)))
+        rung *= search.reduction
+    return sorted(rungs)

@@ -1,0 +1,282 @@
+"""The whole spec: loaded, overridden and checked before anything runs."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cluster.spec.origins import possible, resolve_origins
+from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
+from cluster.spec.validation import judge, read_section
+from qa_models.data import sources
+from qa_models.data.prepared import DataConfig
+from qa_models.errors import InputError
+from qa_models.pretrained import PretrainedConfig
+from qa_models.reader import WORDS
+from qa_models.registry import config_class
+from search_spaces import loading, overrides, rules
+from search_spaces.errors import suggest
+from search_spaces.overrides import Overrides
+from search_spaces.space import Config, Space, Variant
+from search_spaces.tree import Node, Place, flatten, nest
+from trainables.config import LENGTHS, WARMUP_LENGTHS, Length, TrainConfig, TrialConfig
+
+SpecSource = str | Path | dict[str, Any]
+_SECTIONS = ("name", "data", "model", "train", "search", "resources", "retrain")
+MOST_GRID = 100_000
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    data: DataConfig
+    space: Space
+    search: SearchSettings
+    resources: Resources
+    retrain: Length
+    root: Node
+
+    @property
+    def slug(self) -> str:
+        """The name as a folder, a job or a Kubernetes object may have it."""
+        return re.sub(r"[^a-z0-9]+", "-", self.name.lower())[:32].strip("-") or "search"
+
+    def place(self, dotted: str) -> Place:
+        return self.root.nearest(tuple(dotted.split("."))).place
+
+    def audit(self, train_questions: int | None = None) -> list[str]:
+        """Refuse mistakes in the space and the listed configs, and return notes on the rest."""
+        valid = partial(judge, train_questions=train_questions)
+        notes = rules.audit(self.space, valid, self.place("model"))
+        for node in self._listed_nodes():
+            fixed = flatten(node.plain())
+            if held := [key for key in fixed if key.removeprefix("train.") in LENGTHS]:
+                raise node.place.error(f"{held[0]} is the same for every trial. Remove it here.")
+            if "train.batch_size" in fixed and "train.steps" in self.space.variants[0].leaves:
+                self._refuse_other_batch_size(fixed["train.batch_size"], node.place)
+            rules.audit_fixed(self.space, fixed, valid, node.place)
+        return notes
+
+    def listed(self) -> list[Config]:
+        """The configs to try first, the reference leading. Each may leave keys to the sampler."""
+        return [flatten(node.plain()) for node in self._listed_nodes()]
+
+    def extra_packages(self) -> list[str]:
+        """What its trials import, beyond qatune's requirements."""
+        return ["transformers"] if self.tokenizers() - {WORDS} else []
+
+    def starts(self) -> list[str]:
+        """The saved models and the encoders that trials may start from."""
+        found = {saved or tokenizer for tokenizer, saved in self._beginnings()}
+        return sorted(found - {WORDS})
+
+    def tokenizers(self) -> set[str]:
+        return {tokenizer for tokenizer, _ in self._beginnings()}
+
+    def _beginnings(self) -> set[tuple[str, str | None]]:
+        found = possible(
+            self.space, self.listed(), "model.name", "model.encoder", "train.init_from"
+        )
+        default = PretrainedConfig().encoder
+        return {
+            ((encoder or default) if name == "pretrained" else WORDS, saved)
+            for name, encoder, saved in found
+        }
+
+    def _listed_nodes(self) -> list[Node]:
+        reference = [self.root.nearest(("search", "reference"))] if self.search.reference else []
+        return reference + (
+            self.root.nearest(("search", "first")).value if self.search.first else []
+        )
+
+    def _refuse_other_batch_size(self, batch_size: Any, place: Place) -> None:
+        if batch_size != self.length().batch_size:
+            raise place.error("another batch size needs the length in train.examples, not steps.")
+
+    def length(self) -> TrainConfig:
+        """The length that all trials share, with their batch size if it is in steps."""
+        leaves = self.space.variants[0].leaves
+        keys = [*LENGTHS, "batch_size"] if "train.steps" in leaves else LENGTHS
+        given = {key: leaves.get(f"train.{key}") for key in keys}
+        return TrainConfig(**{k: v.domain.landmarks()[0] for k, v in given.items() if v})
+
+    def single(self) -> TrialConfig:
+        """The one config of a spec that searches nothing."""
+        if self.space.size() > 1:
+            keys = self.space.searched_keys()
+            place = next(
+                (v.leaves[k].place for v in self.space.variants for k in keys if k in v.leaves),
+                self.place("model"),
+            )
+            raise place.error(
+                f"one training needs one config, but this spec searches "
+                f"{', '.join(keys) or 'a one_of'}. Fix each with --set, or run `qatune search`."
+            )
+        return TrialConfig.from_flat(next(self.space.grid()))
+
+    def plain(self) -> dict[str, Any]:
+        """The spec with absolute paths and every default filled in; loading it gives it back."""
+        return {
+            "name": self.name,
+            "data": self.data.model_dump(),
+            **with_defaults({name: self.root.value[name].plain() for name in ("model", "train")}),
+            "search": self.search.model_dump(),
+            "resources": self.resources.model_dump(),
+            "retrain": self.retrain.model_dump(exclude_none=True),
+        }
+
+
+def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") -> Spec:
+    """Load a file, a preset or a dict (which errors call `label`), and apply `--set` changes."""
+    if isinstance(source, dict):
+        root, stem = Node.of(source, Place(label, Path.cwd())), "search"
+    else:
+        root, stem = loading.load(source), Path(source).stem
+    if not isinstance(root.value, dict):
+        raise root.place.error("a spec is a mapping with at least `data` and `model`.")
+    for key, value in overrides.read_overrides(changes):
+        overrides.apply(root, key, value, _accepts, (LENGTHS, WARMUP_LENGTHS))
+    for key, node in root.value.items():
+        if key not in _SECTIONS:
+            hint = "Nest dotted keys." if "." in key else suggest(key, _SECTIONS)
+            raise node.place.error(f"{key} is not a section of a spec. {hint}")
+    for key in _SECTIONS[1:]:
+        if key not in root.value or root.value[key].value is None:
+            root.value[key] = Node({}, root.place)
+
+    nodes = root.value
+    name = nodes["name"].plain() if "name" in nodes else stem
+    if isinstance(name, dict | list) or name in (None, ""):
+        raise nodes["name"].place.error("name must be a word or a few.")
+    resolve_origins(nodes["model"], nodes["train"], nodes["search"])
+    spec = Spec(
+        name=str(name),
+        data=_anchored(read_section(DataConfig, "data", nodes["data"]), nodes["data"]),
+        space=Space({"model": nodes["model"], "train": nodes["train"]}),
+        search=_search_settings(nodes["search"]),
+        resources=read_section(Resources, "resources", nodes["resources"]),
+        retrain=read_section(Length, "retrain", nodes["retrain"]),
+        root=root,
+    )
+    _check_length(spec)
+    spec.audit()
+    return _with_budget(_with_comparable_scores(spec))
+
+
+def single_spec(
+    name: str, data: DataConfig, config: TrialConfig, resources: Resources
+) -> dict[str, Any]:
+    """A spec with no distributions left, as a winner is exported."""
+    rivals = {f"train.{key}" for key in LENGTHS + WARMUP_LENGTHS}
+    flat = {k: v for k, v in config.flat().items() if v is not None or k not in rivals}
+    return {
+        "name": name,
+        "data": data.model_dump(),
+        **nest(flat),
+        "resources": resources.model_dump(),
+    }
+
+
+def _accepts(model: Any, key: str) -> bool:
+    if not isinstance(model, str) or not key.startswith("model."):
+        return True
+    try:
+        return key.removeprefix("model.") in config_class(model).model_fields
+    except InputError:  # which is reported later, with its place
+        return True
+
+
+def _anchored(data: DataConfig, node: Node) -> DataConfig:
+    paths = {key: value for key, value in data if isinstance(value, str)}
+    return data.model_copy(
+        update={k: sources.anchor(v, node.value[k].place.folder) for k, v in paths.items()}
+    )
+
+
+def _search_settings(node: Node) -> SearchSettings:
+    search = read_section(SearchSettings, "search", node)
+    if not search.start_from or "://" in search.start_from:
+        return search
+    earlier = node.value["start_from"].place.folder / Path(search.start_from).expanduser()
+    return search.model_copy(update={"start_from": str(earlier)})
+
+
+def _check_length(spec: Spec) -> None:
+    """Rungs compare equal numbers of examples, so every trial must be equally long."""
+
+    def lengths(variant: Variant) -> dict[str, Any]:
+        leaves = {key: variant.leaves.get(f"train.{key}") for key in LENGTHS}
+        return {key: leaf.value for key, leaf in leaves.items() if leaf and leaf.value is not None}
+
+    first = lengths(spec.space.variants[0])
+    for variant in spec.space.variants:
+        for key in lengths(variant) | first:
+            leaf = (
+                variant.leaves.get(f"train.{key}") or spec.space.variants[0].leaves[f"train.{key}"]
+            )
+            if leaf.searched or lengths(variant) != first:
+                raise leaf.place.error(
+                    f"train.{key} cannot be searched: all trials are equally long, and ASHA cuts "
+                    "the weak ones short. Give one value."
+                )
+    sizes = [variant.leaves.get("train.batch_size") for variant in spec.space.variants]
+    varied = "train.batch_size" in spec.space.searched_keys() or (any(sizes) and not all(sizes))
+    if "steps" in first and varied:
+        raise spec.place("train.steps").error(
+            "train.steps cannot be used while batch_size is searched, since trials would see "
+            "different amounts of data. Give train.examples or train.epochs."
+        )
+
+
+def _with_comparable_scores(spec: Spec) -> Spec:
+    """A loss depends on how many tokens a text is cut into, so only F1 and EM compare them."""
+    search = spec.search
+    if len(spec.tokenizers()) == 1:
+        return spec
+    for key in ("metric", "rung_metric"):
+        if key in search.model_fields_set and getattr(search, key) == "loss":
+            raise spec.place(f"search.{key}").error(
+                f"search.{key}: losses do not compare across tokenizers, and this space has "
+                f"{' and '.join(sorted(spec.tokenizers()))}. Use f1."
+            )
+    chosen = search.rung_metric if "rung_metric" in search.model_fields_set else search.metric
+    return replace(spec, search=search.model_copy(update={"rung_metric": chosen}))
+
+
+def _with_budget(spec: Spec) -> Spec:
+    search = spec.search
+    if search.sampler == "grid":
+        for variant in spec.space.variants:
+            for key, leaf in variant.leaves.items():
+                if leaf.domain.values() is None:
+                    raise leaf.place.error(
+                        f"{key}: a grid cannot list the range {leaf.value}. Use a choice."
+                    )
+        if spec.space.size() > MOST_GRID:
+            raise spec.place("search.sampler").error(
+                f"the grid has {spec.space.size():,} configs, over {MOST_GRID:,}. Use guided."
+            )
+    elif not search.trials and not search.time:
+        return replace(spec, search=search.model_copy(update={"trials": DEFAULT_TRIALS}))
+    return spec
+
+
+def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
+    """A plain spec with every setting that this release has under `model` and `train`."""
+    return spec | {name: _filled(spec[name], name) for name in ("model", "train")}
+
+
+def _filled(
+    section: dict[str, Any], name: str, outer: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """Spell out the defaults, so that a run keeps its meaning if a later release changes one."""
+    given = (outer or {}) | section
+    if "one_of" in section:
+        return section | {"one_of": [_filled(branch, name, given) for branch in section["one_of"]]}
+    model = given.get("name")
+    if name == "model" and not isinstance(model, str):
+        return section  # with a choice of models, defaults differ; each trial spells out its own
+    kind = TrainConfig if name == "train" else config_class(str(model))
+    defaults = {k: f.default for k, f in kind.model_fields.items() if not f.is_required()}
+    return section | {k: v for k, v in defaults.items() if k not in given and v is not None}

@@ -1,0 +1,68 @@
+"""Writing a model's folder: the model itself, its exact spec, its scores and a card."""
+
+import json
+from typing import Any
+
+from cluster.spec.spec import Spec, single_spec
+from cluster.text import markdown
+from qa_models.registry import READERS
+from qa_models.trained import TrainedModel
+from search_spaces.loading import dump
+from trainables.config import TrialConfig
+from trainables.progress import Point
+from trainables.storage import Folder
+
+
+def write_model(
+    folder: Folder,
+    model: TrainedModel,
+    spec: Spec,
+    config: TrialConfig,
+    documents: dict[str, Any],
+    findings: list[str],
+) -> None:
+    """`documents` are further JSON files by their stem, and `findings` go into the card."""
+    exported = single_spec(spec.name, spec.data, config, spec.resources)
+    folder.write("spec.yaml", dump(exported).encode())
+    folder.write("README.md", _card(spec, config, documents["result"], findings).encode())
+    for stem, content in documents.items():
+        folder.write(
+            f"{stem}.json", json.dumps(content, indent=1 if stem == "result" else None).encode()
+        )
+    for name, content in model.files().items():
+        folder.write(name, content)
+
+
+def plain_history(history: list[Point]) -> list[dict[str, Any]]:
+    return [point.model_dump() for point in history]
+
+
+def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: list[str]) -> str:
+    def name(source: str | None) -> str:
+        return markdown(
+            source.rpartition("/")[2] if source and source[0] == "/" else source or "none"
+        )
+
+    lines = [
+        f"# {markdown(spec.name)}",
+        "",
+        f"An extractive question-answering model (`{config.model.name}`, "
+        f"{result['parameters']:,} parameters), made with qatune. Its answer is a span of "
+        "the context that it is given.",
+        "",
+        f"- Training data: {name(spec.data.train)}, {result['examples']:,} examples",
+        f"- Test data: {name(spec.data.test)}",
+        f"- Started from: {name(config.start)}"
+        if config.start
+        else f"- Word vectors: {name(spec.data.vectors)}",
+        *(f"- {markdown(finding)}" for finding in findings),
+        "",
+        "The scores hold for text like the training data. That data's licence may bind the model.",
+        "",
+        "```sh",
+        'qatune predict THIS_FOLDER --question "..." --context "..."'
+        + ("" if config.model.name in READERS else " --trust-code"),
+        "qatune train THIS_FOLDER/spec.yaml --out NEW_FOLDER  # trains it again",
+        "```",
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,82 @@
+"""Which of a search's configs are trained again, and on which seeds."""
+
+import re
+from dataclasses import dataclass
+
+from cluster.run.amending import stored_spec
+from cluster.run.objective import Objective
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.spec.spec import Spec, load_spec, single_spec
+from qa_models.errors import InputError
+from search_spaces.overrides import Overrides, read_overrides
+from trainables.config import TrialConfig
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A trial of the search, and its trainings: one for each seed."""
+
+    trial: int
+    spec: Spec
+    trainings: list[Trial]
+    leader: bool  # whether it is among the search's best; if not, it is here as the reference
+    reference: bool
+
+    @property
+    def completed(self) -> list[Trial]:
+        return [each for each in self.trainings if each.state == "completed"]
+
+    def merit(self, objective: Objective) -> tuple[int, float]:
+        """Sorts best first. A config that broke on some seed ranks below one that never did."""
+        if not self.completed:
+            return 0, 0.0
+        return -len(self.completed), -objective.mean_quality(self.completed)
+
+
+def candidates(
+    record: RunRecord, top: int, seeds: int | None, overrides: Overrides
+) -> list[Candidate]:
+    """The `top` trials, and the reference if the spec has one.
+
+    They get seeds that the search has not used, so that its luck is not repeated. Only a single
+    leader for which no `seeds` are asked keeps its own.
+    """
+    for flag, count in (("--top", top), ("--seeds", seeds)):
+        if count is not None and count < 1:
+            raise InputError(f"{flag} {count}: must be at least 1.")
+    if record.winner() is None:
+        raise InputError(f"{record.folder}: has no fully trained trial yet. Run `qatune resume`.")
+    given = read_overrides(overrides)
+    for key, node in given:
+        if key.partition(".")[0] == "search":
+            raise node.place.error("a retraining searches nothing. Use --top and --seeds.")
+    given = [(re.sub(r"^retrain\.", "train.", key), node) for key, node in given]
+    searched = stored_spec(record)
+    leaders = [t for t in record.info.ranked(record.trials) if t.evaluations and not t.broken][:top]
+    references = [t for t in record.trials if searched.search.reference and t.listed == 0]
+    length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
+    changes = [*read_overrides(length), *given]
+    fresh = seeds is not None or top > 1
+    used = max(trial.config["train.seed"] for trial in record.trials)
+
+    found: list[Candidate] = []
+    for trial in leaders + [t for t in references if t not in leaders]:
+        config = TrialConfig.from_flat(trial.config)
+        exported = single_spec(searched.name, searched.data, config, searched.resources)
+        spec = load_spec(exported, changes, f"{record.folder}, trial {trial.number}")
+        flat = spec.single().flat()
+        first = max(used, flat["train.seed"]) + 1 if fresh else flat["train.seed"]
+        count = seeds or 1
+        trainings = [
+            Trial(
+                number=len(found) * count + n,
+                state="interrupted",
+                config=flat | {"train.seed": first + n},
+            )
+            for n in range(count)
+        ]
+        found.append(
+            Candidate(trial.number, spec, trainings, trial in leaders, trial in references)
+        )
+    return found

@@ -1,0 +1,96 @@
+"""A retraining from start to end: train, choose by validation, and only then score on test."""
+
+import json
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import count
+from typing import Any
+
+from cluster.backends import preflight
+from cluster.backends.backend import Backend
+from cluster.backends.in_process import InProcess
+from cluster.backends.ray_cluster import ray_backend
+from cluster.ray_runtime import jobs_api
+from cluster.ray_runtime.joining import is_jobs_address
+from cluster.run import inputs
+from cluster.run.amending import stored_spec
+from cluster.run.record import RunRecord
+from cluster.search.observer import Observer
+from cluster.workflows import submitting
+from cluster.workflows.model_folder import plain_history, write_model
+from cluster.workflows.retraining.candidates import Candidate, candidates
+from cluster.workflows.retraining.choosing import Choice, choose
+from cluster.workflows.retraining.scoring import score
+from cluster.workflows.retraining.trainings import Retraining, retraining
+from cluster.workflows.retraining.verdicts import retraining_sentences
+from search_spaces.overrides import Overrides, read_overrides
+from trainables.storage import Folder, Location
+
+
+def retrain(
+    run: Location,
+    overrides: Overrides,
+    top: int,
+    seeds: int | None,
+    address: str | None,
+    observer: Observer,
+) -> tuple[Location, dict[str, Any]] | None:
+    """The model's folder and its result.json, or None if the work was submitted to a cluster."""
+    record, overrides = RunRecord.open(run), read_overrides(overrides)
+    entrants = candidates(record, top, seeds, overrides)
+    if address and is_jobs_address(address):
+        _submit(record, address, top, seeds, overrides)
+        return None
+    submitting.take_back(record.folder, "retrain")
+    with retraining(record, entrants, overrides, _backend(address, entrants), observer) as trained:
+        choice = choose(record, entrants)
+        documents = score(trained, choice)
+        return _save(record, trained, choice, documents), documents["result"]
+
+
+def _submit(
+    record: RunRecord, address: str, top: int, seeds: int | None, overrides: Overrides
+) -> None:
+    submitting.refuse_other_data(overrides)
+    submitting.refuse_active_job(record.folder)
+    jobs_api.check_cluster(address)
+    submitting.ship_if_local(record, stored_spec(record))
+    arguments = [f"--top={top}"] + ([] if seeds is None else [f"--seeds={seeds}"])
+    arguments += [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
+    jobs_api.send(address, record.folder, "retrain", arguments)
+
+
+def _backend(address: str | None, entrants: list[Candidate]) -> Backend:
+    """Without an address, Ray is worth starting only if trainings can run side by side."""
+    several = sum(len(each.trainings) for each in entrants) > 1
+    if address or (several and preflight.local_slots(entrants[0].spec) > 1 and find_spec("ray")):
+        return ray_backend(address)
+    return InProcess()
+
+
+def _save(
+    run: RunRecord, trained: Retraining, choice: Choice, documents: dict[str, Any]
+) -> Location:
+    plan = trained.plan
+    job = trained.job(choice.kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
+    training = job.finished(None)
+    # A submitted run trains on copies in a node's cache, and its spec should name the originals.
+    copies, given = inputs.shipped(run.folder), run.info.spec["data"]
+    originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}
+    spec = replace(choice.winner.spec, data=plan.spec.data.model_copy(update=originals))
+    findings = retraining_sentences(documents["result"])
+    documents = documents | {"history": plain_history(training.history)}
+    best = _make_room(run.folder)
+    write_model(best, training.model(), spec, training.config, documents, findings)
+    return best.location
+
+
+def _make_room(run: Folder) -> Folder:
+    """Keep an earlier `best` as `best-1`, `best-2` and so on."""
+    best = run / "best"
+    if best.has("model.json"):
+        best.copy_to(run / next(f"best-{n}" for n in count(1) if not run.has(f"best-{n}")))
+        (best / "model.json").delete()  # so that a half-replaced folder is never taken for a model
+        for name in best.names():
+            (best / name).delete()
+    return best

@@ -1,0 +1,75 @@
+"""Starting a search, and continuing one. Both end in the same loop over the run record."""
+
+from dataclasses import replace
+
+from cluster.backends.backend import Backend
+from cluster.run.amending import amend, stored_spec
+from cluster.run.beginning import add_plan, new_record, refuse_existing
+from cluster.run.changes import refuse_changed_data
+from cluster.run.inheriting import inherit
+from cluster.run.lease import Lease, driving
+from cluster.run.record import RunRecord
+from cluster.search.driver import Driver
+from cluster.search.observer import Observer
+from cluster.spec.plan import Plan, make_plan
+from cluster.spec.spec import Spec
+from search_spaces.overrides import Overrides
+from trainables.storage import Folder
+
+
+def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> RunRecord:
+    refuse_existing(folder)
+    if spec.search.start_from:
+        RunRecord.open(spec.search.start_from)
+    with backend:
+        plan = _planned(spec, folder, backend, observer)
+        with driving(folder) as lease:
+            refuse_existing(folder)
+            record = new_record(spec, folder)
+            record.save_info()
+            _drive(plan, record, lease, backend, observer)
+    return record
+
+
+def resume(
+    folder: Folder,
+    backend: Backend,
+    observer: Observer,
+    trials: int | None = None,
+    time: str | float | None = None,
+    overrides: Overrides = (),
+) -> RunRecord:
+    """`trials` is the new total, and `time` is added."""
+    with driving(RunRecord.open(folder.location).folder) as lease, backend:
+        record = RunRecord.open(folder.location)
+        for note in record.notes:
+            observer.noted(note)
+        spec = amend(record, trials, time, overrides)
+        if record.info.finished and not record.info.error:
+            refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+            record.save_info()
+            return record
+        plan = _planned(spec, folder, backend, observer)
+        refuse_changed_data(record, plan, apart_from={"test"})
+        _drive(plan, record, lease, backend, observer)
+    return record
+
+
+def _planned(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> Plan:
+    backend.inspect(spec, folder, observer)
+    plan = make_plan(spec)
+    backend.admit(plan, folder)
+    observer.planned(plan)
+    return plan
+
+
+def _drive(
+    plan: Plan, record: RunRecord, lease: Lease, backend: Backend, observer: Observer
+) -> None:
+    if not record.info.rungs:  # no driver has got as far as starting trials
+        add_plan(record, plan)
+        if earlier := plan.spec.search.start_from:
+            record.trials.clear()
+            observer.noted(inherit(plan, record, RunRecord.open(earlier)))
+            plan = replace(plan, spec=stored_spec(record))
+    backend.drive(Driver(plan, record, lease, observer))

@@ -1,0 +1,94 @@
+"""Handing a run to a cluster through the Jobs API. The record is written here and driven there."""
+
+import hashlib
+from contextlib import suppress
+
+from cluster.ray_runtime import jobs_api
+from cluster.ray_runtime.jobs_api import SubmittedJob
+from cluster.ray_runtime.joining import is_submitted
+from cluster.run import inputs
+from cluster.run.amending import amend
+from cluster.run.beginning import new_record, refuse_existing
+from cluster.run.changes import refuse_changed_data
+from cluster.run.lease import driving
+from cluster.run.record import RunRecord
+from cluster.spec.plan import make_plan
+from cluster.spec.spec import Spec
+from qa_models.errors import InputError
+from search_spaces.overrides import Overrides, read_overrides
+from trainables.storage import Folder
+
+
+def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
+    refuse_existing(folder)
+    jobs_api.check_cluster(address)
+    local = inputs.local_inputs(spec.data)
+    if spec.search.start_from:
+        inputs.refuse_local_start(spec, str(folder))
+        RunRecord.open(spec.search.start_from)
+    with driving(folder):
+        refuse_existing(folder)
+        record = new_record(spec, folder)
+        try:
+            inputs.ship_starts(folder, spec)
+            inputs.ship(folder, local)
+            record.save_info()
+        except BaseException:
+            for name in folder.names():  # so that the same command can be given again
+                (folder / name).delete()
+            raise
+    jobs_api.send(address, folder, "resume", [])
+    return record
+
+
+def resubmit(
+    folder: Folder, address: str, trials: int | None, time: str | float | None, overrides: Overrides
+) -> RunRecord:
+    RunRecord.open(folder.location)
+    refuse_active_job(folder)
+    jobs_api.check_cluster(address)
+    with driving(folder):
+        record = RunRecord.open(folder.location)
+        ship_if_local(record, amend(record, trials, time, overrides))
+        record.save_info()
+    if not record.info.finished or record.info.error:
+        jobs_api.send(address, folder, "resume", [])
+    return record
+
+
+def ship_if_local(record: RunRecord, spec: Spec) -> None:
+    """Copy the data into a run that began on this machine, so that a cluster can go on with it."""
+    if not inputs.has_shipped(record.folder):
+        refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+        inputs.ship_starts(record.folder, spec)
+        local = inputs.local_inputs(spec.data)
+        inputs.ship(record.folder, local)
+        # A data set's folder travels as a file of rows, whose fingerprint is another.
+        for role in (local.keys() & record.info.fingerprints.keys()) - {"vectors"}:
+            record.info.fingerprints[role] = hashlib.sha256(local[role][1]).hexdigest()
+        record.save_info()
+
+
+def take_back(folder: Folder, *commands: str) -> None:
+    """Forget an earlier job for one of `commands`, since this process is about to do its work.
+
+    Otherwise `status` would go on reporting how that job ended.
+    """
+    job = SubmittedJob.of(folder)
+    if job and job.command in commands and not is_submitted():
+        refuse_active_job(folder)
+        jobs_api.forget(folder)
+
+
+def refuse_other_data(overrides: Overrides) -> None:
+    for key, node in read_overrides(overrides):
+        if key in ("data", "data.train", "data.validation", "data.test", "data.vectors"):
+            raise node.place.error("a job has only the data that its run was submitted with.")
+
+
+def refuse_active_job(folder: Folder) -> None:
+    job, state = SubmittedJob.of(folder), ""
+    with suppress(InputError):  # its cluster may be long gone
+        state = job.state()[0] if job else ""
+    if job and state in jobs_api.ACTIVE:
+        raise InputError(f"{folder}: its job {job.id} is still {state}. Wait, or stop it.")

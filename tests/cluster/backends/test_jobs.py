@@ -1,0 +1,147 @@
+"""Preflight and the Jobs API, on a cluster of real Ray nodes."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import qatune
+from qa_models.data import layouts, synthetic
+from tests.commands import command, qatune_json, spec_file, tiny, wait_for
+from tests.commands import qatune as run_command
+from tests.consistency import assert_complete, assert_nothing_lost
+from tests.ray_cluster import free_port, ray_cluster
+
+SPEC = tiny(train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 3})
+
+
+@pytest.fixture(scope="module")
+def cluster(s3):
+    with ray_cluster(jobs_api=True) as cluster, pytest.MonkeyPatch.context() as patch:
+        for name, value in cluster.variables.items():
+            patch.setenv(name, value)
+        cluster.add_node(cpus=2, gpus=1)
+        yield cluster
+
+
+def refusal(cluster, tmp_path, out=None, **sections):
+    with pytest.raises((qatune.InputError, qatune.SpecError)) as error:
+        qatune.search(SPEC | sections, out or tmp_path / "run", address=cluster.address)
+    assert not (tmp_path / "run/run.json").exists()
+    return str(error.value)
+
+
+def test_a_trial_that_no_node_holds_is_refused(cluster, tmp_path):
+    message = refusal(cluster, tmp_path, resources={"cpus": 3})
+    assert "no node holds a trial of 3 CPU" in message
+    assert "2 CPU, 1 GPU" in message
+
+
+@pytest.mark.parametrize("fault", ["version", "storage", "cache"])
+def test_a_bad_node_is_named(cluster, s3, tmp_path, fault):
+    (tmp_path / "torch-1.9.0.dist-info").mkdir()
+    (tmp_path / "torch-1.9.0.dist-info/METADATA").write_text("Name: torch\nVersion: 1.9.0\n")
+    variables, message = {
+        "version": ({"PYTHONPATH": str(tmp_path)}, "has torch 1.9.0, and the driver has 2."),
+        "storage": ({"AWS_ENDPOINT_URL": f"{os.environ['AWS_ENDPOINT_URL']}/other"}, "the run"),
+        "cache": ({"QATUNE_CACHE": "/dev/null/cache"}, "cannot write the data to its cache"),
+    }[fault]
+    node = cluster.add_node(**variables)
+    try:
+        found = refusal(cluster, tmp_path, f"{s3}/refused")
+    finally:
+        cluster.remove_node(node)
+    assert f"({node})" in found
+    assert message in found
+
+
+def test_a_wrong_address_or_token_is_refused(cluster, tmp_path, monkeypatch):
+    with pytest.raises(qatune.InputError, match="no Ray cluster answers"):
+        qatune.search(SPEC, tmp_path / "run", address=f"127.0.0.1:{free_port()}")
+    monkeypatch.setenv("RAY_AUTH_TOKEN_PATH", str(tmp_path / "token"))
+    with pytest.raises(qatune.InputError, match="there is no token"):
+        qatune.submit(SPEC, tmp_path / "run", address=cluster.jobs_address)
+    (tmp_path / "token").write_text("not-the-token")
+    with pytest.raises(qatune.InputError, match=r"(?i)token|403"):
+        qatune.submit(SPEC, tmp_path / "run", address=cluster.jobs_address)
+    assert not (tmp_path / "run").exists()
+
+
+def test_smoke_runs_the_largest_config_on_a_node(cluster):
+    model = {"name": "qanet", "hidden_size": {"choice": [8, 12]}, "heads": {"choice": [2, 3, 8]}}
+    smoke = qatune.check(SPEC | {"model": model}, address=cluster.address, smoke=True).smoke
+    (tried,) = smoke.tries
+    assert (tried["config"]["model.hidden_size"], tried["config"]["model.heads"]) == (12, 3)
+    assert tried["node"].endswith("2 CPU, 1 GPU")
+    assert tried["peak_memory_mb"] > 100
+    assert (smoke.slots, smoke.search_seconds > 0) == (2, True)
+
+
+@pytest.mark.slow
+def test_submit_follow_stop_resume(cluster, tmp_path):
+    rows = [json.dumps(layouts.to_row(q)) for q in synthetic.read("synthetic:mine:300")]
+    (tmp_path / "mine.jsonl").write_text("\n".join(rows))
+    spec = SPEC | {"data": {"train": "mine.jsonl"}, "resources": {"gpus": 0.5}}
+    run, many = tmp_path / "a run", ["search.trials=500"]
+    qatune.submit(spec_file(tmp_path, spec), run, many, address=cluster.jobs_address)
+    (tmp_path / "mine.jsonl").unlink()
+    assert qatune.status(run).state == "pending"
+    assert qatune.load_run(run).rows() == []
+
+    def two_share_the_gpu():
+        status = qatune.status(run)
+        assert status.active, status.message
+        return status.leader and status.trials.get("running") == 2
+
+    wait_for(two_share_the_gpu)
+    with pytest.raises(qatune.InputError, match="still running"):
+        qatune.resume(run)
+    run_command("stop", run)
+    status, before = qatune_json("status", run), qatune.load_run(run)
+    assert (status["state"], status["job"]["state"]) == ("interrupted", "stopped")
+    assert "torch sees no GPU" in qatune.logs(run)
+
+    count = len(before.trials) + 1
+    assert "Submitted" in run_command("resume", run, "--trials", count).stdout
+    assert qatune_json("status", run, "--follow")["state"] == "finished"
+    assert_nothing_lost(before, qatune.load_run(run))
+    assert_complete(qatune.load_run(run), count)
+    stored = b"".join(path.read_bytes() for path in run.rglob("*") if path.is_file())
+    assert cluster.token.encode() not in stored + qatune.logs(run).encode()
+
+
+@pytest.mark.slow
+def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
+    shutil.copytree(Path(__file__).parents[3] / "examples", mine := tmp_path / "mine")
+    single = ["--set=model.layers=1", "--set=model.gated=true", "--set=train.steps=9"]
+    run_command(
+        "train", "conv_reader.yaml", *single, "--set=train.lr=0.01", "--out=start", cwd=mine
+    )
+    single += ["--set=train.init_from=start", "--set=search.trials=1", f"--out={s3}/own"]
+    run_command("submit", "conv_reader.yaml", *single, "--address", cluster.jobs_address, cwd=mine)
+    shutil.rmtree(mine)
+    assert qatune_json("status", f"{s3}/own", "--follow")["state"] == "finished"
+    assert qatune.load_run(f"{s3}/own").winner.config["train.init_from"] == str(mine / "start")
+
+
+def test_a_job_whose_search_fails_ends_as_failed(cluster, s3):
+    changes = {"train.lr": 1e30, "search.trials": 1}
+    qatune.submit(SPEC, f"{s3}/failing", changes, address=cluster.jobs_address)
+    status = qatune_json("status", f"{s3}/failing", "--follow", status=1)
+    assert "Trial 0 diverged" in status["message"]
+    wait_for(lambda: qatune.status(f"{s3}/failing").job["state"] == "failed", 60)
+
+
+@pytest.mark.slow
+def test_an_autoscaling_cluster_is_waited_for(cluster, tmp_path):
+    cluster.autoscale([{"name": "large", "resources": {"CPU": 3}, "max_count": 1}])
+    spec = spec_file(tmp_path, SPEC | {"resources": {"cpus": 3}, "search": {"trials": 1}})
+    line = command("search", spec, "--out", tmp_path / "run", "--address", cluster.address)
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as driver:
+        assert any("waits for the autoscaler" in said for said in driver.stderr)
+        cluster.add_node(cpus=3)
+        driver.communicate(timeout=300)
+    assert_complete(qatune.load_run(tmp_path / "run"), 1)

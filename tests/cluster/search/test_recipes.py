@@ -1,0 +1,88 @@
+import random
+from statistics import median
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cluster.search.recipes import recipe
+from qa_models.registry import READERS
+from search_spaces.distributions import Choice, Range
+from tests.cluster.simulation import Simulation
+from trainables.config import TrainConfig
+
+BOTH = {
+    "name": None,
+    "hidden_size": None,
+    "one_of": [
+        {"name": "bidaf", "hidden_size": {"choice": [8, 16]}},
+        {"name": "transformer", "hidden_size": 12, "positions": {"choice": ["none", "distance"]}},
+    ],
+}
+
+
+def tried(trials, **sections):
+    simulation = Simulation({"trials": trials}, **sections)
+    simulation.run()
+    return [trial.config for trial in simulation.trials]
+
+
+def test_each_branch_starts_with_its_recipe():
+    bidaf, transformer = tried(2, model=BOTH, train={"one_of": [{"clip": 1}, {"clip": 2}]})
+    assert (bidaf["model.hidden_size"], bidaf["train.lr"]) == (16, 0.3 / 16)
+    assert (transformer["model.positions"], transformer["train.lr"]) == ("distance", 0.3 / 12)
+
+
+def test_most_trials_keep_near_the_recipe_and_some_explore():
+    rates = [config["train.lr"] for config in tried(30, model={"name": "bidaf", "hidden_size": 10})]
+    assert 0.01 < median(rates) < 0.06
+    assert min(rates[16:]) < 1e-3 < min(rates[:16])
+
+
+def test_only_a_recipe_is_spared_until_the_last_rung_before_the_end():
+    """The recipe's rate is far from the best, and the listed ones are near it."""
+    first = [{"train.lr": rate} for rate in (1e-3, 2e-3, 3e-3)]
+    simulation = Simulation({"trials": 5, "first": first}, model={"hidden_size": 10})
+    simulation.run()
+    assert [trial.recipe for trial in simulation.trials] == [False, False, False, True, False]
+    assert [len(trial.evaluations) for trial in simulation.trials] == [3, 1, 1, 2, 1]
+
+
+def test_a_wrong_recipe_is_left_behind():
+    """The best rate is 0.001, a thirtieth of the recipe's."""
+    simulation = Simulation({"trials": 70}, model={"name": "bidaf", "hidden_size": 10})
+    assert 5e-4 < simulation.run()[0].config["train.lr"] < 2e-3
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_recipe_names_only_real_settings(name):
+    models = {f"model.{key}" for config in READERS.values() for key in config.model_fields}
+    settings = models | {f"train.{key}" for key in TrainConfig.model_fields}
+    assert recipe({"model.name": name}, 1).keys() <= settings
+
+
+@pytest.mark.parametrize(
+    "other", [{"train.init_from": "m"}, {"train.optimizer": "adadelta"}, {"train.decay": "noam"}]
+)
+def test_no_rate_is_known_where_it_means_something_else(other):
+    assert "train.lr" not in recipe({"model.name": "bidaf"} | other, 1)
+
+
+DOMAINS = [
+    Choice((8, 32, None)),
+    Choice(("a", "b")),
+    Choice((True, False)),
+    Range(1e-3, 2e-3, True, False),
+    Range(0.0, 0.0, False, False),
+    Range(0.0, 0.5, False, False),
+    Range(1, 500, True, True),
+    Range(0, 2, False, True),
+]
+VALUES = st.one_of(st.floats(0, 1e6), st.integers(0, 999), st.sampled_from([None, "a", "z", True]))
+
+
+@given(st.sampled_from(DOMAINS), VALUES, st.integers(0, 999), st.sampled_from([0, 1]))
+def test_a_value_near_another_stays_in_its_domain(domain, value, seed, spread):
+    found = domain.near(value, random.Random(seed), spread)
+    assert found in domain
+    assert spread or value not in domain or found == value

@@ -1,0 +1,223 @@
+"""Why a training ended early or is waiting. Each cause holds its facts, and prints as a sentence.
+
+Causes are stored in runs under their `kind`, so a kind and its fields can never be renamed.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+RATE_TOO_HIGH = "rate too high"
+Suspect = Literal["rate too high", "rate too low", "no signal"]
+
+
+class _Cause(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    @property
+    def label(self) -> str:
+        """A few words, under which tables group the trials that broke alike."""
+        return str(self)
+
+
+class Diverged(_Cause):
+    kind: Literal["diverged"] = "diverged"
+    what: str  # the quantity that was not finite, as the subject of a sentence
+    step: int
+    lr: float
+
+    @property
+    def label(self) -> str:
+        return RATE_TOO_HIGH
+
+    def __str__(self) -> str:
+        return (
+            f"{self.what} was not finite at step {self.step}, where the learning rate was "
+            f"{self.lr:.2g}: that is likely too high."
+        )
+
+
+class AtChance(BaseModel):
+    """The evidence that a training is no better than a uniform guess."""
+
+    step: int
+    loss: float
+    chance: float  # the loss of that guess
+    peak_lr: float
+    first_gradient_norm: float
+    gradient_norm: float
+    parameter_growth: float  # the parameter norm, as a multiple of the first
+
+    def level(self) -> str:
+        return f"{self.loss:.2f} (chance is {self.chance:.2f})"
+
+    def norms(self) -> str:
+        return (
+            f"the gradient norm went from {self.first_gradient_norm:.2g} to "
+            f"{self.gradient_norm:.2g} and the parameter norm ×{self.parameter_growth:.1f}"
+        )
+
+
+class FellBack(_Cause):
+    kind: Literal["fell_back"] = "fell_back"
+    best_step: int
+    best_loss: float
+    now: AtChance
+
+    @property
+    def label(self) -> str:
+        return RATE_TOO_HIGH
+
+    def __str__(self) -> str:
+        return (
+            f"The loss fell to {self.best_loss:.2f} by step {self.best_step} and was back at "
+            f"{self.now.level()} by step {self.now.step}, while {self.now.norms()}: the learning "
+            f"rate, which reached {self.now.peak_lr:.2g}, is likely too high."
+        )
+
+
+class NeverLearned(_Cause):
+    kind: Literal["never_learned"] = "never_learned"
+    suspect: Suspect
+    warmup_steps: int
+    now: AtChance
+
+    @property
+    def label(self) -> str:
+        return self.suspect
+
+    def __str__(self) -> str:
+        rate = f"the learning rate of {self.now.peak_lr:.2g}"
+        suspicion = {
+            "rate too high": f"{rate} is likely too high, or its warm-up too short",
+            "rate too low": f"the weights barely moved, so {rate} is likely too low",
+            "no signal": "the reader likely gets no signal, so check that the answers fit their "
+            "questions",
+        }[self.suspect]
+        return (
+            f"The loss was still {self.now.level()} at step {self.now.step}, "
+            f"{self.now.step - self.warmup_steps} steps after the rate was up, while "
+            f"{self.now.norms()}: {suspicion}."
+        )
+
+
+class TooLarge(_Cause):
+    kind: Literal["too_large"] = "too_large"
+    what: Literal["model", "example"]
+    message: str  # torch's
+
+    @property
+    def label(self) -> str:
+        return "too large"
+
+    def __str__(self) -> str:
+        if self.what == "model":
+            return f"The model does not fit: {self.message}"
+        return f"Not even one example at a time fits: {self.message}"
+
+
+class Raised(_Cause):
+    kind: Literal["raised"] = "raised"
+    exception: str  # the name of its class
+    message: str
+
+    @property
+    def label(self) -> str:
+        return self.exception
+
+    def __str__(self) -> str:
+        return f"{self.exception}: {self.message}"
+
+
+class ProcessDied(_Cause):
+    kind: Literal["process_died"] = "process_died"
+    times: int = 1
+
+    def __str__(self) -> str:
+        if self.times == 1:
+            return "Its process died."
+        return f"Its process died {self.times} times, perhaps for lack of memory."
+
+
+class NodeLost(_Cause):
+    kind: Literal["node_lost"] = "node_lost"
+
+    def __str__(self) -> str:
+        return "Its node was lost."
+
+
+class OutOfTime(_Cause):
+    kind: Literal["out_of_time"] = "out_of_time"
+    foreseen: bool = False  # time was left, but not enough to reach the next rung
+
+    def __str__(self) -> str:
+        if self.foreseen:
+            return "Too little of the search's time was left for its next rung."
+        return "The search's time ran out."
+
+
+class AwaitsRivals(_Cause):
+    kind: Literal["awaits_rivals"] = "awaits_rivals"
+
+    def __str__(self) -> str:
+        return "It leads its rung, and waits for more trials to be compared with."
+
+
+class Outranked(_Cause):
+    kind: Literal["outranked"] = "outranked"
+    place: int  # counted from 1
+    rivals: int  # the trials at that rung, itself included
+    metric: str
+    examples: int  # the rung
+    reduction: int | None = None  # if a fixed share of each rung goes on
+
+    def __str__(self) -> str:
+        rule = f", and the best 1 in {self.reduction} go on" if self.reduction else ""
+        return (
+            f"It was number {self.place} of {self.rivals} by {self.metric} after "
+            f"{self.examples:,} examples{rule}."
+        )
+
+
+class Sentence(_Cause):
+    """A cause of which only the sentence was stored, as the first release did with all."""
+
+    kind: Literal["sentence"] = "sentence"
+    text: str
+    group: str
+
+    @classmethod
+    def of(cls, state: str, text: str) -> "Sentence":
+        if state == "out_of_memory":
+            group = "too large"
+        elif state == "diverged":
+            group = RATE_TOO_HIGH
+        elif state == "collapsed":
+            signs = {"too high": RATE_TOO_HIGH, "too low": "rate too low"}
+            group = next((signs[sign] for sign in signs if sign in text), "no signal")
+        else:
+            group = text.partition(":")[0]
+        return cls(text=text, group=group)
+
+    @property
+    def label(self) -> str:
+        return self.group
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Cause = Annotated[
+    Diverged
+    | FellBack
+    | NeverLearned
+    | TooLarge
+    | Raised
+    | ProcessDied
+    | NodeLost
+    | OutOfTime
+    | AwaitsRivals
+    | Outranked
+    | Sentence,
+    Field(discriminator="kind"),
+]
