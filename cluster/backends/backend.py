@@ -44,6 +44,7 @@ class Backend(ExitStack):
         ran_to_the_end = False
         try:
             self._start(driver.plan)
+            driver.resize(self.slots)
             with _signals_interrupt(driver):
                 self._run(driver)
             ran_to_the_end = True

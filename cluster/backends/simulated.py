@@ -39,6 +39,7 @@ class Simulated(Backend):
             add_plan(record, plan)
         self.now = record.info.seconds
         driver = Driver(plan, record, Lease(), observer or Observer(), lambda: self.now)
+        driver.resize(self.slots)
         self._run(driver)
         driver.close(ran_to_the_end=True)
         return driver

@@ -155,6 +155,7 @@ class _Searcher(_Unpickled, Searcher):
         if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
             self._driver.observer.noted(f"The cluster now holds {slots} trials at once.{waiting}")
+        self._driver.resize(slots)
         self.slots, self._looked_at = slots, time.monotonic()
 
 

@@ -61,7 +61,8 @@ class Driver:
         self._interrupt("running")
         if record.info.error:
             self._interrupt("failed")
-        self.dispatcher = Dispatcher(self.plan, Situation(record, spec.search, self.budget))
+        self._situation = Situation(record, spec.search, self.budget)
+        self.dispatcher = Dispatcher(self.plan, self._situation)
         record.info.finished, record.info.error = False, ""
         record.save_info()
         observer.started(record, self.budget)
@@ -73,6 +74,10 @@ class Driver:
     @property
     def halted(self) -> bool:
         return self.interrupted or bool(self.error)
+
+    def resize(self, slots: int) -> None:
+        """The back end has room for this many trials at once."""
+        self._situation.slots = max(1, min(slots, self.plan.spec.search.concurrency or slots))
 
     def next_trial(self) -> Trial | None:
         """The trial for a free slot. With None while no trial runs, the search is over."""

@@ -16,6 +16,7 @@ class Situation:
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
         self.standings = Standings(self.objective, self.trials)
+        self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
         self._inherited = sum(trial.origin is not None for trial in self.trials)
 
