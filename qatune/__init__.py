@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 # Imported on first use, so that reading a run loads neither torch nor Ray.
 _HOMES = {
     "InputError": "qa_models.errors",
-    "Observer": "cluster.observer",
+    "Observer": "cluster.search.observer",
     "Run": "qatune.analysis.run",
     "SearchFailed": "cluster.errors",
     "SpecError": "search_spaces.errors",
