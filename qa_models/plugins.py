@@ -5,6 +5,7 @@ import os
 import sys
 from functools import cache
 from importlib import import_module, metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from qa_models.errors import InputError
 _GROUP = "qatune.readers"
 _VARIABLE = "QATUNE_READERS"
 _imported: dict[str, tuple[str, list[Path]]] = {}  # for each name: module:Class, and its package
+_folders: list[Path] = []  # where the user's code is looked for
 
 
 @cache
@@ -24,6 +26,8 @@ def entry_points() -> dict[str, str]:
 
 def look_for_code_in(folder: Path) -> None:
     """After all that is installed, so that a stray file cannot shadow a library."""
+    if folder not in _folders:
+        _folders.append(folder)
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
 
@@ -31,16 +35,22 @@ def look_for_code_in(folder: Path) -> None:
 def import_reader(name: str) -> Any:
     target = entry_points().get(name, name)
     module, _, attribute = target.partition(":")
+    top_name = module.partition(".")[0]
     for folder in (Path.cwd(), *map(Path, _from_driver()["folders"])):
         look_for_code_in(folder)
     try:
         found = getattr(import_module(module), attribute)
     except Exception as error:  # the user's module may raise anything
+        if hidden := _hidden(top_name):
+            raise InputError(
+                f"{name} cannot be imported, since `{top_name}` is already the name of a package "
+                f"of qatune or of another library. Rename {hidden}."
+            ) from error
         raise InputError(
             f"{name} cannot be imported ({type(error).__name__}: {error}). Install its package, "
             "or have it in the working folder or on PYTHONPATH."
         ) from error
-    top = sys.modules[module.partition(".")[0]]
+    top = sys.modules[top_name]
     places = getattr(top, "__path__", None) or filter(None, [getattr(top, "__file__", None)])
     _imported[name] = target, [Path(place).absolute() for place in places]
     return found
@@ -55,6 +65,15 @@ def worker_variables() -> dict[str, str]:
     names = {name: target for name, (target, _) in _imported.items() if name != target}
     folders = [str(path.parent) for path in code_paths()]
     return {_VARIABLE: json.dumps({"names": names, "folders": folders})} if _imported else {}
+
+
+def _hidden(name: str) -> Path | None:
+    """The user's module or package `name`, if this process has imported another of that name."""
+    imported = getattr(sys.modules.get(name), "__file__", None)
+    found = PathFinder.find_spec(name, [*map(str, _folders)])
+    if not (imported and found and found.origin) or Path(found.origin).samefile(imported):
+        return None
+    return Path(found.origin).parent if found.submodule_search_locations else Path(found.origin)
 
 
 def _from_driver() -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from qatune.collisions import refuse_collisions
+
 # Imported on first use, so that reading a run loads neither torch nor Ray.
 _HOMES = {
     "InputError": "qa_models.errors",
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'qatune' has no attribute {name!r}")
+    refuse_collisions()
     return getattr(import_module(_HOMES[name]), name)
 
 

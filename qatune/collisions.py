@@ -1,0 +1,45 @@
+"""Noticing a module of the user's own that has the name of one of qatune's packages.
+
+Python would import it in place of ours. So this file imports none of those packages.
+"""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+# A package is ours if it holds this file and `_ALWAYS`. Where it lies proves nothing, since Ray
+# unpacks each package into a folder of its own.
+_MARKERS = {
+    "cluster": "versions.py",
+    "trainables": "training.py",
+    "qa_models": "plugins.py",
+    "search_spaces": "distributions.py",
+}
+_ALWAYS = ("__init__.py", "py.typed")
+
+
+@cache
+def refuse_collisions() -> None:
+    """Raise an `ImportError` that names whatever is in the way. None of its code is run."""
+    faults = [
+        f"{place} is in the way: Python imports it in place of qatune's own package `{name}`."
+        for name in _MARKERS
+        if (place := _stranger(name))
+    ]
+    if faults:
+        advice = (
+            "qatune's names are fixed, so rename yours, or move it out of the script's folder, "
+            "the working folder and PYTHONPATH."
+        )
+        raise ImportError("\n".join([*faults, advice]))
+
+
+def _stranger(name: str) -> Path | None:
+    """The file or folder that `import name` finds, unless it is ours."""
+    found = find_spec(name)
+    if found is None:
+        return None
+    place = Path(next(iter(found.submodule_search_locations or ()), str(found.origin)))
+    is_ours = all((place / file).is_file() for file in (_MARKERS[name], *_ALWAYS))
+    # A place inside an archive does not exist as a path, and cannot be judged.
+    return place.absolute() if place.exists() and not is_ours else None
