@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cluster.ray_runtime.local_ray import environment, forget_token
+from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
 from cluster.versions import PACKAGES
 from qa_models import plugins
 from qa_models.errors import InputError
@@ -60,12 +60,13 @@ def joined_ray(address: str) -> Iterator[None]:
         sent = {"py_modules": code_folders(), "env_vars": plugins.worker_variables()}
         try:
             try:
-                ray.init(
-                    address=address,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                    runtime_env=None if is_submitted() else sent,
-                )
+                with away_from_collisions():
+                    ray.init(
+                        address=address,
+                        log_to_driver=False,
+                        logging_level=logging.ERROR,
+                        runtime_env=None if is_submitted() else sent,
+                    )
             except Exception as error:  # Ray raises many kinds, with no common base
                 raise InputError(
                     f"{address}: could not be joined ({redacted(str(error)).strip():.600}). "

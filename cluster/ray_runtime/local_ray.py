@@ -8,12 +8,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 
 from cluster.ray_runtime import private
 from cluster.ray_runtime.reaper import reaping
+from cluster.versions import PACKAGES
 from qa_models import plugins
 
 
@@ -59,7 +60,7 @@ def local_ray() -> Iterator[None]:
         scratch = tempfile.mkdtemp(prefix="ray-", dir=_socket_folder())
         with reaping(scratch, home):
             try:
-                with environment({"HOME": str(home)}):
+                with environment({"HOME": str(home)}), away_from_collisions():
                     private.init_in(
                         scratch,
                         address="local",
@@ -73,6 +74,17 @@ def local_ray() -> Iterator[None]:
             finally:
                 ray.shutdown()
                 shutil.rmtree(scratch, ignore_errors=True)
+
+
+def away_from_collisions() -> AbstractContextManager[None]:
+    """For `ray.init`, leave a working folder that has a module named like one of our packages.
+
+    Ray puts the folder that it is started in first on its workers' path. A `cluster.py` of the
+    user's would be imported there in place of our package, though it does this process no harm.
+    """
+    is_checkout = all(Path(name, "__init__.py").is_file() for name in PACKAGES)
+    collides = any(Path(name).is_dir() or Path(f"{name}.py").is_file() for name in PACKAGES)
+    return chdir(_private_home()) if collides and not is_checkout else nullcontext()
 
 
 def ray_is_running() -> bool:

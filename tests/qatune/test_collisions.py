@@ -93,3 +93,14 @@ def test_a_reader_in_a_module_of_such_a_name_is_named(tmp_path, monkeypatch):
     (tmp_path / "trainables.py").write_text(THEIRS)
     with pytest.raises(qatune.SpecError, match=f"Rename {tmp_path / 'trainables.py'}"):
         qatune.check(spec_file(tmp_path, tiny(model={"name": "trainables:Mine"})))
+
+
+@pytest.mark.slow
+def test_rays_workers_are_not_misled_by_the_working_folder(tmp_path):
+    for name in NAMES:
+        (tmp_path / f"{name}.py").write_text(THEIRS)
+    shutil.copy(ROOT / "examples/conv_reader.py", tmp_path)
+    spec = tiny(model={"name": "conv_reader:ConvReader"}, train={"steps": 9}, search={"trials": 1})
+    done = python("-P", "-m", "qatune", "search", spec_file(tmp_path, spec), folder=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert qatune.load_run(tmp_path / "runs/tiny").winner.step == 9
