@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,13 @@ class Folder(ABC):
     @abstractmethod
     def delete(self) -> None:
         """Remove the folder with all it holds, or the file of this name."""
+
+    def stamps(self, name: str) -> dict[str, Hashable]:
+        """For each of `names()`, a value that changes when the file `name` in that folder does.
+
+        It is None where only reading the file can tell.
+        """
+        return dict.fromkeys(self.names())
 
     def free_bytes(self) -> int | None:
         """None where there is no limit to know of."""

@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
@@ -44,10 +45,18 @@ class LocalFolder(Folder):
                 draft.unlink()
 
     def delete(self) -> None:
-        if self.path.is_dir():
+        if self.path.is_dir() and not self.path.is_symlink():
             shutil.rmtree(self.path, ignore_errors=True)
         else:
             self.path.unlink(missing_ok=True)
+
+    def stamps(self, name: str) -> dict[str, Hashable]:
+        found = super().stamps(name)
+        for folder in found:
+            with suppress(OSError):
+                file = (self.path / folder / name).stat()
+                found[folder] = file.st_ino, file.st_size, file.st_mtime_ns
+        return found
 
     def free_bytes(self) -> int:
         existing = next(path for path in (self.path, *self.path.parents) if path.exists())

@@ -2,50 +2,37 @@
 
 import errno
 import os
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
 from pyarrow import fs
 
+from trainables.storage import retrying
 from trainables.storage.folder import Folder
 
 T = TypeVar("T")
-# Seconds between tries, once the store has been seen to work. Before that, a fault is reported
-# at once, since it is then most likely a wrong address or key.
-_PAUSES = (1, 2, 4, 8, 15, 30, 30, 30)
 
 
-class _Bucket:
-    def __init__(self, name: str, endpoint: str | None, region: str | None) -> None:
-        self._proven = False
-        self.files = fs.S3FileSystem(
-            endpoint_override=endpoint,
-            region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(name)),
-            allow_delayed_open=True,  # a small file is then one request
-            connect_timeout=3,
-            request_timeout=30,
-            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=2),
-        )
-
-    def attempt(self, request: Callable[[fs.S3FileSystem], T]) -> T:
-        for pause in _PAUSES if self._proven else ():
-            try:
-                return request(self.files)
-            except OSError as error:
-                if isinstance(error, FileNotFoundError) or "ACCESS_DENIED" in str(error):
-                    raise
-                if "NO_SUCH_BUCKET" in str(error):
-                    raise
-                time.sleep(pause)
-        result = request(self.files)
-        self._proven = True
-        return result
+@cache
+def _connect(
+    bucket: str, endpoint: str | None, region: str | None
+) -> tuple[fs.S3FileSystem, retrying.Retrier]:
+    files = fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+        allow_delayed_open=True,  # a small file is then one request
+        connect_timeout=3,
+        request_timeout=retrying.TRY_SECONDS,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # it knows no deadline
+    )
+    return files, retrying.Retrier(_is_final)
 
 
-_bucket = cache(_Bucket)
+def _is_final(error: OSError) -> bool:
+    refusals = ("ACCESS_DENIED", "NO_SUCH_BUCKET")
+    return isinstance(error, FileNotFoundError) or any(code in str(error) for code in refusals)
 
 
 class S3Folder(Folder):
@@ -59,9 +46,19 @@ class S3Folder(Folder):
         return S3Folder(f"{self._key}/{name}")
 
     def names(self) -> list[str]:
-        selector = fs.FileSelector(self._key, allow_not_found=True)
-        found = self._ask(lambda files: files.get_file_info(selector))
-        return sorted({info.base_name for info in found if not info.base_name.startswith(".")})
+        names = {info.base_name for info in self._listing(recursive=False)}
+        return sorted(name for name in names if name and not name.startswith("."))
+
+    def stamps(self, name: str) -> dict[str, Hashable]:
+        """One request lists a thousand files."""
+        found: dict[str, Hashable] = {}
+        for info in self._listing(recursive=True):
+            folder, _, rest = info.path.removeprefix(f"{self._key}/").partition("/")
+            if rest == name:
+                found[folder] = info.size, info.mtime_ns
+            else:
+                found.setdefault(folder, None)
+        return {folder: found[folder] for folder in sorted(found) if folder[:1] not in ("", ".")}
 
     def has(self, name: str) -> bool:
         return (self / name)._kind() != fs.FileType.NotFound
@@ -78,25 +75,30 @@ class S3Folder(Folder):
             with files.open_output_stream(f"{self._key}/{name}", compression=None) as stream:
                 stream.write(content)
 
-        (self / name)._ask(put)
+        (self / name)._ask(put, "write")
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):
             kind = self._kind()
             if kind == fs.FileType.Directory:
-                self._ask(lambda files: files.delete_dir(self._key))
+                self._ask(lambda files: files.delete_dir(self._key), "write")
             elif kind == fs.FileType.File:
-                self._ask(lambda files: files.delete_file(self._key))
+                self._ask(lambda files: files.delete_file(self._key), "write")
+
+    def _listing(self, recursive: bool) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self._key, allow_not_found=True, recursive=recursive)
+        return self._ask(lambda files: files.get_file_info(selector))
 
     def _kind(self) -> fs.FileType:
         return self._ask(lambda files: files.get_file_info(self._key)).type
 
-    def _ask(self, request: Callable[[fs.S3FileSystem], T]) -> T:
+    def _ask(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind = "read") -> T:
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
         try:
-            return _bucket(self._key.partition("/")[0], endpoint, region).attempt(request)
+            files, retrier = _connect(self._key.partition("/")[0], endpoint, region)
+            return retrier.run(kind, lambda: request(files))
         except FileNotFoundError:
             raise FileNotFoundError(errno.ENOENT, "No such file", self.location) from None
         except OSError as error:
-            raise OSError(errno.EIO, str(error), self.location) from None
+            raise OSError(errno.EIO, error.strerror or str(error), self.location) from None
