@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cluster.run.lease import locked
+from cluster.run.lease import driving
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
@@ -80,7 +80,7 @@ def train(
     begun = folder.read_json(_UNFINISHED) if folder.names() else identity
     if begun["data"] != identity["data"] or not config.was_stored_as(begun["config"]):
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
-    with locked(folder):
+    with driving(folder):
         folder.write_json(_UNFINISHED, identity)
         result = _train(plan, folder, on_progress)
         (folder / _UNFINISHED).delete()

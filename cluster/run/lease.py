@@ -1,7 +1,8 @@
 """Only one driver may write a run. It holds a lease: a file that it rewrites every two seconds.
 
 Each time, it also looks for a file that asks it to stop. So both work on any storage, and from any
-machine that can write the run.
+machine that can write the run. On a disk that has locks the driver holds one too, which tells the
+next driver on its machine at once whether it lives.
 """
 
 import os
@@ -12,9 +13,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from filelock import FileLock, Timeout
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from qa_models.data.locking import file_lock
 from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
 
@@ -22,12 +23,13 @@ _LEASE, _STOP, _LOCK = ".driver.json", ".stop.json", ".driver.lock"
 _BEAT_SECONDS = 2.0
 _SILENT_SECONDS = 20.0  # a driver that has not renewed its lease for this long is dead
 _CLOCK_SKEW = 60.0
+_LOCK_TRIES = 10  # a driver that has just ended may hold its lock a moment longer
 
 
 class Holder(BaseModel):
     id: str
     host: str
-    pid: int
+    pid: int = Field(gt=0, lt=2**31)
     renewed: float
 
     def surely_gone(self) -> bool:
@@ -63,24 +65,6 @@ def ask_to_stop(folder: Folder) -> bool:
 
 
 @contextmanager
-def locked(folder: LocalFolder) -> Iterator[None]:
-    """Hold a folder's lock. The system frees it when its holder dies, however that happens."""
-    lock = FileLock(folder.path / _LOCK, timeout=0.5)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise _taken(folder, _read(folder)) from None
-    except NotImplementedError:  # a cluster file system without locks; the lease still holds
-        pass
-    except OSError as error:
-        raise InputError(f"{folder}: cannot be written ({error.strerror}).") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
 def driving(folder: Folder) -> Iterator[Lease]:
     me = Holder(id=uuid.uuid4().hex, host=socket.gethostname(), pid=os.getpid(), renewed=0)
     lease, done = Lease(), threading.Event()
@@ -97,11 +81,10 @@ def driving(folder: Folder) -> Iterator[Lease]:
                     renew()
 
     with ExitStack() as stack:
-        if isinstance(folder, LocalFolder):
-            stack.enter_context(locked(folder))
-        _outwait(folder, me)
+        locked = isinstance(folder, LocalFolder) and _lock(folder, stack)
+        _outwait(folder, me, locked)
         renew()
-        if not isinstance(folder, LocalFolder):
+        if not locked:
             time.sleep(1)  # if two drivers start together, the one that wrote last keeps it
             if (found := _read(folder)) and found.id != me.id:
                 raise _taken(folder, found)
@@ -117,10 +100,22 @@ def driving(folder: Folder) -> Iterator[Lease]:
                     (folder / name).delete()
 
 
-def _outwait(folder: Folder, me: Holder) -> None:
+def _lock(folder: LocalFolder, stack: ExitStack) -> bool:
+    """Hold the folder's lock until `stack` closes. False if its file system has no locks."""
+    for _ in range(_LOCK_TRIES):
+        try:
+            return stack.enter_context(file_lock(folder.path / _LOCK, wait=False))
+        except BlockingIOError:
+            time.sleep(0.05)
+        except OSError as error:
+            raise InputError(f"{folder}: cannot be written ({error.strerror}).") from None
+    raise _taken(folder, _read(folder))
+
+
+def _outwait(folder: Folder, me: Holder, locked: bool) -> None:
     """Return once the last driver is known to be dead. Refuse as soon as it shows life."""
     before = holder(folder)
-    if before is None or (isinstance(folder, LocalFolder) and before.host == me.host):
+    if before is None or (locked and before.host == me.host):
         return  # on one machine, holding the lock is proof enough
     deadline = time.monotonic() + _SILENT_SECONDS
     while time.monotonic() < deadline and (now := _read(folder)):
