@@ -6,7 +6,7 @@ from importlib import metadata
 VERSION = "0.1.0"
 PACKAGES = ("qatune", "cluster", "trainables", "qa_models", "search_spaces")
 # What a trial imports, and how many leading parts of its version must equal the driver's.
-ON_NODES = {"torch": 2, "numpy": 1, "pydantic": 1, "safetensors": 0, "regex": 0, "filelock": 0}
+ON_NODES = {"torch": 2, "numpy": 1, "pydantic": 1, "safetensors": 0, "regex": 0}
 
 
 def installed(name: str) -> str | None:

@@ -32,7 +32,7 @@ _FILES: dict[str, dict[str, str]] = {
     "gcp": {"cluster.yaml": "cloud.yaml"},
 }
 _REQUIRED = [
-    *("datasets", "filelock", "huggingface_hub", "jinja2", "numpy", "optuna", "pyarrow"),
+    *("datasets", "huggingface_hub", "jinja2", "numpy", "optuna", "pyarrow"),
     *("pandas", "plotly", "pydantic", "pyyaml"),
     *("regex", "rich", "safetensors", "torch", "typer"),
 ]

@@ -1,0 +1,52 @@
+"""Telling whether a folder's files are still as they were written."""
+
+import json
+import time
+import zlib
+from pathlib import Path
+
+LIST = ".checksums"
+# A file that changes twice within one tick of the file system's clock keeps its time.
+_TICK_SECONDS = 2
+# The folders that this process has found whole, with what `stat` said of their files then.
+_found_whole: dict[Path, list[tuple[Path, int, int, float]]] = {}
+
+
+def write_list(folder: Path) -> None:
+    (folder / LIST).write_text(json.dumps(_checksums(folder)))
+
+
+def is_whole(folder: Path) -> bool:
+    """A process reads the files once, and after that only if their sizes or times have changed."""
+    try:
+        began, stats = time.time(), [(path, path.stat()) for path in _files(folder)]
+        state = [(path, each.st_ino, each.st_size, each.st_ctime) for path, each in stats]
+        if _found_whole.get(folder) == state:
+            return True
+        if json.loads((folder / LIST).read_bytes()) != _checksums(folder):
+            return False
+    except (OSError, ValueError):
+        return False
+    if all(each.st_ctime < began - _TICK_SECONDS for _, each in stats):
+        _found_whole[folder] = state
+    return True
+
+
+def _files(folder: Path) -> list[Path]:
+    """Hidden files are left out: NFS and file browsers add their own."""
+    return sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+
+
+def _checksums(folder: Path) -> dict[str, list[int]]:
+    return {
+        str(path.relative_to(folder)): [path.stat().st_size, _crc(path)] for path in _files(folder)
+    }
+
+
+def _crc(path: Path) -> int:
+    """CRC-32 finds accidental damage, and is several times faster than SHA-256."""
+    crc = 0
+    with path.open("rb") as stream:
+        while piece := stream.read(2**20):
+            crc = zlib.crc32(piece, crc)
+    return crc
