@@ -15,6 +15,9 @@ from qa_models.errors import InputError
 
 MOST_FILE_BYTES = 16 * 2**30  # on disk
 MOST_PIECE_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
+# A line up to this long is simply read. A longer one is measured first, which takes no memory.
+_SHORT_LINE = 2**24
+_CHUNK = 2**20
 
 
 @contextmanager
@@ -33,6 +36,8 @@ def reading(path: Path) -> Iterator[None]:
         ) from None
     except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: the archive is damaged or cut short ({error}).") from None
+    except MemoryError:
+        raise InputError(f"{path}: there is not enough memory to read it.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
 
@@ -47,7 +52,7 @@ def split_member(source: str) -> tuple[str, str]:
 def open_bytes(path: Path, member: str = "") -> Iterator[io.BufferedReader]:
     """Open a plain or gzipped file, or `member` of a zip (its only file, if none is named)."""
     with reading(path), ExitStack() as stack:
-        _refuse_huge(path)
+        refuse_huge(path)
         stream: Any = stack.enter_context(path.open("rb"))
         magic = stream.peek(4)[:4]
         if magic[:2] == b"\x1f\x8b":
@@ -68,15 +73,50 @@ def open_text(path: Path, member: str = "") -> Iterator[IO[str]]:
         yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]))
 
 
-def lines_of(stream: IO[str], path: Path) -> Iterator[str]:
-    while line := stream.readline(MOST_PIECE_BYTES + 1):
-        yield _piece(line, path)
+def read_up_to(stream: IO[str], count: int) -> str:
+    """As `stream.read(count)`, which would reserve all that memory however short the text is."""
+    chunks = []
+    while count and (chunk := stream.read(min(count, _CHUNK))):
+        chunks.append(chunk)
+        count -= len(chunk)
+    return "".join(chunks)
 
 
-def _piece(text: str, path: Path) -> str:
-    if len(text) > MOST_PIECE_BYTES:
+def lines_of(stream: IO[str], path: Path, member: str) -> Iterator[str]:
+    """`stream` is what `open_text(path, member)` gave."""
+    short = min(_SHORT_LINE, MOST_PIECE_BYTES)
+    while line := stream.readline(short):
+        if len(line) == short and not line.endswith("\n"):
+            _refuse_long_lines(path, member)
+            yield line + stream.readline()
+            yield from iter(stream.readline, "")
+            return
+        yield line
+
+
+def _refuse_long_lines(path: Path, member: str) -> None:
+    length = 0  # of the line that the last chunk ended in
+    with open_text(path, member) as text:
+        while chunk := text.read(min(_CHUNK, MOST_PIECE_BYTES)):
+            first_end = chunk.find("\n")
+            length += len(chunk) if first_end < 0 else first_end
+            if length > MOST_PIECE_BYTES:
+                raise _too_long(path)
+            if first_end >= 0:
+                length = len(chunk) - 1 - chunk.rfind("\n")
+
+
+def refuse_long_document(path: Path, member: str = "") -> None:
+    """A packed file is unpacked only to be counted, and no further than the limit."""
+    with open_bytes(path, member) as stream:
+        if isinstance(stream, io.BufferedReader):
+            size = path.stat().st_size
+        else:
+            size = 0
+            while size <= MOST_PIECE_BYTES and (chunk := stream.read(_CHUNK)):
+                size += len(chunk)
+    if size > MOST_PIECE_BYTES:
         raise _too_long(path)
-    return text
 
 
 def _too_long(path: Path) -> InputError:
@@ -86,7 +126,7 @@ def _too_long(path: Path) -> InputError:
     )
 
 
-def _refuse_huge(path: Path) -> None:
+def refuse_huge(path: Path) -> None:
     if path.stat().st_size > MOST_FILE_BYTES:
         raise InputError(f"{path}: is over the limit of {MOST_FILE_BYTES / 2**30:g} GB a file.")
 
@@ -117,13 +157,12 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 def read_json(path: Path, member: str = "") -> Any:
+    refuse_long_document(path, member)
     with open_text(path, member) as stream:
-        if not member and path.stat().st_size > MOST_PIECE_BYTES:
-            raise _too_long(path)
-        return parse_json(_piece(stream.read(MOST_PIECE_BYTES + 1), path), path)
+        return parse_json(stream.read(), path)
 
 
 def file_digest(path: Path) -> str:
     with reading(path), path.open("rb") as stream:
-        _refuse_huge(path)
+        refuse_huge(path)
         return hashlib.file_digest(stream, "sha256").hexdigest()

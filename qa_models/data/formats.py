@@ -1,7 +1,7 @@
 """Telling a file's format from its content, and reading its records with their places."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +15,34 @@ _LOOKED_AT = 2**25
 
 def records(path: Path, member: str = "") -> Iterator[tuple[str, Any]]:
     """Yield `(place, record)`. The one record of a JSON document has no place."""
+    return _reader(path, member)(path, member)
+
+
+def refuse_oversized(path: Path) -> None:
+    """Refuse what its size on disk puts past a limit, before time is spent on all its bytes."""
+    if path.stat().st_size > files.MOST_PIECE_BYTES and _reader(path, "") is _document:
+        files.refuse_long_document(path)
+
+
+def _reader(path: Path, member: str) -> Callable[[Path, str], Iterator[tuple[str, Any]]]:
     with files.open_bytes(path, member) as stream:
         is_parquet = stream.peek(4)[:4] == b"PAR1"
     if is_parquet:
-        return _parquet_rows(path, member)
+        return _parquet_rows
     with files.open_text(path, member) as text:
-        head = text.read(_LOOKED_AT).lstrip()
+        head = files.read_up_to(text, _LOOKED_AT).lstrip()
     ending = Path((member or path.name).lower().removesuffix(".gz")).suffix
     if not head:
-        return iter(())
+        return lambda path, member: iter(())
     if ending in (".csv", ".tsv") or not (head[0] in "{[" or ending in (".json", ".jsonl")):
-        return sheet_rows(path, member)
+        return sheet_rows
     first, _, rest = head.partition("\n")
     if (rest.strip() or ending == ".jsonl") and _is_json(first):
-        return _json_lines(path, member)
+        return _json_lines
+    return _document
+
+
+def _document(path: Path, member: str) -> Iterator[tuple[str, Any]]:
     return iter([("", files.read_json(path, member))])
 
 
@@ -42,7 +56,7 @@ def _is_json(line: str) -> bool:
 
 def _json_lines(path: Path, member: str) -> Iterator[tuple[str, Any]]:
     with files.open_text(path, member) as text:
-        for number, line in enumerate(files.lines_of(text, path), 1):
+        for number, line in enumerate(files.lines_of(text, path, member), 1):
             if line.strip():
                 yield f"line {number}", files.parse_json(line.strip(), path, number)
 

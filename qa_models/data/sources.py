@@ -53,6 +53,7 @@ def read_scorable(source: str) -> tuple[list[Question], list[str]]:
 def fingerprint(source: str, role: str) -> str:
     """A digest that changes when the source's content does."""
     if Path(source).is_file():
+        formats.refuse_oversized(Path(source))
         return file_digest(Path(source))
     digest = hashlib.sha256()
     for question in read_questions(source, role):

@@ -25,7 +25,7 @@ def sheet_rows(path: Path, member: str = "") -> Iterator[tuple[str, dict[str, An
     """Yield `(place, row)`. Lines above the header, empty rows and repeated headers are skipped."""
     csv.field_size_limit(files.MOST_PIECE_BYTES)
     with files.open_text(path, member) as text:
-        lines = files.lines_of(text, path)
+        lines = files.lines_of(text, path, member)
         top = list(islice(lines, _MOST_TITLE_LINES))
         above, separator, names = _header(top, path)
         # Spaces after a separator belong to the text, unless the header has them too.
@@ -69,7 +69,7 @@ def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
     """Whether each line is a whole row, and some cell begins with a quote that is only text."""
     stray = False
     with files.open_text(path, member) as text:
-        for line in filter(str.strip, islice(files.lines_of(text, path), above, None)):
+        for line in filter(str.strip, islice(files.lines_of(text, path, member), above, None)):
             cells = line.removesuffix("\n").split("\t")
             if len(cells) != columns:
                 return False

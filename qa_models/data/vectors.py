@@ -36,7 +36,7 @@ def read_vectors(path: Path, member: str = "") -> Vectors:
     values = bytearray()
     width = 0
     with open_text(path, member) as text:
-        for number, line in enumerate(lines_of(text, path), 1):
+        for number, line in enumerate(lines_of(text, path, member), 1):
             fields = line.rstrip().replace("\t", " ").split(" ")
             if fields == [""]:
                 continue
