@@ -101,7 +101,7 @@ def resume(
     """
     folder = RunRecord.open(run).folder
     job = jobs_api.SubmittedJob.of(folder)
-    address = address or (job.address if job else None)
+    address = address or (job.checked_address() if job else None)
     if address and is_jobs_address(address):
         return Run(submitting.resubmit(folder, address, trials, time, overrides))
     submitting.take_back(folder, "resume", "retrain")

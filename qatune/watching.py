@@ -6,24 +6,27 @@ from cluster.workflows import status as run_status
 from cluster.workflows.status import Status
 from qa_models.errors import InputError
 from trainables.logs import read_log
-from trainables.storage import Location, open_folder
+from trainables.storage import Location
 
 
-def status(run: Location) -> Status:
-    """How a run is doing, wherever it is driven from."""
-    return run_status.status(open_folder(run))
+def status(run: Location, *, address: str | None = None) -> Status:
+    """How a run is doing, wherever it is driven from.
+
+    `address` is that of the Jobs API, for a run that was submitted from another machine.
+    """
+    return next(run_status.statuses(run, address))
 
 
-def stop(run: Location) -> bool:
+def stop(run: Location, *, address: str | None = None) -> bool:
     """Interrupt a run so that `resume` can continue it. Returns whether it was going."""
-    return run_status.stop(open_folder(run))
+    return run_status.stop(run, address)
 
 
-def logs(run: Location, trial: int | None = None) -> str:
+def logs(run: Location, trial: int | None = None, *, address: str | None = None) -> str:
     """A trial's output and tracebacks, or with no trial, the output of a submitted run's job."""
     record = RunRecord.open(run)
     if trial is None:
-        if job := SubmittedJob.of(record.folder):
+        if job := SubmittedJob.of(record.folder, address):
             return job.output()
         raise InputError(f"{run}: was not submitted, so it has no job's output. Name a trial.")
     found = [each for each in record.trials if each.number == trial]

@@ -22,6 +22,7 @@ def private_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("QATUNE_CACHE", str(folder / "qatune"))
+        patch.setenv("XDG_STATE_HOME", str(folder / "state"))
         patch.setenv("HF_DATASETS_CACHE", str(folder / "datasets"))
         patch.setenv("HF_HUB_CACHE", str(folder / "hub"))
         patch.setenv("HF_HUB_OFFLINE", "1")

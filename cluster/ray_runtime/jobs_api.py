@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cluster import versions
-from cluster.ray_runtime import private
+from cluster.ray_runtime import known_addresses, private
 from cluster.ray_runtime.joining import SUBMITTED, authenticated, code_folders, is_jobs_address
 from cluster.ray_runtime.local_ray import environment
 from qa_models import plugins
@@ -26,28 +26,44 @@ ACTIVE = ("pending", "running")
 
 class SubmittedJob(BaseModel):
     address: str
-    id: str
+    id: str = Field(pattern=r"^qatune-\w+$")  # it becomes part of a URL
     command: str  # "resume" or "retrain"
 
     @classmethod
-    def of(cls, run: Folder) -> "SubmittedJob | None":
+    def of(cls, run: Folder, address: str | None = None) -> "SubmittedJob | None":
+        """`address` is where the user says that the job's cluster is."""
         try:
-            return cls.model_validate_json(run.read(_FILE))
-        except (FileNotFoundError, ValueError):
+            job = cls.model_validate_json(run.read(_FILE))
+        except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
+        if address is None:
+            return job
+        _check_form(address)
+        known_addresses.add(address)
+        return job.model_copy(update={"address": address})
+
+    def checked_address(self) -> str:
+        """Anyone may have written `job.json`, and whoever is at its address gets the token."""
+        if not (is_jobs_address(self.address) and known_addresses.has(self.address)):
+            raise InputError(
+                f"{_FILE} names {self.address}, which you have not given on this machine, so your "
+                f"token is not sent there. If that is your cluster, pass --address {self.address} "
+                "once. `qatune resume RUN --address local` continues the run here."
+            )
+        return self.address
 
     def state(self) -> tuple[str, str]:
         """Pending, running, stopped, succeeded or failed, and Ray's message."""
-        with _client(self.address) as client:
+        with _client(self.checked_address()) as client:
             info = client.get_job_info(self.id)
         return info.status.value.lower(), redacted(info.message or "")
 
     def output(self) -> str:
-        with _client(self.address) as client:
+        with _client(self.checked_address()) as client:
             return redacted(client.get_job_logs(self.id))
 
     def stop(self) -> None:
-        with _client(self.address) as client:
+        with _client(self.checked_address()) as client:
             client.stop_job(self.id)
 
 
@@ -56,6 +72,7 @@ def check_cluster(address: str) -> None:
     with _client(address) as client:
         client.list_jobs()
         theirs = private.cluster_version(client)
+    known_addresses.add(address)
     ours = versions.installed("ray") or ""
     if theirs.split(".")[:2] != ours.split(".")[:2]:
         raise InputError(f"{address}: runs Ray {theirs}, and this machine has {ours}.")
@@ -83,10 +100,16 @@ def forget(run: Folder) -> None:
     (run / _FILE).delete()
 
 
-@contextmanager
-def _client(address: str) -> Iterator[Any]:
+def _check_form(address: str) -> None:
+    if "@" in address or "?" in address:
+        raise InputError("--address: must hold no credentials. Put the token in RAY_AUTH_TOKEN.")
     if not is_jobs_address(address):
         raise InputError(f"--address {address}: expected the Jobs API's, such as http://HOST:8265.")
+
+
+@contextmanager
+def _client(address: str) -> Iterator[Any]:
+    _check_form(address)
     # Ray would let RAY_ADDRESS win over the address that it is given.
     with authenticated(address), environment({"RAY_API_SERVER_ADDRESS": address}):
         from ray.job_submission import JobSubmissionClient

@@ -1,10 +1,12 @@
 """The run record: `run.json` and a folder for each trial. It is the only source of truth."""
 
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from cluster.run.links import refuse_links
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
 from qa_models.errors import InputError
@@ -43,8 +45,61 @@ class RunInfo(BaseModel):
         return self.objective.ranked(trials)
 
 
-_INFO, _TRIAL = TypeAdapter(RunInfo), TypeAdapter(Trial)
-_HISTORY, _ANY = TypeAdapter(list[Point]), TypeAdapter(dict[str, Any])
+class _Format(BaseModel):
+    """The part of `run.json` that every release has."""
+
+    format: Any = None
+
+
+def _readable(content: bytes) -> RunInfo | _Format:
+    stated = _Format.model_validate_json(content)
+    return RunInfo.model_validate_json(content) if stated.format == FORMAT else stated
+
+
+_HISTORY = TypeAdapter(list[Point])
+
+
+class TrialReader:
+    """Reads a run's trials. Asked again, it reads only those that may have changed."""
+
+    def __init__(self, run: Folder) -> None:
+        self._folder = run / "trials"
+        self._resting: dict[str, tuple[Hashable, Trial]] = {}  # by the name of its folder
+
+    def read(self, notes: list[str]) -> list[Trial]:
+        stamps = self._folder.stamps("trial.json")
+
+        def current(name: str) -> Trial | None:
+            stamp, known = self._resting.get(name, (None, None))
+            if stamp is not None and stamp == stamps[name]:
+                return known
+            trial = _load(self._folder / name, "trial", Trial.model_validate_json, notes)
+            # A store's clock may count whole seconds, and a running trial can change twice in one.
+            if trial and trial.state != "running":
+                self._resting[name] = stamps[name], trial
+            return trial
+
+        with ThreadPoolExecutor(1 if isinstance(self._folder, LocalFolder) else 16) as pool:
+            return sorted(filter(None, pool.map(current, stamps)), key=lambda trial: trial.number)
+
+
+def open_run_folder(location: Location) -> Folder:
+    """The folder of a run that exists already, and may have come from anywhere."""
+    folder = open_folder(location)
+    refuse_links(folder)
+    return folder
+
+
+def read_info(folder: Folder, notes: list[str] | None = None) -> RunInfo:
+    info = _load(folder, "run", _readable, [] if notes is None else notes)
+    if info is None:
+        raise InputError(f"{folder}: is not a run, since it has no run.json.")
+    if not isinstance(info, RunInfo):
+        raise InputError(
+            f"{folder}: has run format {info.format}, and this qatune reads format {FORMAT}. "
+            "Upgrade qatune."
+        )
+    return info
 
 
 class RunRecord:
@@ -55,28 +110,24 @@ class RunRecord:
         self.info = info
         self.trials = trials
         self.notes: list[str] = []  # on damage that was worked around
+        self.from_backup = False  # whether `info` is that of run.backup.json
 
     @classmethod
     def open(cls, location: Location) -> "RunRecord":
-        folder = open_folder(location)
+        folder = open_run_folder(location)
+        return cls.read(folder, TrialReader(folder))
+
+    @classmethod
+    def read(cls, folder: Folder, reader: TrialReader) -> "RunRecord":
+        """`folder` is from `open_run_folder`."""
         notes: list[str] = []
-        stored = _load(folder, "run", _ANY, notes)
-        if stored is None:
-            raise InputError(f"{location}: is not a run, since it has no run.json.")
-        if stored.get("format") != FORMAT:
-            raise InputError(
-                f"{location}: has run format {stored.get('format')}, and this qatune reads format "
-                f"{FORMAT}. Upgrade qatune."
-            )
-        info = cast(RunInfo, _load(folder, "run", _INFO, []))
-        folders = [folder / "trials" / name for name in (folder / "trials").names()]
-        with ThreadPoolExecutor(1 if isinstance(folder, LocalFolder) else 16) as pool:
-            found = pool.map(lambda each: _load(each, "trial", _TRIAL, notes), folders)
-            trials = sorted(filter(None, found), key=lambda trial: trial.number)
+        info = read_info(folder, notes)
+        from_backup = bool(notes)
+        trials = reader.read(notes)
         # A driver that was killed could not write down its time.
         info.seconds = max([info.seconds, *(t.spells[-1].ended for t in trials if t.spells)])
         record = cls(folder, info, trials)
-        record.notes = notes
+        record.notes, record.from_backup = notes, from_backup
         return record
 
     def save_info(self) -> None:
@@ -86,7 +137,7 @@ class RunRecord:
     def backed_up_spec(self) -> dict[str, Any]:
         """The spec as qatune last wrote it, whatever was since done to run.json."""
         try:
-            return self.folder.read_json("run.backup.json")["spec"]
+            return dict(self.folder.read_json("run.backup.json")["spec"])
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             return self.info.spec
 
@@ -105,7 +156,7 @@ class RunRecord:
     def history(self, trial: Trial) -> list[Point]:
         """Empty if there is none, or it is damaged: no decision rests on it."""
         try:
-            return _load(self.trial_folder(trial), "history", _HISTORY, []) or []
+            return _load(self.trial_folder(trial), "history", _HISTORY.validate_json, []) or []
         except InputError as error:
             self.notes.append(str(error))
             return []
@@ -116,12 +167,12 @@ class RunRecord:
         return self.info.ranked(completed)[0] if completed else None
 
 
-def _load(folder: Folder, stem: str, adapter: TypeAdapter[T], notes: list[str]) -> T | None:
+def _load(folder: Folder, stem: str, parse: Callable[[bytes], T], notes: list[str]) -> T | None:
     """None if neither the file nor its backup exists."""
     damage = None
     for name in (f"{stem}.json", f"{stem}.backup.json"):
         try:
-            found = adapter.validate_json(folder.read(name))
+            found = parse(folder.read(name))
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:

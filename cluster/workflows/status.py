@@ -2,18 +2,20 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from cluster.errors import SearchFailed
 from cluster.ray_runtime.jobs_api import ACTIVE, SubmittedJob
 from cluster.run import lease
-from cluster.run.record import RunRecord
+from cluster.run.record import RunRecord, TrialReader, open_run_folder, read_info
 from cluster.run.trial import Trial
 from qa_models.errors import InputError
 from trainables.storage import Folder, Location
 
 RETRAINING = "retraining"  # a run of its own, inside the run
+CONCLUDED = "concluded.json"  # is in that folder once the retraining has saved its model
 _STOP_SECONDS = 120
 
 
@@ -32,8 +34,11 @@ class Status:
 
 
 def open_as_it_stands(run: Location) -> RunRecord:
+    return _as_it_stands(RunRecord.open(run))
+
+
+def _as_it_stands(record: RunRecord) -> RunRecord:
     """A killed driver leaves its trials marked as running, though they are not."""
-    record = RunRecord.open(run)
     running = [trial for trial in record.trials if trial.state == "running"]
     if running and not lease.holder(record.folder):
         for trial in running:
@@ -41,12 +46,19 @@ def open_as_it_stands(run: Location) -> RunRecord:
     return record
 
 
-def status(folder: Folder) -> Status:
+def statuses(run: Location, address: str | None = None) -> Iterator[Status]:
+    """The status at each moment that one is asked for. Unchanged trials are read only once."""
+    folder = open_run_folder(run)
+    reader = TrialReader(folder)
+    while True:
+        yield _status(folder, reader, SubmittedJob.of(folder, address))
+
+
+def _status(folder: Folder, reader: TrialReader, job: SubmittedJob | None) -> Status:
     # The record is read last: a driver that ends in between has then written all it will.
-    job = SubmittedJob.of(folder)
     job_state, job_message = _job_state(job)
     driven, retraining = lease.holder(folder), lease.holder(folder / RETRAINING)
-    record = open_as_it_stands(folder.location)
+    record = _as_it_stands(RunRecord.read(folder, reader))
     info, message = record.info, ""
     state: Any
     if driven or retraining:
@@ -57,8 +69,8 @@ def status(folder: Folder) -> Status:
         state, message = "failed", _last_error(job) or info.error or job_message
     elif info.error:
         state, message = "failed", info.error
-    elif info.finished and (folder / RETRAINING).has("run.json"):
-        error = RunRecord.open((folder / RETRAINING).location).info.error
+    elif info.finished and _has_open_retraining(folder):
+        error = read_info(folder / RETRAINING).error
         state = "failed" if error else "interrupted"
         message = f"Its retraining did not end; give `qatune retrain` again. {error}".strip()
     else:
@@ -76,19 +88,26 @@ def status(folder: Folder) -> Status:
     )
 
 
+def _has_open_retraining(folder: Folder) -> bool:
+    return (folder / RETRAINING).has("run.json") and not (folder / RETRAINING).has(CONCLUDED)
+
+
 def _standing(trial: Trial) -> dict[str, Any]:
     last = trial.evaluations[-1]
     return {"trial": trial.number, "examples": last.examples, **last.scores()}
 
 
-def stop(folder: Folder) -> bool:
+def stop(run: Location, address: str | None = None) -> bool:
     """Interrupt whatever works on a run, and wait for it. Returns whether anything did."""
-    RunRecord.open(folder.location)
-    job, places = SubmittedJob.of(folder), (folder, folder / RETRAINING)
+    folder = open_run_folder(run)
+    read_info(folder)
+    job, places = SubmittedJob.of(folder, address), (folder, folder / RETRAINING)
     by_job = job is not None and _job_state(job)[0] in ACTIVE
     if job and by_job:
         job.stop()
     elif not sum(map(lease.ask_to_stop, places)):
+        if job and not _has_ended(folder, job):
+            job.checked_address()  # a job that cannot be asked may be waiting to start
         return False
     deadline = time.monotonic() + _STOP_SECONDS
     while _job_state(job)[0] in ACTIVE if by_job else any(map(lease.holder, places)):
@@ -96,6 +115,14 @@ def stop(folder: Folder) -> bool:
             raise SearchFailed(f"{folder}: its driver was asked to stop, and has not yet.")
         time.sleep(0.5)
     return True
+
+
+def _has_ended(folder: Folder, job: SubmittedJob) -> bool:
+    """Whether the run's own files show that the job's work is over."""
+    if job.command == "retrain":
+        return (folder / "best").has("model.json") and not _has_open_retraining(folder)
+    info = read_info(folder)
+    return info.finished or bool(info.error)
 
 
 def _job_state(job: SubmittedJob | None) -> tuple[str, str]:

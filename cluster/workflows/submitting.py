@@ -45,8 +45,8 @@ def resubmit(
     folder: Folder, address: str, trials: int | None, time: str | float | None, overrides: Overrides
 ) -> RunRecord:
     RunRecord.open(folder.location)
-    refuse_active_job(folder)
     jobs_api.check_cluster(address)
+    refuse_active_job(folder)
     with driving(folder):
         record = RunRecord.open(folder.location)
         ship_if_local(record, amend(record, trials, time, overrides))
@@ -88,7 +88,7 @@ def refuse_other_data(overrides: Overrides) -> None:
 
 def refuse_active_job(folder: Folder) -> None:
     job, state = SubmittedJob.of(folder), ""
-    with suppress(InputError):  # its cluster may be long gone
+    with suppress(InputError):  # its cluster may be long gone, or not the user's
         state = job.state()[0] if job else ""
     if job and state in jobs_api.ACTIVE:
         raise InputError(f"{folder}: its job {job.id} is still {state}. Wait, or stop it.")

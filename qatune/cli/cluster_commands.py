@@ -10,7 +10,7 @@ import typer
 
 import qatune
 from cluster.spec.settings import show_duration
-from cluster.workflows.status import Status
+from cluster.workflows.status import Status, statuses
 from qatune.cli.options import (
     Format,
     FormatOption,
@@ -23,6 +23,9 @@ from qatune.cli.terminal import say
 from trainables.storage import Location
 
 _FOLLOW_SECONDS = 3
+JobsAddressOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="The Jobs API, if another machine submitted RUN.")
+]
 
 
 def submit(
@@ -51,12 +54,12 @@ def status(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Until the run ends; exit with 1 if it failed.")
     ] = False,
+    address: JobsAddressOption = None,
     output: FormatOption = Format.text,
 ) -> None:
     """Say how a run is doing."""
     shown = ""
-    while True:
-        found = qatune.status(run)
+    for found in statuses(run, address):
         last, line = not (follow and found.active), _line(found)
         if (line != shown or last) and (output is Format.text or not last):
             say(f"[{show_duration(found.seconds)}] {line}", stderr=output is Format.json)
@@ -79,9 +82,9 @@ def _line(found: Status) -> str:
     return " | ".join(filter(None, [*parts, found.message]))
 
 
-def stop(run: RunArgument) -> None:
+def stop(run: RunArgument, address: JobsAddressOption = None) -> None:
     """Interrupt a run, wherever it is driven from."""
-    if not qatune.stop(run):
+    if not qatune.stop(run, address=address):
         return say("It is not going.")
     if qatune.load_run(run).record.info.finished:
         return say("Stopped. The same `qatune retrain` goes on from here.")
@@ -91,9 +94,10 @@ def stop(run: RunArgument) -> None:
 def logs(
     run: RunArgument,
     trial: Annotated[int | None, typer.Argument(metavar="[TRIAL]", help="Its number.")] = None,
+    address: JobsAddressOption = None,
 ) -> None:
     """Print a trial's output and traceback, or a submitted run's output."""
-    say(qatune.logs(run, trial))
+    say(qatune.logs(run, trial, address=address))
 
 
 Text = str | None

@@ -52,8 +52,8 @@ def _submit(
     record: RunRecord, address: str, top: int, seeds: int | None, overrides: Overrides
 ) -> None:
     submitting.refuse_other_data(overrides)
-    submitting.refuse_active_job(record.folder)
     jobs_api.check_cluster(address)
+    submitting.refuse_active_job(record.folder)
     submitting.ship_if_local(record, stored_spec(record))
     arguments = [f"--top={top}"] + ([] if seeds is None else [f"--seeds={seeds}"])
     arguments += [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]

@@ -1,0 +1,39 @@
+"""Refusing a run whose files lead out of its folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from qa_models.errors import InputError
+from trainables.storage import Folder, LocalFolder
+
+# What qatune reads, deletes or writes into at the top of a run. It never opens anything else that
+# a user keeps there, and it replaces a link called next.yaml or report.html without following it.
+_OURS = re.compile(r"trials|retraining|inputs|best(-\d+)?|.*\.json|\.driver\.lock", re.IGNORECASE)
+
+
+def refuse_links(run: Folder) -> None:
+    """The run's folder may itself be a link, since the user has named it."""
+    if not isinstance(run, LocalFolder):
+        return
+    try:
+        waiting = [entry for entry in _entries(str(run)) if _OURS.fullmatch(entry.name)]
+        while waiting:
+            entry = waiting.pop()
+            if entry.is_dir(follow_symlinks=False):
+                waiting += _entries(entry.path)
+            elif not entry.is_file(follow_symlinks=False) and os.path.lexists(entry):
+                what = "a symbolic link" if entry.is_symlink() else "a pipe, a socket or a device"
+                raise InputError(
+                    f"{entry.path}: is {what}, and a run may hold only plain files and folders. "
+                    "Remove it, or put a copy of what it stands for in its place."
+                )
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot be read ({error.strerror}).") from None
+
+
+def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
+    # A driver may be deleting checkpoints meanwhile.
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as entries:
+        yield from entries

@@ -1,0 +1,85 @@
+"""Commands on a run in an S3 store that stalls, or whose every request counts."""
+
+import os
+import uuid
+from pathlib import Path
+
+import pytest
+
+import qatune
+from cluster.run.record import RunRecord
+from cluster.workflows.status import statuses
+from tests.gateway import gateway_to
+from trainables.storage import open_folder, retrying
+
+STORED = Path(__file__).parents[2] / "stored"
+
+
+def uploaded(s3, name):
+    run = f"{s3}/{uuid.uuid4().hex}"
+    open_folder(STORED / name).copy_to(open_folder(run))
+    return run
+
+
+@pytest.fixture
+def gateway(s3, monkeypatch):
+    with gateway_to(os.environ["AWS_ENDPOINT_URL"]) as gateway:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", gateway.address)
+        yield gateway
+
+
+@pytest.fixture
+def short_deadline(monkeypatch):
+    """With pauses of a second or more between them, it holds three tries at most."""
+    monkeypatch.setattr(retrying, "TRY_SECONDS", 2.0)
+    monkeypatch.setattr(retrying, "DEADLINE_SECONDS", 6.0)
+
+
+def test_reading_many_trials_gives_up_after_one_deadline(s3, gateway, short_deadline):
+    run = uploaded(s3, "half-way-retraining")
+    for number in range(2, 50):
+        open_folder(f"{run}/trials/{number:04d}").write("trial.json", b"never read")
+    gateway.stalls = lambda method, path: "trial.json" in path
+    gateway.requests.clear()
+    with pytest.raises(qatune.InputError, match=r"trial\.json: cannot be read .*has failed for"):
+        qatune.status(run)
+    assert sum(gateway.stalls(*request) for request in gateway.requests) <= 16 * 3  # 16 at a time
+
+
+def test_a_retraining_gives_up_after_one_deadline(s3, gateway, short_deadline):
+    class Staller(qatune.Observer):
+        def progressed(self, trial):
+            if not gateway.stalls("PUT", ""):
+                gateway.requests.clear()
+                gateway.stalls = lambda method, path: True
+
+    run = uploaded(s3, "half-way-retraining")
+    with pytest.raises((qatune.SearchFailed, qatune.InputError, OSError), match="has failed for"):
+        qatune.retrain(run, observer=Staller())
+    # The training and the lease each wait once. Nothing after them does.
+    assert sum(gateway.stalls(*request) for request in gateway.requests) <= 2 * 3
+
+
+def test_following_reads_only_the_trials_that_may_have_changed(s3, gateway):
+    record = RunRecord.open(uploaded(s3, "half-way-run"))
+    following = statuses(record.folder.location)
+
+    def trials_read():
+        gateway.requests.clear()
+        status = next(following)
+        read = [path for method, path in gateway.requests if "trial.json" in path]
+        assert len(gateway.requests) - len(read) < 12
+        assert status == qatune.status(record.folder.location)
+        return {int(path.split("/")[-2]) for path in read}
+
+    for trial in record.trials:
+        if trial.state == "running":
+            trial.interrupt()
+            record.save_trial(trial)
+    assert trials_read() == set(range(9))
+    assert trials_read() == set()
+    record.trials[7].start(0)
+    record.save_trial(record.trials[7])
+    record.save_trial(record.trials[0].model_copy(update={"number": 9}))
+    assert trials_read() == {7, 9}
+    assert trials_read() == {7}
