@@ -40,8 +40,9 @@ def retrain(
 ) -> RetrainResult | None:
     """Train the `top` trials on `seeds` fresh seeds each, and write the best to `RUN/best`.
 
-    It goes on from its checkpoints if it was interrupted. An earlier `best` is kept as `best-1`,
-    `best-2` and so on. With the address of a Jobs API it submits the work, and returns None.
+    It reuses whatever an earlier call has trained, and concludes from the trainings that finish.
+    An earlier `best` is kept as `best-1`, `best-2` and so on. With the address of a Jobs API it
+    submits the work, and returns None.
     """
     written = flow.retrain(run, overrides, top, seeds, address, observer or Observer())
     return written and RetrainResult(*written)

@@ -144,13 +144,16 @@ class RetrainingDisplay(_Display):
     def started(self, record: RunRecord, budget: Budget) -> None:
         self._record = record
         self._displays = {trial.number: TrainingDisplay() for trial in record.trials}
-        for number, display in self._displays.items():
+        for number, display in enumerate(self._displays.values()):
             display.label = f"training {number + 1} of {len(record.trials)}, " * (
                 len(record.trials) > 1
             )
 
     def progressed(self, trial: Trial) -> None:
-        steps = math.ceil(self._record.info.rungs[-1] / trial.config["train.batch_size"])
+        from trainables.config import TrialConfig  # only now, since it imports torch
+
+        train = TrialConfig.from_flat(trial.config).train
+        steps = train.steps_for(train.total_examples(self._record.info.data["train_questions"]))
         self._displays[trial.number](trial, self._record.history(trial), steps)
 
 

@@ -11,6 +11,7 @@ from cluster.spec.spec import Spec, load_spec, single_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.config import TrialConfig
+from trainables.progress import UNHEALTHY
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,21 @@ class Candidate:
     def completed(self) -> list[Trial]:
         return [each for each in self.trainings if each.state == "completed"]
 
-    def merit(self, objective: Objective) -> tuple[int, float]:
+    @property
+    def broken(self) -> list[Trial]:
+        """The trainings whose end the config is to blame for."""
+        return [each for each in self.trainings if each.state in UNHEALTHY]
+
+    @property
+    def unfinished(self) -> list[Trial]:
+        """Those that an error or a dead process ended, which says nothing about the config."""
+        return [each for each in self.trainings if each.state not in ("completed", *UNHEALTHY)]
+
+    def merit(self, objective: Objective) -> tuple[bool, int, float]:
         """Sorts best first. A config that broke on some seed ranks below one that never did."""
         if not self.completed:
-            return 0, 0.0
-        return -len(self.completed), -objective.mean_quality(self.completed)
+            return True, 0, 0.0
+        return False, len(self.broken), -objective.mean_quality(self.completed)
 
 
 def candidates(

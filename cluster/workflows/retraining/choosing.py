@@ -21,7 +21,9 @@ def choose(run: RunRecord, entrants: list[Candidate]) -> Choice:
     ranked = sorted(entrants, key=lambda each: each.merit(objective))
     leaders = [each for each in ranked if each.leader and each.completed]
     if not leaders:
-        raise SearchFailed(f"{run.folder}: {entrants[0].trainings[0].reason}")
+        again = " Retrain again to retry it." if entrants[0].unfinished else ""
+        reason = (entrants[0].unfinished or entrants[0].trainings)[0].reason
+        raise SearchFailed(f"{run.folder}: no leader could be trained to the end: {reason}{again}")
     winner = leaders[0]
     references = [each for each in ranked if each.reference and each.completed]
     others = {"runner-up": leaders[1:], "reference": [e for e in references if e is not winner]}

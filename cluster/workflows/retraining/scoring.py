@@ -82,7 +82,11 @@ def _candidate(candidate: Candidate) -> dict[str, Any]:
         "reference": candidate.reference,
         "validation": _means(scores) if scores else None,
         "by_seed": scores,
-        "broken": [each.reason for each in candidate.trainings if each.state != "completed"],
+        "broken": [each.reason for each in candidate.broken],
+        "unfinished": [
+            {"seed": each.config["train.seed"], "training": each.number, "reason": each.reason}
+            for each in candidate.unfinished
+        ],
     }
 
 

@@ -29,6 +29,11 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         )
     for each in result["candidates"]:
         lines += [f"Trial {each['trial']} broke on a seed: {why}" for why in each["broken"][:1]]
+        lines += [
+            f"Trial {each['trial']} did not finish on seed {training['seed']}, which is left out "
+            f"until the same `qatune retrain` tries it again: {training['reason']}"
+            for training in each.get("unfinished", ())  # which release 0.1.0 did not write
+        ]
     if where == "validation":
         lines.append("The spec has no test data. Validation chose the winner, so it reads high.")
     return lines

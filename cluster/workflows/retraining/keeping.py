@@ -1,0 +1,100 @@
+"""Every training that a run's retrainings have begun, so that none of them is done twice."""
+
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from cluster.run.record import RunInfo, RunRecord, TrialReader, read_info
+from cluster.run.trial import Trial
+from qa_models.data.prepared import DataConfig
+from trainables import checkpoints
+from trainables.config import TrialConfig
+
+_TERMS = "terms.json"
+
+
+class _Terms(BaseModel):
+    """What a training rests on, besides its config. Each `retrain` may have its own."""
+
+    data: dict[str, Any]
+    rungs: list[int]
+
+    @classmethod
+    def of(cls, info: RunInfo, training: Trial) -> "_Terms":
+        start = training.config.get("train.init_from") or training.config.get("model.encoder")
+        roles = ("train", "validation", "vectors", f"model {start}")
+        sizes = ("train_questions", "validation_questions", "chance_loss")
+        # Files count by their content, wherever they lie.
+        files = {"train", "test", "vectors"} | (info.fingerprints.keys() & {"validation"})
+        settings = DataConfig.model_validate(info.spec["data"])
+        data = {
+            "fingerprints": [info.fingerprints.get(role) for role in roles],
+            "sizes": [info.data.get(key) for key in sizes],
+            "settings": settings.model_dump(mode="json", exclude=files, exclude_defaults=True),
+        }
+        return cls(data=data, rungs=info.rungs)
+
+
+def pick_up(record: RunRecord, wanted: list[Trial]) -> list[Trial]:
+    """Give each training its folder, and what progress is there. Returns those with work left.
+
+    `record` is new, and not yet saved. Trainings that are not wanted this time stay as they are.
+    """
+    kept = _kept(record)
+    names = (record.folder / "trials").names()
+    used = [int(name) for name in names if name.isdecimal()] + [t.number for t, _ in kept]
+    number = max(used, default=-1) + 1
+    for training in wanted:
+        config, data = TrialConfig.from_flat(training.config), _Terms.of(record.info, training).data
+        same = (each for each in kept if each[1].data == data and _is(config, each[0]))
+        if found := next(same, None):
+            kept.remove(found)  # two leaders can come to the same config, and need a folder each
+            _take(record, training, *found)
+        else:
+            training.number, number = number, number + 1
+    unfinished = [training for training in wanted if training.state == "interrupted"]
+    for training in unfinished:
+        terms = _Terms.of(record.info, training)
+        record.trial_folder(training).write_json(_TERMS, terms.model_dump())
+        record.save_trial(training)
+    return unfinished
+
+
+def _is(config: TrialConfig, stored: Trial) -> bool:
+    return "model.name" in stored.config and config.was_stored_as(stored.config)
+
+
+def _kept(record: RunRecord) -> list[tuple[Trial, _Terms]]:
+    before = read_info(record.folder) if record.folder.has("run.json") else None
+    found = []
+    for training in TrialReader(record.folder).read([]):
+        folder = record.trial_folder(training)
+        terms = _Terms(data={}, rungs=[])  # if nothing says what it was trained on, none is like it
+        with suppress(KeyError, ValueError):
+            if folder.has(_TERMS):
+                terms = _Terms.model_validate_json(folder.read(_TERMS))
+            elif before:  # release 0.1.0 kept one retraining, with its terms in run.json
+                terms = _Terms.of(before, training)
+        if not folder.has(_TERMS):
+            folder.write_json(_TERMS, terms.model_dump())
+        found.append((training, terms))
+    return found
+
+
+def _take(record: RunRecord, training: Trial, stored: Trial, terms: _Terms) -> None:
+    training.number, saved = stored.number, record.checkpoints(stored)
+    if stored.state in ("diverged", "collapsed"):  # with the same seed, it would do so again
+        return training.take(stored)
+    if stored.state == "completed":
+        checkpoints.keep_newest(saved, 1)  # an older one is not the finished model
+    if not checkpoints.has_whole(saved):
+        training.spells = stored.spells  # it begins again, and its logs stay
+        return saved.delete()
+    training.take(stored)
+    if training.state != "completed":
+        training.interrupt()
+        # A driver needs a rung for every score that a training has.
+        rungs = record.info.rungs
+        record.info.rungs = sorted({*rungs, *(rung for rung in terms.rungs if rung < rungs[-1])})
+    return None
