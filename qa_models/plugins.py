@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata
 from importlib.machinery import PathFinder
@@ -26,10 +27,21 @@ def entry_points() -> dict[str, str]:
 
 def look_for_code_in(folder: Path) -> None:
     """After all that is installed, so that a stray file cannot shadow a library."""
+    if _is_run(folder):
+        return
     if folder not in _folders:
         _folders.append(folder)
     if str(folder) not in sys.path:
         sys.path.append(str(folder))
+
+
+def _is_run(folder: Path) -> bool:
+    """A run may come from anyone, so no code is taken from one, even if a spec lies in it."""
+    for name in ("run.json", "run.backup.json"):
+        with suppress(OSError, ValueError, TypeError):
+            if {"format", "spec"} <= set(json.loads((folder / name).read_bytes())):
+                return True
+    return False
 
 
 def import_reader(name: str) -> Any:
@@ -48,7 +60,7 @@ def import_reader(name: str) -> Any:
             ) from error
         raise InputError(
             f"{name} cannot be imported ({type(error).__name__}: {error}). Install its package, "
-            "or have it in the working folder or on PYTHONPATH."
+            "or have it on PYTHONPATH or in the working folder, unless that is a run."
         ) from error
     top = sys.modules[top_name]
     places = getattr(top, "__path__", None) or filter(None, [getattr(top, "__file__", None)])

@@ -5,6 +5,7 @@ from typing import Any
 from cluster.run import inputs
 from cluster.run.changes import refuse_changed_spec
 from cluster.run.record import RunRecord
+from cluster.run.vetting import vet_spec, vet_trials
 from cluster.spec.settings import parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError
@@ -13,15 +14,19 @@ from search_spaces.overrides import Overrides, read_overrides
 
 def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     """A run's spec as this machine can use it."""
+    vet_spec(record)
     inputs.use_shipped_starts(record.folder)
     changes = [*read_overrides(inputs.shipped(record.folder)), *read_overrides(overrides)]
-    return load_spec(record.info.spec, changes, str(record.folder / "run.json"))
+    spec = load_spec(record.info.spec, changes, str(record.folder / "run.json"))
+    vet_trials(record)
+    return spec
 
 
 def amend(
     record: RunRecord, trials: int | None, time: str | float | None, overrides: Overrides
 ) -> Spec:
     """Put a resume's changes into the record, not yet saved, and return the spec to go on with."""
+    vet_spec(record)
     info, changes = record.info, read_overrides(overrides)
     changes += read_overrides(_new_budget(record, trials, time))
     inputs.use_shipped_starts(record.folder)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cluster.run.record import RunRecord
+from cluster.run.vetting import vet_spec
 from cluster.spec.plan import Plan
 from cluster.spec.spec import with_defaults
 from qa_models.errors import InputError
@@ -16,6 +17,7 @@ _FIXED = {
 
 
 def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
+    vet_spec(record)
     # A run from an earlier release lacks the newer settings. At their defaults they are no change.
     old, new = _fixed_part(with_defaults(record.backed_up_spec())), _fixed_part(now)
     changed = [

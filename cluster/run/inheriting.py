@@ -2,6 +2,7 @@
 
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
+from cluster.run.vetting import Allowed
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 from trainables.config import TrialConfig
@@ -19,13 +20,15 @@ def inherit(plan: Plan, record: RunRecord, earlier: RunRecord) -> str:
     first = record.info.spec["search"]["first"]
     reference = record.info.spec["search"]["reference"]
     same_reference = bool(reference) and reference == earlier.info.spec["search"]["reference"]
-    retried = 0
+    allowed, retried = Allowed(record.info.spec), 0
     for place, trial in enumerate(earlier.info.ranked(earlier.trials)):
         if trial.state == "failed" or not (trial.evaluations or trial.broken):
             continue
         fitting = _fitting(plan, trial.config)
         is_reference = same_reference and trial.listed == 0
-        if comparable and (is_reference or _is_same(plan, fitting, trial)):
+        # Its own config is looked into only if the new spec names the same reader and start.
+        usable = comparable and not allowed.fault(trial)
+        if usable and (is_reference or _is_same(plan, fitting, trial)):
             _take_over(record, earlier, trial, is_reference)
         elif place < _RETRIED and not trial.broken and _can_be_run(plan, fitting):
             first.append(fitting)

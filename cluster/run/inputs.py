@@ -2,17 +2,40 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.spec.spec import Spec
 from qa_models.data import cache, layouts, sources, starts
-from qa_models.data.files import reading
+from qa_models.data.files import reading, refuse_huge
 from qa_models.data.prepared import DataConfig
 from qa_models.data.vectors import find_vectors
 from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
 
 _LIST, _STARTS = "inputs.json", "starts.json"
+
+
+class _Copy(BaseModel):
+    name: str = Field(pattern=r"^[^./#\x00][^/#\x00]*(#.*)?$")  # in inputs/, with any #MEMBER
+    sha256: str
+
+
+_SHAPES: dict[str, TypeAdapter[Any]] = {
+    _LIST: TypeAdapter(dict[Literal["train", "validation", "test", "vectors"], _Copy]),
+    # Only a local folder is ever copied, so no copy can pose as a model of the Hub.
+    _STARTS: TypeAdapter(dict[Annotated[str, Field(pattern="^/")], _Copy]),
+}
+
+
+def _listed(run: Folder, file: str) -> dict[str, _Copy]:
+    try:
+        return _SHAPES[file].validate_json(run.read(file)) if run.has(file) else {}
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = " ".join([*map(str, first["loc"]), first["msg"]])
+        raise InputError(f"{run / file}: is damaged ({cause}).") from None
 
 
 def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
@@ -31,6 +54,7 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
                 found[role] = f"{role}.jsonl", rows.encode()
                 continue
         with reading(path):
+            refuse_huge(path)
             name = f"{role}-{path.name.replace('#', '-')}" + (f"#{member}" if member else "")
             found[role] = name, path.read_bytes()
     return found
@@ -62,25 +86,25 @@ def local_starts(spec: Spec) -> dict[str, str]:
 def ship_starts(run: Folder, spec: Spec) -> None:
     listed = {}
     for name, copy in local_starts(spec).items():
+        listed[name] = {"name": copy, "sha256": starts.start_digest(name)}
         for path in starts.start_files(name):
             (run / "inputs" / copy).write(path.name, path.read_bytes())
-        listed[name] = {"name": copy, "sha256": starts.start_digest(name)}
     if listed:
         run.write_json(_STARTS, listed)
 
 
 def use_shipped_starts(run: Folder) -> None:
-    for name, entry in run.read_json(_STARTS).items() if run.has(_STARTS) else ():
-        starts.use_copy(name, _fetched_start(run / "inputs" / Path(entry["name"]).name, entry))
+    for name, entry in _listed(run, _STARTS).items():
+        starts.use_copy(name, _fetched_start(run / "inputs" / entry.name.partition("#")[0], entry))
 
 
-def _fetched_start(copy: Folder, entry: dict[str, Any]) -> Path:
+def _fetched_start(copy: Folder, entry: _Copy) -> Path:
     def write(folder: Path) -> None:
         copy.copy_to(LocalFolder(folder))
-        if starts.start_digest(str(folder)) != entry["sha256"]:
+        if starts.start_digest(str(folder)) != entry.sha256:
             raise InputError(f"{copy}: is missing, or has changed since it was submitted.")
 
-    return cache.cached("input", [entry["sha256"]], write)
+    return cache.cached("input", [entry.sha256], write)
 
 
 def has_shipped(run: Folder) -> bool:
@@ -88,23 +112,22 @@ def has_shipped(run: Folder) -> bool:
 
 
 def shipped_roles(run: Folder) -> list[str]:
-    return list(run.read_json(_LIST)) if has_shipped(run) else []
+    return list(_listed(run, _LIST))
 
 
 def shipped(run: Folder) -> dict[str, str]:
     """Overrides that point a run's data at its own copies, fetched into this machine's cache."""
-    listed = run.read_json(_LIST) if has_shipped(run) else {}
+    listed = _listed(run, _LIST)
     return {f"data.{role}": _fetched(run / "inputs", entry) for role, entry in listed.items()}
 
 
-def _fetched(inputs: Folder, entry: dict[str, Any]) -> str:
-    file, mark, member = entry["name"].partition("#")
-    file = Path(file).name
+def _fetched(inputs: Folder, entry: _Copy) -> str:
+    file, mark, member = entry.name.partition("#")
 
     def write(folder: Path) -> None:
         content = inputs.read(file) if inputs.has(file) else b""
-        if hashlib.sha256(content).hexdigest() != entry["sha256"]:
+        if hashlib.sha256(content).hexdigest() != entry.sha256:
             raise InputError(f"{inputs / file}: is missing, or has changed since it was submitted.")
         (folder / file).write_bytes(content)
 
-    return f"{cache.cached('input', [file, entry['sha256']], write) / file}{mark}{member}"
+    return f"{cache.cached('input', [file, entry.sha256], write) / file}{mark}{member}"
