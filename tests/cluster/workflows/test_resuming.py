@@ -9,7 +9,7 @@ import pytest
 
 import qatune
 from cluster.ray_runtime.local_ray import local_ray
-from qa_models.data import layouts, synthetic
+from qa_models.data import checksums, layouts, synthetic
 from tests.commands import spec_file, tiny
 from tests.consistency import assert_complete, assert_nothing_lost
 
@@ -141,6 +141,7 @@ def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(original, 
             self.file = plan.data.folder / "validation.jsonl"
             self.content = self.file.read_bytes()
             self.file.write_text("{")
+            checksums.write_list(plan.data.folder)  # or the cache would notice before a trial does
 
     damage = Damage()
     try:
