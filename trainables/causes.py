@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 RATE_TOO_HIGH = "rate too high"
 Suspect = Literal["rate too high", "rate too low", "no signal"]
+Stage = Literal["building", "training", "validating"]
 
 
 class _Cause(BaseModel):
@@ -129,14 +130,34 @@ class Raised(_Cause):
         return f"{self.exception}: {self.message}"
 
 
+class Hung(_Cause):
+    kind: Literal["hung"] = "hung"
+    stage: Stage
+    seconds: float
+
+    @property
+    def label(self) -> str:
+        return "hung"
+
+    def __str__(self) -> str:
+        doing = "building its model" if self.stage == "building" else self.stage
+        return (
+            f"It made no progress for {self.seconds:.0f} seconds while {doing}. Its log shows "
+            "where. If it was only slow, raise resources.patience."
+        )
+
+
 class ProcessDied(_Cause):
     kind: Literal["process_died"] = "process_died"
     times: int = 1
+    how: str = ""  # the signal or the exit status, where it is known
 
     def __str__(self) -> str:
+        how = f" ({self.how})" if self.how else ""
         if self.times == 1:
-            return "Its process died."
-        return f"Its process died {self.times} times, perhaps for lack of memory."
+            return f"Its process died{how}."
+        guess = ", perhaps for lack of memory" if self.how in ("", "SIGKILL") else ""
+        return f"Its process died {self.times} times{how}{guess}."
 
 
 class NodeLost(_Cause):
@@ -213,6 +234,7 @@ Cause = Annotated[
     | NeverLearned
     | TooLarge
     | Raised
+    | Hung
     | ProcessDied
     | NodeLost
     | OutOfTime

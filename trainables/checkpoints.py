@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import safetensors.torch
 
+from trainables import pulse
 from trainables.storage import Folder
 from trainables.training import Training
 
@@ -23,6 +24,7 @@ def save(training: Training, folder: Folder) -> None:
     Its name is its step and a random tag, so a straggler from a killed attempt overwrites nothing.
     """
     tensors, state = training.snapshot()
+    pulse.rest()
     files = {"state.safetensors": safetensors.torch.save(tensors)}
     files["state.json"] = json.dumps(state).encode()
     progress = training.progress
@@ -46,11 +48,13 @@ def restore(training: Training, folder: Folder) -> bool:
 
     Damaged ones are deleted on the way: `keep_newest` would keep them in place of their repeats.
     """
+    pulse.rest()
     for name in reversed(folder.names()):
         if not (folder / name).has(_MANIFEST):
             continue
         if files := _read(folder / name):
             tensors = safetensors.torch.load(files["state.safetensors"])
+            pulse.beat("building")
             training.restore(tensors, json.loads(files["state.json"]))
             return True
         (folder / name).delete()

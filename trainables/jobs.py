@@ -3,7 +3,6 @@
 import socket
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -14,12 +13,12 @@ from qa_models.data import cache
 from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
-from trainables import checkpoints
+from trainables import checkpoints, pulse
 from trainables.causes import Raised, TooLarge
 from trainables.config import TrialConfig
-from trainables.logs import Log
 from trainables.process import limit_gpu_memory, training_process
 from trainables.progress import Progress
+from trainables.reports import Report
 from trainables.secrets import redacted
 from trainables.storage import open_folder
 from trainables.training import Training
@@ -36,10 +35,14 @@ class Job(BaseModel):
     spell: int = 0
     threads: int
     gpus: float
+    # Seconds without progress after which it has hung: in general, and when a stage is new.
+    patience: float = 120.0
+    first_patience: float = 600.0
 
     def training(self, fetch: Fetch | None) -> Training:
         data = PreparedData(cache.fetched(self.data, fetch))
         limit_gpu_memory(self.gpus)
+        pulse.beat("building")
         config = TrialConfig.from_flat(self.config)
         return Training(config, data, self.rungs, self.threads, self.gpus > 0)
 
@@ -50,55 +53,40 @@ class Job(BaseModel):
         return training
 
 
-class Report(BaseModel):
-    """Holds either `progress`, or the `error` that ended the spell."""
-
-    progress: Progress | None = None
-    error: Raised | None = None
-    trace: str = ""
-    outside: bool = False  # the error is that of a disk or a network, and not of the config
-
-    @property
-    def last(self) -> bool:
-        return self.progress is None or self.progress.state != "running"
-
-
 def reports(job: Job, fetch: Fetch | None = None) -> Generator[Report]:
     """Train from the newest checkpoint, with a report after each piece, until one is the last."""
-    log = Log(open_folder(job.folder), job.spell)
-    pieces = _pieces(job, fetch, log)
+    pieces = _pieces(job, fetch)
     while True:
         try:
-            with log.capturing():
-                report = Report(progress=next(pieces).model_copy(deep=True))
-            log.save()
+            report = Report(progress=next(pieces).model_copy(deep=True))
         except Exception as error:
             report = _failure(error)
-            with suppress(OSError):
-                log.save()
         yield report
         if report.last:
             return
 
 
-def _pieces(job: Job, fetch: Fetch | None, log: Log) -> Iterator[Progress]:
+def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
+    """What it prints goes into the trial's log."""
+    pulse.rest()
     folder, host = open_folder(job.folder), socket.gethostname()
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
     training = job.training(fetch)
     restored = checkpoints.restore(training, folder / "checkpoints")
     progress = training.progress
-    log.add(f"From step {progress.step} on {host}, {progress.device}, {job.threads} thread(s).")
+    print(f"From step {progress.step} on {host}, {progress.device}, {job.threads} thread(s).")
     if restored:  # the checkpoint may be past a rung that the driver never heard of
         yield progress
     logged = len(progress.evaluations)
     for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
+        pulse.rest()
         folder.write_json("history.json", training.report()["history"], indent=None)
         for scores in progress.evaluations[logged:]:
-            log.add(f"Step {scores.step}: F1 {scores.f1:.1f}, loss {scores.loss:.3f}.")
+            print(f"Step {scores.step}: F1 {scores.f1:.1f}, loss {scores.loss:.3f}.")
         logged = len(progress.evaluations)
         if progress.state != "running":
-            log.add(f"Ended as {progress.state} at step {progress.step}. {progress.reason}".strip())
+            print(f"Ended as {progress.state} at step {progress.step}. {progress.reason}".strip())
         yield progress
 
 
@@ -109,7 +97,9 @@ def _failure(error: Exception) -> Report:
         progress.break_down(TooLarge(what="model", message=str(raised).splitlines()[0]))
         return Report(progress=progress)
     trace = redacted(traceback.format_exc())
-    return Report(error=raised, trace=trace, outside=isinstance(error, OSError))
+    # A file that the config's own code cannot open is the config's fault.
+    outside = isinstance(error, OSError) and pulse.is_resting()
+    return Report(error=raised, trace=trace, outside=outside)
 
 
 def answers(

@@ -1,8 +1,6 @@
 """A trial's output: a file for each spell, since a stored file cannot be appended to."""
 
-import io
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from codecs import getincrementaldecoder
 
 from trainables.secrets import redacted
 from trainables.storage import Folder
@@ -14,19 +12,19 @@ class Log:
     def __init__(self, trial: Folder, spell: int, suffix: str = "") -> None:
         self._folder, self._name = trial / "logs", f"{spell:04d}{suffix}.json"
         self._text = self._saved = ""
+        self._decoder = getincrementaldecoder("utf-8")("replace")
 
     def add(self, line: str) -> None:
         self._text += f"{line}\n"
 
-    @contextmanager
-    def capturing(self) -> Iterator[None]:
-        """Take in what the block prints, warnings included."""
-        stream = io.StringIO()
-        try:
-            with redirect_stdout(stream), redirect_stderr(stream):
-                yield
-        finally:
-            self._text += stream.getvalue()
+    def write(self, output: bytes) -> None:
+        """Take in what a process has printed."""
+        self._text += self._decoder.decode(output)
+        if len(self._text) > 2 * _MOST_CHARACTERS:
+            self._text = redacted(self._text)[-_MOST_CHARACTERS:]
+
+    def last_line(self) -> str:
+        return self._text.rstrip().rpartition("\n")[2]
 
     def save(self) -> None:
         if self._text != self._saved:

@@ -8,12 +8,15 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 
 import torch
 
 # Of a GPU's fraction, the rest is left for the process's CUDA context, which torch does not count.
 _USABLE_SHARE = 0.9
 _TIDY_SECONDS = 15
+# What a process may keep of its trials, in MB. Libraries that are loaded late account for some.
+_MOST_KEPT, _MOST_KEPT_WITH_CUDA, _MOST_KEPT_ON_GPU = 300, 2000, 200
 
 
 @contextmanager
@@ -54,6 +57,38 @@ def peak_memory_mb() -> float:
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+class Wear:
+    """What trials have left behind in this process since it was new."""
+
+    def __init__(self) -> None:
+        self._new_mb = _own_memory_mb()
+
+    def unfitness(self, after_error: bool) -> str:
+        """Clear up after a trial. Returns why no other should run here; empty if one may."""
+        cuda = torch.cuda.is_initialized()
+        if cuda and after_error:  # after some CUDA errors, nothing more works in the same process
+            return "the trial before it failed while using CUDA"
+        gc.collect()
+        release_gpu_memory()
+        if cuda and (kept := torch.cuda.memory_allocated() / 2**20) > _MOST_KEPT_ON_GPU:
+            return f"earlier trials left {kept:,.0f} MB of the GPU's memory in use"
+        most = _MOST_KEPT_WITH_CUDA if cuda else _MOST_KEPT
+        if _own_memory_mb() - self._new_mb > most:
+            _heap().trim()
+        if (kept := _own_memory_mb() - self._new_mb) > most:
+            return f"earlier trials left {kept:,.0f} MB of memory in use"
+        return ""
+
+
+def _own_memory_mb() -> float:
+    """Without mapped files, such as the data. Where that cannot be told, the peak stands in."""
+    try:
+        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    except OSError:
+        return peak_memory_mb()
+    return (resident - shared) * resource.getpagesize() / 2**20
+
+
 class _Heap:
     """Stops glibc from returning each step's tensors to the system, only to fault them in again.
 
@@ -69,9 +104,13 @@ class _Heap:
             self._libc.mallopt(mmap_threshold, 32 * 2**20)
 
     def tidy(self) -> None:
-        if time.monotonic() - self._tidied > _TIDY_SECONDS and hasattr(self._libc, "malloc_trim"):
+        if time.monotonic() - self._tidied > _TIDY_SECONDS:
+            self.trim()
+
+    def trim(self) -> None:
+        if hasattr(self._libc, "malloc_trim"):
             self._libc.malloc_trim(0)
-            self._tidied = time.monotonic()
+        self._tidied = time.monotonic()
 
 
 _heap = cache(_Heap)

@@ -15,7 +15,7 @@ from qa_models.data.order import TrainingOrder
 from qa_models.data.prepared import PreparedData
 from qa_models.reader import Reader
 from qa_models.trained import TrainedModel, load_reader
-from trainables import health
+from trainables import health, pulse
 from trainables.averaging import WeightAverage
 from trainables.causes import Diverged, TooLarge
 from trainables.config import TrialConfig
@@ -106,6 +106,7 @@ class Training:
         ends = (1, self.schedule.total_steps)
         self.reader.train()
         while progress.step < last_step and progress.state == "running":
+            pulse.beat("training")
             self._step()
             # Reading a GPU's loss would make it wait, so there it is read a few steps late.
             looks = self.device.type == "cpu" or progress.step % _POINT_STEPS == 0
@@ -173,8 +174,13 @@ class Training:
         return None
 
     def _validate(self, rung: int, began: float) -> None:
+        pulse.rest()
         progress, questions = self.progress, self.data.validation_questions
-        answers = answer_all(self.scored_reader, self.config.model, self.data.validation, questions)
+        reader, corpus = self.scored_reader, self.data.validation
+        pulse.beat("validating")
+        with reader.register_forward_pre_hook(lambda *_: pulse.beat("validating")):
+            answers = answer_all(reader, self.config.model, corpus, questions)
+        pulse.rest()
         threshold = choose_threshold(questions, answers)
         scores = summarise(questions, abstaining(answers, threshold))
         if not math.isfinite(scores["loss"]):

@@ -1,13 +1,15 @@
-"""Trials in the driver's own process, one after another, without Ray."""
+"""Trials one after another, without Ray. The driver's own process supervises them."""
 
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, TypeVar
 
 from cluster.backends.backend import Backend
 from cluster.search.driver import Driver
 from cluster.spec.plan import Plan
-from trainables.jobs import Job, reports
+from trainables.jobs import Job
+from trainables.supervisor import Supervisor
 
 T = TypeVar("T")
 
@@ -17,10 +19,13 @@ class InProcess(Backend):
         return [work(_with_any_gpu(job), None, *shared) for job in jobs]
 
     def _run(self, driver: Driver) -> None:
-        while trial := driver.next_trial():
-            for report in reports(_with_any_gpu(driver.job(trial, self.data(driver.plan)))):
-                if not driver.report(trial, report, socket.gethostname()) or driver.halted:
-                    break
+        with closing(Supervisor()) as supervisor:
+            while trial := driver.next_trial():
+                job = _with_any_gpu(driver.job(trial, self.data(driver.plan)))
+                supervisor.begin(job.model_dump_json())
+                while driver.report(trial, supervisor.report(), socket.gethostname()):
+                    if driver.halted:
+                        return
 
 
 def _with_any_gpu(job: Job) -> Job:

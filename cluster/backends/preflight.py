@@ -22,14 +22,14 @@ def this_machine() -> dict[str, int]:
 
 def local_slots(spec: Spec) -> int:
     """How many trials this machine holds at once."""
-    have = this_machine()
-    return int(min(have[kind] / wanted for kind, wanted in spec.resources if wanted) + 1e-6)
+    have, asked = this_machine(), spec.resources.model_dump(include={"cpus", "gpus"})
+    return int(min(have[kind] / wanted for kind, wanted in asked.items() if wanted) + 1e-6)
 
 
 def shortfalls(spec: Spec) -> Iterator[SpecError]:
     """What a trial asks for beyond this machine."""
     have = this_machine()
-    for kind, wanted in spec.resources:
+    for kind, wanted in spec.resources.model_dump(include={"cpus", "gpus"}).items():
         if wanted > have[kind]:
             yield spec.place(f"resources.{kind}").error(
                 f"resources.{kind}: a trial asks for {wanted:g}, and this machine has "

@@ -17,7 +17,7 @@ from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, autoscaled_slots, live_nodes
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
-from trainables.jobs import Report
+from trainables.reports import Report
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the run record is the log

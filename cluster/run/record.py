@@ -30,6 +30,7 @@ class RunInfo(BaseModel):
     seconds: float = 0.0  # spent searching, over all resumes
     finished: bool = False
     error: str = ""  # why the last driver gave up
+    suspects: list[int] | None = None  # the failed trials that this may explain; None for all
 
     @property
     def objective(self) -> Objective:

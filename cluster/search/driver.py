@@ -5,33 +5,28 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
 
 from cluster.run.lease import Lease
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.dispatcher import Dispatcher
+from cluster.search.failures import Failures
 from cluster.search.observer import Observer
 from cluster.search.situation import Situation
 from cluster.spec.plan import Plan
 from trainables import checkpoints
-from trainables.causes import Cause, NodeLost, ProcessDied
-from trainables.jobs import Job, Report
+from trainables.causes import Cause, NodeLost, ProcessDied, Raised
+from trainables.jobs import Job
 from trainables.logs import Log
+from trainables.reports import Report
 from trainables.secrets import redacted
 
-# After this many failures in a row the search halts, since the fault is then unlikely to lie in the
-# configs. A failure is forgotten once another trial gets past the rung at which it happened.
-_MOST_FAILURES = 3
 # A trial whose process dies this often without getting any further is given up.
 _MOST_DEATHS = 3
-
-
-class _Failure(NamedTuple):
-    trial: Trial
-    rungs_reached: int
-    reason: str
+# Building a model, the first steps and the first batches of validation get this many times the
+# patience, but no more than this share of the search's time.
+_FIRST_TIMES, _FIRST_SHARE = 5, 0.5
 
 
 class Driver:
@@ -52,18 +47,20 @@ class Driver:
         self.signalled = False  # by Ctrl-C or SIGTERM
         self.error = ""  # why the search cannot go on
         self._lease = lease
-        self._failures: list[_Failure] = []
         self._deaths: Counter[tuple[int, int]] = Counter()  # by trial and step
         self._warned_of_cpu = False
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
         # A killed driver leaves trials marked as running. One that gave up leaves failed ones,
         # whose cause the user may have mended.
-        self._interrupt("running")
-        if record.info.error:
-            self._interrupt("failed")
+        self._interrupt(self._running())
+        suspects = record.info.suspects if record.info.error else []
+        failed = [trial for trial in record.trials if trial.state == "failed"]
+        retried = [trial for trial in failed if suspects is None or trial.number in suspects]
+        self._interrupt(retried)
+        self._failures = Failures(record.trials, retried)
         self._situation = Situation(record, spec.search, self.budget)
         self.dispatcher = Dispatcher(self.plan, self._situation)
-        record.info.finished, record.info.error = False, ""
+        record.info.finished, record.info.error, record.info.suspects = False, "", None
         record.save_info()
         observer.started(record, self.budget)
 
@@ -81,26 +78,43 @@ class Driver:
 
     def next_trial(self) -> Trial | None:
         """The trial for a free slot. With None while no trial runs, the search is over."""
+        if error := self._failures.of_every_config():
+            # Sound trials take longer to reach a rung than others to fail, so wait for those.
+            if not self._running():
+                self.error = self.error or error
+            return None
         trial = None if self.halted else self.dispatcher.next_trial()
         if trial:
             self._changed(trial)
         return None if self.halted else trial
 
     def job(self, trial: Trial, data: str) -> Job:
-        folder, spell = str(self.record.trial_folder(trial)), len(trial.spells)
+        patience = self.plan.spec.resources.patience
+        first = min(_FIRST_TIMES * patience, _FIRST_SHARE * self.budget.seconds)
         return self.plan.job(trial.config, data).model_copy(
-            update={"folder": folder, "spell": spell}
+            update={
+                "folder": str(self.record.trial_folder(trial)),
+                "spell": len(trial.spells),
+                "patience": patience,
+                "first_patience": max(patience, first),
+            }
         )
 
     def report(self, trial: Trial, report: Report, node: str) -> bool:
         """Record a worker's report. Returns whether the trial goes on."""
         trial.spells[-1].node = node
-        progress = report.progress
+        progress, error = report.progress, report.error
+        if isinstance(error, Raised):
+            error = error.model_copy(update={"message": redacted(error.message)})
+        if isinstance(error, ProcessDied):
+            self._died(trial, error, report.trace)
+        elif error:
+            self._fail(trial, error, report.trace or str(error), report.outside)
+        elif progress is None and (cause := self.dispatcher.cause_to_stop(trial, at_rung=False)):
+            trial.stop(cause)  # the budget holds for a trial that is stuck in one step too
+            self._changed(trial)
         if progress is None:
-            assert report.error
-            error = report.error.model_copy(update={"message": redacted(report.error.message)})
-            self._fail(trial, error, report.trace, resumable=report.outside)
-            return False
+            return trial.state == "running"
         if trial.is_ahead_of(progress):
             return True
         at_rung = len(progress.evaluations) > len(trial.evaluations)
@@ -108,8 +122,7 @@ class Driver:
         if trial.state == "running" and (cause := self.dispatcher.cause_to_stop(trial, at_rung)):
             trial.stop(cause)
         if at_rung:
-            reached = len(trial.evaluations)
-            self._failures = [each for each in self._failures if each.rungs_reached >= reached]
+            self._failures.passed(len(trial.evaluations))
         if at_rung or trial.state != "running":
             self._changed(trial)
         else:
@@ -120,19 +133,18 @@ class Driver:
 
     def lose(self, trial: Trial, trace: str, with_node: bool) -> None:
         """The trial's process is gone. If its whole node is, that says nothing about the config."""
-        if not with_node and not self.halted:
-            self._deaths[trial.number, trial.step] += 1
-        if self._deaths[trial.number, trial.step] >= _MOST_DEATHS:
-            return self._fail(trial, ProcessDied(times=_MOST_DEATHS), trace, resumable=False)
-        trial.interrupt(NodeLost() if with_node else ProcessDied())
-        self._log(trial, f"{trial.reason}\n{trace}")
-        return self._changed(trial)
+        if with_node:
+            self._cut(trial, NodeLost(), trace)
+        else:
+            self._died(trial, ProcessDied(), trace)
 
     def close(self, ran_to_the_end: bool) -> None:
         """Leave the record so that a resume goes on from here."""
         if self._lease.lost:
             return
         info = self.record.info
+        if self.error:
+            info.suspects = sorted({trial.number for trial in self._failures.suspects})
         info.finished = ran_to_the_end and not self.halted
         if info.finished and self.record.winner() is None:
             best = info.ranked(self.record.trials)[0]
@@ -142,30 +154,40 @@ class Driver:
             )
         info.seconds, info.error = self.budget.spent, self.error
         with self._storage():
-            self._interrupt("running")
+            self._interrupt(self._running())
             self.record.save_info()
 
-    def _fail(self, trial: Trial, cause: Cause, trace: str, resumable: bool) -> None:
-        if resumable:
+    def _died(self, trial: Trial, cause: ProcessDied, trace: str) -> None:
+        if not self.halted:
+            self._deaths[trial.number, trial.step] += 1
+        if self._deaths[trial.number, trial.step] < _MOST_DEATHS:
+            self._cut(trial, cause, trace)
+        else:
+            cause = ProcessDied(times=_MOST_DEATHS, how=cause.how)
+            self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
+
+    def _cut(self, trial: Trial, cause: Cause, trace: str) -> None:
+        trial.interrupt(cause)
+        self._log(trial, f"{cause}\n{trace}")
+        self._changed(trial)
+
+    def _fail(self, trial: Trial, cause: Cause, trace: str, outside: bool) -> None:
+        if outside:
             trial.interrupt(cause)
         else:
             trial.fail(cause)
-        self._failures.append(_Failure(trial, len(trial.evaluations), trial.reason))
-        running = sum(each.state == "running" for each in self.record.trials)
-        if len(self._failures) >= max(_MOST_FAILURES, running + 1) and not self.error:
-            first = self._failures[0]
-            self.error = (
-                f"trials failed {len(self._failures)} times in a row, so the search stopped. "
-                f"The first error, of trial {first.trial.number}: {first.reason}"
-            )
+        self._failures.add(trial, outside)
+        self.error = self.error or self._failures.of_storage()
         self._log(trial, trace)
         self._changed(trial)
 
-    def _interrupt(self, state: str) -> None:
-        for trial in self.record.trials:
-            if trial.state == state:
-                trial.interrupt()
-                self.record.save_trial(trial)
+    def _running(self) -> list[Trial]:
+        return [trial for trial in self.record.trials if trial.state == "running"]
+
+    def _interrupt(self, trials: list[Trial]) -> None:
+        for trial in trials:
+            trial.interrupt()
+            self.record.save_trial(trial)
 
     def _changed(self, trial: Trial) -> None:
         self._save(trial, backup=True)
@@ -188,7 +210,7 @@ class Driver:
     def _prune(self, ended: Trial) -> None:
         """Delete the checkpoints that are unlikely to be needed again."""
         self._with_checkpoints[ended.number] = ended
-        kept = self.dispatcher.worth_keeping() + [failure.trial for failure in self._failures]
+        kept = self.dispatcher.worth_keeping() + self._failures.suspects
         with self._storage():
             for number in self._with_checkpoints.keys() - {trial.number for trial in kept}:
                 self.record.checkpoints(self._with_checkpoints.pop(number)).delete()

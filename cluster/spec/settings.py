@@ -70,10 +70,16 @@ class Resources(Settings):
 
     cpus: float = Field(1, gt=0)
     gpus: float = Field(0, ge=0)
+    patience: float = 120.0  # seconds without progress, after which a trial may count as hung
 
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
+
+    @field_validator("patience", mode="before")
+    @classmethod
+    def _seconds(cls, value: Any) -> float:
+        return parse_duration(value)
 
     @field_validator("gpus")
     @classmethod

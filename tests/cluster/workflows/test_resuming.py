@@ -145,14 +145,14 @@ def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(original, 
 
     damage = Damage()
     try:
-        with pytest.raises(qatune.SearchFailed, match=r"first error, of trial \d: InputError"):
+        with pytest.raises(qatune.SearchFailed, match=r"Trial \d failed: InputError"):
             qatune.search(spec, tmp_path / "run", observer=damage)
     finally:
         damage.file.write_bytes(damage.content)
     failed = [
         trial for trial in qatune.load_run(tmp_path / "run").trials if trial.state == "failed"
     ]
-    assert 3 <= len(failed) <= 2 * os.cpu_count() + 1
+    assert len(failed) == 9
     assert "Traceback" in qatune.logs(tmp_path / "run", failed[0].number)
     assert qatune.status(tmp_path / "run").state == "failed"
     assert_complete(qatune.resume(tmp_path / "run"), 9)

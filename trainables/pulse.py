@@ -1,0 +1,66 @@
+"""Signs of life from a training, by which another process can tell a slow one from a hung one.
+
+The training calls `beat` before each unit of work that runs the config's code, and `rest` before
+work that the config is not to blame for, such as waiting for storage.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
+
+from trainables.causes import Stage
+
+# The first units of a stage may compile, tune or download, so they say little about later ones.
+_FIRST_UNITS = 3
+_SEND_SECONDS = 0.5
+# A unit is overdue once it has taken this many times as long as the slowest before it.
+_TIMES_FIRST, _TIMES_LATER = 3, 20
+
+
+class Beat(NamedTuple):
+    stage: Stage | None = None  # None while the training rests
+    first: bool = False  # whether this unit is among the first of its stage
+    overdue_after: float = 0.0  # seconds, judging by the units so far
+
+
+class _Pulse:
+    def __init__(self, send: Callable[[Beat], None]) -> None:
+        self.last = Beat()
+        self._send = send
+        self._units: Counter[Stage | None] = Counter()
+        self._began = self._sent = time.monotonic()
+
+    def begin(self, stage: Stage | None) -> None:
+        now, last = time.monotonic(), self.last
+        overdue_after = last.overdue_after
+        if last.stage in ("training", "validating"):
+            times = _TIMES_FIRST if last.first else _TIMES_LATER
+            overdue_after = max(overdue_after, times * (now - self._began))
+        self._units[stage] += 1
+        self.last = Beat(stage, self._units[stage] <= _FIRST_UNITS, overdue_after)
+        self._began = now
+        if self.last != last or now - self._sent > _SEND_SECONDS:
+            self._sent = now
+            self._send(self.last)
+
+
+_pulse = _Pulse(lambda _: None)
+
+
+def listen(send: Callable[[Beat], None]) -> None:
+    """Start afresh for a new training, and pass its beats to `send`, leaving out quick repeats."""
+    global _pulse
+    _pulse = _Pulse(send)
+
+
+def beat(stage: Stage) -> None:
+    _pulse.begin(stage)
+
+
+def rest() -> None:
+    _pulse.begin(None)
+
+
+def is_resting() -> bool:
+    return _pulse.last.stage is None
