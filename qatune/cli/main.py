@@ -15,6 +15,7 @@ from qatune.cli import (
     model_commands,
     search_commands,
 )
+from qatune.cli.options import OWN_PROCESS
 from qatune.cli.terminal import say
 from search_spaces.errors import SpecError
 
@@ -64,7 +65,7 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 2 on bad input, 1 on failure and 130 when interrupted."""
     try:
-        app(arguments, prog_name="qatune")
+        app(arguments, prog_name="qatune", obj=OWN_PROCESS if arguments is None else None)
     except (InputError, SpecError, SearchFailed, OSError) as error:
         message = str(error)
         if isinstance(error, OSError) and error.filename:

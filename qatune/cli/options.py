@@ -1,17 +1,26 @@
 """The arguments that several commands share."""
 
-import json
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from qatune.cli.json_output import only_json
+from qatune.cli.json_output import print_json as print_json
 from search_spaces.loading import presets
+
+OWN_PROCESS = object()  # marks a command that is all that its process does
 
 
 class Format(StrEnum):
     text = "text"
     json = "json"
+
+
+def _reserve_output(context: typer.Context, chosen: Format) -> Format:
+    if chosen is Format.json:
+        context.with_resource(only_json(until_exit=context.obj is OWN_PROCESS))
+    return chosen
 
 
 SpecArgument = Annotated[
@@ -29,8 +38,7 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as train.lr=3e-4."),
 ]
-FormatOption = Annotated[Format, typer.Option("--format", help="With json, only JSON is printed.")]
-
-
-def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=1, allow_nan=False))
+FormatOption = Annotated[
+    Format,
+    typer.Option("--format", callback=_reserve_output, help="With json, only JSON is printed."),
+]
