@@ -94,8 +94,20 @@ class Misbehaving(Reader):
                 Path("no such file").read_text()
             case "crashes":
                 ctypes.string_at(0)
-            case "kills its worker":
+            case "loses its worker once" if not Path("worker lost").exists():
+                Path("worker lost").touch()
                 os.kill(os.getppid(), signal.SIGKILL)
+                wait_for_ever()
+            case "fills its node once" if not Path("node filled").exists():
+                Path("node filled").touch()
+                while not Path("waited").exists():
+                    time.sleep(0.1)
+                for _ in range(32):
+                    leaked.append(b"x" * 2**28)
+                    time.sleep(0.1)
+                wait_for_ever()
+            case "waits for that once" if not Path("waited").exists():
+                Path("waited").touch()
                 wait_for_ever()
             case "spoils CUDA":
                 torch.cuda.is_initialized = lambda: True

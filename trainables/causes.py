@@ -167,6 +167,14 @@ class NodeLost(_Cause):
         return "Its node was lost."
 
 
+class CrowdedOut(_Cause):
+    kind: Literal["crowded_out"] = "crowded_out"
+    by: int  # the number of a trial
+
+    def __str__(self) -> str:
+        return f"Its node ran out of memory, of which trial {self.by} held the most."
+
+
 class OutOfTime(_Cause):
     kind: Literal["out_of_time"] = "out_of_time"
     foreseen: bool = False  # time was left, but not enough to reach the next rung
@@ -237,6 +245,7 @@ Cause = Annotated[
     | Hung
     | ProcessDied
     | NodeLost
+    | CrowdedOut
     | OutOfTime
     | AwaitsRivals
     | Outranked

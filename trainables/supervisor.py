@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -24,6 +25,8 @@ from trainables.trial_process import DUMP_SIGNAL, WANTS_DATA, Unfit
 
 _TICK_SECONDS = 0.5
 _BUSY_SECONDS = 5.0  # after this long without a sign of life, the driver is told, and may stop it
+# The driver is also told at once of growth by so much, in case the node then runs out of memory.
+_GROWTH_MB = 500
 _MAIN = """
 import sys
 from multiprocessing.connection import Connection
@@ -78,6 +81,13 @@ class _Process:
             raise EOFError
         return None
 
+    def memory_mb(self) -> float:
+        """0 where the system does not tell."""
+        with suppress(OSError):
+            pages = int(Path(f"/proc/{self._child.pid}/statm").read_text().split()[1])
+            return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+        return 0.0
+
     def dump_stacks(self, log: Log) -> None:
         self._drain(log)
         log.add("The trial is being ended. This is where it was:")
@@ -110,6 +120,7 @@ class Supervisor:
     """
 
     def __init__(self, fetch: Callable[[], Mapping[str, bytes]] | None = None) -> None:
+        self.memory_mb = 0.0  # that the process held at the last report
         self._fetch = fetch
         self._process: _Process | None = None
         self._busy = False  # the process has been asked for a report, and has not given it yet
@@ -130,6 +141,7 @@ class Supervisor:
             report = self._next_report()
         except OSError as error:  # no process can be started
             report = _outside(error)
+        self.memory_mb = self._process.memory_mb() if self._process else 0.0
         try:
             self._log.save()
         except OSError as error:
@@ -179,7 +191,7 @@ class Supervisor:
 
     def _answer(self, process: _Process) -> Report | Unfit:
         tell_at = self._silence + _BUSY_SECONDS
-        while self._silence < tell_at:
+        while self._silence < tell_at and process.memory_mb() < self.memory_mb + _GROWTH_MB:
             began = time.monotonic()
             message = process.receive(self._log)
             # A longer wait means that this process was frozen too, which is not the trial's fault.

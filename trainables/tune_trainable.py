@@ -33,6 +33,7 @@ class ReaderTrainable(tune.Trainable):
         result: dict[str, Any] = {
             "report": report.model_dump_json(),
             "node": node,
+            "memory_mb": self._supervisor.memory_mb,
             "done": report.last,
         }
         if progress := report.progress:  # for the user's Tune callbacks

@@ -7,7 +7,9 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
@@ -15,8 +17,10 @@ from ray.tune.search import Searcher
 
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, autoscaled_slots, live_nodes
+from cluster.ray_runtime.private import tune_outliving_any_worker
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
+from trainables.causes import Cause, CrowdedOut, NodeLost, ProcessDied
 from trainables.reports import Report
 
 _TUNE_SETTINGS = {
@@ -39,6 +43,7 @@ def run_on_tune(driver: Driver, trainable: Any, data: str, callbacks: Sequence[A
         environment(_TUNE_SETTINGS),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
         _without_tunes_log(),
+        tune_outliving_any_worker(),
     ):
         tune.Tuner(
             tune.with_resources(trainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
@@ -79,9 +84,12 @@ class _Unpickled:
         return {}
 
 
-class _Running(NamedTuple):
+@dataclass
+class _Running:
     trial: Trial
     may_be_on: set[str]  # the ids of all nodes until it first reports, and then that of its own
+    memory_mb: float = 0.0
+    crowded_out: CrowdedOut | None = None  # set if its node ran out of memory since it reported
 
 
 class _Searcher(_Unpickled, Searcher):
@@ -97,6 +105,7 @@ class _Searcher(_Unpickled, Searcher):
         self._running: dict[str, _Running] = {}
         self._autoscaled = autoscaled_slots(driver.plan.spec.resources)
         self._nodes: dict[str, Node] = {}
+        self._lost: dict[str, list[tuple[Trial, int]]] = {}  # by node, each with its step then
         self.slots = -1
         self._looked_at = self._asked_in_vain_at = -math.inf
 
@@ -126,18 +135,38 @@ class _Searcher(_Unpickled, Searcher):
             self._look()
         name = self._nodes[node].name if node in self._nodes else result["hostname"]
         goes_on = self._driver.report(trial, Report.model_validate_json(result["report"]), name)
-        self._running[trial_id] = _Running(trial, {node})
+        self._running[trial_id] = _Running(trial, {node}, result.get("memory_mb", 0.0))
         if not goes_on:
             del self._running[trial_id]
         self._asked_in_vain_at = -math.inf
         return goes_on
 
-    def lose(self, trial_id: str, cause: str) -> None:
-        if running := self._running.pop(trial_id, None):
+    def lose(self, trial_id: str, error: str) -> None:
+        if running := self._running.get(trial_id):
             self._look()
-            with_node = bool(running.may_be_on - self._nodes.keys())
-            self._driver.lose(running.trial, cause, with_node)
+            self._driver.lose(running.trial, self._cause_of_loss(running, error), error)
+            del self._running[trial_id]
             self._asked_in_vain_at = -math.inf
+
+    def _cause_of_loss(self, lost: _Running, error: str) -> Cause:
+        if lost.may_be_on - self._nodes.keys():
+            return NodeLost()
+        if error.startswith("OutOfMemoryError"):
+            if not lost.crowded_out:
+                self._blame_the_largest(lost.may_be_on)
+            return lost.crowded_out or ProcessDied(how="out of memory")
+        if len(lost.may_be_on) == 1:
+            (node,) = lost.may_be_on
+            self._lost.setdefault(node, []).append((lost.trial, lost.trial.step))
+        return ProcessDied()
+
+    def _blame_the_largest(self, nodes: set[str]) -> None:
+        """Ray frees memory by killing a node's workers, whichever of them has used it up."""
+        neighbours = [each for each in self._running.values() if each.may_be_on & nodes]
+        largest = max(neighbours, key=lambda each: each.memory_mb)
+        for each in neighbours:
+            if each is not largest:
+                each.crowded_out = CrowdedOut(by=largest.trial.number)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -151,6 +180,10 @@ class _Searcher(_Unpickled, Searcher):
     def _look(self) -> None:
         """Ask Ray which nodes are alive, and count how many trials they hold."""
         self._nodes = {node.id: node for node in live_nodes()}
+        # Ray tells of a dead node's workers at once, and of the node only many seconds later.
+        for gone in self._lost.keys() - self._nodes.keys():
+            for trial, step in self._lost.pop(gone):
+                self._driver.acquit(trial, step)
         slots = sum(node.slots(self._driver.plan.spec.resources) for node in self._nodes.values())
         if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
@@ -186,7 +219,9 @@ class _Scheduler(_Unpickled, FIFOScheduler):
         return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
-        self._searcher.lose(trial.trial_id, str(trial.get_error() or ""))
+        # `trial.get_error` looks for a copy of this file, which is not there yet.
+        written = Path(trial.error_file).read_text() if trial.error_file else ""
+        self._searcher.lose(trial.trial_id, written.partition("\n")[2])  # without its heading
 
 
 class _Stopper(_Unpickled, tune.Stopper):

@@ -16,7 +16,7 @@ from cluster.search.observer import Observer
 from cluster.search.situation import Situation
 from cluster.spec.plan import Plan
 from trainables import checkpoints
-from trainables.causes import Cause, NodeLost, ProcessDied, Raised
+from trainables.causes import Cause, ProcessDied, Raised
 from trainables.jobs import Job
 from trainables.logs import Log
 from trainables.reports import Report
@@ -107,7 +107,7 @@ class Driver:
         if isinstance(error, Raised):
             error = error.model_copy(update={"message": redacted(error.message)})
         if isinstance(error, ProcessDied):
-            self._died(trial, error, report.trace)
+            self.lose(trial, error, report.trace)
         elif error:
             self._fail(trial, error, report.trace or str(error), report.outside)
         elif progress is None and (cause := self.dispatcher.cause_to_stop(trial, at_rung=False)):
@@ -131,12 +131,20 @@ class Driver:
         self.observer.progressed(trial)
         return trial.state == "running"
 
-    def lose(self, trial: Trial, trace: str, with_node: bool) -> None:
-        """The trial's process is gone. If its whole node is, that says nothing about the config."""
-        if with_node:
-            self._cut(trial, NodeLost(), trace)
-        else:
-            self._died(trial, ProcessDied(), trace)
+    def lose(self, trial: Trial, cause: Cause, trace: str) -> None:
+        """The trial's process is gone. Of the causes, only `ProcessDied` counts against it."""
+        if isinstance(cause, ProcessDied) and not self.halted:
+            self._deaths[trial.number, trial.step] += 1
+            if self._deaths[trial.number, trial.step] >= _MOST_DEATHS:
+                cause = ProcessDied(times=_MOST_DEATHS, how=cause.how)
+                return self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
+        trial.interrupt(cause)
+        self._log(trial, f"{cause}\n{trace}")
+        return self._changed(trial)
+
+    def acquit(self, trial: Trial, step: int) -> None:
+        """A process that was lost at this step has turned out to have gone with its node."""
+        self._deaths[trial.number, step] -= 1
 
     def close(self, ran_to_the_end: bool) -> None:
         """Leave the record so that a resume goes on from here."""
@@ -156,20 +164,6 @@ class Driver:
         with self._storage():
             self._interrupt(self._running())
             self.record.save_info()
-
-    def _died(self, trial: Trial, cause: ProcessDied, trace: str) -> None:
-        if not self.halted:
-            self._deaths[trial.number, trial.step] += 1
-        if self._deaths[trial.number, trial.step] < _MOST_DEATHS:
-            self._cut(trial, cause, trace)
-        else:
-            cause = ProcessDied(times=_MOST_DEATHS, how=cause.how)
-            self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
-
-    def _cut(self, trial: Trial, cause: Cause, trace: str) -> None:
-        trial.interrupt(cause)
-        self._log(trial, f"{cause}\n{trace}")
-        self._changed(trial)
 
     def _fail(self, trial: Trial, cause: Cause, trace: str, outside: bool) -> None:
         if outside:

@@ -3,6 +3,9 @@
 import pytest
 
 from cluster.backends.simulated import Simulated
+from cluster.run.lease import Lease
+from cluster.search.driver import Driver
+from cluster.search.observer import Observer
 from tests.cluster.simulation import Simulation
 from trainables.causes import Hung, ProcessDied, Raised
 from trainables.reports import Report
@@ -100,3 +103,15 @@ def test_a_short_search_waits_less_for_a_first_step(time, first):
     driver = Simulated(search.advance, until=0).search(search.plan)
     job = driver.job(driver.record.trials[0], "")
     assert (job.patience, job.first_patience) == (120, first)
+
+
+@pytest.mark.parametrize(("acquitted", "state"), [(False, "failed"), (True, "interrupted")])
+def test_workers_that_went_with_their_nodes_do_not_count(acquitted, state):
+    search = Simulation({"trials": 1})
+    driver = Driver(search.plan, search.record, Lease(), Observer())
+    for _ in range(3):
+        trial = driver.next_trial()
+        driver.lose(trial, ProcessDied(), "")
+        if acquitted:
+            driver.acquit(trial, trial.step)
+    assert trial.state == state
