@@ -1,0 +1,114 @@
+"""What must hold once the search has ended. Each check returns its figures."""
+
+import json
+import re
+import signal
+from collections import Counter
+from typing import Any
+
+import psutil
+
+import qatune
+from benchmarks.kills import reader
+from benchmarks.kills.faults import TRIAL_PROCESS, WORKER, named
+from benchmarks.kills.site import RUN, Site
+from cluster.run.trial import Trial
+from tests.consistency import assert_nothing_lost, survivors
+from trainables.config import TrialConfig
+from trainables.training import Training
+
+# For each fault of a config: the kind of cause that it must fail with, and what its log must show.
+_ENDINGS = {
+    "hangs": ("hung", "in wait_for_ever"),
+    "holds the GIL": ("hung", "in hold_the_gil"),
+    "raises": ("raised", "ValueError"),
+    "opens a missing file": ("raised", "FileNotFoundError"),
+    "crashes": ("process_died", "Segmentation fault"),
+}
+
+
+def check(site: Site, run: qatune.Run) -> dict[str, Any]:
+    return (
+        _processes(site)
+        | _drivers(site)
+        | _results(site, run)
+        | _blame(site, run)
+        | _cut_trials(site, run)
+    )
+
+
+def _processes(site: Site) -> dict[str, Any]:
+    """No worker and no trial's process outlives the search, while the nodes are still up."""
+    everything = list(psutil.process_iter())  # in this namespace, so only what was started here
+    left = survivors(named(everything, WORKER) + named(everything, TRIAL_PROCESS))
+    assert not left, [process.cmdline() for process in left]
+    for host in reversed(site.hosts):
+        host.stop_node()
+    ours = {1, site.head.pid, site.other.pid, site.store.pid}
+    left = survivors([process for process in psutil.process_iter() if process.pid not in ours])
+    assert not left, [process.cmdline() for process in left]
+    return {"processes left": len(left)}
+
+
+def _drivers(site: Site) -> dict[str, Any]:
+    """A driver that gives up says why, with no traceback. Its output is JSON or nothing."""
+    halts = []
+    for driver in site.drivers[:-1]:
+        status, said = driver.process.returncode, driver.errors.read_text()
+        assert not driver.output.read_text(), driver.output.read_text()
+        if status not in (-signal.SIGKILL, 130):
+            errors = re.findall("^error: (.*)", said, re.MULTILINE)
+            assert status in (1, 2) and errors and "Traceback" not in said, said[-3000:]
+            halts.append(errors[-1])
+    assert json.loads(site.drivers[-1].output.read_text())["winner"]
+    return {"drivers": len(site.drivers), "halts": halts}
+
+
+def _results(site: Site, run: qatune.Run) -> dict[str, Any]:
+    """The run is complete, and has every result that a driver printed or had stored."""
+    assert run.record.info.finished and run.winner
+    assert sorted(trial.number for trial in run.trials) == list(range(len(run.trials)))
+    assert not {trial.state for trial in run.trials} & {"running", "interrupted"}
+    stored = {
+        (str(trial.number), str(scores.step), f"{scores.f1:.1f}", f"{scores.loss:.2f}")
+        for trial in run.trials
+        for scores in trial.evaluations
+    }
+    reported = set(site.reported())
+    assert reported <= stored, reported - stored
+    for snapshot in site.snapshots:
+        assert_nothing_lost(snapshot, run)
+    states = Counter(trial.state for trial in run.trials)
+    return {"trials": dict(states.most_common()), "reported results": len(reported)}
+
+
+def _blame(site: Site, run: qatune.Run) -> dict[str, Any]:
+    """Each faulty config has failed for its own reason, and no sound one has failed."""
+    faulty = 0
+    for trial in run.trials:
+        fault = reader.fate(site.folder, trial.config["model.tag"])
+        told = f"trial {trial.number} ({fault}) is {trial.state}: {trial.reason}"
+        assert (trial.state == "failed") == (fault != reader.SOUND), told
+        if fault != reader.SOUND:
+            kind, logged = _ENDINGS[fault]
+            assert trial.cause.kind == kind, told
+            assert logged in qatune.logs(RUN, trial.number), told
+            faulty += 1
+    return {"faulty configs": faulty}
+
+
+def _cut_trials(site: Site, run: qatune.Run) -> dict[str, Any]:
+    """Each trial that was trained in several parts scores exactly as it does in one go."""
+    data, rungs = qatune.check(site.spec).data, run.record.info.rungs
+    parted = [trial for trial in run.trials if trial.evaluations and _starts(trial) > 1]
+    for trial in parted:
+        again = Training(TrialConfig.from_flat(trial.config | {"model.seconds": 0}), data, rungs)
+        for scores in trial.evaluations:
+            again.advance()
+            assert again.progress.evaluations[-1].scores() == scores.scores(), trial.number
+    return {"trials in several parts": len(parted)}
+
+
+def _starts(trial: Trial) -> int:
+    """A supervisor may also start a trial again within one spell, which only the log shows."""
+    return max(len(trial.spells), qatune.logs(RUN, trial.number).count("From step"))

@@ -1,0 +1,122 @@
+"""The kinds of fault. Each returns once the search has reported another result."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+import psutil
+
+from benchmarks.kills import reader
+from benchmarks.kills.site import Site
+
+_LONGEST_SECONDS = 12  # of an outage: longer than the trials' patience, and than Ray's with a node
+WORKER, TRIAL_PROCESS = "Trainable", "trainables.trial_process"  # as in their command lines
+
+
+class Fault(NamedTuple):
+    weight: int
+    inject: Callable[[Site, Random], None]
+
+
+def named(processes: list[psutil.Process], name: str) -> list[psutil.Process]:
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if name in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
+def _kill_driver(site: Site, rng: Random) -> None:
+    site.driver.kill()
+    site.driver.wait()
+
+
+def _kill_process(name: str, site: Site, rng: Random) -> None:
+    chance = rng.random()
+    found = site.until(lambda: named(site.head.processes() + site.other.processes(), name))
+    with suppress(psutil.NoSuchProcess):
+        found[int(chance * len(found))].kill()
+
+
+def _kill_node(site: Site, rng: Random) -> None:
+    site.other.kill_node()
+
+
+def _kill_head(site: Site, rng: Random) -> None:
+    """The driver is on that host, and the other node cannot join a new head unless it restarts."""
+    _kill_driver(site, rng)
+    for host in site.hosts:
+        host.kill_node()
+
+
+def _cut_link(site: Site, rng: Random) -> None:
+    site.other.run("ip link set cable down")
+    _last(rng)
+    site.other.run("ip link set cable up")
+
+
+def _stall_store(site: Site, rng: Random) -> None:
+    site.store.send_signal(signal.SIGSTOP)
+    _last(rng)
+    site.store.send_signal(signal.SIGCONT)
+
+
+def _fill_store(site: Site, rng: Random) -> None:
+    site.store_is_full.touch()
+    _last(rng)
+    site.store_is_full.unlink()
+
+
+def _fill_disk(site: Site, rng: Random) -> None:
+    with rng.choice(site.hosts).disk_full():
+        _last(rng)
+
+
+def _last(rng: Random) -> None:
+    time.sleep(rng.uniform(1, _LONGEST_SECONDS))
+
+
+def _outside(weight: int, harm: Callable[[Site, Random], None]) -> Fault:
+    def inject(site: Site, rng: Random) -> None:
+        time.sleep(rng.uniform(0, 1.5))
+        site.until(lambda: True)
+        harm(site, rng)
+        site.await_progress()
+
+    return Fault(weight, inject)
+
+
+def _config(weight: int, *faults: str) -> Fault:
+    """Takes no time: the next new config gets the fault, whatever else happens by then."""
+    return Fault(weight, lambda site, rng: reader.order(site.folder, rng.choice(faults)))
+
+
+FAULTS = {
+    "killed driver": _outside(7, _kill_driver),
+    "killed worker": _outside(8, partial(_kill_process, WORKER)),
+    "killed trial process": _outside(12, partial(_kill_process, TRIAL_PROCESS)),
+    "killed node": _outside(6, _kill_node),
+    "cut link": _outside(10, _cut_link),
+    "stalled store": _outside(10, _stall_store),
+    "full store": _outside(4, _fill_store),
+    "full disk": _outside(7, _fill_disk),
+    "hanging config": _config(10, "hangs", "holds the GIL"),
+    "raising config": _config(20, "raises", "opens a missing file"),
+    "crashing config": _config(5, "crashes"),
+    "killed head": _outside(1, _kill_head),
+}
+
+
+def draw(count: int, rng: Random) -> list[str]:
+    """One of each kind, as far as `count` goes, and the rest by their weights."""
+    kinds = list(FAULTS)[:count]
+    kinds += rng.choices(
+        list(FAULTS), [each.weight for each in FAULTS.values()], k=count - len(kinds)
+    )
+    rng.shuffle(kinds)
+    return kinds

@@ -1,0 +1,33 @@
+"""A short soak. Its checks are in benchmarks/kills/checks.py, and end it with an error."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.kills.faults import FAULTS
+
+
+def has_namespaces():
+    trial = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc"]
+    trial += ["ip", "link", "add", "type", "veth"]
+    return shutil.which("unshare") and not subprocess.run(trial, capture_output=True).returncode
+
+
+@pytest.mark.slow
+def test_a_search_on_two_hosts_survives_a_fault_of_each_kind():
+    if not has_namespaces():
+        pytest.skip("two hosts need root, unshare and ip")
+    kinds = FAULTS.keys() - {"killed head"}  # which takes as long as several others together
+    line = [sys.executable, "-m", "benchmarks.kills", "--faults", str(len(kinds)), "--seed", "0"]
+    root = Path(__file__).parents[2]
+    done = subprocess.run(line, capture_output=True, text=True, cwd=root, timeout=900)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)
+    assert figures["faults"].keys() == kinds
+    assert figures["faulty configs"] == 3
+    assert figures["reported results"] >= len(kinds) - 3
+    assert figures["trials in several parts"] > 0
