@@ -68,12 +68,12 @@ class Wear:
         cuda = torch.cuda.is_initialized()
         if cuda and after_error:  # after some CUDA errors, nothing more works in the same process
             return "the trial before it failed while using CUDA"
-        gc.collect()
         release_gpu_memory()
         if cuda and (kept := torch.cuda.memory_allocated() / 2**20) > _MOST_KEPT_ON_GPU:
             return f"earlier trials left {kept:,.0f} MB of the GPU's memory in use"
         most = _MOST_KEPT_WITH_CUDA if cuda else _MOST_KEPT
-        if _own_memory_mb() - self._new_mb > most:
+        if _own_memory_mb() - self._new_mb > most:  # these two take a while
+            gc.collect()
             _heap().trim()
         if (kept := _own_memory_mb() - self._new_mb) > most:
             return f"earlier trials left {kept:,.0f} MB of memory in use"

@@ -6,7 +6,6 @@ it may send beats, and ask for the prepared data.
 
 import ctypes
 import faulthandler
-import gc
 import signal
 import sys
 from collections.abc import Iterator, Mapping
@@ -40,7 +39,6 @@ def serve(connection: Connection, can_fetch: bool) -> None:
         connection.send(WANTS_DATA)
         return connection.recv()
 
-    gc.freeze()  # so that collecting between two jobs does not go through all of torch
     wear = Wear()
     spell: Iterator[Report] = iter(())
     failed = False
