@@ -48,6 +48,14 @@ def data(private_cache):
     return prepare(DataConfig(train="synthetic:train:600", validation=0.1))
 
 
+@pytest.fixture
+def unsupervised(monkeypatch):
+    """Without Ray, trials train in this process: at once, and with a test's patches."""
+    from tests.unsupervised import Unsupervised
+
+    monkeypatch.setattr("cluster.backends.in_process.Supervisor", Unsupervised)
+
+
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory, private_cache):
     from tests.encoders import save_encoder

@@ -55,7 +55,7 @@ def change_trials(run, changes):
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path, monkeypatch, unsupervised):
     """Trained in this process. tests/cluster/backends/test_faults.py retrains on Ray."""
     monkeypatch.setattr(preflight, "local_slots", lambda spec: 1)
     return shutil.copytree(Path(__file__).parents[2] / "stored/format-1", tmp_path / "run")

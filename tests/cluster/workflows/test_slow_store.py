@@ -46,7 +46,7 @@ def test_reading_many_trials_gives_up_after_one_deadline(s3, gateway, short_dead
     assert sum(gateway.stalls(*request) for request in gateway.requests) <= 16 * 3  # 16 at a time
 
 
-def test_a_retraining_gives_up_after_one_deadline(s3, gateway, short_deadline):
+def test_a_retraining_gives_up_after_one_deadline(s3, gateway, short_deadline, unsupervised):
     class Staller(qatune.Observer):
         def progressed(self, trial):
             if not gateway.stalls("PUT", ""):
