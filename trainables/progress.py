@@ -24,7 +24,7 @@ State = Literal[
     "out_of_memory",
     "failed",
 ]
-# Endings that say the config is bad. `failed` says nothing about it.
+# Endings that say the config trains badly. With `failed`, its code did not run to the end.
 UNHEALTHY: tuple[State, ...] = ("diverged", "collapsed", "out_of_memory")
 
 

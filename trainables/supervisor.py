@@ -142,6 +142,8 @@ class Supervisor:
         except OSError as error:  # no process can be started
             report = _outside(error)
         self.memory_mb = self._process.memory_mb() if self._process else 0.0
+        if report.outside:  # saving the log would wait for the same broken storage again
+            return report
         try:
             self._log.save()
         except OSError as error:
