@@ -11,10 +11,12 @@ from cluster.backends import preflight
 from cluster.backends.in_process import InProcess
 from cluster.backends.preflight import shortfalls
 from cluster.backends.ray_cluster import ray_backend
+from cluster.backends.rehearsal import outlook
 from cluster.backends.smoke import smoke_test
 from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.joining import is_jobs_address
 from cluster.run.changes import refuse_changed_spec
+from cluster.run.lessons import gather_lessons
 from cluster.run.record import RunRecord
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
@@ -34,6 +36,7 @@ def check(
     What this machine lacks is then only in the plan's notes, since the search may run elsewhere.
     """
     loaded = load_spec(spec, overrides)
+    gather_lessons(loaded)
     notes = [] if address else list(map(str, shortfalls(loaded)))
 
     class Notes(Observer):
@@ -45,7 +48,7 @@ def check(
         plan = make_plan(loaded)
         slots = backend.slots if address else max(1, preflight.local_slots(loaded))
         tried = smoke_test(plan, backend, slots) if smoke else None
-    return replace(plan, notes=plan.notes + notes, smoke=tried)
+    return replace(plan, notes=plan.notes + notes, smoke=tried, outlook=outlook(plan, slots, tried))
 
 
 def search(
@@ -72,6 +75,8 @@ def search(
     record, given = RunRecord.open(folder.location), loaded.plain()
     if loaded.search.start_from:  # the run has added the earlier one's best to its own list
         given["search"]["first"] = record.info.spec["search"]["first"]
+    if "rung_metric" not in loaded.root.value["search"].value:  # its default may have changed since
+        given["search"]["rung_metric"] = record.info.spec["search"]["rung_metric"]
     refuse_changed_spec(record, given)
     movable = {"data": loaded.data.model_dump(), "resources": loaded.resources.model_dump()}
     return _concluded(searching.resume(folder, backend, observer, overrides=movable))

@@ -192,6 +192,19 @@ class AwaitsRivals(_Cause):
         return "It leads its rung, and waits for more trials to be compared with."
 
 
+class HeldBack(_Cause):
+    kind: Literal["held_back"] = "held_back"
+    place: int  # counted from 1
+    rivals: int  # the trials at that rung, itself included
+    examples: int  # the rung
+
+    def __str__(self) -> str:
+        return (
+            f"It was number {self.place} of {self.rivals} after {self.examples:,} examples, and "
+            "was held back while more configs were tried."
+        )
+
+
 class Outranked(_Cause):
     kind: Literal["outranked"] = "outranked"
     place: int  # counted from 1
@@ -201,9 +214,10 @@ class Outranked(_Cause):
     reduction: int | None = None  # if a fixed share of each rung goes on
 
     def __str__(self) -> str:
+        metric = "score and loss" if self.metric == "both" else self.metric
         rule = f", and the best 1 in {self.reduction} go on" if self.reduction else ""
         return (
-            f"It was number {self.place} of {self.rivals} by {self.metric} after "
+            f"It was number {self.place} of {self.rivals} by {metric} after "
             f"{self.examples:,} examples{rule}."
         )
 
@@ -248,6 +262,7 @@ Cause = Annotated[
     | CrowdedOut
     | OutOfTime
     | AwaitsRivals
+    | HeldBack
     | Outranked
     | Sentence,
     Field(discriminator="kind"),

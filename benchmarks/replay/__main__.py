@@ -1,4 +1,4 @@
-"""Replay qatune's policy and its peers over a table of recorded curves."""
+"""Replay qatune's real driver and its peers over a table of recorded curves."""
 
 import argparse
 from pathlib import Path
@@ -6,25 +6,35 @@ from pathlib import Path
 from benchmarks.record_curves import CURVES
 from benchmarks.replay import contest, summary
 
+_OUTSIDE = ("lcbench", "taskset")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", choices=[path.stem for path in CURVES.glob("*.yaml")])
+    parser.add_argument(
+        "table", choices=[*(path.stem for path in CURVES.glob("*.yaml")), *_OUTSIDE]
+    )
+    parser.add_argument("--curves", type=Path, help="the folder of the outside tables")
+    parser.add_argument("--part", choices=("design", "report"), default="report", help="of those")
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--workers", type=int, nargs="+", default=contest.WORKERS, help="simulated")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/replay"), help="empty it to rerun")
     parser.add_argument("--picture", type=Path)
     given = parser.parse_args()
-    table = contest.load_table(given.table)
-    results = contest.hold(given.table, given.seeds, given.workers, given.out, given.processes)
-    print(
-        f"The best F1 is {table.best:.1f}, and the top 5% start at {table.top:.1f}. Left out, a "
-        f"config's final F1 correlates {table.fidelity:.2f} with its interpolation, as fitted.\n"
-    )
+    if (given.table in _OUTSIDE) != bool(given.curves):
+        parser.error(f"--curves goes with {' and '.join(_OUTSIDE)}, and with no other table")
+    arena = contest.Arena(given.table, given.curves, given.part)
+    results = contest.hold(arena, given.seeds, given.workers, given.out, given.processes)
+    if not given.curves:
+        table = contest.load_table(given.table)
+        print(
+            f"The best F1 is {table.best:.1f}, and the top 5% start at {table.top:.1f}. Left out, "
+            f"a config's final F1 correlates {table.fidelity:.2f} with its interpolation.\n"
+        )
     print(summary.tables(results))
     if given.picture:
-        summary.draw(results, table, given.picture)
+        summary.draw(results, given.picture)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from benchmarks.replay.table import Curve, Table
+from benchmarks.replay.table import Curve, Task
 from search_spaces.space import Config
 
 
@@ -24,11 +24,12 @@ class Run:
 class Player(ABC):
     """A policy. All pay the same for training and for each validation, and nothing for deciding."""
 
-    def __init__(self, table: Table, rungs: list[int]) -> None:
+    def __init__(self, table: Task, rungs: list[int]) -> None:
         """It validates at `rungs`, which are places in the table's."""
         self.table, self.rungs = table, rungs
         self.runs: list[Run] = []
         self.now = 0.0
+        self._trainer = table.trainer()
 
     @abstractmethod
     def start(self) -> Run | None:
@@ -44,7 +45,7 @@ class Player(ABC):
         return max(scored, key=lambda run: run.curve.f1[run.rung], default=None)
 
     def add(self, config: Config, handle: Any = None) -> Run:
-        self.runs.append(Run(len(self.runs), self.table.curve(config), handle))
+        self.runs.append(Run(len(self.runs), self._trainer(config), handle))
         return self.runs[-1]
 
     def is_over(self, run: Run) -> bool:
@@ -75,12 +76,12 @@ def play(player: Player, workers: int, budgets: list[float]) -> Outcome:
             player.now, number, rung = heapq.heappop(events)
             run = player.runs[number]
             _advance(run, rung)
-            if player.is_over(run) and run.curve.final_f1 >= table.top:
+            if player.is_over(run) and not run.diverged and run.curve.final_f1 >= table.top:
                 to_top = min(to_top, player.now / unit)
             if player.goes_on(run) and not player.is_over(run):
                 schedule(run)
         pick = player.pick() or player.runs[0]
-        regrets.append(table.best - pick.curve.final_f1)
+        regrets.append(table.regret(pick.curve))
     return Outcome(regrets, to_top)
 
 

@@ -1,89 +1,160 @@
-"""Every policy against every seed, budget and number of workers."""
+"""Every policy against every task, seed, budget and number of workers."""
 
 import json
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
 
 from benchmarks.replay import ours, peers
 from benchmarks.replay.clock import Outcome, Player, play
-from benchmarks.replay.table import Table
+from benchmarks.replay.outside import outside_tasks
+from benchmarks.replay.table import Table, Task
+from cluster.run.lessons import Lesson, Tried, lesson_of
+from cluster.search.surrogate.cube import Cube
+from search_spaces.space import Config
 
 BUDGETS = (4, 8, 16, 32)  # in full trainings, for each 8 workers where there are more
 WORKERS = (1, 8, 64)
-OURS, STOCK = "qatune", "OptunaSearch and ASHAScheduler"
-
-
-class Entry(NamedTuple):
-    play: Callable[[Table, int, int, list[float]], Outcome]  # given a seed, workers and budgets
-    workers: tuple[int, ...] = WORKERS
-
-
-def _peer(make: Callable[[Table, int], Player], *given: Any) -> Outcome:
-    """It does not know its budget, so one replay serves all budgets."""
-    table, seed, workers, budgets = given
-    return play(make(table, seed), workers, budgets)
-
-
-def _top_few(table: Table, seed: int, workers: int, budgets: list[float]) -> Outcome:
-    unit = table.training_seconds / workers
-    outcomes = [play(peers.TopFew(table, seed, each * unit), workers, [each]) for each in budgets]
-    return Outcome([outcome.regrets[0] for outcome in outcomes], outcomes[-1].to_top)
-
-
-PEERS = {
-    "Random search": Entry(partial(_peer, peers.RandomSearch)),
-    STOCK: Entry(partial(_peer, peers.Stock)),
-    "Random and ASHAScheduler": Entry(partial(_peer, peers.RandomAsha)),
-    "TPE and HyperbandPruner": Entry(partial(_peer, peers.Hyperband)),
-    "Top few after a short rung": Entry(_top_few),
-}
-
-
-def _stock_with_recipes(table: Table, seed: int) -> Player:
-    models = len(table.spec.space.variants)
-    recipes = [t.config for t in ours.search(table, seed, models, 1e-3).record.trials]
-    return peers.Stock(table, seed, recipes)
-
-
-# These show where a difference comes from.
-VARIANTS = {
-    "Stock, given qatune's recipes to try first": Entry(
-        partial(_peer, _stock_with_recipes), (1, 8)
-    ),
-    "qatune with `sampler: random`": Entry(partial(ours.play, sampler="random"), (1, 8)),
-    "qatune with `promotion: false`": Entry(partial(ours.play, promotion=False), (1, 8)),
-}
-ENTRIES = {OURS: Entry(ours.play)} | PEERS | VARIANTS
-Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for each seed
+OURS = "qatune"
+_EARLIER_SEARCHES, _EARLIER_BUDGET = 3, 16
 
 load_table = cache(Table)
 
 
-def replay(table_name: str, policy: str, workers: int, seed: int) -> Outcome:
-    table, entry = load_table(table_name), ENTRIES[policy]
-    budgets = [budget * max(1, workers / 8) for budget in BUDGETS]
-    return entry.play(table, seed, workers, budgets)
+class Arena(NamedTuple):
+    """One of the project's tables, or with `curves`, a part of an outside one."""
+
+    table: str
+    curves: Path | None = None
+    part: str = "report"
+
+    def tasks(self) -> Sequence[Task]:
+        if self.curves:
+            return outside_tasks(self.curves, self.table, self.part)
+        return [load_table(self.table)]
 
 
-def _stored(out: Path, table: str, case: tuple[int, int, str]) -> Outcome:
-    workers, seed, policy = case
-    path = out / table / f"{list(ENTRIES).index(policy)}-{workers}-{seed}.json"
+class Match(NamedTuple):
+    arena: Arena
+    task: Task
+    seed: int
+    workers: int
+
+    @property
+    def budgets(self) -> list[float]:
+        return [budget * max(1, self.workers / 8) for budget in BUDGETS]
+
+    def lessons(self) -> list[Lesson]:
+        """Of qatune's searches on three of the design tasks, other than this one."""
+        design = self.arena._replace(part="design").tasks()
+        others = [task for task in design if task.name != self.task.name]
+        return list(map(_earlier_search, Random(self.seed).sample(others, _EARLIER_SEARCHES)))
+
+    def known_configs(self) -> list[Config]:
+        """What qatune tries first: those searches' winners, or else its recipes."""
+        if self.arena.curves:
+            return [lesson.trials[0].config for lesson in self.lessons()]
+        models = len(self.task.spec.space.variants)
+        return [trial.config for trial in ours.search(self.task, self.seed, models, 1e-3)[0].trials]
+
+
+@cache
+def _earlier_search(task: Task) -> Lesson:
+    record, _ = ours.search(task, 10**6, 1, _EARLIER_BUDGET * task.training_seconds)
+    return lesson_of(record, list(task.spec.space.variants[0].leaves))
+
+
+def _qatune(match: Match, **changes: Any) -> Outcome:
+    return ours.play(match.task, match.seed, match.workers, match.budgets, **changes)
+
+
+def _taught(match: Match) -> Outcome:
+    return _qatune(match, lessons=match.lessons())
+
+
+def _misled(match: Match) -> Outcome:
+    """Every config of the earlier searches is mirrored at the middle of the space."""
+    cube = Cube(match.task.spec.space)
+
+    def mirrored(tried: Tried) -> Tried:
+        config = tried.config | cube.choices(1 - cube.locate(tried.config))
+        return Tried(config=config, scores=tried.scores)
+
+    lessons = [Lesson(run="", trials=list(map(mirrored, each.trials))) for each in match.lessons()]
+    return _qatune(match, lessons=lessons)
+
+
+def _peer(make: Callable[[Task, int], Player], match: Match) -> Outcome:
+    """It does not know its budget, so one replay serves all budgets."""
+    return play(make(match.task, match.seed), match.workers, match.budgets)
+
+
+def _informed_stock(match: Match) -> Outcome:
+    return _peer(partial(peers.Stock, first=match.known_configs()), match)
+
+
+def _top_few(match: Match, first: Sequence[Config] = ()) -> Outcome:
+    unit = match.task.training_seconds / match.workers
+    outcomes = [
+        play(peers.TopFew(match.task, match.seed, each * unit, first), match.workers, [each])
+        for each in match.budgets
+    ]
+    return Outcome([outcome.regrets[0] for outcome in outcomes], outcomes[-1].to_top)
+
+
+def _informed_top_few(match: Match) -> Outcome:
+    return _top_few(match, match.known_configs())
+
+
+PEERS: dict[str, Callable[[Match], Outcome]] = {
+    "Random search": partial(_peer, peers.RandomSearch),
+    "OptunaSearch and ASHAScheduler": partial(_peer, peers.Stock),
+    "Random and ASHAScheduler": partial(_peer, peers.RandomAsha),
+    "TPE and HyperbandPruner": partial(_peer, peers.Hyperband),
+    "Top few after a short rung": _top_few,
+}
+# Where qatune has a prior, the peers that can take one get the same.
+_ON_OUR_TABLES = {
+    "OptunaSearch and ASHAScheduler, given the recipes": _informed_stock,
+    "Top few, given the recipes": _informed_top_few,
+}
+_ON_OUTSIDE_TABLES = {
+    "qatune, given three earlier searches": _taught,
+    "qatune, given those searches mirrored": _misled,
+    "OptunaSearch and ASHAScheduler, given their winners": _informed_stock,
+    "Top few, given their winners": _informed_top_few,
+}
+Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for each seed
+
+
+def entries(arena: Arena) -> dict[str, Callable[[Match], Outcome]]:
+    return {OURS: _qatune} | PEERS | (_ON_OUTSIDE_TABLES if arena.curves else _ON_OUR_TABLES)
+
+
+def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
+    """The seeds take the table's tasks in turn."""
+    seed, workers, policy = case
+    name = re.sub(r"\W+", "-", policy)
+    path = out / f"{arena.table}-{arena.part}" / f"{name}-{workers}-{seed}.json"
     if not path.exists():
+        tasks = arena.tasks()
+        outcome = entries(arena)[policy](Match(arena, tasks[seed % len(tasks)], seed, workers))
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(replay(table, policy, workers, seed)))
+        path.write_text(json.dumps(outcome))
     return Outcome(*json.loads(path.read_text()))
 
 
-def hold(table: str, seeds: int, workers: list[int], out: Path, processes: int) -> Results:
+def hold(arena: Arena, seeds: int, workers: list[int], out: Path, processes: int) -> Results:
     """Outcomes are kept in `out`, so that it picks itself up if it is interrupted."""
-    cases = [c for c in product(workers, range(seeds), ENTRIES) if c[0] in ENTRIES[c[2]].workers]
+    cases = list(product(range(seeds), workers, entries(arena)))
     results: Results = {}
     with ProcessPoolExecutor(processes) as pool:
-        outcomes = pool.map(partial(_stored, out, table), cases)
-        for (count, _, policy), outcome in zip(cases, outcomes, strict=True):
+        outcomes = pool.map(partial(_stored, out, arena), cases)
+        for (_, count, policy), outcome in zip(cases, outcomes, strict=True):
             results.setdefault((policy, count), []).append(outcome)
     return results

@@ -1,43 +1,70 @@
 """qatune's real driver on the simulated back end, with trainings looked up in a table."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from benchmarks.replay.clock import Outcome
-from benchmarks.replay.table import Curve, Table
+from benchmarks.replay.table import Curve, Task
 from cluster.backends.simulated import Simulated
+from cluster.run.beginning import add_plan, new_record
+from cluster.run.lessons import Lesson, save_lessons
+from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
-from cluster.search.driver import Driver
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
+from cluster.spec.spec import load_spec
 from qa_models.data.prepared import DataConfig
 from trainables.causes import Diverged
 from trainables.jobs import Report
 from trainables.progress import Evaluation, Progress
+from trainables.storage.memory import MemoryFolder
 
 # Only its size matters: as on SQuAD, a table's trials must be shorter than an epoch.
 _DATA = DataConfig(train="synthetic:train:10000")
 
 
 @cache
-def _plan(table: Table) -> Plan:
+def _default_search() -> SearchSettings:
+    spec = {"data": {"train": _DATA.train}, "model": {"name": "bidaf"}, "search": {"time": 1}}
+    return load_spec(spec).search
+
+
+@cache
+def _plan(table: Task) -> Plan:
     return make_plan(replace(table.spec, data=_DATA))
 
 
-def search(table: Table, seed: int, workers: int, seconds: float, **changes: Any) -> Driver:
+def search(
+    table: Task,
+    seed: int,
+    workers: int,
+    seconds: float,
+    lessons: Sequence[Lesson] = (),
+    **changes: Any,
+) -> tuple[RunRecord, dict[int, Curve]]:
     """With the default settings under `search`, but for `changes`. It is cut off at `seconds`."""
-    spec = replace(table.spec, search=SearchSettings(seed=seed, time=seconds, **changes))
+    given = {"seed": seed, "time": seconds} | changes
+    spec = replace(table.spec, search=_default_search().model_copy(update=given))
     plan = replace(_plan(table), spec=spec, rungs=plan_rungs(spec, len(_plan(table).data.train)))
-    curves: dict[int, Curve] = {}
+    record = new_record(spec, MemoryFolder())
+    add_plan(record, plan)
+    save_lessons(record.folder, list(lessons))
+    curves, trainer = dict[int, Curve](), table.trainer()
 
     def advance(trial: Trial) -> tuple[float, Report]:
         if trial.number not in curves:
-            curves[trial.number] = table.curve(trial.config)
+            curves[trial.number] = trainer(trial.config)
+            trial.config |= curves[trial.number].config
         curve, examples = curves[trial.number], plan.rungs[len(trial.evaluations)]
         at = table.rungs.index(examples)
         needed = curve.train_seconds[at] - trial.train_seconds + curve.validation_seconds
+        spent, checkpoints = needed, record.checkpoints(trial)
+        if not checkpoints.has("last"):  # the driver has deleted it, so the trial starts over
+            spent += trial.seconds
+        checkpoints.write("last", b"")
         progress = Progress(
             examples=examples,
             seconds=trial.seconds + needed,
@@ -46,25 +73,27 @@ def search(table: Table, seed: int, workers: int, seconds: float, **changes: Any
         )
         if at >= len(curve.f1):
             progress.break_down(Diverged(what="The loss", step=0, lr=0))
-            return needed, Report(progress=progress)
+            return spent, Report(progress=progress)
         scores = {"loss": curve.loss[at], "f1": curve.f1[at], "em": 0}
         progress.evaluations.append(
             Evaluation(examples=examples, step=0, seconds=progress.seconds, **scores)
         )
         if examples == plan.rungs[-1]:
             progress.complete()
-        return needed, Report(progress=progress)
+        return spent, Report(progress=progress)
 
-    return Simulated(advance, workers, until=seconds).search(plan)
+    Simulated(advance, workers, until=seconds).search(plan, record)
+    return record, curves
 
 
-def play(table: Table, seed: int, workers: int, budgets: list[float], **changes: Any) -> Outcome:
+def play(table: Task, seed: int, workers: int, budgets: list[float], **changes: Any) -> Outcome:
     """It plans for its budget, so each budget is a search of its own."""
     unit, regrets = table.training_seconds / workers, []
     for budget in budgets:
-        driver = search(table, seed, workers, budget * unit, **changes)
-        pick = driver.dispatcher.favourite() or driver.record.trials[0]
-        regrets.append(table.best - table.curve(pick.config).final_f1)
-    completed = [trial for trial in driver.record.trials if trial.state == "completed"]
+        record, curves = search(table, seed, workers, budget * unit, **changes)
+        scored = [trial for trial in record.trials if trial.evaluations and not trial.broken]
+        pick = max(scored, key=lambda trial: trial.evaluations[-1].f1, default=record.trials[0])
+        regrets.append(table.regret(curves[pick.number]))
+    completed = [trial for trial in record.trials if trial.state == "completed"]
     ends = [t.spells[-1].ended for t in completed if t.evaluations[-1].f1 >= table.top]
     return Outcome(regrets, min(ends, default=math.inf) / unit)

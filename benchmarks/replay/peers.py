@@ -12,8 +12,8 @@ from ray.tune.schedulers import ASHAScheduler, TrialScheduler
 from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks.replay.clock import Player, Run
-from benchmarks.replay.table import Table
-from cluster.search.samplers.tpe import suggest
+from benchmarks.replay.table import Task
+from cluster.search.telling import suggest
 from search_spaces.space import Config, Space, random_chooser
 
 # They stop by F1, which did better on the design tables than loss. ASHA starts at the same rung as
@@ -30,10 +30,18 @@ def define_by_run(space: Space, trial: Any) -> Config:
     return {"config": space.draw(partial(suggest, trial))}
 
 
+def correct(trial: optuna.Trial, space: Space, trained: Config) -> None:
+    """Tell Optuna what was really trained, as qatune is told: a table has only some configs."""
+    for name, (_, value) in space.locate(trained).items():
+        distribution = trial.distributions[name]
+        internal = distribution.to_internal_repr(value)
+        trial.storage.set_trial_param(trial._trial_id, name, internal, distribution)
+
+
 class RandomSearch(Player):
     """It also validates a third of the way, so that it has a pick before any run has ended."""
 
-    def __init__(self, table: Table, seed: int) -> None:
+    def __init__(self, table: Task, seed: int) -> None:
         super().__init__(table, list(range(len(table.rungs)))[-2:])
         self.draw = partial(table.spec.space.draw, random_chooser(random.Random(seed)))
 
@@ -47,13 +55,18 @@ class RandomSearch(Player):
 class TopFew(RandomSearch):
     """Half the budget goes on one short rung of random configs, and the rest on their best."""
 
-    def __init__(self, table: Table, seed: int, seconds: float) -> None:
+    def __init__(
+        self, table: Task, seed: int, seconds: float, first: Sequence[Config] = ()
+    ) -> None:
         super().__init__(table, seed)
+        self._first = list(first)
         self.rungs = [_SHORT_RUNG, *self.rungs]
         self._short_until = _SHORT_SHARE * seconds
         self._waiting: list[Run] = []
 
     def start(self) -> Run | None:
+        if self._first:
+            return self.add(self._first.pop(0))
         if self.now < self._short_until or not self._waiting:
             return super().start()
         self._waiting.sort(key=lambda run: run.curve.f1[_SHORT_RUNG])
@@ -66,7 +79,7 @@ class TopFew(RandomSearch):
 
 
 class RandomAsha(RandomSearch):
-    def __init__(self, table: Table, seed: int) -> None:
+    def __init__(self, table: Task, seed: int) -> None:
         super().__init__(table, seed)
         self.rungs = list(range(_SHORT_RUNG, len(table.rungs)))
         first, last = table.rungs[_SHORT_RUNG], table.rungs[-1]
@@ -97,11 +110,17 @@ class RandomAsha(RandomSearch):
 class Stock(RandomAsha):
     """A run that diverges is told as pruned, since TPE would ignore a failure."""
 
-    def __init__(self, table: Table, seed: int, first: Sequence[Config] = ()) -> None:
+    def __init__(self, table: Task, seed: int, first: Sequence[Config] = ()) -> None:
         super().__init__(table, seed)
         space = table.spec.space
         points = [{name: at[1] for name, at in space.locate(each).items()} for each in first]
         self._searcher = OptunaSearch(partial(define_by_run, space), "f1", "max", points, seed=seed)
+
+    def start(self) -> Run | None:
+        run = super().start()
+        asked = self._searcher._ot_trials[run.handle.trial_id]
+        correct(asked, self.table.spec.space, run.curve.config)
+        return run
 
     def propose(self, name: str) -> Config:
         return self._searcher.suggest(name)["config"]
@@ -114,7 +133,7 @@ class Stock(RandomAsha):
 
 
 class Hyperband(Player):
-    def __init__(self, table: Table, seed: int) -> None:
+    def __init__(self, table: Task, seed: int) -> None:
         super().__init__(table, list(range(len(table.rungs))))
         self._study = optuna.create_study(
             study_name=f"seed-{seed}",  # which brackets are drawn from
@@ -125,7 +144,9 @@ class Hyperband(Player):
 
     def start(self) -> Run | None:
         trial = self._study.ask()
-        return self.add(self.table.spec.space.draw(partial(suggest, trial)), trial)
+        run = self.add(self.table.spec.space.draw(partial(suggest, trial)), trial)
+        correct(trial, self.table.spec.space, run.curve.config)
+        return run
 
     def goes_on(self, run: Run) -> bool:
         trial = run.handle

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks.replay.contest import BUDGETS, OURS, PEERS, Results
-from benchmarks.replay.table import Table
 
 _RESAMPLES = 4000
 
@@ -30,17 +29,19 @@ def tables(results: Results) -> str:
     head = [f"{count} worker{'s' * (count > 1)}" for count in workers]
 
     def by_policy(title: str, cell) -> str:
-        rows = [
-            [policy, *(cell(policy, n) if (policy, n) in results else "" for n in workers)]
-            for policy in policies
-        ]
+        rows = [[policy, *(cell(policy, count) for count in workers)] for policy in policies]
         return _markdown([title, *head], rows)
 
     def to_top(policy: str, count: int) -> str:
         middle = np.median([outcome.to_top for outcome in results[policy, count]])
         return f"{middle:.1f}" if math.isfinite(middle) else "never"
 
-    ratios = [[name, *_ratios(results, n)] for name, n in zip(head, workers, strict=True)]
+    ratios = [
+        [f"{policy}; {name}", *_ratios(results, policy, count)]
+        for policy in policies
+        if policy.startswith(OURS)
+        for name, count in zip(head, workers, strict=True)
+    ]
     return "\n\n".join(
         [
             by_policy("Mean regret", lambda policy, n: f"{regrets(results, policy, n).mean():.2f}"),
@@ -50,13 +51,13 @@ def tables(results: Results) -> str:
     )
 
 
-def _ratios(results: Results, workers: int) -> list[str]:
-    """Each is against whichever peer is best there."""
+def _ratios(results: Results, policy: str, workers: int) -> list[str]:
+    """Each is against whichever of the peers that start cold is best there."""
     cells = []
     for budgets in (slice(None), *(slice(n, n + 1) for n in range(len(BUDGETS)))):
-        means = {p: regrets(results, p, workers)[:, budgets].mean(1) for p in (OURS, *PEERS)}
+        means = {p: regrets(results, p, workers)[:, budgets].mean(1) for p in (policy, *PEERS)}
         best = min((means[peer] for peer in PEERS), key=np.mean)
-        cells.append("{:.2f} ({:.2f} to {:.2f})".format(*paired_ratio(means[OURS], best)))
+        cells.append("{:.2f} ({:.2f} to {:.2f})".format(*paired_ratio(means[policy], best)))
     return cells
 
 
@@ -65,22 +66,21 @@ def _markdown(head: list[str], rows: list[list[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(head) + "|", *lines[1:]])
 
 
-def draw(results: Results, table: Table, picture: Path) -> None:
+def draw(results: Results, picture: Path) -> None:
     workers = sorted({count for _, count in results})
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     panels = figure.subplots(1, len(workers), sharey=True, squeeze=False)[0]
     for axes, count in zip(panels, workers, strict=True):
         compute = [round(budget * max(1, count / 8)) for budget in BUDGETS]
         for policy in (OURS, *PEERS):
-            scores = table.best - regrets(results, policy, count)
+            scores = regrets(results, policy, count)
             error = scores.std(0) / math.sqrt(len(scores))
             style = {"color": "black", "linewidth": 2.5} if policy == OURS else {}
             axes.errorbar(compute, scores.mean(0), error, label=policy, capsize=2, **style)
-        axes.axhline(table.best, color="grey", linestyle=":", label="The table's best")
         axes.set(xscale="log", xlabel="Compute, in full trainings")
         axes.set_title(f"{count} worker{'s' * (count > 1)}")
         axes.set_xticks(compute, map(str, compute))
         axes.minorticks_off()
-    panels[0].set_ylabel("F1 of the pick")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    panels[0].set_ylabel("Regret of the pick")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(picture, dpi=100)

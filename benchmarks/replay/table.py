@@ -1,13 +1,14 @@
 """A table of recorded curves, interpolated so that any config of its space has a curve."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from benchmarks.record_curves import CURVES, read_curves
-from cluster.spec.spec import load_spec
+from cluster.spec.spec import Spec, load_spec
 from search_spaces.distributions import Choice, Distribution
 from search_spaces.space import Config
 
@@ -24,10 +25,26 @@ class Curve:
     f1: list[float]
     train_seconds: list[float]
     validation_seconds: float  # of one validation
+    config: Config  # what was trained, which may only be near to what was asked for
 
     @property
     def final_f1(self) -> float:
         return self.f1[-1] if len(self.f1) == len(self.train_seconds) else 0.0
+
+
+class Task(Protocol):
+    """A space whose configs' learning curves are known."""
+
+    name: str
+    spec: Spec
+    rungs: list[int]  # in examples
+    top: float  # the final score at which the best 5% of configs begin
+    training_seconds: float  # of the mean config
+
+    def trainer(self) -> Callable[[Config], Curve]:
+        """What stands in for training during one search."""
+
+    def regret(self, curve: Curve) -> float: ...
 
 
 class Table:
@@ -67,6 +84,12 @@ class Table:
             self._pace.mean() * (self.rungs[-1] + self._validation_examples)
         )
 
+    def trainer(self) -> Callable[[Config], Curve]:
+        return self.curve
+
+    def regret(self, curve: Curve) -> float:
+        return self.best - curve.final_f1
+
     def curve(self, config: Config) -> Curve:
         gaps = self._gaps(self._place(config))
         near, shares = _nearest(self._distances(gaps, self._score_weights))
@@ -75,7 +98,7 @@ class Table:
         near, shares = _nearest(self._distances(gaps, self._cost_weights))
         pace = float(shares @ self._pace[near])
         seconds = [pace * examples for examples in self.rungs]
-        return Curve(loss.tolist(), f1.tolist(), seconds, pace * self._validation_examples)
+        return Curve(loss.tolist(), f1.tolist(), seconds, pace * self._validation_examples, config)
 
     def _scores(self, run: dict[str, Any], metric: str, diverged: float) -> list[float]:
         scores = [each[metric] for each in run["evaluations"]]

@@ -7,6 +7,7 @@ import torch
 
 from cluster import versions
 from cluster.ray_runtime.probe import Findings
+from cluster.search.policies.planned import RESERVES_A_SLOT
 from cluster.spec.largest import largest_configs, parameter_count
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
@@ -70,7 +71,10 @@ def checkpoint_bytes(plan: Plan, slots: int) -> int:
     search = plan.spec.search
     trials = search.trials or 10**9
     running = min(slots, search.concurrency or slots, trials)
-    count = 3 * running + min(trials - running, search.keep_checkpoints * (len(plan.rungs) + 1))
+    resting = search.keep_checkpoints * (len(plan.rungs) + 1)
+    if resting and search.scheduler == "planned":
+        resting += RESERVES_A_SLOT * running * (len(plan.rungs) - 1)
+    count = 3 * running + min(trials - running, resting)
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
     return count * max(
         4 * (4 if config.train.weight_average else 3) * parameter_count(plan, config)

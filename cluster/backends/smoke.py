@@ -1,9 +1,8 @@
 """`check --smoke`: a few steps of the largest configs on each kind of node."""
 
-from itertools import pairwise
-
 from cluster.backends.backend import Backend
 from cluster.backends.ray_cluster import RayCluster
+from cluster.backends.rehearsal import rehearse
 from cluster.errors import SearchFailed
 from cluster.spec.largest import largest_configs
 from cluster.spec.plan import Plan, Smoke
@@ -33,14 +32,4 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
         for node, job, figures in found
     ]
     slowest = max((each["trial_seconds"] for each in tries), default=None)
-    return Smoke(tries, slots, slowest and _search_seconds(plan, slots, slowest))
-
-
-def _search_seconds(plan: Plan, slots: int, trial_seconds: float) -> float:
-    search = plan.spec.search
-    kept = 1 / search.reduction if search.scheduler == "asha" else 1
-    stretches = enumerate(pairwise([0, *plan.rungs]))
-    share = sum(kept**n * (high - low) for n, (low, high) in stretches) / plan.rungs[-1]
-    trials = min(search.trials or float("inf"), plan.spec.space.size())
-    busy = trials * share * trial_seconds / min(slots, search.concurrency or slots)
-    return max(trial_seconds, min(busy, search.time or busy))
+    return Smoke(tries, slots, slowest and rehearse(plan, slots, slowest).seconds)

@@ -125,6 +125,12 @@ def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> di
     if target == "slurm" and options.venv and options.image:
         raise InputError("launch-files slurm: give either --venv or --image.")
     inputs.refuse_local_start(spec, run)
+    for earlier in spec.search.learn_from:
+        if target != "slurm" and "://" not in earlier:
+            raise spec.place("search.learn_from").error(
+                f"search.learn_from: the nodes cannot see {earlier}. Copy it to S3, and name the "
+                "copy."
+            )
     is_cloud = target in _CLOUD_LIBRARIES
     settings = ("AWS_ENDPOINT_URL", "AWS_REGION")  # they say where the store is, and are no secret
     return options.model_dump() | {

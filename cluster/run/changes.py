@@ -11,7 +11,7 @@ from search_spaces.distributions import KINDS
 
 # Besides the space, these cannot change: the rungs and the decisions already made depend on them.
 _FIXED = {
-    "search": ("metric", "rung_metric", "grace", "reduction", "first", "reference"),
+    "search": ("metric", "rung_metric", "grace", "reduction", "first", "reference", "learn_from"),
     "data": ("validation_limit",),
 }
 
@@ -64,7 +64,7 @@ def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
     flat |= {f"{part}.{key}": spec[part].get(key) for part in _FIXED for key in _FIXED[part]}
     if isinstance(spec["data"].get("validation"), float):
         flat["data.validation"] = spec["data"]["validation"]
-    return {key: value for key, value in flat.items() if value is not None}
+    return {key: value for key, value in flat.items() if value not in (None, [])}
 
 
 def _leaves(tree: Any, path: str) -> dict[str, Any]:

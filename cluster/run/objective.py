@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from cluster.run.trial import Trial
-from cluster.spec.settings import Metric
+from cluster.spec.settings import Metric, RungMetric
 from trainables.progress import Evaluation
 
 # For each metric: 1 if more is better and -1 if less is, and a difference that is clearly no noise.
@@ -17,7 +17,7 @@ _CLEAR_GAPS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
 @dataclass(frozen=True)
 class Objective:
     metric: Metric  # decides among fully trained trials
-    rung_metric: Metric  # decides at the earlier rungs
+    rung_metric: RungMetric  # decides at the earlier rungs
     last_rung: int
     losses_compare: bool  # false if the trials cut their text into different tokens
 
@@ -37,14 +37,26 @@ class Objective:
     def mean_quality(self, trials: Iterable[Trial]) -> float:
         return fmean(self.quality(trial.evaluations[-1]) for trial in trials)
 
-    def metric_at(self, rung: int) -> Metric:
+    def metric_at(self, rung: int) -> RungMetric:
         return self.metric if rung == self.last_rung else self.rung_metric
 
     def merit(self, trial: Trial, rung: int) -> tuple[float, float, int]:
         """A sort key for the trials that reached one rung: best first, and the earlier of a tie."""
         scores, metric = trial.evaluations[rung], self.metric_at(rung)
         tie_break = scores.loss if self.losses_compare else -scores.em
-        return -_SIGNS[metric] * getattr(scores, metric), tie_break, trial.number
+        if metric == "both":  # each counts in its own clear gaps, so that neither drowns the other
+            score = self.quality(scores) - scores.loss * self.clear_gap / _CLEAR_GAPS["loss"]
+        else:
+            score = _SIGNS[metric] * getattr(scores, metric)
+        return -score, tie_break, trial.number
+
+    def curve(self, trial: Trial) -> list[float]:
+        """Its deciding score at each rung, in clear gaps and with more better; none if it broke."""
+        reached = 0 if trial.broken else len(trial.evaluations)
+        return [
+            -self.merit(trial, n)[0] / _CLEAR_GAPS.get(self.metric_at(n), self.clear_gap)
+            for n in range(reached)
+        ]
 
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
         """Best first: by the rung reached, then by the score there. Broken trials come last."""

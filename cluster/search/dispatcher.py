@@ -83,6 +83,8 @@ class Dispatcher:
         for reached in range(self._search.last_rung + 2):
             level = [trial for trial in resting if len(trial.evaluations) == reached]
             kept += level[: self._search.settings.keep_checkpoints]
+        if self._search.settings.keep_checkpoints:
+            kept += self._policy.reserves()
         return kept
 
     def _owed(self) -> Trial | None:

@@ -58,7 +58,7 @@ class Driver:
         retried = [trial for trial in failed if suspects is None or trial.number in suspects]
         self._interrupt(retried)
         self._failures = Failures(record.trials, retried)
-        self._situation = Situation(record, spec.search, self.budget)
+        self._situation = Situation(record, spec, self.budget)
         self.dispatcher = Dispatcher(self.plan, self._situation)
         record.info.finished, record.info.error, record.info.suspects = False, "", None
         record.save_info()

@@ -24,7 +24,7 @@ class Proposer:
         self._plan, self._search = plan, search
         self._listed = plan.spec.listed()
         names = dict.fromkeys((search.settings.sampler, "random", "grid"))
-        self._samplers = [load_sampler(name, plan) for name in names]
+        self._samplers = {name: load_sampler(name, plan) for name in names}
         self._tried = {TrialConfig.from_flat(trial.config).identity() for trial in search.trials}
 
     def propose(self) -> Trial | None:
@@ -37,8 +37,14 @@ class Proposer:
             config = self._plan.resolve(candidate.config)
             if config and config.identity() not in self._tried:
                 self._tried.add(config.identity())
+                length = config.train.total_examples(len(self._plan.data.train))
                 return Trial(
-                    number=number, config=config.flat(), listed=listed, recipe=candidate.recipe
+                    number=number,
+                    config=config.flat(),
+                    listed=listed,
+                    recipe=candidate.proposer == "recipe",
+                    proposer=candidate.proposer,
+                    length=None if length == self._search.rungs[-1] else length,
                 )
         return None
 
@@ -48,6 +54,8 @@ class Proposer:
         taken = [t.listed for t in trials if t.listed is not None] if self._listed else []
         for position in range(max(taken, default=-1) + 1, len(self._listed)):
             for _ in range(_TRIES_FOR_A_LISTED_CONFIG):  # the keys that it leaves out are random
-                yield position, Candidate(space.draw(random_chooser(rng), self._listed[position]))
-        for sampler in self._samplers:
-            yield from ((None, each) for each in sampler.candidates(self._search, rng))
+                config = space.draw(random_chooser(rng), self._listed[position])
+                yield position, Candidate(config, "spec")
+        for name, sampler in self._samplers.items():
+            for config, proposer in sampler.candidates(self._search, rng):
+                yield None, Candidate(config, proposer or name)

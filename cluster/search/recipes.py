@@ -1,10 +1,11 @@
 """Recipes: for each model, the settings that are known to work, from its paper or from SQuAD."""
 
 from collections.abc import Mapping
+from random import Random
 from typing import Any
 
 from qa_models.registry import config_class
-from search_spaces.space import Config
+from search_spaces.space import Config, Space, Variant, random_chooser
 
 _SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}
 _ON_WORDS = {
@@ -41,7 +42,8 @@ def recipe(config: Mapping[str, Any], epochs: float) -> Config:
         return _SCHEDULE | _PRETRAINED | ({"train.lr": _PRETRAINED_RATE} if epochs >= 1 else {})
     fields = config_class(name).model_fields
     if name not in _READERS:
-        return _SCHEDULE | {f"model.{key}": field.default for key, field in fields.items()}
+        declared = {key: field for key, field in fields.items() if not field.is_required()}
+        return _SCHEDULE | {f"model.{key}": field.default for key, field in declared.items()}
     # Within one epoch every example is new, so there is nothing to overfit.
     known = _SCHEDULE | _ON_WORDS | _READERS[name] | {"model.dropout": 0.1 if epochs > 1 else 0.0}
     # With these, `train.lr` is a multiplier and not the rate itself.
@@ -50,3 +52,23 @@ def recipe(config: Mapping[str, Any], epochs: float) -> Config:
         width = config.get("model.hidden_size", fields["hidden_size"].default)
         known["train.lr"] = _RATE_TIMES_WIDTH / width
     return known
+
+
+def models_of(space: Space) -> list[tuple[Variant, str]]:
+    """A variant and a name for each branch under `model`, and each model that it may name."""
+    found: dict[object, tuple[Variant, str]] = {}
+    for variant in space.variants:
+        taken = [item for item in variant.branches.items() if item[0].startswith("model")]
+        for name in variant.leaves["model.name"].domain.landmarks():
+            found.setdefault((*taken, name), (variant, name))
+    return list(found.values())
+
+
+def nearest_to_recipe(variant: Variant, model: str, epochs: float, rng: Random) -> Config:
+    """A variant's config that is nearest to a model's recipe, and random where that is silent."""
+    config = variant.draw(random_chooser(rng)) | {"model.name": model}
+    # The model's keys come first, so the recipe's learning rate fits the width just chosen.
+    for key, leaf in variant.leaves.items():
+        if leaf.searched and key in (known := recipe(config, epochs)):
+            config[key] = leaf.value.near(known[key], rng, 0)
+    return config

@@ -1,33 +1,49 @@
 """A search as it stands: all that a policy or a sampler may look at. They change none of it."""
 
+from cluster.run.lessons import read_lessons
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.standings import Standings
-from cluster.spec.settings import SearchSettings
+from cluster.spec.spec import Spec
 
 
 class Situation:
-    def __init__(self, record: RunRecord, settings: SearchSettings, budget: Budget) -> None:
-        self.settings = settings
+    def __init__(self, record: RunRecord, spec: Spec, budget: Budget) -> None:
+        self.settings = spec.search
+        self.space_size = spec.space.size()  # infinite if it has a continuous range
         self.budget = budget
         self.trials = record.trials  # in the order in which they were proposed
         self.rungs = record.info.rungs  # in examples
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
         self.standings = Standings(self.objective, self.trials)
+        self.lessons = read_lessons(record.folder)  # from the runs of `search.learn_from`
         self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
         self._inherited = sum(trial.origin is not None for trial in self.trials)
 
+    @property
+    def own_trials(self) -> int:
+        """Those taken over from an earlier run do not count towards the budget."""
+        return len(self.trials) - self._inherited
+
     def may_start(self) -> bool:
         """Whether the budget has room for a new config to reach the first rung."""
-        if self.space_used_up or len(self.trials) - self._inherited >= self.budget.trials:
+        if self.space_used_up or self.own_trials >= self.budget.trials:
             return False
         left, scored = self.budget.left, self.standings.fields[0]
         if not scored:
             return not self.trials or left > 0
         return any(trial.evaluations[0].seconds < left for trial in scored)
+
+    def length(self, trial: Trial) -> int:
+        """The examples of its whole training, which differ if the length is searched."""
+        return trial.length or self.rungs[-1]
+
+    def whole_seconds(self, trial: Trial) -> float:
+        """How long its whole training takes at its pace so far; 0 before it has one."""
+        return trial.seconds + self.seconds_to(trial, self.last_rung)
 
     def seconds_to(self, trial: Trial, rung: int) -> float:
         """How long the trial needs to reach a rung, at its pace so far."""
@@ -35,6 +51,7 @@ class Situation:
             return 0.0
         training = trial.train_seconds or trial.seconds
         validation = (trial.seconds - training) / max(1, len(trial.evaluations))
-        examples = max(0, self.rungs[rung] - trial.examples)
+        goal = self.length(trial) if rung == self.last_rung else self.rungs[rung]
+        examples = max(0, goal - trial.examples)
         rungs = rung + 1 - len(trial.evaluations)
         return examples * training / trial.examples + rungs * validation

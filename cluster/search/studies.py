@@ -79,7 +79,7 @@ def export_study(record: RunRecord, space: Space, storage: str) -> str:
             # Only a fully trained trial has a value. Earlier rungs are intermediate values.
             scores = {each.examples: getattr(each, metric) for each in trial.evaluations}
             state = _STATES.get(trial.state, TrialState.PRUNED)
-            value = scores[info.rungs[-1]] if state == TrialState.COMPLETE else None
+            value = scores[max(scores)] if state == TrialState.COMPLETE else None
             notes = {"state": trial.state, "reason": trial.reason}
             frozen = _frozen(
                 trial, domains, state, value, intermediate_values=scores, user_attrs=notes

@@ -35,10 +35,11 @@ class Smoke:
 class Plan:
     spec: Spec
     data: PreparedData
-    rungs: list[int]  # in examples; the last is a trial's whole length
+    rungs: list[int]  # in examples; the last is the longest trial's whole length
     fingerprints: dict[str, str]
     notes: list[str]
     smoke: Smoke | None = None
+    outlook: str = ""  # how the budget is expected to be spent; only `check` works that out
 
     @property
     def epochs(self) -> float:
@@ -74,6 +75,8 @@ class Plan:
         budget = [f"{search.trials} trials"] if search.trials else []
         budget += [show_duration(search.time)] if search.time else []
         vectors = f"{summary['vectors']:,} of width {summary['vector_width']}, {spec.data.vectors}"
+        lengths = {spec.length(min).total_examples(len(self.data.train)), self.rungs[-1]}
+        length = " to ".join(f"{examples:,}" for examples in sorted(lengths))
         lines = {
             "name": spec.name,
             "train": f"{summary['train_questions']:,} questions, {spec.data.train}",
@@ -82,11 +85,13 @@ class Plan:
             "vectors": vectors if spec.data.vectors else "none",
             **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
             "chance loss": f"{summary['chance_loss']:.2f}",
-            "a trial": f"{self.rungs[-1]:,} examples on {spec.resources.cpus:g} CPU "
+            "a trial": f"{length} examples on {spec.resources.cpus:g} CPU "
             f"and {spec.resources.gpus:g} GPU",
             "rungs": ", ".join(f"{rung:,}" for rung in self.rungs) + " examples",
             "search": f"{search.sampler} sampler, {search.scheduler} scheduler, by {search.metric}",
             "budget": " or ".join(budget) or "the whole grid",
+            **({"plan": self.outlook} if self.outlook else {}),
+            **({"learns from": ", ".join(search.learn_from)} if search.learn_from else {}),
         }
         for key in spec.space.searched_keys():
             lines[key] = self._domains(key)
@@ -126,7 +131,8 @@ def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
 
 
 def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
-    search, length = spec.search, spec.length()
+    """Early rungs are the same for every trial, so they are set by the shortest."""
+    search, length = spec.search, spec.length(min)
     total = length.total_examples(train_questions)
     if search.grace is None:
         rung = total / search.reduction**2  # an earlier one mostly rewards a short warm-up
@@ -140,7 +146,7 @@ def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
                 f"search.grace of {search.grace:g} is longer than a trial. Give it in the unit of "
                 "the trial's length, or as a share below 1."
             )
-    rungs = {total}
+    rungs = {spec.length().total_examples(train_questions)}
     while rung <= _LAST_RUNG_SHARE * total:
         rungs.add(max(1, round(rung)))
         rung *= search.reduction

@@ -2,6 +2,7 @@
 
 import math
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -9,9 +10,10 @@ from pydantic import Field, field_validator
 from qa_models.settings import Settings
 
 Metric = Literal["f1", "em", "loss"]
+RungMetric = Literal["f1", "em", "loss", "both"]  # both: the search's metric and the loss
 # Each name is a file in cluster/search/samplers/ or cluster/search/policies/.
 SamplerName = Literal["guided", "tpe", "random", "grid"]
-PolicyName = Literal["asha", "none"]
+PolicyName = Literal["planned", "asha", "none"]
 DEFAULT_TRIALS = 20
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) *([smhd]) *"
@@ -41,9 +43,9 @@ class SearchSettings(Settings):
     trials: int | None = Field(None, ge=1)
     time: float | None = None  # seconds
     metric: Metric = "f1"
-    rung_metric: Metric = "loss"
+    rung_metric: RungMetric = "loss"
     sampler: SamplerName = "guided"
-    scheduler: PolicyName = "asha"
+    scheduler: PolicyName = "planned"
     promotion: bool = True
     grace: float | None = Field(None, gt=0)
     reduction: int = Field(3, ge=2)
@@ -52,12 +54,21 @@ class SearchSettings(Settings):
     first: list[dict[str, Any]] = Field(default_factory=list)
     reference: dict[str, Any] | None = None
     start_from: str | None = Field(None, min_length=1)
+    learn_from: list[str] = Field(default_factory=list)
     keep_checkpoints: int = Field(5, ge=0)
 
     @field_validator("time", mode="before")
     @classmethod
     def _seconds(cls, value: Any) -> float | None:
         return None if value is None else parse_duration(value)
+
+    @field_validator("learn_from", mode="before")
+    @classmethod
+    def _one_run_is_a_list(cls, value: Any) -> Any:
+        if value is None:
+            return []
+        runs = value if isinstance(value, list) else [value]
+        return [str(run) if isinstance(run, Path | int) else run for run in runs]
 
     @field_validator("scheduler", mode="before")
     @classmethod

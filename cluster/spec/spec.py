@@ -1,6 +1,7 @@
 """The whole spec: loaded, overridden and checked before anything runs."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from qa_models.registry import config_class
 from search_spaces import loading, overrides, rules
 from search_spaces.errors import suggest
 from search_spaces.overrides import Overrides
-from search_spaces.space import Config, Space, Variant
+from search_spaces.space import Config, Leaf, Space, Variant
 from search_spaces.tree import Node, Place, flatten, nest
 from trainables.config import LENGTHS, WARMUP_LENGTHS, Length, TrainConfig, TrialConfig
 
@@ -51,8 +52,8 @@ class Spec:
         notes = rules.audit(self.space, valid, self.place("model"))
         for node in self._listed_nodes():
             fixed = flatten(node.plain())
-            if held := [key for key in fixed if key.removeprefix("train.") in LENGTHS]:
-                raise node.place.error(f"{held[0]} is the same for every trial. Remove it here.")
+            for key in (key for key in fixed if key.removeprefix("train.") in LENGTHS):
+                self._refuse_other_length(key, fixed[key], node.place)
             if "train.batch_size" in fixed and "train.steps" in self.space.variants[0].leaves:
                 self._refuse_other_batch_size(fixed["train.batch_size"], node.place)
             rules.audit_fixed(self.space, fixed, valid, node.place)
@@ -90,16 +91,28 @@ class Spec:
             self.root.nearest(("search", "first")).value if self.search.first else []
         )
 
+    def _refuse_other_length(self, key: str, value: Any, place: Place) -> None:
+        if key not in self.space.searched_keys():
+            raise place.error(f"{key} is the same for every trial. Remove it here.")
+        low, high = (getattr(self.length(end), key.removeprefix("train.")) for end in (min, max))
+        if type(value) not in (int, float) or not low <= value <= high:
+            raise place.error(f"{key} must lie from {low:g} to {high:g}, as in the space.")
+
     def _refuse_other_batch_size(self, batch_size: Any, place: Place) -> None:
         if batch_size != self.length().batch_size:
             raise place.error("another batch size needs the length in train.examples, not steps.")
 
-    def length(self) -> TrainConfig:
-        """The length that all trials share, with their batch size if it is in steps."""
-        leaves = self.space.variants[0].leaves
-        keys = [*LENGTHS, "batch_size"] if "train.steps" in leaves else LENGTHS
-        given = {key: leaves.get(f"train.{key}") for key in keys}
-        return TrainConfig(**{k: v.domain.landmarks()[0] for k, v in given.items() if v})
+    def length(self, extreme: Callable[..., Any] = max) -> TrainConfig:
+        """The longest trial's length, or the shortest's by `min`. Steps come with a batch size."""
+        given: dict[str, Any] = {}
+        for key in [*LENGTHS, "batch_size"]:
+            leaves = [variant.leaves.get(f"train.{key}") for variant in self.space.variants]
+            values = [
+                v for leaf in leaves if leaf for v in leaf.domain.landmarks() if v is not None
+            ]
+            if values and (key in LENGTHS or "steps" in given):
+                given[key] = extreme(values)
+        return TrainConfig(**given, warmup="none")
 
     def single(self) -> TrialConfig:
         """The one config of a spec that searches nothing."""
@@ -161,7 +174,7 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
     )
     _check_length(spec)
     spec.audit()
-    return _with_budget(_with_comparable_scores(spec))
+    return _with_budget(_with_rung_metric(spec))
 
 
 def single_spec(
@@ -196,29 +209,38 @@ def _anchored(data: DataConfig, node: Node) -> DataConfig:
 
 def _search_settings(node: Node) -> SearchSettings:
     search = read_section(SearchSettings, "search", node)
-    if not search.start_from or "://" in search.start_from:
-        return search
-    earlier = node.value["start_from"].place.folder / Path(search.start_from).expanduser()
-    return search.model_copy(update={"start_from": str(earlier)})
+
+    def anchored(run: str, place: Place) -> str:
+        return run if "://" in run else str(place.folder / Path(run).expanduser())
+
+    runs: dict[str, Any] = {}
+    if search.start_from:
+        runs["start_from"] = anchored(search.start_from, node.value["start_from"].place)
+    if search.learn_from:
+        place = node.value["learn_from"].place
+        runs["learn_from"] = list(dict.fromkeys(anchored(run, place) for run in search.learn_from))
+        if search.sampler != "guided":
+            raise place.error(
+                f"search.learn_from: only the guided sampler learns from earlier runs, and this "
+                f"spec has {search.sampler}. Remove one of the two."
+            )
+    return search.model_copy(update=runs)
 
 
 def _check_length(spec: Spec) -> None:
-    """Rungs compare equal numbers of examples, so every trial must be equally long."""
+    """Trials may differ in length, but all give it in one unit."""
 
-    def lengths(variant: Variant) -> dict[str, Any]:
+    def given(variant: Variant) -> dict[str, Leaf]:
         leaves = {key: variant.leaves.get(f"train.{key}") for key in LENGTHS}
-        return {key: leaf.value for key, leaf in leaves.items() if leaf and leaf.value is not None}
+        return {key: leaf for key, leaf in leaves.items() if leaf and leaf.value is not None}
 
-    first = lengths(spec.space.variants[0])
+    first = given(spec.space.variants[0])
     for variant in spec.space.variants:
-        for key in lengths(variant) | first:
-            leaf = (
-                variant.leaves.get(f"train.{key}") or spec.space.variants[0].leaves[f"train.{key}"]
-            )
-            if leaf.searched or lengths(variant) != first:
+        for key, leaf in (first | given(variant)).items():
+            if given(variant).keys() != first.keys() or None in leaf.domain.landmarks():
                 raise leaf.place.error(
-                    f"train.{key} cannot be searched: all trials are equally long, and ASHA cuts "
-                    "the weak ones short. Give one value."
+                    f"train.{key} is given for only some trials. Give every trial's length in the "
+                    "same unit."
                 )
     sizes = [variant.leaves.get("train.batch_size") for variant in spec.space.variants]
     varied = "train.batch_size" in spec.space.searched_keys() or (any(sizes) and not all(sizes))
@@ -229,13 +251,15 @@ def _check_length(spec: Spec) -> None:
         )
 
 
-def _with_comparable_scores(spec: Spec) -> Spec:
+def _with_rung_metric(spec: Spec) -> Spec:
     """A loss depends on how many tokens a text is cut into, so only F1 and EM compare them."""
     search = spec.search
     if len(spec.tokenizers()) == 1:
-        return spec
+        if search.scheduler != "planned" or "rung_metric" in search.model_fields_set:
+            return spec
+        return replace(spec, search=search.model_copy(update={"rung_metric": "both"}))
     for key in ("metric", "rung_metric"):
-        if key in search.model_fields_set and getattr(search, key) == "loss":
+        if key in search.model_fields_set and getattr(search, key) in ("loss", "both"):
             raise spec.place(f"search.{key}").error(
                 f"search.{key}: losses do not compare across tokenizers, and this space has "
                 f"{' and '.join(sorted(spec.tokenizers()))}. Use f1."

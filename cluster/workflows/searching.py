@@ -8,6 +8,7 @@ from cluster.run.beginning import add_plan, new_record, refuse_existing
 from cluster.run.changes import refuse_changed_data
 from cluster.run.inheriting import inherit
 from cluster.run.lease import Lease, driving
+from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
@@ -21,11 +22,13 @@ def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> R
     refuse_existing(folder)
     if spec.search.start_from:
         RunRecord.open(spec.search.start_from)
+    lessons = gather_lessons(spec)
     with backend:
         plan = _planned(spec, folder, backend, observer)
         with driving(folder) as lease:
             refuse_existing(folder)
             record = new_record(spec, folder)
+            save_lessons(folder, lessons)
             record.save_info()
             _drive(plan, record, lease, backend, observer)
     return record

@@ -11,6 +11,7 @@ from cluster.run.amending import amend
 from cluster.run.beginning import new_record, refuse_existing
 from cluster.run.changes import refuse_changed_data
 from cluster.run.lease import driving
+from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import Spec
@@ -22,7 +23,7 @@ from trainables.storage import Folder
 def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
     refuse_existing(folder)
     jobs_api.check_cluster(address)
-    local = inputs.local_inputs(spec.data)
+    local, lessons = inputs.local_inputs(spec.data), gather_lessons(spec)
     if spec.search.start_from:
         inputs.refuse_local_start(spec, str(folder))
         RunRecord.open(spec.search.start_from)
@@ -32,6 +33,7 @@ def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
         try:
             inputs.ship_starts(folder, spec)
             inputs.ship(folder, local)
+            save_lessons(folder, lessons)
             record.save_info()
         except BaseException:
             for name in folder.names():  # so that the same command can be given again

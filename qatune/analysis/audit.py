@@ -125,7 +125,7 @@ def _warmup_share(trial: Trial, examples: int) -> float:
         return 0.0
     if config["train.warmup_steps"] is None:
         return config["train.warmup_share"] or 0.0
-    return config["train.warmup_steps"] * config["train.batch_size"] / examples
+    return config["train.warmup_steps"] * config["train.batch_size"] / (trial.length or examples)
 
 
 def _stability(evidence: Evidence) -> Iterator[Finding]:

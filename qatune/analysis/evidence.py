@@ -47,6 +47,8 @@ class Evidence:
         return max(enough, default=0)
 
     def where(self, rung: int) -> str:
+        if rung == len(self.info.rungs) - 1 and any(trial.length for trial in self.trials):
+            return "on validation at the end of training"
         examples = f"{self.info.rungs[rung]:,} examples" if self.info.rungs else "no examples yet"
         return f"on validation after {examples}"
 

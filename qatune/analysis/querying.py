@@ -50,7 +50,7 @@ def _one(record: RunRecord, query: Query) -> Table:
         if (
             key in selection.SCORES
             and rung is None
-            and (query.by or query.view not in (None, "trials"))
+            and (query.by or query.view not in (None, "trials", "proposers"))
         ):
             raise InputError(f"--where {expression}: say with --rung which rung's score is meant.")
         trials = [trial for trial in trials if holds(views.trial_row(trial, rung))]

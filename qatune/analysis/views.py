@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import itemgetter
 from statistics import fmean
 
@@ -11,7 +12,7 @@ from qatune.analysis.evidence import Evidence, Level, rank_correlation
 from qatune.analysis.table import Row, Table, cell
 
 TRIAL_COLUMNS = ["trial", "state", "step", "rung", "f1", "em", "loss", "seconds"]
-OTHER_COLUMNS = ["examples", "parameters", "reason"]
+OTHER_COLUMNS = ["examples", "parameters", "reason", "proposer"]
 _FEWEST_FOR_GROUPS = 8
 _FEWEST_FOR_IMPORTANCE, _TRIALS_A_SETTING = 12, 2
 
@@ -29,6 +30,7 @@ def trial_row(trial: Trial, rung: int | None = None) -> Row:
         "seconds": trial.seconds,
         "parameters": trial.parameters,
         "reason": trial.reason,
+        "proposer": trial.proposer,
         **trial.config,
     }
 
@@ -41,10 +43,16 @@ def leaderboard(evidence: Evidence, rung: int | None) -> Table:
     rows = [
         trial_row(trial)
         | trial.evaluations[rung].model_dump()
-        | {"rung": evidence.info.rungs[rung]}
+        | {"rung": trial.evaluations[rung].examples}
         for trial in evidence.field(rung)
     ]
     return Table(f"Trials {evidence.where(rung)}, best first.", rows, columns)
+
+
+def proposers(evidence: Evidence, rung: int | None) -> Table:
+    """The leaderboard, with who chose each config."""
+    board = leaderboard(evidence, rung)
+    return replace(board, columns=[*TRIAL_COLUMNS, "proposer", *evidence.info.searched])
 
 
 def by_keys(evidence: Evidence, keys: Sequence[str], rung: int | None) -> Table:
@@ -166,6 +174,7 @@ def pareto(evidence: Evidence, rung: int | None) -> Table:
 
 VIEWS = {
     "trials": leaderboard,
+    "proposers": proposers,
     "importance": importance,
     "funnel": funnel,
     "failures": failures,

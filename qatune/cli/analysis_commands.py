@@ -47,7 +47,7 @@ def table(
     console().print(found.title + "\n")
     if "state" in found.columns and "step" in found.columns:
         searched = list(dict.fromkeys(key for record in records for key in record.info.searched))
-        console().print(leaderboard(found.rows, searched))
+        console().print(leaderboard(found.rows, searched, "proposer" in found.columns))
         for row in found.rows:
             if row["state"] in ("diverged", "collapsed", "out_of_memory", "failed"):
                 say(

@@ -23,15 +23,18 @@ def say(text: str, stderr: bool = False, wrap: bool = False) -> None:
     console(stderr).print(printable(text), soft_wrap=not wrap)
 
 
-def leaderboard(rows: Sequence[Row], searched: list[str]) -> Table:
+def leaderboard(rows: Sequence[Row], searched: list[str], proposers: bool = False) -> Table:
     """Settings share the last column, which wraps, so that any number of them fits 80 columns."""
     table = _empty()
     columns = {"run": "run"} if rows and "run" in rows[0] else {}
     columns |= {"trial": "trial", "state": "state", "rung": "rung", "f1": "F1", "em": "EM"}
     columns |= {"loss": "loss", "seconds": "sec"}
+    columns |= {"proposer": "proposer"} if proposers else {}
     for key, header in columns.items():
         table.add_column(
-            header, justify="left" if key == "state" else "right", no_wrap=key != "run"
+            header,
+            justify="left" if key in ("state", "proposer") else "right",
+            no_wrap=key != "run",
         )
     table.add_column("settings", overflow="fold")
     for row in rows:

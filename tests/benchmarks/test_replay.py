@@ -4,6 +4,7 @@ import pytest
 from benchmarks.record_curves import read_curves
 from benchmarks.replay import contest, ours, summary
 from benchmarks.replay.clock import play
+from benchmarks.replay.outside import outside_tasks
 from benchmarks.replay.peers import Hyperband, RandomAsha, RandomSearch, Stock, TopFew
 
 
@@ -37,7 +38,7 @@ def test_no_peer_gets_more_than_its_budget_or_leaves_much_unused(table, peer):
 
 def test_nor_does_qatune(table):
     seconds = 12 * table.training_seconds
-    trials = ours.search(table, 0, 2, seconds / 2).record.trials
+    trials = ours.search(table, 0, 2, seconds / 2)[0].trials
     assert 0.8 * seconds < sum(trial.seconds for trial in trials) <= seconds
     assert sum(trial.state == "stopped" for trial in trials) > len(trials) / 2
 
@@ -45,3 +46,23 @@ def test_nor_does_qatune(table):
 def test_a_paired_interval_ignores_what_the_seeds_share():
     shared = np.random.default_rng(0).uniform(1, 9, 50)
     assert summary.paired_ratio(shared / 2, shared) == pytest.approx((0.5, 0.5, 0.5))
+
+
+def test_an_outside_task_gives_each_row_once_and_tells_everybody_which(public_data):
+    task = outside_tasks(public_data / "curves", "lcbench", "design")[0]
+    trainer, config = task.trainer(), task.spec.space.draw(lambda _, domain: domain.low)
+    first, second = trainer(config), trainer(config)
+    assert first.config != second.config
+    assert task.trainer()(second.config) is second
+
+    record, curves = ours.search(task, 0, 1, 2 * task.training_seconds)
+    assert all(curves[t.number].config.items() <= t.config.items() for t in record.trials)
+    play(peer := Hyperband(task, 0), 1, [2])
+    assert [t.params for t in peer._study.trials] == [run.curve.config for run in peer.runs]
+
+
+@pytest.mark.parametrize("name", ["lcbench", "taskset"])
+def test_no_task_is_both_for_design_and_for_the_report(public_data, name):
+    parts = [outside_tasks(public_data / "curves", name, part) for part in ("design", "report")]
+    design, report = ({task.name for task in part} for part in parts)
+    assert design and report and not design & report

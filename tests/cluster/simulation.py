@@ -4,6 +4,7 @@ import math
 
 from cluster.backends.simulated import Simulated
 from cluster.run.beginning import add_plan, new_record
+from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from tests.commands import tiny
@@ -27,6 +28,7 @@ class Simulation:
         self.loss = loss
         self.record = new_record(self.plan.spec, MemoryFolder())
         add_plan(self.record, self.plan)
+        save_lessons(self.record.folder, gather_lessons(self.plan.spec))
         self.info, self.trials = self.record.info, self.record.trials
 
     @property
@@ -53,9 +55,15 @@ class Simulation:
         self.record.folder.copy_to(open_folder(folder))
         return folder
 
+    def whole_seconds(self, config):
+        return 9
+
     def advance(self, trial):
         rung, loss = self.plan.rungs[len(trial.evaluations)], self.loss(trial.config)
-        step, seconds = math.ceil(rung / 8), 9 * rung / self.plan.rungs[-1]
+        last = rung == self.plan.rungs[-1]
+        rung = (trial.length or rung) if last else rung
+        step = math.ceil(rung / 8)
+        seconds = self.whole_seconds(trial.config) * rung / self.plan.rungs[-1]
         progress = Progress(
             step=step,
             examples=8 * step,
@@ -70,6 +78,6 @@ class Simulation:
             progress.evaluations.append(
                 Evaluation(examples=rung, step=step, seconds=seconds, **scores)
             )
-            if rung == self.plan.rungs[-1]:
+            if last:
                 progress.complete()
         return seconds - trial.seconds, Report(progress=progress)

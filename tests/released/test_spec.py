@@ -1,6 +1,7 @@
 """Every key of a spec, its default, and values that it accepts.
 
 `search.sampler` and `search.scheduler` have no default in spec.json: a release may change those.
+The other defaults are held under the scheduler that the first release had.
 """
 
 import shutil
@@ -32,7 +33,7 @@ def settings(spec, changes=()):
 
 @pytest.mark.parametrize("section", SECTIONS)
 def test_the_defaults(section, stored):
-    found = settings(spec_for(section, stored))
+    found = settings(spec_for(section, stored), {"search.scheduler": "asha"})
     then = {key: facts["default"] for key, facts in SECTIONS[section].items() if "default" in facts}
     assert {key: found.get(key) for key in then} == then
 

@@ -24,6 +24,9 @@ class Policy(Protocol):
     def promotions(self) -> Iterator[Trial]:
         """The stopped trials that should go on before a new one starts, the most urgent first."""
 
+    def reserves(self) -> Iterator[Trial]:
+        """Stopped trials that it plans to promote later, whose checkpoints should be kept."""
+
 
 def load_policy(search: Situation) -> Policy:
     return import_module(f"{__name__}.{search.settings.scheduler}").POLICY(search)

@@ -24,11 +24,7 @@ class Asha:
 
     def judge(self, trial: Trial, rung: int) -> Cause | None:
         search, place = self._search, self._standings.place(trial, rung)
-        # Early rungs favour a fast start, and a config that is known to work is likelier to end
-        # well than their leader is. So it is first judged at the last rung before the end.
-        if trial.recipe and rung < search.last_rung - 1:
-            return None
-        if place <= self._quota(rung) or (place == 1 and self._may_finish_early(trial)):
+        if self._is_spared(trial, rung) or place <= self._quota(rung):
             return None
         if place == 1:
             return AwaitsRivals()
@@ -42,9 +38,23 @@ class Asha:
 
     def promotions(self) -> Iterator[Trial]:
         for rung in reversed(range(self._search.last_rung)):
-            for trial in self._standings.fields[rung][: self._quota(rung)]:
-                if trial.state == "stopped" and len(trial.evaluations) == rung + 1:
-                    yield trial
+            yield from self._deserving(rung)
+
+    def reserves(self) -> Iterator[Trial]:
+        return iter(())
+
+    def _deserving(self, rung: int) -> Iterator[Trial]:
+        """The trials that are stopped at a rung, and within its quota."""
+        best = self._standings.fields[rung][: self._quota(rung)]
+        return (t for t in best if t.state == "stopped" and len(t.evaluations) == rung + 1)
+
+    def _is_spared(self, trial: Trial, rung: int) -> bool:
+        # Early rungs favour a fast start, and a config that is known to work is likelier to end
+        # well than their leader is. So it is first judged at the last rung before the end.
+        is_known = trial.recipe or trial.proposer == "earlier run"
+        if is_known and rung < self._search.last_rung - 1:
+            return True
+        return self._standings.place(trial, rung) == 1 and self._may_finish_early(trial)
 
     def _quota(self, rung: int) -> int:
         """How many of a rung's best may go past it."""

@@ -21,5 +21,8 @@ class FinishAll:
         """Those that the time, or an earlier policy, has stopped."""
         return (t for t in self._search.standings.ranked() if t.state == "stopped")
 
+    def reserves(self) -> Iterator[Trial]:
+        return iter(())
+
 
 POLICY: type[Policy] = FinishAll

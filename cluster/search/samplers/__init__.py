@@ -12,7 +12,7 @@ from search_spaces.space import Config
 
 class Candidate(NamedTuple):
     config: Config
-    recipe: bool = False  # whether it is the config that is known to work for its model
+    proposer: str = ""  # for the leaderboard, if it is not simply the sampler's name
 
 
 class Sampler(Protocol):

@@ -1,60 +1,112 @@
-"""Start from configs that are known to work, and let chance and TPE join in later.
+"""Bayesian optimisation that starts from what is known: recipes, listed configs and earlier runs.
 
-It mixes a prior, random draws and the best results so far as PriorBand does: Mallik et al. (2023),
-"PriorBand: Practical Hyperparameter Optimization in the Age of Deep Learning".
+That prior fades as the scores come in, as in Hvarfner et al. (2022), "πBO: Augmenting Acquisition
+Functions with User Beliefs for Bayesian Optimization". The model is in `cluster/search/surrogate/`.
 """
 
+import math
 from collections.abc import Iterator
+from functools import partial
 from random import Random
-from typing import Any
 
-from cluster.search.recipes import recipe
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from cluster.run.trial import Trial
+from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.samplers.tpe import TpeSampler
 from cluster.search.situation import Situation
+from cluster.search.studies import quiet_optuna
+from cluster.search.surrogate.cube import Cube
+from cluster.search.surrogate.optuna_sampler import COST, RungSampler
+from cluster.search.surrogate.prior import Guess, Prior
+from cluster.search.telling import Teller, best_and_newest, suggest
 from cluster.spec.plan import Plan
-from search_spaces.space import Config, Variant, random_chooser
+from search_spaces.space import Config
 
-# Random configs join late, since a short search cannot afford them, and TPE later still: with few
-# trials it fixates on the first fair one.
-_SAMPLED_BEFORE_RANDOM, _RANDOM_SHARE = 16, 0.25
-_SCORED_BEFORE_TPE, _TPE_SHARE = 30, 0.4
-_MOST_EXACT_RECIPES = 4
-_TRIES = 20
+_MOST_RECIPES, _MOST_EARLIER_WINNERS = 4, 3
+# With no prior, configs are random until this many trials have a score or have broken.
+_STARTUP = 7
+# After the first few trials this share is always random, in case prior and model are both wrong.
+_RANDOM_SHARE, _TRIALS_BEFORE_RANDOM = 0.15, 6
+_BEST_TOLD, _NEWEST_TOLD = 40, 70
+_TRIES = 40
 
 
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
-        self._variants, self._epochs = plan.spec.space.variants, plan.epochs
-        self._tpe = TpeSampler(plan)
-        firsts: dict[Any, Variant] = {}
-        for variant in self._variants:
-            taken = [item for item in variant.branches.items() if item[0].startswith("model")]
-            firsts.setdefault(tuple(taken), variant)
-        # One variant for each of the first few branches under `model`.
-        self._models = list(firsts.values())[:_MOST_EXACT_RECIPES]
+        self._plan, self._space = plan, plan.spec.space
+        self._cube, self._teller = Cube(self._space), Teller(self._space)
+        self._models = models_of(self._space)
+        self._prior: Prior | None = None
 
     def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
-        sampled = sum(t.listed is None and t.origin is None for t in search.trials)
-        if sampled < len(self._models):
-            for _ in range(_TRIES):
-                yield Candidate(self._near_recipe(self._models[sampled], rng, 0), recipe=True)
-        turn = rng.random()
-        if turn < _RANDOM_SHARE and sampled >= _SAMPLED_BEFORE_RANDOM:
-            return  # which leaves it to chance
-        scored = len(search.standings.fields[0])
-        if scored >= _SCORED_BEFORE_TPE and turn < _RANDOM_SHARE + _TPE_SHARE:
-            yield from self._tpe.candidates(search, rng)
+        yield from self._openings(search, rng)
+        if rng.random() < _RANDOM_SHARE and len(search.trials) >= _TRIALS_BEFORE_RANDOM:
+            return
+        self._prior = self._prior or Prior(self._cube, self._guesses(), search.lessons)
+        told = best_and_newest(search.standings.ranked(), _BEST_TOLD, _NEWEST_TOLD)
+        trials = [trial for _, trial in told if self._lies_inside(trial)]
+        informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
+        if not self._cube.axes or not (informed or self._prior.hints):
+            return
+        with quiet_optuna():
+            sampler = RungSampler(self._cube, self._prior, rng.getrandbits(32))
+            study = optuna.create_study(sampler=sampler, direction="maximize")
+        study.add_trials(self._told(trial, search) for trial in trials)
         for _ in range(_TRIES):
-            yield Candidate(self._near_recipe(rng.choice(self._variants), rng, 1))
+            asked = study.ask()
+            config = self._space.draw(partial(suggest, asked))
+            yield Candidate(config, "model" if informed else "prior")
+            with quiet_optuna():
+                study.tell(asked, state=TrialState.PRUNED)  # it was invalid or a repeat
 
-    def _near_recipe(self, variant: Variant, rng: Random, spread: float) -> Config:
-        config = variant.draw(random_chooser(rng))
-        # The model's keys come first, so the recipe's learning rate fits the width just chosen.
-        for key, leaf in variant.leaves.items():
-            if leaf.searched and key in (known := recipe(config, self._epochs)):
-                config[key] = leaf.value.near(known[key], rng, spread)
-        return config
+    def _openings(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+        """The first trials are the earlier runs' winners, and then each model's recipe."""
+        turn = sum(trial.listed is None and trial.origin is None for trial in search.trials)
+        winners = [lesson.trials[0].config for lesson in search.lessons[:_MOST_EARLIER_WINNERS]]
+        models, epochs = self._models[:_MOST_RECIPES], self._plan.epochs
+        for _ in range(_TRIES):
+            if turn < len(winners):
+                yield Candidate(self._nearest(winners[turn], rng), "earlier run")
+            elif turn - len(winners) < len(models):
+                config = nearest_to_recipe(*models[turn - len(winners)], epochs, rng)
+                known = recipe(config, epochs).keys() & self._space.searched_keys()
+                if known or len(models) > 1:
+                    yield Candidate(config, "recipe")
+
+    def _guesses(self) -> list[Guess]:
+        epochs = self._plan.epochs
+        configs = [nearest_to_recipe(*model, epochs, Random(0)) for model in self._models]
+        guesses = [Guess(config, recipe(config, epochs)) for config in configs]
+        return guesses + [Guess(config, config) for config in self._plan.spec.listed()]
+
+    def _nearest(self, config: Config, rng: Random) -> Config:
+        """In this space, with the settings that `config` lacks drawn at random."""
+        leaves = self._space.best_variants(config)[0].leaves
+        return {
+            key: leaf.domain.near(config[key], rng, 0) if key in config else leaf.domain.sample(rng)
+            for key, leaf in leaves.items()
+        }
+
+    def _lies_inside(self, trial: Trial) -> bool:
+        """A config that the spec lists need not, and the model then has no place for it."""
+        if trial.listed is None:
+            return True
+        leaves = self._space.best_variants(trial.config)[0].leaves
+        return all(trial.config.get(key) in leaf.domain for key, leaf in leaves.items())
+
+    def _told(self, trial: Trial, search: Situation) -> FrozenTrial:
+        if trial.broken:
+            return self._teller.told(trial, TrialState.FAIL)
+        # Only time makes a slow config dearer. A budget of trials also stays repeatable so.
+        timed = search.budget.seconds < math.inf
+        return self._teller.told(
+            trial,
+            TrialState.RUNNING,  # which any sound trial may be again
+            intermediate_values=dict(enumerate(search.objective.curve(trial))),
+            user_attrs={COST: search.whole_seconds(trial)} if timed else {},
+        )
 
 
 SAMPLER: type[Sampler] = GuidedSampler

@@ -9,13 +9,17 @@ from cluster.search.standings import Standings
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 
 
+def asha(search, *arguments):
+    return Simulation(search | {"scheduler": "asha"}, *arguments)
+
+
 def states(trials):
     return Counter(trial.state for trial in trials)
 
 
 @pytest.mark.parametrize("loss", [distance_from_best_rate, lambda _: 1.0], ids=["spread", "tied"])
 def test_most_trials_stop_early(loss):
-    assert states(Simulation({"trials": 27, "sampler": "random"}, loss).run())["completed"] <= 7
+    assert states(asha({"trials": 27, "sampler": "random"}, loss).run())["completed"] <= 7
 
 
 def test_without_a_scheduler_all_finish():
@@ -24,7 +28,7 @@ def test_without_a_scheduler_all_finish():
 
 def test_listed_configs_come_first_and_the_reference_is_trained_in_full():
     first = [{"train.lr": 0.01}, {"train": {"lr": 0.5}}]
-    simulation = Simulation({"trials": 12, "first": first, "reference": {"train.lr": 0.9}})
+    simulation = asha({"trials": 12, "first": first, "reference": {"train.lr": 0.9}})
     simulation.run()
     assert [trial.config["train.lr"] for trial in simulation.trials[:3]] == [0.9, 0.01, 0.5]
     assert [trial.state for trial in simulation.trials[:3:2]] == ["completed", "stopped"]
@@ -35,7 +39,7 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
     def loss(config):
         return None if config["train.lr"] > 2e-2 else round(distance_from_best_rate(config))
 
-    simulation = Simulation({"trials": 25, "seed": seed, "sampler": "random"}, loss)
+    simulation = asha({"trials": 25, "seed": seed, "sampler": "random"}, loss)
     simulation.run(workers, until=moment)
     standings = Standings(simulation.info.objective, simulation.trials)
     assert standings.ranked() == simulation.info.ranked(simulation.trials)
@@ -60,7 +64,7 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
 @given(st.integers(1, 30), st.integers(1, 8), st.integers(0, 99))
 def test_without_promotion_a_stopped_trial_stays_stopped(trials, workers, seed):
     search = {"trials": trials, "seed": seed, "sampler": "random", "promotion": False}
-    simulation = Simulation(search | {"grace": 0.1})  # which is not a whole number of steps
+    simulation = asha(search | {"grace": 0.1})  # which is not a whole number of steps
     ranked = simulation.run(workers)
     assert simulation.starts == trials
     assert ranked[0].state == "completed"
@@ -68,7 +72,7 @@ def test_without_promotion_a_stopped_trial_stays_stopped(trials, workers, seed):
 
 def test_with_promotion_the_first_trial_waits_for_others():
     first = [{"train.lr": rate} for rate in (1e-3, 1e-2, 1e-1)]
-    simulation = Simulation({"trials": 3, "first": first})
+    simulation = asha({"trials": 3, "first": first})
     assert simulation.run()[0].number == 0
     assert simulation.starts == 4
 
@@ -77,7 +81,7 @@ def test_a_trial_that_outscores_the_winner_with_less_training_is_finished():
     """The weak one runs to the end first, and time runs out with the strong one at a rung."""
     first = [{"train.lr": 0.5}, {"train.lr": 1e-3}]
     search = {"time": "10.5s", "first": first, "promotion": False}
-    simulation = Simulation(search, lambda config: 30 * (config["train.lr"] > 0.1))
+    simulation = asha(search, lambda config: 30 * (config["train.lr"] > 0.1))
     winner = simulation.run()[0]
     assert (winner.number, winner.state) == (1, "completed")
 
@@ -85,7 +89,7 @@ def test_a_trial_that_outscores_the_winner_with_less_training_is_finished():
 def test_a_trial_that_barely_outscores_the_winner_does_not_overrun_the_time():
     first = [{"train.lr": 0.5}, {"train.lr": 1e-3}]
     search = {"time": "10.5s", "first": first, "promotion": False}
-    simulation = Simulation(search, lambda config: 11 * (config["train.lr"] > 0.1))
+    simulation = asha(search, lambda config: 11 * (config["train.lr"] > 0.1))
     assert simulation.run()[0].number == 0
     assert simulation.trials[1].evaluations[0].f1 > simulation.trials[0].evaluations[-1].f1
     assert simulation.now < 12
@@ -93,7 +97,7 @@ def test_a_trial_that_barely_outscores_the_winner_does_not_overrun_the_time():
 
 def test_a_rung_that_time_would_not_reach_is_not_begun():
     first = [{"train.lr": rate} for rate in (1e-2, 1e-3)]
-    simulation = Simulation({"time": "13s", "first": first, "promotion": False})
+    simulation = asha({"time": "13s", "first": first, "promotion": False})
     simulation.run()
     assert simulation.trials[1].reason.startswith("Too little of the search's time")
     assert simulation.now <= 14
@@ -101,6 +105,6 @@ def test_a_rung_that_time_would_not_reach_is_not_begun():
 
 @pytest.mark.parametrize(("time", "done"), [("60s", True), ("40s", False)])
 def test_with_time_to_spare_the_first_trial_does_not_wait_for_others(time, done):
-    simulation = Simulation({"time": time, "sampler": "random"})
+    simulation = asha({"time": time, "sampler": "random"})
     simulation.run(until=9.5)
     assert (simulation.trials[0].state == "completed") == done

@@ -33,10 +33,10 @@ def test_each_branch_starts_with_its_recipe():
     assert (transformer["model.positions"], transformer["train.lr"]) == ("distance", 0.3 / 12)
 
 
-def test_most_trials_keep_near_the_recipe_and_some_explore():
-    rates = [config["train.lr"] for config in tried(30, model={"name": "bidaf", "hidden_size": 10})]
-    assert 0.01 < median(rates) < 0.06
-    assert min(rates[16:]) < 1e-3 < min(rates[:16])
+def test_trials_that_start_before_any_score_keep_near_the_recipe():
+    simulation = Simulation({"trials": 6}, model={"name": "bidaf", "hidden_size": 10})
+    simulation.run(6)
+    assert 0.01 < median(trial.config["train.lr"] for trial in simulation.trials) < 0.06
 
 
 def test_only_a_recipe_is_spared_until_the_last_rung_before_the_end():

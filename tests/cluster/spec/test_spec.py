@@ -56,7 +56,7 @@ def spec(tmp_path, monkeypatch):
         ),
         ("  lr", "  epochs: 1\n  lr", "11: train.epochs: give only one of steps and epochs"),
         ("  lr", "  batch_size: {choice: [8, 16]}\n  lr", "10: train.steps cannot be used while"),
-        ("steps: 100", "steps: {int: [9, 99]}", "10: train.steps cannot be searched"),
+        ("steps: 100", "steps: {choice: [9, null]}", "10: train.steps is given for only some"),
         ("trials: 5", "time: soon", "13: search.time must be a time above 0"),
         ("trials: 5", "sampler: grid", "11: train.lr: a grid cannot list the range"),
         (
@@ -64,6 +64,7 @@ def spec(tmp_path, monkeypatch):
             "first: [{train.lrr: 1}]",
             "13: train.lrr is not a setting. Did you mean lr?",
         ),
+        ("trials: 5", "first: [{train.steps: 9}]", "13: train.steps is the same for every trial"),
         ("trials: 5", "grace: 500", "13: search.grace of 500 is longer than a trial"),
         ("steps: 100", "epochs: 1\n  warmup_steps: 50", "11: train.warmup_steps: a warm-up of 50"),
     ],
@@ -113,6 +114,7 @@ def test_a_stored_spec_loads_as_itself(preset, deep_encoder):
     ("changes", "rungs"),
     [
         ([], [356, 1067, 3200]),
+        (["train.steps={int: [9, 100]}"], [32, 96, 3200]),
         (["search.grace=10"], [320, 960, 3200]),
         (["search.grace=0.25", "search.reduction=2"], [800, 1600, 3200]),
     ],

@@ -1,0 +1,76 @@
+"""What a search learns from earlier runs. It keeps a copy, so they may be deleted later."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from cluster.run.record import RunRecord
+from cluster.spec.spec import Spec
+from qa_models.errors import InputError
+from trainables.storage import Folder
+
+_FILE = "lessons.json"
+_BEST_KEPT, _OTHERS_KEPT = 50, 100  # of each run, which bounds what a proposal costs
+
+
+class Tried(BaseModel):
+    config: dict[str, Any]
+    scores: list[float]  # by rung, signed so that more is better; none if the config broke
+
+
+class Lesson(BaseModel):
+    run: str
+    trials: list[Tried]  # best first
+
+
+_LESSONS = TypeAdapter(list[Lesson])
+
+
+def lesson_of(earlier: RunRecord, keys: Sequence[str]) -> Lesson:
+    """Only the record's JSON is read, so none of that run's code is imported."""
+    objective = earlier.info.objective
+    # A failure may have been the machine's, and says nothing about another run's configs.
+    judged = [t for t in earlier.trials if t.state != "failed" and (t.evaluations or t.broken)]
+    ranked = objective.ranked(judged)
+    others = ranked[_BEST_KEPT:]
+    kept = ranked[:_BEST_KEPT] + others[:: len(others) // _OTHERS_KEPT + 1]
+    trials = [
+        Tried(config={k: t.config[k] for k in keys if k in t.config}, scores=objective.curve(t))
+        for t in kept
+    ]
+    return Lesson(run=str(earlier.folder), trials=trials)
+
+
+def gather_lessons(spec: Spec) -> list[Lesson]:
+    """Read the runs of `search.learn_from`, and refuse any that has nothing to teach."""
+    keys = list({key: None for variant in spec.space.variants for key in variant.leaves})
+    searched, place, lessons = spec.space.searched_keys(), spec.place("search.learn_from"), []
+    for location in spec.search.learn_from:
+        try:
+            lesson = lesson_of(RunRecord.open(location), keys)
+        except InputError as error:
+            raise place.error(f"search.learn_from: {error}") from None
+        if not any(trial.scores for trial in lesson.trials):
+            raise place.error(f"search.learn_from: no trial of {location} has a score yet.")
+        if not any(key in trial.config for trial in lesson.trials for key in searched):
+            raise place.error(
+                f"search.learn_from: the trials of {location} have none of the settings that this "
+                f"spec searches ({', '.join(searched) or 'it searches none'})."
+            )
+        lessons.append(lesson)
+    return lessons
+
+
+def save_lessons(run: Folder, lessons: list[Lesson]) -> None:
+    if lessons:
+        run.write(_FILE, _LESSONS.dump_json(lessons))
+
+
+def read_lessons(run: Folder) -> list[Lesson]:
+    try:
+        return _LESSONS.validate_json(run.read(_FILE)) if run.has(_FILE) else []
+    except ValidationError:
+        raise InputError(
+            f"{run / _FILE}: is damaged. Remove it to go on without what the earlier runs taught."
+        ) from None

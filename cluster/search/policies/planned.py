@@ -1,0 +1,102 @@
+"""Successive halving that plans backwards from the end of the budget.
+
+It promotes as ASHA does, with two changes. While new configs are being tried it promotes few, since
+a sampler that learns will find better ones. And it sets the end of a time budget aside for the
+later rungs, as in Liaw et al. (2019), "HyperSched: Dynamic Resource Reallocation for Model
+Development on a Deadline".
+
+Nothing is fixed in advance, so the plan follows the slots, the trials' pace and an extended budget.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import islice
+from statistics import median
+
+from cluster.run.trial import Trial
+from cluster.search.policies import Policy
+from cluster.search.policies.asha import Asha
+from trainables.causes import Cause, HeldBack
+
+# By the end of the screening, this share of what ASHA would promote has gone on.
+_PROMOTED_SHARE = 0.6
+# The time set aside for the step to a rung is what a leader needs for it, with a margin. To that
+# comes a share of the whole time: for the last step, and for the steps before it together.
+_MARGIN, _LAST_STEP_SHARE, _OTHER_STEPS_SHARE = 1.15, 0.05, 0.1
+# If that comes to more than the first share of the time, hardly any config could be screened. Then
+# only the second share is set aside, and few but the favourite are trained to the end.
+_MOST_SET_ASIDE, _SET_ASIDE_IF_SHORT = 0.7, 0.4
+_LEADERS = 2  # of each rung, whose pace the plan goes by
+RESERVES_A_SLOT = 3  # at each rung
+
+
+class Planned(Asha):
+    def judge(self, trial: Trial, rung: int) -> Cause | None:
+        if cause := super().judge(trial, rung):
+            return cause
+        if self._is_spared(trial, rung) or not self._holds_back(rung, apart_from=trial):
+            return None
+        place, rivals = self._standings.place(trial, rung), len(self._standings.fields[rung])
+        return HeldBack(place=place, rivals=rivals, examples=self._search.rungs[rung])
+
+    def promotions(self) -> Iterator[Trial]:
+        for rung in reversed(range(self._search.last_rung)):
+            if not self._holds_back(rung):
+                yield from self._deserving(rung)
+
+    def reserves(self) -> Iterator[Trial]:
+        """The best that wait at each rung. The quota will grow while configs are being tried."""
+        search = self._search
+        for rung, field in enumerate(self._standings.fields[:-1]):
+            waiting = (t for t in field if t.state == "stopped" and len(t.evaluations) == rung + 1)
+            likely = waiting if search.may_start() else self._deserving(rung)
+            yield from islice(likely, RESERVES_A_SLOT * search.slots)
+
+    def _quota(self, rung: int) -> int:
+        """In its own time, a step takes even the leader of a rung that only one has reached."""
+        quota = super()._quota(rung)
+        if self._search.budget.left > self._set_aside()[rung]:
+            return quota
+        size = len(self._standings.fields[rung])
+        return max(quota, math.ceil(size / self._search.settings.reduction))
+
+    def _holds_back(self, rung: int, apart_from: Trial | None = None) -> bool:
+        """Whether as many trials have gone past a rung as the screening so far warrants."""
+        search, budget, set_aside = self._search, self._search.budget, self._set_aside()
+        if (
+            not search.may_start()
+            or not search.settings.promotion
+            or budget.left <= set_aside[rung]
+        ):
+            return False
+        by_time = budget.spent / (budget.seconds - set_aside[0])
+        by_count = search.own_trials / min(budget.trials, search.space_size)
+        screened = min(1.0, max(by_time, by_count))
+        share = _PROMOTED_SHARE / search.settings.reduction
+        field = self._standings.fields[rung]
+        gone_on = sum(
+            len(trial.evaluations) > rung + 1 or trial.state == "running"
+            for trial in field
+            if trial is not apart_from
+        )
+        return gone_on >= len(field) * share * screened
+
+    def _set_aside(self) -> list[float]:
+        """For each early rung: the seconds left from which none of its best is held back."""
+        search, total = self._search, self._search.budget.seconds
+        leaders = [trial for field in self._standings.fields for trial in field[:_LEADERS]]
+        if total == math.inf or not leaders:
+            return [0.0] * search.last_rung
+        pace = median(search.whole_seconds(trial) / search.length(trial) for trial in leaders)
+        rungs = [*search.rungs[:-1], median(map(search.length, leaders))]
+        set_aside, seconds = list[float](), 0.0
+        for rung in reversed(range(search.last_rung)):
+            share = _OTHER_STEPS_SHARE / (search.last_rung - 1) if set_aside else _LAST_STEP_SHARE
+            seconds += _MARGIN * pace * (rungs[rung + 1] - rungs[rung]) + share * total
+            set_aside.insert(0, seconds)
+        if seconds <= _MOST_SET_ASIDE * total:
+            return set_aside
+        return [each / seconds * _SET_ASIDE_IF_SHORT * total for each in set_aside]
+
+
+POLICY: type[Policy] = Planned

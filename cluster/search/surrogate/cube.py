@@ -1,0 +1,160 @@
+"""A search space as points in a unit cube, where a model can measure how alike two configs are."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from search_spaces.distributions import Choice, Distribution, Range
+from search_spaces.space import Space, Variant
+
+_UNLIKE = 0.5  # each option without an order is a feature, which is this much where it is taken
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One thing that a config chooses: a searched setting, or the branch of a `one_of`."""
+
+    name: str  # as `Space.draw` asks for it, such as "model[1].heads"
+    key: str  # such as "model.heads"; empty for a branch
+    domain: Distribution
+
+    @cached_property
+    def options(self) -> tuple[Any, ...]:
+        """Those of a choice, sorted if they are numbers; none for a range."""
+        if isinstance(self.domain, Range):
+            return ()
+        options = self.domain.options
+        return tuple(sorted(options)) if all(map(_is_number, options)) else options
+
+    @cached_property
+    def ordered(self) -> bool:
+        return bool(self.key) and all(map(_is_number, self.options))
+
+    def position(self, value: Any) -> float:
+        """From 0 to 1 inside the domain, and NaN for a value that has no place on this axis."""
+        if isinstance(self.domain, Range):
+            if not _is_number(value) or (self.domain.log and value <= 0):
+                return math.nan
+            low, high = self._ends
+            return ((math.log(value) if self.domain.log else value) - low) / (high - low or 1)
+        if value in self.options:
+            return (self.options.index(value) + 0.5) / len(self.options)
+        if self.ordered and _is_number(value):
+            return self.position(min(self.options, key=lambda option: abs(option - value)))
+        return math.nan
+
+    def value(self, position: float) -> Any:
+        if not isinstance(self.domain, Range):
+            return self.options[min(int(position * len(self.options)), len(self.options) - 1)]
+        low, high = self._ends
+        value = low + position * (high - low)
+        value = math.exp(value) if self.domain.log else value
+        value = min(max(value, self.domain.low), self.domain.high)
+        return round(value) if self.domain.integer else float(value)
+
+    def snap(self, positions: np.ndarray) -> np.ndarray:
+        """Move positions between 0 and 1 to those of the values that they stand for."""
+        if count := len(self.options):
+            return (np.minimum(np.floor(positions * count), count - 1) + 0.5) / count
+        assert isinstance(self.domain, Range)
+        if not self.domain.integer:
+            return positions
+        (low, high), log = self._ends, self.domain.log
+        values = low + positions * (high - low)
+        values = (np.exp(values) if log else values).round().clip(self.domain.low, self.domain.high)
+        return ((np.log(values) if log else values) - low) / (high - low)
+
+    def length_of_factor(self, factor: float) -> float | None:
+        """How far a value moves when it is multiplied by `factor`, on a logarithmic axis."""
+        if isinstance(self.domain, Range) and self.domain.log:
+            return math.log(factor) / (self._ends[1] - self._ends[0] or 1)
+        return None
+
+    @cached_property
+    def _ends(self) -> tuple[float, float]:
+        """A whole number owns the half unit to each side of it."""
+        assert isinstance(self.domain, Range)
+        margin = 0.5 if self.domain.integer else 0
+        low, high = self.domain.low - margin, self.domain.high + margin
+        return (math.log(low), math.log(high)) if self.domain.log else (low, high)
+
+
+class Cube:
+    """A point has a position on each axis, or NaN on those of branches that it does not take."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        axes: dict[str, Axis] = {}
+        for variant in space.variants:
+            for name, (_, count) in variant.branches.items():
+                axes[name] = Axis(name, "", Choice(tuple(range(count))))
+            for key, leaf in variant.leaves.items():
+                if leaf.searched:
+                    axes[leaf.name] = Axis(leaf.name, key, leaf.value)
+        self.axes = list(axes.values())
+        # For each variant: the positions that its branches fix, and the axes that are free in it.
+        self._fixed = np.array([self.point(_branches(variant)) for variant in space.variants])
+        names = [{leaf.name for leaf in variant.leaves.values()} for variant in space.variants]
+        self._free = np.array([[axis.name in own for axis in self.axes] for own in names], bool)
+        widths = [1 if axis.ordered else len(axis.options) for axis in self.axes]
+        self.feature_axes = np.repeat(np.arange(len(self.axes)), widths)  # each feature's axis
+
+    def point(self, choices: Mapping[str, Any]) -> np.ndarray:
+        """`choices` are by the axes' names, as `Space.draw` asks for them."""
+        return np.array(
+            [a.position(choices[a.name]) if a.name in choices else math.nan for a in self.axes]
+        )
+
+    def choices(self, point: np.ndarray) -> dict[str, Any]:
+        placed = zip(self.axes, point.tolist(), strict=True)
+        return {axis.name: axis.value(at) for axis, at in placed if not math.isnan(at)}
+
+    def locate(self, config: Mapping[str, Any]) -> np.ndarray:
+        """The point of a config that may be partial, or lie outside the space."""
+        variant = self.space.best_variants(config)[0]
+        choices = {leaf.name: config[key] for key, leaf in variant.leaves.items() if key in config}
+        return self.point(choices | _branches(variant))
+
+    def random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        variants = rng.integers(len(self._fixed), size=count)
+        drawn = self._snapped(rng.random((count, len(self.axes))))
+        return np.where(self._free[variants], drawn, self._fixed[variants])
+
+    def around(
+        self, points: np.ndarray, spread: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A neighbour of each point, in the same branch. `spread` is a column of deviations."""
+        moved = np.clip(points + spread * rng.standard_normal(points.shape), 0, 1)
+        is_choice = np.array([bool(axis.options) for axis in self.axes], bool)
+        redrawn = is_choice & (rng.random(points.shape) < spread)
+        moved = self._snapped(np.where(redrawn, rng.random(points.shape), moved))
+        is_branch = np.array([not axis.key for axis in self.axes], bool)
+        return np.where(is_branch | np.isnan(points), points, moved)
+
+    def features(self, points: np.ndarray) -> np.ndarray:
+        """`[points, features]`, with 0 for the middle of an axis and for one that is not taken."""
+        columns = [np.zeros((len(points), 0))]
+        for axis, at in zip(self.axes, points.T, strict=True):
+            if axis.ordered:
+                columns.append(np.nan_to_num(at - 0.5)[:, None])
+            else:
+                taken = np.floor(at * len(axis.options))[:, None] == np.arange(len(axis.options))
+                columns.append(_UNLIKE * taken)
+        return np.hstack(columns)
+
+    def _snapped(self, points: np.ndarray) -> np.ndarray:
+        for n, axis in enumerate(self.axes):
+            points[:, n] = axis.snap(points[:, n])
+        return points
+
+
+def _branches(variant: Variant) -> dict[str, int]:
+    return {name: taken for name, (taken, _) in variant.branches.items()}
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
