@@ -18,6 +18,7 @@ train:
   warmup_steps: {log_int: [10, 100]}
 search:
   trials: 12
+  scheduler: asha
   sampler: tpe  # the guided one would start from this search's own result
   grace: 1600
   first: [model.positions: sinusoidal, model.positions: rotary, model.positions: distance]

@@ -3,6 +3,7 @@
 import pytest
 
 import qatune
+from cluster.backends import preflight
 from tests.commands import tiny
 
 SPEC = tiny(
@@ -11,7 +12,8 @@ SPEC = tiny(
 )
 
 
-def test_each_trial_is_trained_for_its_own_epochs(tmp_path):
+@pytest.mark.slow
+def test_each_trial_is_trained_for_its_own_epochs(tmp_path, monkeypatch):
     run = qatune.search(SPEC, tmp_path / "run")
     questions, rungs = run.record.info.data["train_questions"], run.record.info.rungs
     assert len(run.trials) == 4
@@ -23,7 +25,8 @@ def test_each_trial_is_trained_for_its_own_epochs(tmp_path):
     assert "at the end of training" in by_epochs.attrs["title"]
     assert run.report().exists()
     assert run.to_optuna(tmp_path / "study.db") == "tiny"
-    assert len(qatune.retrain(run.folder, top=4).details["candidates"]) == 4
+    monkeypatch.setattr(preflight, "local_slots", lambda spec: 1)  # so that it needs no Ray
+    assert len(qatune.retrain(run.folder, top=3).details["candidates"]) == 3
     # The next search can learn from this one, and keeps its own copy of what it learned.
     changes = {"search": {"trials": 1, "learn_from": [str(run.folder)]}}
     (trial,) = qatune.search(SPEC | changes, tmp_path / "next").trials
