@@ -60,7 +60,7 @@ def test_a_space_that_mostly_fails_is_searched_to_the_end():
 
 
 def test_a_fault_in_every_config_halts_and_a_resume_retries_only_its_victims():
-    search = Faulty({"trials": 60}, lambda t: (t.number == 2 or t.number >= 9) and RAISES)
+    search = Faulty({"trials": 60}, lambda t: (t.number == 2 or len(search.trials) > 9) and RAISES)
     search.run()
     assert "30 times in a row" in search.info.error
     assert "of trial 9: ValueError: no good" in search.info.error
