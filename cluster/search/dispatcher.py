@@ -15,6 +15,8 @@ from trainables.causes import Cause, OutOfTime
 
 # The favourite is taken up when the time left is only this many times what it needs to finish.
 _SAFETY = 1.3
+# With no winner when the time is up, the next best is taken up, until this many of those broke.
+_MOST_LATE_TRIES = 2
 
 
 class Dispatcher:
@@ -100,8 +102,15 @@ class Dispatcher:
         if not favourite or left > _SAFETY * search.seconds_to(favourite, search.last_rung):
             return
         # Once there is a winner, nothing is taken up again after the time has run out.
-        if left > 0 or favourite.state == "running" or not self._standings.fields[-1]:
+        if left > 0 or favourite.state == "running" or self._still_seeks_a_winner():
             yield favourite
+
+    def _still_seeks_a_winner(self) -> bool:
+        if self._standings.fields[-1]:
+            return False
+        deadline = self._search.budget.seconds
+        broken = (trial for trial in self._search.trials if trial.broken and trial.spells)
+        return sum(trial.spells[-1].began >= deadline for trial in broken) < _MOST_LATE_TRIES
 
     def _is_nearly_there(self, trial: Trial) -> bool:
         """Whether it leads the last rung before the end, and so may well be the winner."""

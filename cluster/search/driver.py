@@ -78,14 +78,16 @@ class Driver:
 
     def next_trial(self) -> Trial | None:
         """The trial for a free slot. With None while no trial runs, the search is over."""
-        if error := self._failures.of_every_config():
-            # Sound trials take longer to reach a rung than others to fail, so wait for those.
-            if not self._running():
-                self.error = self.error or error
-            return None
-        trial = None if self.halted else self.dispatcher.next_trial()
+        # After many failed configs, only trials that have a score go on. If one of them gets any
+        # further, the fault does not hit everything, and new configs are tried again.
+        error = self._failures.of_every_config()
+        self._situation.new_configs_fail = bool(error)
+        gives_up = self.halted or (error and self._failures.hit_scored_trials())
+        trial = None if gives_up else self.dispatcher.next_trial()
         if trial:
             self._changed(trial)
+        elif error and not self._running():
+            self.error = self.error or error
         return None if self.halted else trial
 
     def job(self, trial: Trial, data: str) -> Job:

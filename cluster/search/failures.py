@@ -8,8 +8,11 @@ from cluster.run.trial import Trial
 _MOST_OUTSIDE = 3
 # So many failed configs in a row halt it. A sampler may well try a dozen near one bad config first.
 _MOST_CONFIGS = 30
-# Where many configs are known to fail, it takes this many times the usual failures for a sound one.
+# In a space where most configs fail, long rows are normal. There a row must also be this many times
+# as long as the mean number of failures between two sound configs.
 _TIMES_USUAL = 20
+# After such a row, up to this many trials with a score go on, to see if the fault hits them too.
+_MOST_PROBES = 3
 
 
 class _Failure(NamedTuple):
@@ -40,6 +43,10 @@ class Failures:
         """A trial has reached so many rungs."""
         self._row = [failure for failure in self._row if failure.rungs_reached >= rungs]
 
+    def hit_scored_trials(self) -> bool:
+        """Whether the last few failures were all of trials that had been sound."""
+        return all(failure.rungs_reached for failure in self._row[-_MOST_PROBES:])
+
     def of_storage(self) -> str:
         """Why the search must halt at once; empty if it need not."""
         row = [failure for failure in self._row if failure.outside]
@@ -47,7 +54,7 @@ class Failures:
         return _sentence(row) if len(row) >= max(_MOST_OUTSIDE, running + 1) else ""
 
     def of_every_config(self) -> str:
-        """Why it must halt unless a running trial proves sound; empty if it need not."""
+        """Why it must halt unless another trial proves sound; empty if it need not."""
         row = [f for f in self._row if not f.outside and f.trial.number not in self._retried]
         if len(row) < _MOST_CONFIGS:
             return ""

@@ -21,6 +21,7 @@ class Situation:
         self.lessons = read_lessons(record.folder)  # from the runs of `search.learn_from`
         self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
+        self.new_configs_fail = False  # so many have in a row that no more are tried for now
         self._inherited = sum(trial.origin is not None for trial in self.trials)
 
     @property
@@ -30,7 +31,7 @@ class Situation:
 
     def may_start(self) -> bool:
         """Whether the budget has room for a new config to reach the first rung."""
-        if self.space_used_up or self.own_trials >= self.budget.trials:
+        if self.space_used_up or self.new_configs_fail or self.own_trials >= self.budget.trials:
             return False
         left, scored = self.budget.left, self.standings.fields[0]
         if not scored:

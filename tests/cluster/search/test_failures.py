@@ -1,5 +1,7 @@
 """The driver's rules for trials that fail or hang, on the simulated back end."""
 
+import re
+
 import pytest
 
 from cluster.backends.simulated import Simulated
@@ -62,7 +64,7 @@ def test_a_space_that_mostly_fails_is_searched_to_the_end():
 def test_a_fault_in_every_config_halts_and_a_resume_retries_only_its_victims():
     search = Faulty({"trials": 60}, lambda t: (t.number == 2 or len(search.trials) > 9) and RAISES)
     search.run()
-    assert "30 times in a row" in search.info.error
+    assert re.search("3[0-3] times in a row", search.info.error)
     assert "of trial 9: ValueError: no good" in search.info.error
     assert not search.info.finished
     search.fault = lambda trial: None
@@ -115,3 +117,22 @@ def test_workers_that_went_with_their_nodes_do_not_count(acquitted, state):
         if acquitted:
             driver.acquit(trial, trial.step)
     assert trial.state == state
+
+
+def test_many_failed_configs_do_not_halt_a_search_that_has_sound_ones():
+    search = Faulty({"trials": 45}, lambda trial: 4 <= trial.number < 40 and RAISES)
+    assert search.run()[0].state == "completed"
+    assert (len(search.trials), search.info.finished, search.info.error) == (45, True, "")
+
+
+def test_after_the_deadline_only_two_more_trials_get_the_chance_to_hang():
+    class Hanging(Simulation):
+        def advance(self, trial):
+            return (120, HANGS) if len(trial.evaluations) == 2 else super().advance(trial)
+
+    search = Hanging({"time": 100, "sampler": "random"})
+    search.whole_seconds = lambda config: 30
+    search.run()
+    assert len(search.trials) > 10
+    assert search.now < 100 + 3 * (120 + 30)
+    assert "no trial could be trained to the end" in search.info.error
