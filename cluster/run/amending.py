@@ -6,7 +6,7 @@ from cluster.run import inputs
 from cluster.run.changes import refuse_changed_spec
 from cluster.run.record import RunRecord
 from cluster.run.vetting import vet_spec, vet_trials
-from cluster.spec.settings import parse_duration
+from cluster.spec.settings import SearchSettings, parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
@@ -38,7 +38,8 @@ def amend(
                 f"{record.folder}: data.{key} was {info.spec['data'][key]}, and is now "
                 f"{amended['data'][key]}. A submitted run goes on with its own copy of the data."
             )
-    if amended["search"] != info.spec["search"]:
+    # A run of an earlier release lacks the newer keys, whose defaults are no change.
+    if amended["search"] != SearchSettings().model_dump() | info.spec["search"]:
         info.finished = False
     info.spec = amended
     return stored_spec(record)

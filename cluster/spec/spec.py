@@ -92,8 +92,11 @@ class Spec:
         )
 
     def _refuse_other_length(self, key: str, value: Any, place: Place) -> None:
-        if key not in self.space.searched_keys():
+        searched = [k for k in self.space.searched_keys() if k.removeprefix("train.") in LENGTHS]
+        if not searched:
             raise place.error(f"{key} is the same for every trial. Remove it here.")
+        if key not in searched:
+            raise place.error(f"{key}: the space gives the length as {searched[0]}. Use that.")
         low, high = (getattr(self.length(end), key.removeprefix("train.")) for end in (min, max))
         if type(value) not in (int, float) or not low <= value <= high:
             raise place.error(f"{key} must lie from {low:g} to {high:g}, as in the space.")
@@ -221,8 +224,8 @@ def _search_settings(node: Node) -> SearchSettings:
         runs["learn_from"] = list(dict.fromkeys(anchored(run, place) for run in search.learn_from))
         if search.sampler != "guided":
             raise place.error(
-                f"search.learn_from: only the guided sampler learns from earlier runs, and this "
-                f"spec has {search.sampler}. Remove one of the two."
+                f"search.learn_from: only the guided sampler learns from earlier runs, so "
+                f"search.sampler cannot be {search.sampler}."
             )
     return search.model_copy(update=runs)
 

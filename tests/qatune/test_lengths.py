@@ -37,3 +37,5 @@ def test_each_trial_is_trained_for_its_own_epochs(tmp_path, monkeypatch):
 def test_a_listed_length_must_lie_in_the_space():
     with pytest.raises(qatune.SpecError, match=r"train.epochs must lie from 0.3 to 0.9"):
         qatune.check(SPEC | {"search": {"first": [{"train.epochs": 2}]}})
+    with pytest.raises(qatune.SpecError, match=r"gives the length as train.epochs"):
+        qatune.check(SPEC | {"search": {"first": [{"train.examples": 20}]}})

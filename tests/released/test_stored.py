@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import qatune
+from cluster.run.amending import amend
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 
@@ -27,6 +28,12 @@ def test_its_checkpoints_go_on(tmp_path):
     qatune.resume(run, overrides=["search.scheduler=none"])
     assert {trial.state for trial in qatune.load_run(run).trials} == {"completed"}
     assert all(qatune.logs(run, number).count("From step 0 ") == 1 for number in range(3))
+
+
+def test_a_plain_resume_finds_it_finished(tmp_path):
+    record = qatune.load_run(shutil.copytree(STORED, tmp_path / "run")).record
+    amend(record, None, None, ())
+    assert record.info.finished
 
 
 def test_a_setting_newer_than_the_run_cannot_change_in_it(tmp_path):
