@@ -7,7 +7,7 @@ import torch
 
 from cluster import versions
 from cluster.ray_runtime.probe import Findings
-from cluster.search.policies.planned import RESERVES_A_SLOT
+from cluster.search.policies.planned import most_reserves
 from cluster.spec.largest import largest_configs, parameter_count
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
@@ -73,7 +73,8 @@ def checkpoint_bytes(plan: Plan, slots: int) -> int:
     running = min(slots, search.concurrency or slots, trials)
     resting = search.keep_checkpoints * (len(plan.rungs) + 1)
     if resting and search.scheduler == "planned":
-        resting += RESERVES_A_SLOT * running * (len(plan.rungs) - 1)
+        reserves = most_reserves(search.trials or 0, running, search.reduction)
+        resting += reserves * (len(plan.rungs) - 1)
     count = 3 * running + min(trials - running, resting)
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
     return count * max(

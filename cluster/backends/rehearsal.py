@@ -52,6 +52,7 @@ def rehearse(plan: Plan, slots: int, trial_seconds: float) -> Rehearsal:
     trials = min(search.trials or math.inf, plan.spec.space.size())
     scale = max(1.0, min(trials, slots * (search.time or math.inf) / screening) / _MOST_TRIALS)
     fewer_slots = max(1, round(slots / scale))
+    # One slot is the fewest. Where that is still too many, the time is shortened instead.
     sooner = scale * fewer_slots / slots
     smaller = {
         "sampler": "random",

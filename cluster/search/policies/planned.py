@@ -20,14 +20,15 @@ from trainables.causes import Cause, HeldBack
 
 # By the end of the screening, this share of what ASHA would promote has gone on.
 _PROMOTED_SHARE = 0.6
+# After it, up to this many more for each slot go past each rung, if ASHA would promote them.
+_MORE_A_SLOT = 4
 # The time set aside for the step to a rung is what a leader needs for it, with a margin. To that
 # comes a share of the whole time: for the last step, and for the steps before it together.
 _MARGIN, _LAST_STEP_SHARE, _OTHER_STEPS_SHARE = 1.15, 0.05, 0.1
-# If that comes to more than the first share of the time, hardly any config could be screened. Then
-# only the second share is set aside, and few but the favourite are trained to the end.
+# In a short search that would leave hardly any time for screening. So if it comes to over 70% of
+# the time, it is cut to 40%, and few trials but the favourite are trained to the end.
 _MOST_SET_ASIDE, _SET_ASIDE_IF_SHORT = 0.7, 0.4
-_LEADERS = 2  # of each rung, whose pace the plan goes by
-RESERVES_A_SLOT = 3  # at each rung
+_LEADERS = 2  # the plan goes by the pace of this many of each rung's best
 
 
 class Planned(Asha):
@@ -45,15 +46,15 @@ class Planned(Asha):
                 yield from self._deserving(rung)
 
     def reserves(self) -> Iterator[Trial]:
-        """The best that wait at each rung. The quota will grow while configs are being tried."""
+        """At each rung, as many of the best that wait as would go on if the screening ended now."""
         search = self._search
         for rung, field in enumerate(self._standings.fields[:-1]):
             waiting = (t for t in field if t.state == "stopped" and len(t.evaluations) == rung + 1)
             likely = waiting if search.may_start() else self._deserving(rung)
-            yield from islice(likely, RESERVES_A_SLOT * search.slots)
+            yield from islice(likely, max(0, math.ceil(self._in_all(rung) - self._gone_on(rung))))
 
     def _quota(self, rung: int) -> int:
-        """In its own time, a step takes even the leader of a rung that only one has reached."""
+        """Near the deadline it is rounded up, so that even a rung's only trial may go on."""
         quota = super()._quota(rung)
         if self._search.budget.left > self._set_aside()[rung]:
             return quota
@@ -61,28 +62,33 @@ class Planned(Asha):
         return max(quota, math.ceil(size / self._search.settings.reduction))
 
     def _holds_back(self, rung: int, apart_from: Trial | None = None) -> bool:
-        """Whether as many trials have gone past a rung as the screening so far warrants."""
-        search, budget, set_aside = self._search, self._search.budget, self._set_aside()
-        if (
-            not search.may_start()
-            or not search.settings.promotion
-            or budget.left <= set_aside[rung]
-        ):
-            return False
-        by_time = budget.spent / (budget.seconds - set_aside[0])
-        by_count = search.own_trials / min(budget.trials, search.space_size)
-        screened = min(1.0, max(by_time, by_count))
-        share = _PROMOTED_SHARE / search.settings.reduction
-        field = self._standings.fields[rung]
-        gone_on = sum(
+        """Whether as many trials have gone past a rung as the plan allows for now."""
+        promotes = self._search.settings.promotion
+        return promotes and self._gone_on(rung, apart_from) >= self._allowance(rung)
+
+    def _gone_on(self, rung: int, apart_from: Trial | None = None) -> int:
+        return sum(
             len(trial.evaluations) > rung + 1 or trial.state == "running"
-            for trial in field
+            for trial in self._standings.fields[rung]
             if trial is not apart_from
         )
-        return gone_on >= len(field) * share * screened
+
+    def _allowance(self, rung: int) -> float:
+        search, budget, set_aside = self._search, self._search.budget, self._set_aside()
+        if not search.may_start() or budget.left <= set_aside[rung]:
+            return self._in_all(rung)
+        by_time = budget.spent / (budget.seconds - set_aside[0])
+        by_count = search.own_trials / min(budget.trials, search.space_size)
+        return self._while_screening(rung) * min(1.0, max(by_time, by_count))
+
+    def _while_screening(self, rung: int) -> float:
+        return len(self._standings.fields[rung]) * _PROMOTED_SHARE / self._search.settings.reduction
+
+    def _in_all(self, rung: int) -> float:
+        return self._while_screening(rung) + _MORE_A_SLOT * self._search.slots
 
     def _set_aside(self) -> list[float]:
-        """For each early rung: the seconds left from which none of its best is held back."""
+        """For each early rung: how many seconds before the deadline its screening ends."""
         search, total = self._search, self._search.budget.seconds
         leaders = [trial for field in self._standings.fields for trial in field[:_LEADERS]]
         if total == math.inf or not leaders:
@@ -97,6 +103,11 @@ class Planned(Asha):
         if seconds <= _MOST_SET_ASIDE * total:
             return set_aside
         return [each / seconds * _SET_ASIDE_IF_SHORT * total for each in set_aside]
+
+
+def most_reserves(trials: int, slots: int, reduction: int) -> int:
+    """About how many checkpoints it keeps at one rung. The most wait when half are screened."""
+    return math.ceil(trials * _PROMOTED_SHARE / reduction / 4) + _MORE_A_SLOT * slots
 
 
 POLICY: type[Policy] = Planned

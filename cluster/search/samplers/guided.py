@@ -25,12 +25,13 @@ from cluster.spec.plan import Plan
 from search_spaces.space import Config
 
 _MOST_RECIPES, _MOST_EARLIER_WINNERS = 4, 3
-# With no prior, configs are random until this many trials have a score or have broken.
+# Until this many trials have a score or have broken, a proposal is mostly the prior's.
 _STARTUP = 7
 # After the first few trials this share is always random, in case prior and model are both wrong.
-_RANDOM_SHARE, _TRIALS_BEFORE_RANDOM = 0.15, 6
+_RANDOM_SHARE, _TRIALS_BEFORE_RANDOM = 0.1, 6
 _BEST_TOLD, _NEWEST_TOLD = 40, 70
 _TRIES = 40
+_SCREENING_SHARE = 0.7  # roughly, of a time budget: the rest goes on finishing the best trials
 
 
 class GuidedSampler:
@@ -48,10 +49,10 @@ class GuidedSampler:
         told = best_and_newest(search.standings.ranked(), _BEST_TOLD, _NEWEST_TOLD)
         trials = [trial for _, trial in told if self._lies_inside(trial)]
         informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
-        if not self._cube.axes or not (informed or self._prior.hints):
+        if not self._cube.axes:
             return
         with quiet_optuna():
-            sampler = RungSampler(self._cube, self._prior, rng.getrandbits(32))
+            sampler = RungSampler(self._cube, self._prior, rng.getrandbits(32), _to_come(search))
             study = optuna.create_study(sampler=sampler, direction="maximize")
         study.add_trials(self._told(trial, search) for trial in trials)
         for _ in range(_TRIES):
@@ -79,7 +80,12 @@ class GuidedSampler:
         epochs = self._plan.epochs
         configs = [nearest_to_recipe(*model, epochs, Random(0)) for model in self._models]
         guesses = [Guess(config, recipe(config, epochs)) for config in configs]
-        return guesses + [Guess(config, config) for config in self._plan.spec.listed()]
+        for listed in self._plan.spec.listed():  # one that names no model is a guess for each
+            fitting = self._space.best_variants(listed)
+            models = [(variant, name) for variant, name in self._models if variant in fitting]
+            named = [nearest_to_recipe(*model, epochs, Random(0)) | listed for model in models]
+            guesses += [Guess(config, listed) for config in named or [listed]]
+        return guesses
 
     def _nearest(self, config: Config, rng: Random) -> Config:
         """In this space, with the settings that `config` lacks drawn at random."""
@@ -90,11 +96,12 @@ class GuidedSampler:
         }
 
     def _lies_inside(self, trial: Trial) -> bool:
-        """A config that the spec lists need not, and the model then has no place for it."""
+        """A listed config may lie outside the space, where the model has no place for it."""
         if trial.listed is None:
             return True
         leaves = self._space.best_variants(trial.config)[0].leaves
-        return all(trial.config.get(key) in leaf.domain for key, leaf in leaves.items())
+        searched = ((key, leaf) for key, leaf in leaves.items() if leaf.searched)
+        return all(trial.config.get(key) in leaf.domain for key, leaf in searched)
 
     def _told(self, trial: Trial, search: Situation) -> FrozenTrial:
         if trial.broken:
@@ -103,10 +110,19 @@ class GuidedSampler:
         timed = search.budget.seconds < math.inf
         return self._teller.told(
             trial,
-            TrialState.RUNNING,  # which any sound trial may be again
+            TrialState.RUNNING,  # even if it is stopped, since it may yet be promoted
             intermediate_values=dict(enumerate(search.objective.curve(trial))),
             user_attrs={COST: search.whole_seconds(trial)} if timed else {},
         )
+
+
+def _to_come(search: Situation) -> float:
+    """About how many more configs the budget has room for, at the rate so far."""
+    budget, tried = search.budget, search.own_trials
+    by_count = budget.trials - tried
+    if budget.seconds == math.inf or not budget.spent or not search.standings.fields[0]:
+        return by_count
+    return min(by_count, _SCREENING_SHARE * tried * max(0, budget.left) / budget.spent)
 
 
 SAMPLER: type[Sampler] = GuidedSampler

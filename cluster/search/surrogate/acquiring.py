@@ -13,18 +13,22 @@ from cluster.search.surrogate.worth import worths
 _RANDOM_POINTS, _NEIGHBOURS, _PARENTS, _SPREAD = 150, 100, 4, (0.05, 0.3)
 # Each proposal draws how many of the model's deviations it adds to its mean, from 0 to this.
 _MOST_BOLDNESS = 3.0
+# Exploring pays only if later trials can use what it finds. So the boldness fades over about this
+# many last trials, to this share.
+_FADING_TRIALS, _LAST_BOLDNESS = 30, 0.25
 # A running trial is assumed to score this many deviations below the mean, so that the next
 # proposal looks elsewhere.
 _PESSIMISM = 0.5
-# The guesses count twice at first, and half as much again after this many scores. Early rungs
-# favour a fast start, and would otherwise overrule what is known of whole trainings too soon.
+# Early rungs favour a fast start, and would soon overrule what is known of whole trainings. So the
+# guesses are added to the model's estimate once more, with a weight of 1 at first and of a half
+# after this many scores.
 _LOYALTY = 8
 # The rest are in the units of `worths`. This much is taken off for each factor of e in cost,
 _COST = 0.2
 # and this much for each setting at an end of its range, where the model is always least sure.
 _EDGE = 0.3
 # The first rung hardly tells good configs apart, so noise of this size spreads trials over them.
-_NOISE = 0.3
+_NOISE = 0.15
 
 
 class Seen(NamedTuple):
@@ -34,8 +38,10 @@ class Seen(NamedTuple):
     running: np.ndarray  # the points of the trials that have no score yet
 
 
-def best_points(cube: Cube, prior: Prior, seen: Seen, rng: np.random.Generator) -> np.ndarray:
-    """Points by their upper confidence bound, best first."""
+def best_points(
+    cube: Cube, prior: Prior, seen: Seen, rng: np.random.Generator, to_come: float = np.inf
+) -> np.ndarray:
+    """Points by their upper confidence bound, best first, with so many trials still to come."""
     inputs = prior.inputs(seen.points)
     model = Process(inputs, worths(seen.curves), prior.weights, cube.feature_axes)
     leaders = seen.points[np.argsort(-model.mean(inputs))[:_PARENTS]]
@@ -44,7 +50,7 @@ def best_points(cube: Cube, prior: Prior, seen: Seen, rng: np.random.Generator) 
         running = prior.inputs(seen.running)
         mean, deviation = model.predict(running)
         model.assume(running, mean - _PESSIMISM * deviation)
-    boldness = rng.uniform(0, _MOST_BOLDNESS)
+    boldness = rng.uniform(0, _MOST_BOLDNESS) * min(1, _LAST_BOLDNESS + to_come / _FADING_TRIALS)
     loyalty = _LOYALTY / (_LOYALTY + len(seen.curves))
     slowness = _slowness(inputs.features, seen.costs)
     is_range = np.array([not axis.options for axis in cube.axes])

@@ -25,8 +25,9 @@ class RungSampler(BaseSampler):
     been turned down untried, and the next best point is offered in its place.
     """
 
-    def __init__(self, cube: Cube, prior: Prior, seed: int) -> None:
-        self._cube, self._prior = cube, prior
+    def __init__(self, cube: Cube, prior: Prior, seed: int, to_come: float) -> None:
+        """`to_come` is about how many trials the budget still has room for."""
+        self._cube, self._prior, self._to_come = cube, prior, to_come
         self._rng = np.random.default_rng(seed)
         self._offers: Iterator[np.ndarray] = iter(())
 
@@ -42,7 +43,7 @@ class RungSampler(BaseSampler):
         point = next(self._offers, None) if earlier and _was_turned_down(earlier[-1]) else None
         if point is None:
             self._offers = iter(
-                best_points(self._cube, self._prior, self._seen(earlier), self._rng)
+                best_points(self._cube, self._prior, self._seen(earlier), self._rng, self._to_come)
             )
             point = next(self._offers)
         return self._cube.choices(point)

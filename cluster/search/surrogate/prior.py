@@ -16,8 +16,9 @@ _NEAR_FACTOR, _NEAR_SHARE = 2.5, 0.3
 # What being near a guess is expected to be worth, in the units of `worths`. An earlier run is
 # expected to hold as it is, and several share that weight.
 _RATE_WEIGHT, _SETTING_WEIGHT = 1.5, 0.5
-_SHARE_BESIDE_EARLIER_RUNS = 0.3  # which were measured on the user's own problem, or one like it
-_DOUBT = 0.6  # the deviation of a weight, as a share of it
+# Earlier runs are likely nearer to the user's problem, so beside them guesses count only this much.
+_SHARE_BESIDE_EARLIER_RUNS = 0.3
+_DOUBT = 0.8  # the deviation of a weight, as a share of it
 
 
 class Guess(NamedTuple):
@@ -56,9 +57,10 @@ class Prior:
         return Inputs(features, np.column_stack([self._nearness(points), *earlier]))
 
     def belief(self, at: Inputs, weights: np.ndarray) -> np.ndarray:
-        """What the guesses say of each point, as far as `weights` have not overruled them."""
+        """What the guesses say of each point. One whose weight has halved says nothing."""
         guessed = slice(len(self._guessed))
-        return at.hints[:, guessed] @ weights[guessed].clip(0, self.weights.means[guessed])
+        expected = self.weights.means[guessed]
+        return at.hints[:, guessed] @ (2 * weights[guessed] - expected).clip(0, expected)
 
     def _nearness(self, points: np.ndarray) -> np.ndarray:
         """`[points, guessed axes]`: 0 at a guess or where there is none, and -1 far from all."""

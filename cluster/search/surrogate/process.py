@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-# The logarithms of these are fitted. Each has a normal prior: a centre and a deviation.
+# Two things are fitted to the scores, by their logarithms. These are the mean and the deviation of
+# each one's normal prior.
 _LENGTH = np.log(0.8), 0.7  # of an axis: the distance over which scores change
 _NOISE = np.log(0.15), 0.7  # as a variance, where that of the smooth function is 1
 _FIT_STEPS = 8

@@ -6,7 +6,9 @@ from statistics import NormalDist
 import numpy as np
 
 _BROKEN = -0.5  # where a trial in the worse half is worth 0, and the best about 2
-_HALF_BELIEVED = 0.5  # a lead over the median of this many clear gaps is as likely noise as not
+# Where the best is hardly ahead of the median, the order is mostly noise, so all values shrink.
+# They are halved at this lead, in the units of `Objective.curve`.
+_HALF_BELIEVED = 0.5
 
 
 def worths(curves: Sequence[Sequence[float]]) -> np.ndarray:

@@ -79,6 +79,29 @@ def test_a_listed_config_is_a_prior():
     assert dropouts(first=[{"model.dropout": 0.45}]) > dropouts() + 0.05
 
 
+def test_a_listed_config_that_names_no_model_is_a_prior_for_each():
+    def dropouts(**search):
+        model = MODEL | {"name": None, "one_of": [{"name": "bidaf"}, {"name": "baseline"}]}
+        runs = [Simulation({"trials": 12, "seed": n} | search, model=model) for n in range(4)]
+        configs = [t.config for run in runs for t in run.run(12) if t.proposer == "prior"]
+        return fmean(c["model.dropout"] for c in configs if c["model.name"] == "baseline")
+
+    assert dropouts(first=[{"model.dropout": 0.45}]) > dropouts() + 0.05
+
+
+def test_it_explores_less_when_few_trials_are_left():
+    cube = Cube(Simulation({}).plan.spec.space)
+    points = np.array([[0.1], [0.2], [0.3]])
+    seen = Seen(points, [[1], [5], [2]], np.zeros(3), points[:0])
+
+    def reach(to_come):
+        rngs = map(np.random.default_rng, range(40))
+        picks = [best_points(cube, Prior(cube, [], []), seen, rng, to_come)[0, 0] for rng in rngs]
+        return fmean(abs(pick - 0.2) for pick in picks)
+
+    assert reach(0) < 0.7 * reach(100)
+
+
 @pytest.mark.parametrize("fault", ["diverges", "raises"])
 def test_it_steers_away_from_configs_that_break_even_at_the_recipe(fault):
     class Faulty(Simulation):

@@ -45,7 +45,8 @@ def test_an_extended_search_screens_again_and_then_finishes():
     assert 100 < simulation.now <= 108.01
 
 
-def test_trials_that_are_held_back_keep_their_checkpoints():
+@pytest.mark.parametrize(("workers", "budget"), [(16, {"time": 36}), (1, {"trials": 200})])
+def test_trials_that_are_held_back_keep_their_checkpoints(workers, budget):
     class Counting(Simulation):
         lost = promoted = 0
 
@@ -56,10 +57,8 @@ def test_trials_that_are_held_back_keep_their_checkpoints():
             folder.write("one", b"")
             return super().advance(trial)
 
-    simulation = Counting(
-        {"time": 36, "sampler": "random"}, lambda c: random.Random(str(c)).random()
-    )
-    simulation.run(16)
+    simulation = Counting(budget | {"sampler": "random"}, lambda c: random.Random(str(c)).random())
+    simulation.run(workers)
     assert simulation.promoted > 50
     assert simulation.lost < 0.1 * simulation.promoted
 
