@@ -17,6 +17,7 @@ def main() -> None:
     parser.add_argument("--curves", type=Path, help="the folder of the outside tables")
     parser.add_argument("--part", choices=("design", "report"), default="report", help="of those")
     parser.add_argument("--seeds", type=int, default=50)
+    parser.add_argument("--slow-seeds", type=int, default=0, help="for CQR and PriorBand")
     parser.add_argument("--workers", type=int, nargs="+", default=contest.WORKERS, help="simulated")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/replay"), help="empty it to rerun")
@@ -25,7 +26,9 @@ def main() -> None:
     if (given.table in _OUTSIDE) != bool(given.curves):
         parser.error(f"--curves goes with {' and '.join(_OUTSIDE)}, and with no other table")
     arena = contest.Arena(given.table, given.curves, given.part)
-    results = contest.hold(arena, given.seeds, given.workers, given.out, given.processes)
+    results = contest.hold(
+        arena, given.seeds, given.slow_seeds, given.workers, given.out, given.processes
+    )
     if not given.curves:
         table = contest.load_table(given.table)
         print(

@@ -111,29 +111,41 @@ def _informed_top_few(match: Match) -> Outcome:
     return _top_few(match, match.known_configs())
 
 
-PEERS: dict[str, Callable[[Match], Outcome]] = {
+def _cqr(match: Match) -> Outcome:
+    from benchmarks.replay.cqr import Cqr
+
+    return _peer(Cqr, match)
+
+
+def _priorband(match: Match, informed: bool = False) -> Outcome:
+    from benchmarks.replay.priorband import PriorBand
+
+    return _peer(partial(PriorBand, first=match.known_configs() if informed else ()), match)
+
+
+Entries = dict[str, Callable[[Match], Outcome]]
+PEERS: Entries = {
     "Random search": partial(_peer, peers.RandomSearch),
     "OptunaSearch and ASHAScheduler": partial(_peer, peers.Stock),
     "Random and ASHAScheduler": partial(_peer, peers.RandomAsha),
     "TPE and HyperbandPruner": partial(_peer, peers.Hyperband),
     "Top few after a short rung": _top_few,
 }
-# Where qatune has a prior, the peers that can take one get the same.
-_ON_OUR_TABLES = {
-    "OptunaSearch and ASHAScheduler, given the recipes": _informed_stock,
-    "Top few, given the recipes": _informed_top_few,
+# These need packages of their own, and get fewer seeds.
+SLOW_PEERS: Entries = {"NePS PriorBand": _priorband, "Syne Tune CQR": _cqr}
+# The peers that can take qatune's prior get it too: the earlier searches' winners, or the recipes.
+INFORMED_PEERS: Entries = {
+    "OptunaSearch and ASHAScheduler, given the same": _informed_stock,
+    "Top few, given the same": _informed_top_few,
 }
-_ON_OUTSIDE_TABLES = {
-    "qatune, given three earlier searches": _taught,
-    "qatune, given those searches mirrored": _misled,
-    "OptunaSearch and ASHAScheduler, given their winners": _informed_stock,
-    "Top few, given their winners": _informed_top_few,
-}
+SLOW_INFORMED_PEERS: Entries = {"PriorBand, given the same": partial(_priorband, informed=True)}
+TAUGHT, MISLED = "qatune, given three earlier searches", "qatune, given those mirrored"
 Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for each seed
 
 
-def entries(arena: Arena) -> dict[str, Callable[[Match], Outcome]]:
-    return {OURS: _qatune} | PEERS | (_ON_OUTSIDE_TABLES if arena.curves else _ON_OUR_TABLES)
+def entries(arena: Arena, slow: bool = True) -> Entries:
+    ours = {OURS: _qatune} | ({TAUGHT: _taught, MISLED: _misled} if arena.curves else {})
+    return ours | PEERS | INFORMED_PEERS | (SLOW_PEERS | SLOW_INFORMED_PEERS if slow else {})
 
 
 def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
@@ -149,9 +161,15 @@ def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
     return Outcome(*json.loads(path.read_text()))
 
 
-def hold(arena: Arena, seeds: int, workers: list[int], out: Path, processes: int) -> Results:
+def hold(
+    arena: Arena, seeds: int, slow_seeds: int, workers: list[int], out: Path, processes: int
+) -> Results:
     """Outcomes are kept in `out`, so that it picks itself up if it is interrupted."""
-    cases = list(product(range(seeds), workers, entries(arena)))
+    cases = [
+        (seed, count, policy)
+        for seed, count in product(range(seeds), workers)
+        for policy in entries(arena, slow=seed < slow_seeds)
+    ]
     results: Results = {}
     with ProcessPoolExecutor(processes) as pool:
         outcomes = pool.map(partial(_stored, out, arena), cases)

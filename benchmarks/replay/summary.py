@@ -1,12 +1,14 @@
 """A contest's results as tables and a picture."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.replay.contest import BUDGETS, OURS, PEERS, Results
+from benchmarks.replay import contest
+from benchmarks.replay.contest import BUDGETS, MISLED, OURS, PEERS, TAUGHT, Results
 
 _RESAMPLES = 4000
 
@@ -36,27 +38,41 @@ def tables(results: Results) -> str:
         middle = np.median([outcome.to_top for outcome in results[policy, count]])
         return f"{middle:.1f}" if math.isfinite(middle) else "never"
 
-    ratios = [
-        [f"{policy}; {name}", *_ratios(results, policy, count)]
-        for policy in policies
-        if policy.startswith(OURS)
-        for name, count in zip(head, workers, strict=True)
+    with_prior = TAUGHT if TAUGHT in policies else OURS
+    slow = [(OURS, peer) for peer in contest.SLOW_PEERS]
+    slow += [(with_prior, peer) for peer in contest.SLOW_INFORMED_PEERS]
+    comparisons = [
+        (OURS, "the best cold peer", PEERS),
+        (TAUGHT, "the best cold peer", PEERS),
+        (with_prior, "the best peer given the same", contest.INFORMED_PEERS),
+        (MISLED, "qatune with none", [OURS]),
+        *((policy, peer, [peer]) for policy, peer in slow if peer in policies),
     ]
+    ratios = [
+        [policy, against, str(count), *_ratios(results, policy, rivals, count)]
+        for policy, against, rivals in comparisons
+        if policy in policies
+        for count in workers
+    ]
+    budgets = ["All budgets", *map(str, BUDGETS)]
     return "\n\n".join(
         [
             by_policy("Mean regret", lambda policy, n: f"{regrets(results, policy, n).mean():.2f}"),
-            _markdown(["Against the best peer", "All budgets", *map(str, BUDGETS)], ratios),
+            _markdown(["Regret of", "Against", "Workers", "Seeds", *budgets], ratios),
             by_policy("Median compute to the top 5%", to_top),
         ]
     )
 
 
-def _ratios(results: Results, policy: str, workers: int) -> list[str]:
-    """Each is against whichever of the peers that start cold is best there."""
-    cells = []
+def _ratios(results: Results, policy: str, rivals: Collection[str], workers: int) -> list[str]:
+    """The seeds that all have run, and at each budget the ratio to the rival that is best there."""
+    seeds = min(len(results[rival, workers]) for rival in rivals)
+    cells = [str(seeds)]
     for budgets in (slice(None), *(slice(n, n + 1) for n in range(len(BUDGETS)))):
-        means = {p: regrets(results, p, workers)[:, budgets].mean(1) for p in (policy, *PEERS)}
-        best = min((means[peer] for peer in PEERS), key=np.mean)
+        means = {
+            p: regrets(results, p, workers)[:seeds, budgets].mean(1) for p in (policy, *rivals)
+        }
+        best = min((means[rival] for rival in rivals), key=np.mean)
         cells.append("{:.2f} ({:.2f} to {:.2f})".format(*paired_ratio(means[policy], best)))
     return cells
 

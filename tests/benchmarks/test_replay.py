@@ -1,11 +1,16 @@
+from importlib import import_module
+from random import Random
+
 import numpy as np
 import pytest
 
 from benchmarks.record_curves import read_curves
 from benchmarks.replay import contest, ours, summary
 from benchmarks.replay.clock import play
+from benchmarks.replay.flat import FlatSpace
 from benchmarks.replay.outside import outside_tasks
 from benchmarks.replay.peers import Hyperband, RandomAsha, RandomSearch, Stock, TopFew
+from search_spaces.space import random_chooser
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +39,22 @@ def test_no_peer_gets_more_than_its_budget_or_leaves_much_unused(table, peer):
     # All but random search stop most of their runs.
     stopped = sum(run.rung < len(table.rungs) - 1 for run in player.runs)
     assert (stopped > len(player.runs) / 2) == (peer is not RandomSearch)
+
+
+@pytest.mark.parametrize(("package", "name"), [("syne_tune", "Cqr"), ("neps", "PriorBand")])
+def test_nor_does_a_peer_of_another_environment(table, package, name):
+    pytest.importorskip(package, reason="see benchmarks/replay/requirements.txt")
+    player = getattr(import_module(f"benchmarks.replay.{name.lower()}"), name)(table, 0)
+    play(player, 2, [4])
+    assert 0.6 < sum(run.seconds for run in player.runs) / (4 * table.training_seconds) <= 1
+    assert sum(run.rung < len(table.rungs) - 1 for run in player.runs) > len(player.runs) / 2
+
+
+def test_a_flat_point_gives_its_config_back():
+    space = contest.load_table("readers").spec.space
+    flat, choose = FlatSpace(space), random_chooser(Random(0))
+    for config in (space.draw(choose) for _ in range(50)):
+        assert flat.config(flat.point(config)) == config
 
 
 def test_nor_does_qatune(table):

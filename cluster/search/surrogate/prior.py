@@ -11,8 +11,10 @@ from cluster.search.surrogate.process import Inputs, Process, Weights
 from cluster.search.surrogate.worth import worths
 from search_spaces.space import Config
 
-# Nearness fades over this factor on a logarithmic axis, and over this share of any other.
-_NEAR_FACTOR, _NEAR_SHARE = 2.5, 0.3
+# On a logarithmic axis, all within the first factor of a guess is as good as the guess, so that the
+# first trials do not all repeat it. Nearness then fades over the second factor.
+_SAME_FACTOR, _NEAR_FACTOR = 1.8, 2.0
+_NEAR_SHARE = 0.3  # on any other axis, it fades over this share of the range
 # What being near a guess is expected to be worth, in the units of `worths`. An earlier run is
 # expected to hold as it is, and several share that weight.
 _RATE_WEIGHT, _SETTING_WEIGHT = 1.5, 0.5
@@ -93,7 +95,9 @@ class Prior:
 
 
 def _bell(axis: Axis, distances: np.ndarray) -> np.ndarray:
-    """1 at a distance of 0, falling to 0. NaN stays NaN."""
+    """1 near a distance of 0, falling to 0. NaN stays NaN."""
     if not axis.ordered:
         return 1 - np.sign(abs(distances))
-    return np.exp(-0.5 * (distances / (axis.length_of_factor(_NEAR_FACTOR) or _NEAR_SHARE)) ** 2)
+    if reach := axis.length_of_factor(_NEAR_FACTOR):
+        distances = (abs(distances) - (axis.length_of_factor(_SAME_FACTOR) or 0)).clip(0)
+    return np.exp(-0.5 * (distances / (reach or _NEAR_SHARE)) ** 2)

@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections import Counter
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 import pytest
@@ -69,6 +69,13 @@ def test_it_looks_elsewhere_than_where_trials_are_running():
         return fmean(0.3 < pick < 0.7 for pick in picks)
 
     assert share_in_the_middle(running) < 0.6 * share_in_the_middle(running[:0])
+
+
+def test_the_first_trials_do_not_all_repeat_the_recipe():
+    runs = [Simulation({"trials": 7, "seed": n}).run(7) for n in range(4)]
+    rates = [t.config["train.lr"] for run in runs for t in run if t.proposer == "prior"]
+    factors = [math.exp(abs(math.log(rate / (0.3 / 8)))) for rate in rates]
+    assert 1.3 < median(factors) < 3
 
 
 def test_a_listed_config_is_a_prior():
