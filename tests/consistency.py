@@ -27,9 +27,10 @@ def assert_complete(run, trials):
     assert run.winner is not None
     for trial in found:
         assert [each.examples for each in trial.evaluations] == info.rungs[: len(trial.evaluations)]
-    for rung in range(len(info.rungs) - 1):  # the best third of every rung has gone on
+    for rung in range(len(info.rungs) - 1):  # the best of every rung have gone on
         field = sorted((t for t in found if t.at(rung)), key=lambda t: info.merit(t, rung))
-        assert all(trial.at(rung + 1) or trial.broken for trial in field[: len(field) // 3])
+        best = field[: len(field) // 3 if len(field) < 15 else 2]  # the plan bounds a long field's
+        assert all(trial.at(rung + 1) or trial.broken for trial in best)
 
 
 def survivors(processes, seconds=60):

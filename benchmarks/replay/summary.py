@@ -21,7 +21,9 @@ def regrets(results: Results, policy: str, workers: int) -> np.ndarray:
 def paired_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float, float]:
     """The ratio of two means over the same seeds, and its 95% bootstrap interval."""
     seeds = np.random.default_rng(0).integers(len(ours), size=(_RESAMPLES, len(ours)))
-    low, high = np.quantile(ours[seeds].mean(1) / theirs[seeds].mean(1), [0.025, 0.975])
+    # Both may have found the best config in every seed of a resample, which makes a ratio of 1.
+    ratios = (ours[seeds].mean(1) + 1e-9) / (theirs[seeds].mean(1) + 1e-9)
+    low, high = np.quantile(ratios, [0.025, 0.975])
     return ours.mean() / theirs.mean(), low, high
 
 

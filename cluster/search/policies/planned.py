@@ -10,7 +10,8 @@ Nothing is fixed in advance, so the plan follows the slots, the trials' pace and
 
 import math
 from collections.abc import Iterator
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from statistics import median
 
 from cluster.run.trial import Trial
@@ -28,22 +29,21 @@ _MARGIN, _LAST_STEP_SHARE, _OTHER_STEPS_SHARE = 1.15, 0.05, 0.1
 # In a short search that would leave hardly any time for screening. So if it comes to over 70% of
 # the time, it is cut to 40%, and few trials but the favourite are trained to the end.
 _MOST_SET_ASIDE, _SET_ASIDE_IF_SHORT = 0.7, 0.4
-_LEADERS = 2  # the plan goes by the pace of this many of each rung's best
+_LEADERS = 2  # the best of each rung: the plan goes by their pace, and never leaves them behind
 
 
 class Planned(Asha):
     def judge(self, trial: Trial, rung: int) -> Cause | None:
         if cause := super().judge(trial, rung):
             return cause
-        if self._is_spared(trial, rung) or not self._holds_back(rung, apart_from=trial):
+        if self._is_spared(trial, rung) or self._lets_on(trial, rung):
             return None
         place, rivals = self._standings.place(trial, rung), len(self._standings.fields[rung])
         return HeldBack(place=place, rivals=rivals, examples=self._search.rungs[rung])
 
     def promotions(self) -> Iterator[Trial]:
         for rung in reversed(range(self._search.last_rung)):
-            if not self._holds_back(rung):
-                yield from self._deserving(rung)
+            yield from takewhile(partial(self._lets_on, rung=rung), self._deserving(rung))
 
     def reserves(self) -> Iterator[Trial]:
         """At each rung, as many of the best that wait as would go on if the screening ended now."""
@@ -61,10 +61,18 @@ class Planned(Asha):
         size = len(self._standings.fields[rung])
         return max(quota, math.ceil(size / self._search.settings.reduction))
 
-    def _holds_back(self, rung: int, apart_from: Trial | None = None) -> bool:
-        """Whether as many trials have gone past a rung as the plan allows for now."""
-        promotes = self._search.settings.promotion
-        return promotes and self._gone_on(rung, apart_from) >= self._allowance(rung)
+    def _lets_on(self, trial: Trial, rung: int) -> bool:
+        """Whether the plan has room for one more trial to go past a rung."""
+        search, budget, set_aside = self._search, self._search.budget, self._set_aside()
+        if not search.settings.promotion:
+            return True
+        gone_on = self._gone_on(rung, apart_from=trial)
+        if not search.may_start() or budget.left <= set_aside[rung]:
+            # The very best always go on, even if the room was used up before a budget was extended.
+            return gone_on < self._in_all(rung) or self._standings.place(trial, rung) <= _LEADERS
+        by_time = budget.spent / (budget.seconds - set_aside[0])
+        by_count = search.own_trials / min(budget.trials, search.space_size)
+        return gone_on < self._while_screening(rung) * min(1.0, max(by_time, by_count))
 
     def _gone_on(self, rung: int, apart_from: Trial | None = None) -> int:
         return sum(
@@ -72,14 +80,6 @@ class Planned(Asha):
             for trial in self._standings.fields[rung]
             if trial is not apart_from
         )
-
-    def _allowance(self, rung: int) -> float:
-        search, budget, set_aside = self._search, self._search.budget, self._set_aside()
-        if not search.may_start() or budget.left <= set_aside[rung]:
-            return self._in_all(rung)
-        by_time = budget.spent / (budget.seconds - set_aside[0])
-        by_count = search.own_trials / min(budget.trials, search.space_size)
-        return self._while_screening(rung) * min(1.0, max(by_time, by_count))
 
     def _while_screening(self, rung: int) -> float:
         return len(self._standings.fields[rung]) * _PROMOTED_SHARE / self._search.settings.reduction

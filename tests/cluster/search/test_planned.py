@@ -45,6 +45,14 @@ def test_an_extended_search_screens_again_and_then_finishes():
     assert 100 < simulation.now <= 108.01
 
 
+def test_a_better_config_wins_however_little_the_budget_is_extended():
+    simulation = Simulation({"trials": 61, "sampler": "random"})
+    simulation.run()
+    simulation.loss = lambda config: -1 if config == simulation.trials[-1].config else 5
+    simulation.plan = make_plan(amend(simulation.record, 62, None, ()))
+    assert simulation.run()[0].number == 61
+
+
 @pytest.mark.parametrize(("workers", "budget"), [(16, {"time": 36}), (1, {"trials": 200})])
 def test_trials_that_are_held_back_keep_their_checkpoints(workers, budget):
     class Counting(Simulation):
