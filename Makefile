@@ -21,11 +21,15 @@ demo: install
 	$(BIN)/qatune predict $$run/best --question "Who designed the bridge?" \
 	  --context "The mill is run by Nora Vik. The bridge was designed by Hal Tormar."
 
+# Two test processes fill two cores, so more threads would only wait for each other.
+test test-all: export OMP_NUM_THREADS = 1
+test test-all: export OPENBLAS_NUM_THREADS = 1
+
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-all: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 15
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 25
 
 test-slow: install
 	$(BIN)/python -m pytest -m slow

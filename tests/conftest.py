@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from tests.ray_cluster import free_port
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(700, 10, 1000)  # full collections are slow with so many libraries loaded
 
 
 @pytest.fixture(scope="session", autouse=True)

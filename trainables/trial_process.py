@@ -6,6 +6,7 @@ it may send beats, and ask for the prepared data.
 
 import ctypes
 import faulthandler
+import gc
 import signal
 import sys
 from collections.abc import Iterator, Mapping
@@ -31,6 +32,7 @@ def serve(connection: Connection, can_fetch: bool) -> None:
     faulthandler.enable()
     faulthandler.register(DUMP_SIGNAL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [DUMP_SIGNAL])
+    gc.set_threshold(700, 10, 1000)  # full collections took a fifth of the time to import torch
     # Only now, since they import torch. That takes seconds, and the supervisor imports this file.
     from trainables.jobs import Job, reports
     from trainables.process import Wear

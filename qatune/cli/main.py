@@ -1,5 +1,7 @@
 """The `qatune` command, and its exit statuses."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -64,6 +66,10 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 2 on bad input, 1 on failure and 130 when interrupted."""
+    if arguments is None:
+        # Full garbage collections slow the import of torch and Ray by a fifth, and the exit too.
+        gc.set_threshold(700, 10, 1000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="qatune", obj=OWN_PROCESS if arguments is None else None)
     except (InputError, SpecError, SearchFailed, OSError) as error:

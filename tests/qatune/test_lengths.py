@@ -8,7 +8,7 @@ from tests.commands import tiny
 
 SPEC = tiny(
     train={"steps": None, "epochs": {"choice": [0.3, 0.9]}, "lr": {"choice": [0.01, 0.02]}},
-    search={"scheduler": "none", "first": [{"train.epochs": 0.3}]},
+    search={"scheduler": "none", "concurrency": 1, "first": [{"train.epochs": 0.3}]},
 )
 
 

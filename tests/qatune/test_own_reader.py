@@ -11,7 +11,7 @@ from search_spaces.errors import SpecError
 from tests.commands import qatune, qatune_json
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SHORT = ["--set", "search.trials=2"]
+SHORT = ["--set", "search.trials=2", "--set", "search.concurrency=1"]
 
 
 def test_it_is_searched_and_retrained_and_imported_only_with_leave(tmp_path):

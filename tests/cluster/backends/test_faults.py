@@ -10,10 +10,12 @@ import psutil
 import pytest
 
 import qatune
+from cluster.run.record import TrialReader
 from tests.commands import command, spec_file, tiny, wait_for
 from tests.commands import qatune as run_command
 from tests.consistency import assert_complete, assert_nothing_lost, survivors
 from tests.ray_cluster import ray_cluster
+from trainables.storage import open_folder
 
 pytestmark = pytest.mark.slow
 # A trial is long enough to be met in the middle, between two rungs.
@@ -26,6 +28,7 @@ class Search:
         self.nodes = [cluster.add_node(), cluster.add_node()]
         self.environment = os.environ | cluster.variables
         self.driver = None
+        self._reader = TrialReader(open_folder(run))
 
     def start(self):
         """Start the driver unless it is going, and wait until trials are past a rung."""
@@ -41,10 +44,12 @@ class Search:
     def read(self):
         return qatune.load_run(self.run)
 
+    def trials(self):
+        """For polling. Reading every trial each time would starve the search of the mock S3."""
+        return self._reader.read([])
+
     def rungs_reached(self):
-        with suppress(qatune.InputError):
-            return sum(len(trial.evaluations) for trial in self.read().trials)
-        return 0
+        return sum(len(trial.evaluations) for trial in self.trials())
 
     def mid_way(self):
         """A trial that has a checkpoint and most of its steps still to go."""
@@ -52,7 +57,7 @@ class Search:
             lambda: next(
                 (
                     t
-                    for t in self.read().trials
+                    for t in self.trials()
                     if t.state == "running" and 0 < t.step <= 90 and t.spells[-1].node
                 ),
                 None,
@@ -122,12 +127,11 @@ def test_the_processes_of_trials_are_killed(search):
         worker.kill()
 
     def victims():
-        return [
-            t for t in search.read().trials if "process died" in qatune.logs(search.run, t.number)
-        ]
+        cut = [t for t in search.trials() if t.state == "interrupted" or len(t.spells) > 1]
+        return [t for t in cut if "process died" in qatune.logs(search.run, t.number)]
 
     victim = wait_for(victims)[0]
-    wait_for(lambda: search.read().record.trials[victim.number].state in ("stopped", "completed"))
+    wait_for(lambda: search.trials()[victim.number].state in ("stopped", "completed"))
     assert_nothing_lost(before, search.read())
 
 
@@ -136,7 +140,7 @@ def test_a_node_is_lost_and_another_joins(search):
     before = search.read()
     search.cluster.remove_node(search.nodes[0], gracefully=False)
     new = search.cluster.add_node()
-    wait_for(lambda: any(new in s.node for t in search.read().trials for s in t.spells))
+    wait_for(lambda: any(new in s.node for t in search.trials() for s in t.spells))
     assert_nothing_lost(before, search.read())
     assert [
         len(list(search.cluster.cache(ip).glob("data-*"))) for ip in (search.nodes[1], new)

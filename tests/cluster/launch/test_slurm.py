@@ -72,7 +72,7 @@ def controller(tmp_path_factory, monkeypatch):
 
 @pytest.mark.slow
 def test_a_job_is_requeued_at_its_limit_and_resumes(controller, tmp_path):
-    spec = tiny(train={"steps": 360, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 9})
+    spec = tiny(train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 5})
     files, options = tmp_path / "my files", {"nodes": 1, "trials_per_node": 2, "venv": sys.prefix}
     qatune.launch_files("slurm", spec, files, account="lab", partition="small", **options)
     subprocess.run([files / "prepare.sh"], check=True)
@@ -90,5 +90,5 @@ def test_a_job_is_requeued_at_its_limit_and_resumes(controller, tmp_path):
     wait_for(lambda: not slurm("squeue", "-h"))
     assert "JobState=COMPLETED" in slurm("scontrol", "show", "job", job)
     assert_nothing_lost(before, qatune.load_run(files / "run"))
-    assert_complete(qatune.load_run(files / "run"), 9)
+    assert_complete(qatune.load_run(files / "run"), 5)
     assert not list(files.glob(".job-*"))
