@@ -4,7 +4,12 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-_VARIABLES = ("RAY_AUTH_TOKEN", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HF_TOKEN")
+# For a store that is not Amazon's, on a machine whose AWS_* keys or role must stay Amazon's.
+OWN_S3_KEYS = ("QATUNE_S3_ACCESS_KEY_ID", "QATUNE_S3_SECRET_ACCESS_KEY")
+_VARIABLES = (
+    *("RAY_AUTH_TOKEN", "HF_TOKEN"),
+    *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", OWN_S3_KEYS[1]),
+)
 _SHORTEST = 8  # anything shorter would match ordinary text
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import cache
@@ -9,25 +10,55 @@ from typing import TypeVar
 
 from pyarrow import fs
 
+from trainables.secrets import OWN_S3_KEYS
 from trainables.storage import retrying
 from trainables.storage.folder import Folder
 
 T = TypeVar("T")
 
 
-@cache
-def _connect(
-    bucket: str, endpoint: str | None, region: str | None
-) -> tuple[fs.S3FileSystem, retrying.Retrier]:
-    files = fs.S3FileSystem(
-        endpoint_override=endpoint,
-        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
-        allow_delayed_open=True,  # a small file is then one request
-        connect_timeout=3,
-        request_timeout=retrying.TRY_SECONDS,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # it knows no deadline
-    )
-    return files, retrying.Retrier(_is_final)
+class _Bucket:
+    def __init__(self, name: str, endpoint: str | None, region: str | None) -> None:
+        self._name, self._endpoint = name, endpoint
+        self._files = self._connect(
+            region or ("us-east-1" if endpoint else fs.resolve_s3_region(name))
+        )
+        self._is_located = False
+        self._retrier = retrying.Retrier(_is_final)
+
+    def ask(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind) -> T:
+        def attempt() -> T:
+            if not self._is_located:
+                self._locate()
+            return request(self._files)
+
+        return self._retrier.run(kind, attempt)
+
+    def _locate(self) -> None:
+        """AWS_REGION may not be the bucket's. pyarrow says so only for this kind of request."""
+        try:
+            self._files.get_file_info(self._name)
+        except OSError as error:
+            if found := re.search(r"the bucket is located in '([\w-]+)'", str(error)):
+                self._files = self._connect(found[1])
+            elif "NETWORK_CONNECTION" in str(error):  # a store may refuse just this request
+                raise
+        self._is_located = True
+
+    def _connect(self, region: str) -> fs.S3FileSystem:
+        key, secret = map(os.environ.get, OWN_S3_KEYS)
+        return fs.S3FileSystem(
+            **({"access_key": key, "secret_key": secret} if key and secret else {}),
+            endpoint_override=self._endpoint,
+            region=region,
+            allow_delayed_open=True,  # a small file is then one request
+            connect_timeout=3,
+            request_timeout=retrying.TRY_SECONDS,
+            retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # it knows no deadline
+        )
+
+
+_bucket = cache(_Bucket)
 
 
 def _is_final(error: OSError) -> bool:
@@ -96,8 +127,7 @@ class S3Folder(Folder):
         endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
         region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
         try:
-            files, retrier = _connect(self._key.partition("/")[0], endpoint, region)
-            return retrier.run(kind, lambda: request(files))
+            return _bucket(self._key.partition("/")[0], endpoint, region).ask(request, kind)
         except FileNotFoundError:
             raise FileNotFoundError(errno.ENOENT, "No such file", self.location) from None
         except OSError as error:
