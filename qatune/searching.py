@@ -3,25 +3,19 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cluster.backends import preflight
-from cluster.backends.in_process import InProcess
-from cluster.backends.preflight import shortfalls
 from cluster.backends.ray_cluster import ray_backend
-from cluster.backends.rehearsal import outlook
-from cluster.backends.smoke import smoke_test
 from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.joining import is_jobs_address
 from cluster.run.changes import refuse_changed_spec
 from cluster.run.lessons import gather_lessons
 from cluster.run.record import RunRecord
 from cluster.search.observer import Observer
-from cluster.spec.plan import Plan, make_plan
+from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec, SpecSource, load_spec
-from cluster.workflows import searching, submitting
+from cluster.workflows import checking, searching, submitting
 from qa_models.errors import InputError
 from qatune.analysis.run import Run
 from search_spaces.overrides import Overrides
@@ -34,21 +28,11 @@ def check(
     """Validate a spec and its data. Without `address`, Ray is not started.
 
     What this machine lacks is then only in the plan's notes, since the search may run elsewhere.
+    `address` is a cluster to join, or its Jobs API.
     """
     loaded = load_spec(spec, overrides)
     gather_lessons(loaded)
-    notes = [] if address else list(map(str, shortfalls(loaded)))
-
-    class Notes(Observer):
-        def noted(self, note: str) -> None:
-            notes.append(note)
-
-    with ray_backend(address) if address not in (None, "local") else InProcess() as backend:
-        backend.inspect(loaded, None, Notes())
-        plan = make_plan(loaded)
-        slots = backend.slots if address else max(1, preflight.local_slots(loaded))
-        tried = smoke_test(plan, backend, slots) if smoke else None
-    return replace(plan, notes=plan.notes + notes, smoke=tried, outlook=outlook(plan, slots, tried))
+    return checking.check(loaded, address, smoke)
 
 
 def search(

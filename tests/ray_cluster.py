@@ -66,10 +66,6 @@ class RayCluster:
     def cache(self, ip):
         return self.folder / f"cache-{ip}"
 
-    def autoscale(self, groups):
-        """Tell the cluster what an autoscaler tells it: which nodes it could add."""
-        self._ask({"groups": groups})
-
     def close(self):
         self._process.communicate(timeout=120)
 
@@ -102,9 +98,7 @@ def ray_cluster(jobs_api=False):
 def _serve():
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    import ray
     from ray.cluster_utils import Cluster
-    from ray.core.generated import autoscaler_pb2
 
     cluster, nodes, base = Cluster(), {}, dict(os.environ)
     try:
@@ -118,14 +112,10 @@ def _serve():
                 for name in request["env"]:
                     os.environ.pop(name)
                 os.environ.update(base)
-            elif "remove" in request:
+            else:
                 cluster.remove_node(
                     nodes.pop(request["remove"]), allow_graceful=request["gracefully"]
                 )
-            else:
-                config = autoscaler_pb2.ClusterConfig(node_group_configs=request["groups"])
-                client = ray._raylet.GcsClient(address=cluster.address)
-                client.report_cluster_config(config.SerializeToString())
             print(json.dumps(cluster.address), file=answers, flush=True)
     finally:
         cluster.shutdown()

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 
 from cluster.backends import preflight
 from cluster.errors import SearchFailed
-from cluster.ray_runtime.probe import Findings
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
@@ -26,14 +25,15 @@ class Backend(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.slots = 1  # how many trials it runs at once
-        self.findings: dict[str, Findings] = {}  # what each node said of itself, by its name
+        self.stop_asked: Callable[[], bool] = lambda: False  # ends a wait for the first node
 
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
         """Refuse a search that cannot run here, as far as can be told without reading the data."""
 
-    def admit(self, plan: Plan, run: Folder) -> None:
-        """Refuse a search whose data or checkpoints would not fit."""
-        preflight.check_disks(plan, run, self.slots, self.findings)
+    def admit(self, plan: Plan, run: Folder | None) -> None:
+        """Refuse a search whose data or checkpoints would not fit, or whose GPUs do not work."""
+        if run:
+            preflight.check_run_disk(plan, run, self.slots)
 
     def data(self, plan: Plan) -> str:
         """How a job names the prepared data."""

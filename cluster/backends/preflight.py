@@ -1,11 +1,12 @@
 """Refusing, before any training, a search that its machines or its storage cannot hold."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import torch
 
 from cluster import versions
+from cluster.ray_runtime.joining import PRETEND_GPUS
 from cluster.ray_runtime.probe import Findings
 from cluster.search.policies.planned import most_reserves
 from cluster.spec.largest import largest_configs, parameter_count
@@ -13,6 +14,7 @@ from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
+from trainables.jobs import Job
 from trainables.storage import Folder
 
 
@@ -48,15 +50,25 @@ def check_node(name: str, findings: Findings, spec: Spec) -> None:
         raise InputError(f"node {name} {findings.fault}.")
 
 
-def check_disks(plan: Plan, run: Folder, slots: int, nodes: Mapping[str, Findings]) -> None:
+def gpu_jobs(plan: Plan, data: str) -> list[Job]:
+    """The configs that each node must take a step with: none unless the trials need GPUs."""
+    if not plan.spec.resources.gpus or os.environ.get(PRETEND_GPUS) == "1":
+        return []
+    patience = {"patience": plan.spec.resources.patience}
+    return [plan.job(c.flat(), data).model_copy(update=patience) for c in largest_configs(plan)]
+
+
+def check_cache_disk(name: str, findings: Findings, plan: Plan) -> None:
     entry = plan.data.folder
     data = sum(path.stat().st_size for path in entry.rglob("*"))
-    for name, findings in nodes.items():
-        if entry.name not in findings.cache_entries and findings.cache_free < data:
-            raise InputError(
-                f"node {name} has {_megabytes(findings.cache_free)} free for its cache, and the "
-                f"data takes {_megabytes(data)}. Free some, or set QATUNE_CACHE on that node."
-            )
+    if entry.name not in findings.cache_entries and findings.cache_free < data:
+        raise InputError(
+            f"node {name} has {_megabytes(findings.cache_free)} free for its cache, and the "
+            f"data takes {_megabytes(data)}. Free some, or set QATUNE_CACHE on that node."
+        )
+
+
+def check_run_disk(plan: Plan, run: Folder, slots: int) -> None:
     free, needed = run.free_bytes(), checkpoint_bytes(plan, slots)
     # A run that is being resumed holds its checkpoints already.
     if free is not None and free < needed and not run.has("trials"):

@@ -1,7 +1,7 @@
 """Trials side by side on this machine, on a Ray that is started for the search alone."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
@@ -10,8 +10,13 @@ from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
+from qa_models.errors import InputError
+from trainables.gpu_check import gpu_fault
 from trainables.jobs import Job
 from trainables.storage import Folder
+
+if TYPE_CHECKING:
+    from cluster.backends.roster import Roster
 
 T = TypeVar("T")
 
@@ -24,11 +29,19 @@ class PrivateRay(Backend):
         super().__init__()
         self._callbacks, self._trainable = callbacks, trainable
         self._data: list[Any] = []  # Ray's reference to the data's files, if nodes must fetch them
+        self._roster: Roster | None = None  # only a cluster has nodes that come and go
 
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
         for error in preflight.shortfalls(spec):
             raise error
         self.slots = preflight.local_slots(spec)
+
+    def admit(self, plan: Plan, run: Folder | None) -> None:
+        super().admit(plan, run)
+        if jobs := preflight.gpu_jobs(plan, self.data(plan)):
+            (fault,) = self.map(gpu_fault, plan, jobs[:1], [job.config for job in jobs])
+            if fault:
+                raise InputError(f"this machine {fault}.")
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
         self._start(plan)
@@ -46,4 +59,4 @@ class PrivateRay(Backend):
         from trainables.tune_trainable import ReaderTrainable
 
         trainable = tune.with_parameters(self._trainable or ReaderTrainable, data=self._data)
-        run_on_tune(driver, trainable, self.data(driver.plan), self._callbacks)
+        run_on_tune(driver, trainable, self.data(driver.plan), self._callbacks, self._roster)

@@ -1,24 +1,31 @@
 """A Ray cluster as the place where trials run. Its nodes share nothing but the run's storage."""
 
+import math
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.private_ray import PrivateRay
+from cluster.ray_runtime import private
 from cluster.ray_runtime.joining import joined_ray
 from cluster.ray_runtime.local_ray import ray_is_running
-from cluster.ray_runtime.probe import MARKER
+from cluster.ray_runtime.probe import Findings
+from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
 from qa_models.data.cache import files_of
 from qa_models.errors import InputError
+from trainables.gpu_check import gpu_fault
 from trainables.jobs import Job
 from trainables.storage import Folder
 
 if TYPE_CHECKING:
+    from cluster.backends.roster import Check
     from cluster.ray_runtime.nodes import Node
 
 T = TypeVar("T")
@@ -29,50 +36,100 @@ class RayCluster(PrivateRay):
         super().__init__(callbacks, trainable)
         self._address = address
         self.nodes: list[Node] = []  # those that can hold a trial
+        self._probed: dict[str, Findings] = {}  # by `inspect`, which `admit` need not repeat
+        self._observer = Observer()
+        self._landmark: tuple[str, str] | None = None  # a folder and a file that nodes must see
 
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
         if self._address and not ray_is_running():
             self.enter_context(joined_ray(self._address))
-        from cluster.ray_runtime.nodes import autoscaled_slots, live_nodes
+        from cluster.backends.roster import no_node_holds
+        from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
-        trial, nodes = spec.resources, live_nodes()
-        self.nodes = [node for node in nodes if node.slots(trial)]
+        self._observer = observer
+        self.nodes = [node for node in live_nodes() if node.slots(spec.resources)]
         if not self.nodes:
-            kinds = "; ".join(sorted({node.kind for node in nodes}))
-            lack = f"no node holds a trial of {trial.cpus:g} CPU and {trial.gpus:g} GPU"
-            if not autoscaled_slots(trial):
-                raise spec.place("resources").error(f"resources: {lack}. The nodes have: {kinds}.")
-            observer.noted(f"So far {lack}. The search waits for the autoscaler to add one.")
-        scratch = run / f".preflight-{uuid.uuid4().hex}" if run else None
-        try:
-            if scratch:
-                scratch.write(MARKER, b"")
-        except OSError as error:
-            raise InputError(f"{run}: cannot be written ({error.strerror}).") from None
-        try:
-            for node, findings in probe_nodes(self.nodes, str(scratch) if scratch else None):
+            if not private.autoscaler_state().exists:
+                raise no_node_holds(spec)
+            observer.noted("No node holds a trial yet. The search asks the autoscaler for one.")
+        with self._marking(run):
+            for node, findings in probe_nodes(self.nodes, self._landmark):
                 preflight.check_node(node.name, findings, spec)
-                self.findings[node.name] = findings
-        finally:
-            if scratch:
-                scratch.delete()
-        self.nodes = [node for node in self.nodes if node.name in self.findings]
-        self.slots = max(1, sum(node.slots(trial) for node in self.nodes))
+                self._probed[node.id] = findings
+        self.nodes = [node for node in self.nodes if node.id in self._probed]
+        self.slots = max(1, sum(node.slots(spec.resources) for node in self.nodes))
+
+    def admit(self, plan: Plan, run: Folder | None) -> None:
+        """Nodes are asked for only now, so that none is paid for while the data is prepared."""
+        from cluster.backends.roster import Roster
+
+        self._start(plan)
+        check = partial(self._check, plan, preflight.gpu_jobs(plan, self.data(plan)))
+        self._roster = Roster(plan.spec, self._observer, check)
+        self.callback(self._roster.close)
+        search = plan.spec.search
+        wanted = min(search.concurrency or math.inf, search.trials or math.inf) if run else 1
+        with self._marking(run):
+            self._roster.gather(wanted, self.stop_asked)
+        self.nodes, self.slots = list(self._roster.fit.values()), self._roster.slots
+        if run:
+            preflight.check_run_disk(plan, run, self.slots)
 
     def data(self, plan: Plan) -> str:
         return plan.data.folder.name
 
     def on_node(self, node: "Node", work: Callable[..., T], plan: Plan, job: Job) -> T:
-        self._start(plan)
-        from cluster.ray_runtime.tasks import run_tasks
+        from cluster.ray_runtime.tasks import on_nodes, run_tasks
 
-        return run_tasks(work, plan.spec.resources, [job], self._data, (), node)[0]
+        return run_tasks(work, plan.spec.resources, [job], self._data, (), on_nodes([node.id]))[0]
+
+    def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
+        from cluster.ray_runtime.tasks import on_nodes, run_tasks
+
+        assert self._roster is not None
+        self._roster.gather(1, self.stop_asked)
+        fit = on_nodes(self._roster.fit)
+        return run_tasks(work, plan.spec.resources, jobs, self._data, shared, fit)
 
     def _start(self, plan: Plan) -> None:
         import ray
 
         self._data = self._data or [ray.put(files_of(plan.data.folder))]
+
+    def _run(self, driver: Driver) -> None:
+        self._landmark = str(driver.record.folder), "run.json"
+        super()._run(driver)
+
+    def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
+        from cluster.ray_runtime.tasks import on_nodes, start_probe, start_task
+
+        findings = self._probed.pop(node.id, None) or (yield start_probe(node, self._landmark))
+        preflight.check_node(node.name, findings, plan.spec)
+        preflight.check_cache_disk(node.name, findings, plan)
+        if gpu_jobs:
+            work = gpu_fault, plan.spec.resources, gpu_jobs[0], self._data
+            configs = [job.config for job in gpu_jobs]
+            if fault := (yield start_task(*work, [configs], on_nodes([node.id]))):
+                raise InputError(f"node {node.name} {fault}.")
+
+    @contextmanager
+    def _marking(self, run: Folder | None) -> Iterator[None]:
+        """Put a file for the nodes to find into a run that may have none yet."""
+        if run is None:
+            yield
+            return
+        scratch = run / f".preflight-{uuid.uuid4().hex}"
+        try:
+            scratch.write("marker", b"")
+        except OSError as error:
+            raise InputError(f"{run}: cannot be written ({error.strerror}).") from None
+        self._landmark = str(scratch), "marker"
+        try:
+            yield
+        finally:
+            self._landmark = None
+            scratch.delete()
 
 
 def ray_backend(

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from cluster.backends.roster import Roster
 from cluster.ray_runtime.local_ray import environment
-from cluster.ray_runtime.nodes import Node, autoscaled_slots, live_nodes
-from cluster.ray_runtime.private import tune_outliving_any_worker
+from cluster.ray_runtime.nodes import Node, bundle, live_nodes
+from cluster.ray_runtime.private import stop_pending_trial, tune_outliving_any_worker
+from cluster.ray_runtime.tasks import on_nodes
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from trainables.causes import Cause, CrowdedOut, NodeLost, ProcessDied
@@ -32,12 +35,14 @@ _TUNE_SETTINGS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 _LOOK_SECONDS = 1.0
+_START_SECONDS = 15  # within which a trial's worker has started, if one of its nodes has room
 
 
-def run_on_tune(driver: Driver, trainable: Any, data: str, callbacks: Sequence[Any] = ()) -> None:
+def run_on_tune(
+    driver: Driver, trainable: Any, data: str, callbacks: Sequence[Any], roster: Roster | None
+) -> None:
     """Run trials until the policy has no more, or the driver is halted."""
-    resources = driver.plan.spec.resources
-    searcher = _Searcher(driver, data)
+    searcher = _Searcher(driver, data, roster)
     with (
         tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
         environment(_TUNE_SETTINGS),
@@ -46,7 +51,7 @@ def run_on_tune(driver: Driver, trainable: Any, data: str, callbacks: Sequence[A
         tune_outliving_any_worker(),
     ):
         tune.Tuner(
-            tune.with_resources(trainable, {"cpu": resources.cpus, "gpu": resources.gpus}),
+            tune.with_resources(trainable, partial(_request, bundle(driver.plan.spec.resources))),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=_Scheduler(searcher),
@@ -63,6 +68,13 @@ def run_on_tune(driver: Driver, trainable: Any, data: str, callbacks: Sequence[A
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+
+
+def _request(needs: dict[str, float], config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """Tune asks before there is any config too."""
+    nodes = config.get("nodes", "").split()
+    where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
+    return tune.PlacementGroupFactory([needs], **where)
 
 
 @contextmanager
@@ -87,7 +99,9 @@ class _Unpickled:
 @dataclass
 class _Running:
     trial: Trial
-    may_be_on: set[str]  # the ids of all nodes until it first reports, and then that of its own
+    may_be_on: set[str]  # the ids of all fit nodes until it first reports, and then of its own
+    allowed: frozenset[str]  # the nodes that it was offered to
+    since: float
     memory_mb: float = 0.0
     crowded_out: CrowdedOut | None = None  # set if its node ran out of memory since it reported
 
@@ -99,12 +113,14 @@ class _Searcher(_Unpickled, Searcher):
     own way to continue a trial, PAUSE, deadlocks under a concurrency limit.
     """
 
-    def __init__(self, driver: Driver, data: str) -> None:
+    def __init__(self, driver: Driver, data: str, roster: Roster | None) -> None:
         super().__init__()
-        self._driver, self._data = driver, data
+        self._driver, self._data, self._roster = driver, data, roster
         self._running: dict[str, _Running] = {}
-        self._autoscaled = autoscaled_slots(driver.plan.spec.resources)
         self._nodes: dict[str, Node] = {}
+        self._fit: dict[str, Node] = {}
+        # Tune reuses a worker only for the same request, so nodes that leave do not change this.
+        self._allowed = frozenset[str]()
         self._lost: dict[str, list[tuple[Trial, int]]] = {}  # by node, each with its step then
         self.slots = -1
         self._looked_at = self._asked_in_vain_at = -math.inf
@@ -114,32 +130,63 @@ class _Searcher(_Unpickled, Searcher):
         now = time.monotonic()
         if now - self._looked_at > _LOOK_SECONDS:
             self._look()
-        # Trials that wait for a slot are what makes an autoscaler add nodes.
-        room = max(self.slots, min(self._autoscaled, 2 * self.slots + 8), 1)
-        limit = min(room, self._driver.plan.spec.search.concurrency or math.inf)
+        if not self.slots and not self._running:
+            time.sleep(_LOOK_SECONDS / 5)  # Tune has nothing to wait for, and would spin
+        limit = min(self.slots, self._driver.plan.spec.search.concurrency or math.inf)
         if len(self._running) >= limit or now - self._asked_in_vain_at < _LOOK_SECONDS:
             return None
         trial = self._driver.next_trial()
         if trial is None:
             self._asked_in_vain_at = now
             return None if self._running else Searcher.FINISHED
-        self._running[trial_id] = _Running(trial, set(self._nodes))
+        self._running[trial_id] = _Running(trial, set(self._fit), self._allowed, now)
         job = self._driver.job(trial, self._data).model_dump_json()
         searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
-        return {"job": job, "trial": trial.number, **searched}
+        nodes = " ".join(sorted(self._allowed)) if self._roster else ""
+        return {"job": job, "trial": trial.number, "nodes": nodes, **searched}
+
+    def is_stranded(self, trial_id: str) -> bool:
+        """Whether a trial that has no worker yet should be offered again, to today's nodes."""
+        waiting = self._running.get(trial_id)
+        if waiting is None:
+            return False
+        is_late = time.monotonic() - waiting.since > _START_SECONDS
+        return waiting.allowed.isdisjoint(self._fit) or (
+            is_late and waiting.allowed != self._allowed
+        )
+
+    def withdraw(self, trial_id: str) -> None:
+        self._driver.lose(self._running.pop(trial_id).trial, NodeLost(), "")
 
     def take(self, trial_id: str, result: dict[str, Any]) -> bool:
         """Pass a result on. Returns whether its trial goes on."""
-        trial, node = self._running[trial_id].trial, result["node"]
+        running, node = self._running[trial_id], result["node"]
+        trial, report = running.trial, Report.model_validate_json(result["report"])
         if node not in self._nodes:
             self._look()
         name = self._nodes[node].name if node in self._nodes else result["hostname"]
-        goes_on = self._driver.report(trial, Report.model_validate_json(result["report"]), name)
-        self._running[trial_id] = _Running(trial, {node}, result.get("memory_mb", 0.0))
+        if report.error and self._is_the_nodes_fault(report, node):
+            self._driver.lose(trial, report.error, report.trace)
+            goes_on = False
+        else:
+            goes_on = self._driver.report(trial, report, name)
+        running.may_be_on, running.memory_mb = {node}, result.get("memory_mb", 0.0)
+        running.crowded_out = None
         if not goes_on:
             del self._running[trial_id]
         self._asked_in_vain_at = -math.inf
         return goes_on
+
+    def _is_the_nodes_fault(self, report: Report, node: str) -> bool:
+        """After an error of storage or of CUDA, the node is checked again.
+
+        A config can cause a CUDA error too, so that one still counts against its trial.
+        """
+        if not (self._roster and (report.outside or "CUDA" in str(report.error))):
+            return False
+        is_left_out = self._roster.doubt(node)
+        self._look()
+        return is_left_out and report.outside
 
     def lose(self, trial_id: str, error: str) -> None:
         if running := self._running.get(trial_id):
@@ -179,12 +226,19 @@ class _Searcher(_Unpickled, Searcher):
 
     def _look(self) -> None:
         """Ask Ray which nodes are alive, and count how many trials they hold."""
-        self._nodes = {node.id: node for node in live_nodes()}
+        if roster := self._roster:
+            roster.look(self._driver.slots_wanted())
+            self._nodes, self._fit = roster.live, roster.fit
+            self._driver.error = self._driver.error or roster.reason_to_give_up()
+        else:
+            self._nodes = self._fit = {node.id: node for node in live_nodes()}
+        if self._allowed & self._nodes.keys() != self._fit.keys():
+            self._allowed = frozenset(self._fit)
         # Ray tells of a dead node's workers at once, and of the node only many seconds later.
         for gone in self._lost.keys() - self._nodes.keys():
             for trial, step in self._lost.pop(gone):
                 self._driver.acquit(trial, step)
-        slots = sum(node.slots(self._driver.plan.spec.resources) for node in self._nodes.values())
+        slots = sum(node.slots(self._driver.plan.spec.resources) for node in self._fit.values())
         if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
             self._driver.observer.noted(f"The cluster now holds {slots} trials at once.{waiting}")
@@ -209,6 +263,10 @@ class _Scheduler(_Unpickled, FIFOScheduler):
         never be used. So the oldest pending trials, one for each other free slot, are left to wait
         for their own actors.
         """
+        for trial in self._unfinished:
+            if trial.status == trial.PENDING and self._searcher.is_stranded(trial.trial_id):
+                self._searcher.withdraw(trial.trial_id)
+                stop_pending_trial(tune_controller, trial)
         self._unfinished = [trial for trial in self._unfinished if not trial.is_finished()]
         pending = [trial for trial in self._unfinished if trial.status == trial.PENDING]
         starting = self._searcher.slots - (len(self._unfinished) - len(pending)) - 1

@@ -1,8 +1,10 @@
 """A run's job on the Ray Jobs API. `job.json` in the run says which cluster has it, and its id."""
 
+import os
 import shlex
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +15,13 @@ from pydantic import BaseModel, Field
 
 from cluster import versions
 from cluster.ray_runtime import known_addresses, private
-from cluster.ray_runtime.joining import SUBMITTED, authenticated, code_folders, is_jobs_address
+from cluster.ray_runtime.joining import (
+    PRETEND_GPUS,
+    SUBMITTED,
+    authenticated,
+    code_folders,
+    is_jobs_address,
+)
 from cluster.ray_runtime.local_ray import environment
 from qa_models import plugins
 from qa_models.errors import InputError
@@ -80,20 +88,44 @@ def check_cluster(address: str) -> None:
 
 def send(address: str, run: Folder, command: str, arguments: list[str]) -> SubmittedJob:
     """Have the cluster's head run `qatune COMMAND RUN`, with this machine's code."""
-    job = SubmittedJob(address=address, id=f"qatune-{uuid.uuid4().hex[:12]}", command=command)
-    line = ["exec", "python", "-m", "qatune", command, str(run), "--address", "auto", *arguments]
-    # By default Ray kills a job 3 seconds after asking it to stop.
-    variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
-    packages = [path for path in code_folders() if Path(path).is_dir()]
-    sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
     with _client(address) as client, tempfile.TemporaryDirectory() as scratch:
-        # The Jobs API takes no single file as a module, but its working folder is on the path.
-        for module in set(code_folders()) - set(packages):
-            shutil.copy(module, scratch)
-            sent["working_dir"] = scratch
-        client.submit_job(entrypoint=shlex.join(line), submission_id=job.id, runtime_env=sent)
+        line = ["qatune", command, str(run), "--address", "auto", *arguments]
+        job = SubmittedJob(
+            address=address, id=_submit(client, line, Path(scratch)), command=command
+        )
     run.write_json(_FILE, job.model_dump())
     return job
+
+
+def run_to_the_end(address: str, line: list[str], folder: Path) -> str:
+    """Have the head run `python -m LINE` in a copy of `folder`. Returns what it printed."""
+    with _client(address) as client:
+        job = _submit(client, line, folder)
+        try:
+            while not client.get_job_status(job).is_terminal():
+                time.sleep(1)
+        except KeyboardInterrupt:
+            client.stop_job(job)
+            raise
+        return redacted(client.get_job_logs(job) or client.get_job_info(job).message)
+
+
+def _submit(client: Any, line: list[str], folder: Path) -> str:
+    # By default Ray kills a job 3 seconds after asking it to stop.
+    variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
+    variables[PRETEND_GPUS] = os.environ.get(PRETEND_GPUS, "")
+    packages = [path for path in code_folders() if Path(path).is_dir()]
+    sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
+    # The Jobs API takes no single file as a module, but its working folder is on the path.
+    for module in set(code_folders()) - set(packages):
+        shutil.copy(module, folder)
+    if any(folder.iterdir()):
+        sent["working_dir"] = str(folder)
+    return client.submit_job(
+        entrypoint=shlex.join(["exec", "python", "-m", *line]),
+        submission_id=f"qatune-{uuid.uuid4().hex[:12]}",
+        runtime_env=sent,
+    )
 
 
 def forget(run: Folder) -> None:

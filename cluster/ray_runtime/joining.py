@@ -14,6 +14,8 @@ from qa_models.errors import InputError
 from trainables.secrets import ray_token, redacted
 
 SUBMITTED = "QATUNE_SUBMITTED"
+# Set to 1, it lets trials train on the CPUs of nodes that declare a GPU to Ray and have none.
+PRETEND_GPUS = "QATUNE_PRETEND_GPUS"
 _CONNECT_SECONDS = 5
 
 

@@ -1,12 +1,13 @@
-"""The nodes of the Ray cluster that this process has joined, and those it may grow."""
+"""The nodes of the Ray cluster that this process has joined."""
 
 import math
 from dataclasses import dataclass
 
 import ray
 
-from cluster.ray_runtime import private
 from cluster.spec.settings import Resources
+
+NODE_ID = "ray.io/node-id"  # a label that Ray gives every node
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,9 @@ def live_nodes() -> list[Node]:
     ]
 
 
-def autoscaled_slots(trial: Resources) -> float:
-    """How many trials the cluster's autoscaler could make room for; 0 if it has none."""
-    groups = private.autoscaler_groups()
-    sizes = [(_node("", "", resources).slots(trial), most) for resources, most in groups]
-    return sum(slots * (math.inf if most < 0 else most) for slots, most in sizes if slots)
+def bundle(trial: Resources) -> dict[str, float]:
+    """What a trial needs, in Ray's terms."""
+    return {"CPU": trial.cpus} | ({"GPU": trial.gpus} if trial.gpus else {})
 
 
 def _node(id: str, name: str, resources: dict[str, float]) -> Node:

@@ -1,10 +1,16 @@
 """Everything that qatune uses of Ray which Ray does not promise to keep. Check it on an upgrade."""
 
+import json
 import logging
+import re
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from importlib import metadata
+from typing import Any, NamedTuple
+
+_RECENT_SECONDS = 60  # Ray keeps a failed launch on its list long after
 
 
 def init_in(scratch: str, **options: Any) -> None:
@@ -42,17 +48,56 @@ def tune_outliving_any_worker() -> Iterator[None]:
         RayActorManager._actor_task_failed = original
 
 
+def stop_pending_trial(controller: Any, trial: Any) -> None:
+    """`stop_trial` alone leaves it counted as waiting, and Tune would keep a worker for it."""
+    inner = controller._tune_controller  # a scheduler is handed a wrapper
+    if trial in inner._staged_trials:
+        inner._unstage_trial_with_resources(trial)
+    controller.stop_trial(trial)
+
+
 def reset_token_cache() -> None:
     sys.modules["ray"]._raylet.AuthenticationTokenLoader.instance().reset_cache()
 
 
-def autoscaler_groups() -> list[tuple[dict[str, float], int]]:
-    """For each kind of node that an autoscaler may add: its resources, and how many (-1: any)."""
-    import ray
+class AutoscalerState(NamedTuple):
+    exists: bool
+    is_launching: bool
+    failure: str  # why it could not launch a node just now
 
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else ()
-    return [(dict(group.resources), group.max_count) for group in groups]
+
+def autoscaler_state() -> AutoscalerState:
+    """What `ray status` shows. Version 1 of the autoscaler stores it, and version 2 serves it."""
+    import ray
+    from ray.autoscaler.v2.sdk import get_cluster_status
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    stored = _internal_kv_get(ray._private.ray_constants.DEBUG_AUTOSCALING_STATUS)
+    if report := json.loads(stored or "{}").get("autoscaler_report"):
+        types = list(report["active_nodes"])
+        launching = report["pending_nodes"] or report["pending_launches"]
+        launches = report["node_availability_summary"]["node_availabilities"].values()
+        failures = [
+            (each["last_checked_timestamp"], each["unavailable_node_information"]["description"])
+            for each in launches
+            if each["unavailable_node_information"]
+        ]
+    else:
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        types = [node.ray_node_type_name for node in status.active_nodes + status.idle_nodes]
+        launching = status.pending_nodes or status.pending_launches
+        failures = [(launch.failed_ts_s, launch.details) for launch in status.failed_launches]
+    # Ray makes up a type for each node that no autoscaler manages.
+    exists = any(not re.fullmatch(r"node_[0-9a-f]{56}", name) for name in types)
+    recent = [why for at, why in sorted(failures) if time.time() - at < _RECENT_SECONDS]
+    failure = f"the autoscaler could not launch one ({recent[-1]})" if recent else ""
+    return AutoscalerState(exists, bool(launching), failure)
+
+
+def ray_up_ships_the_token() -> bool:
+    """Before it did, its schema had no `auth_mode`, and refused a file with one."""
+    schema = metadata.distribution("ray").locate_file("ray/autoscaler/ray-schema.json")
+    return "auth_mode" in json.loads(schema.read_text())["properties"]
 
 
 def cluster_version(jobs_client: Any) -> str:

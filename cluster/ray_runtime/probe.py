@@ -8,8 +8,6 @@ from cluster import versions
 from trainables.secrets import redacted
 from trainables.storage import LocalFolder, open_folder
 
-MARKER = "marker"
-
 
 @dataclass(frozen=True)
 class Findings:
@@ -19,8 +17,8 @@ class Findings:
     cache_entries: list[str]
 
 
-def probe(scratch: str | None) -> Findings:
-    """`scratch` is a folder of the run, into which the driver has just written `MARKER`."""
+def probe(landmark: tuple[str, str] | None) -> Findings:
+    """`landmark` is a folder of the run, and a file that the driver has written into it."""
     found = {name: versions.installed(name) for name in versions.ON_NODES}
     if not all(found.values()):
         return Findings(found, "", 0, [])
@@ -28,16 +26,18 @@ def probe(scratch: str | None) -> Findings:
 
     found["transformers"] = versions.installed("transformers")
     cache = LocalFolder(cache_folder())
-    fault = (_storage_fault(scratch) if scratch else "") or _cache_fault(cache)
+    fault = (_storage_fault(*landmark) if landmark else "") or _cache_fault(cache)
     return Findings(found, redacted(fault), cache.free_bytes(), cache.names())
 
 
-def _storage_fault(scratch: str) -> str:
+def _storage_fault(location: str, file: str) -> str:
     try:
-        folder = open_folder(scratch)
-        if not folder.has(MARKER):
+        folder = open_folder(location)
+        if not folder.has(file):
             return "cannot see the run. Its folder must be shared by all nodes, or be on S3"
-        folder.write(uuid.uuid4().hex, b"")
+        name = f".probe-{uuid.uuid4().hex}"
+        folder.write(name, b"")
+        (folder / name).delete()
     except OSError as error:
         return f"cannot reach the run ({error.strerror})"
     return ""

@@ -1,13 +1,13 @@
 """Work on a cluster that is not a trial: probing nodes, scoring, trying out a config."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.errors import SearchFailed
-from cluster.ray_runtime.nodes import Node, live_nodes
+from cluster.ray_runtime.nodes import NODE_ID, Node, live_nodes
 from cluster.ray_runtime.probe import Findings, probe
 from cluster.spec.settings import Resources
 from qa_models.errors import InputError
@@ -19,15 +19,42 @@ T = TypeVar("T")
 _PROBE_SECONDS = 120
 
 
-def probe_nodes(nodes: Sequence[Node], scratch: str | None) -> Iterator[tuple[Node, Findings]]:
-    task = ray.remote(num_cpus=0)(probe)
-    asked = [task.options(**_pinned(node)).remote(scratch) for node in nodes]
+def on_nodes(ids: Iterable[str]) -> dict[str, str]:
+    """A label selector that keeps work to these nodes."""
+    return {NODE_ID: f"in({','.join(sorted(ids))})"}
+
+
+def start_probe(node: Node, landmark: tuple[str, str] | None) -> Any:
+    # Unlike a label selector, this fails the task if the node leaves.
+    pinned = NodeAffinitySchedulingStrategy(node.id, soft=False)
+    return ray.remote(num_cpus=0, scheduling_strategy=pinned)(probe).remote(landmark)
+
+
+def probe_nodes(
+    nodes: Sequence[Node], landmark: tuple[str, str] | None
+) -> Iterator[tuple[Node, Findings]]:
+    asked = [start_probe(node, landmark) for node in nodes]
     for node, answer in zip(nodes, asked, strict=True):
         try:
             yield node, ray.get(answer, timeout=_PROBE_SECONDS)
         except ray.exceptions.RayError as error:
             if node in live_nodes():  # one that has left meanwhile is no reason to refuse
-                raise InputError(f"node {node.name} cannot run qatune: {_cause(error)}") from error
+                fault = f"node {node.name} cannot run qatune: {cause_of(error)}"
+                raise InputError(fault) from error
+
+
+def start_task(
+    work: Callable[..., Any],
+    resources: Resources,
+    job: Job,
+    data: Sequence[Any],
+    shared: Any,
+    selector: dict[str, str] | None = None,
+) -> Any:
+    """Ray's reference to `work(job, fetch, *shared)`."""
+    # A process for each, so that it starts with its memory, and the GPU's, empty.
+    task = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus, max_calls=1)(_run)
+    return task.options(label_selector=selector).remote(work, job, data, shared)
 
 
 def run_tasks(
@@ -36,26 +63,23 @@ def run_tasks(
     jobs: Sequence[Job],
     data: Sequence[Any],
     shared: Sequence[Any],
-    node: Node | None = None,
+    selector: dict[str, str] | None = None,
 ) -> list[T]:
-    # A process for each, so that it starts with its memory, and the GPU's, empty.
-    task = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus, max_calls=1)(_run)
     arguments = ray.put(shared)
-    options = _pinned(node) if node else {}
+    tasks = [start_task(work, resources, job, data, arguments, selector) for job in jobs]
     try:
-        return ray.get([task.options(**options).remote(work, job, data, arguments) for job in jobs])
+        while ray.wait(tasks, num_returns=len(tasks), timeout=5)[1]:
+            # Ray would wait for ever for a node that matches.
+            if selector and not any(node.id in selector[NODE_ID] for node in live_nodes()):
+                raise SearchFailed("a task's nodes have left the cluster. Give the command again.")
+        return ray.get(tasks)
     except ray.exceptions.RayError as error:
-        where = f"on node {node.name}" if node else "on the cluster"
-        raise SearchFailed(f"a task failed {where}: {_cause(error)}") from error
+        raise SearchFailed(f"a task failed on the cluster: {cause_of(error)}") from error
 
 
 def _run(work: Callable[..., T], job: Job, data: Sequence[Any], shared: Sequence[Any]) -> T:
     return work(job, fetcher(data), *shared)
 
 
-def _pinned(node: Node) -> dict[str, Any]:
-    return {"scheduling_strategy": NodeAffinitySchedulingStrategy(node.id, soft=False)}
-
-
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     return redacted(str(error)).strip().splitlines()[-1]

@@ -1,5 +1,6 @@
 """The driver hands trials to a back end, and writes down what they report. It knows no Ray."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -75,6 +76,13 @@ class Driver:
     def resize(self, slots: int) -> None:
         """The back end has room for this many trials at once."""
         self._situation.slots = max(1, min(slots, self.plan.spec.search.concurrency or slots))
+
+    def slots_wanted(self) -> float:
+        """How many trials the search could run at once, if the back end had room."""
+        search = self._situation
+        new = min(self.budget.trials, search.space_size) - search.own_trials
+        wanted = len(search.standings.unfinished) + (new if search.may_start() else 0)
+        return min(max(1, wanted), self.plan.spec.search.concurrency or math.inf)
 
     def next_trial(self) -> Trial | None:
         """The trial for a free slot. With None while no trial runs, the search is over."""

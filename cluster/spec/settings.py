@@ -82,12 +82,13 @@ class Resources(Settings):
     cpus: float = Field(1, gt=0)
     gpus: float = Field(0, ge=0)
     patience: float = 120.0  # seconds without progress, after which a trial may count as hung
+    node_wait: float = 1800.0  # seconds without a node that can run a trial, before giving up
 
     @property
     def threads(self) -> int:
         return max(1, int(self.cpus))
 
-    @field_validator("patience", mode="before")
+    @field_validator("patience", "node_wait", mode="before")
     @classmethod
     def _seconds(cls, value: Any) -> float:
         return parse_duration(value)

@@ -52,6 +52,7 @@ def resume(
             refuse_changed_data(record, make_plan(spec), apart_from={"test"})
             record.save_info()
             return record
+        backend.stop_asked = lambda: lease.stop_asked
         plan = _planned(spec, folder, backend, observer)
         refuse_changed_data(record, plan, apart_from={"test"})
         _drive(plan, record, lease, backend, observer)

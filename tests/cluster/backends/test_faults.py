@@ -91,9 +91,7 @@ def assert_went_on_from_a_checkpoint(search, trial):
     assert wait_for(starts)[0] >= trial.step > 0
 
 
-@pytest.mark.parametrize(
-    ("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 130)]
-)
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 130)])
 def test_the_driver_is_ended(search, sent, status):
     search.start()
     while True:  # until the signal meets a trial between two rungs, as it nearly always does

@@ -1,0 +1,79 @@
+"""`check`: on this machine, on a cluster that it has joined, or as a job on one."""
+
+import json
+import sys
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from cluster.backends import preflight
+from cluster.backends.in_process import InProcess
+from cluster.backends.ray_cluster import ray_backend
+from cluster.backends.rehearsal import outlook
+from cluster.backends.smoke import smoke_test
+from cluster.errors import SearchFailed
+from cluster.launch.bundle import write_bundle
+from cluster.ray_runtime import jobs_api
+from cluster.ray_runtime.joining import is_jobs_address
+from cluster.search.observer import Observer
+from cluster.spec.plan import Plan, Smoke, make_plan
+from cluster.spec.spec import Spec, load_spec
+from qa_models.errors import InputError
+from search_spaces.errors import SpecError
+
+_RESULT = "qatune check: "  # begins the line of a job's output that holds its result
+
+
+def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
+    if address and is_jobs_address(address):
+        return _checked_by_a_job(spec, address, smoke)
+    notes = [] if address else list(map(str, preflight.shortfalls(spec)))
+
+    class Notes(Observer):
+        def noted(self, note: str) -> None:
+            notes.append(note)
+
+    with ray_backend(address) if address not in (None, "local") else InProcess() as backend:
+        backend.inspect(spec, None, Notes())
+        plan = make_plan(spec)
+        if smoke:
+            backend.admit(plan, None)
+        slots = backend.slots if address else max(1, preflight.local_slots(spec))
+        tried = smoke_test(plan, backend, slots) if smoke else None
+    return replace(plan, notes=plan.notes + notes, smoke=tried, outlook=outlook(plan, slots, tried))
+
+
+def _checked_by_a_job(spec: Spec, address: str, smoke: bool) -> Plan:
+    jobs_api.check_cluster(address)
+    plan = make_plan(spec)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_bundle(spec, Path(scratch))
+        output = jobs_api.run_to_the_end(address, [__name__, *["smoke"] * smoke], Path(scratch))
+    results = [line for line in output.splitlines() if line.startswith(_RESULT)]
+    if not results:
+        raise SearchFailed(f"{address}: the check failed on the head:\n{output[-2000:]}")
+    result = json.loads(results[-1].removeprefix(_RESULT))
+    if "error" in result:
+        raise (SearchFailed if result["failed"] else InputError)(result["error"])
+    tried = result["smoke"] and Smoke(**result["smoke"])
+    return replace(plan, notes=plan.notes + result["notes"], smoke=tried, outlook=result["outlook"])
+
+
+def _as_a_job(smoke: bool) -> None:
+    """The job's working folder holds the bundle."""
+    try:
+        spec = load_spec("spec.yaml")
+        plan = check(spec, "auto", smoke)
+        result: dict[str, Any] = {
+            "notes": plan.notes[len(make_plan(spec).notes) :],  # those about the cluster
+            "smoke": plan.smoke and asdict(plan.smoke),
+            "outlook": plan.outlook,
+        }
+    except (InputError, SpecError, SearchFailed) as error:
+        result = {"error": str(error), "failed": isinstance(error, SearchFailed)}
+    print(f"\n{_RESULT}{json.dumps(result)}", flush=True)
+
+
+if __name__ == "__main__":
+    _as_a_job("smoke" in sys.argv)
