@@ -18,6 +18,12 @@ settings.load_profile("seeded")
 gc.set_threshold(700, 10, 1000)  # full collections are slow with so many libraries loaded
 
 
+def pytest_collection_modifyitems(items):
+    """Files with slow tests go first, so that at the end no core waits for one of them."""
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests leave the user's caches alone and download nothing."""
@@ -80,6 +86,7 @@ def s3(tmp_path_factory):
         [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
+        env=os.environ | {"MOTO_IAM_LOAD_MANAGED_POLICIES": "true"},
     )
     endpoint = f"http://127.0.0.1:{port}"
 

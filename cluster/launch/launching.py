@@ -3,9 +3,10 @@
 import json
 import math
 import os
+import re
 import shlex
-import shutil
 import sys
+import uuid
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,30 +14,25 @@ import jinja2
 from pydantic import Field
 
 from cluster import versions
-from cluster.launch import machines
-from cluster.ray_runtime.joining import code_folders
+from cluster.launch import image, machines
+from cluster.launch.bundle import write_bundle, write_code
+from cluster.ray_runtime import private
 from cluster.run import inputs
 from cluster.spec.spec import Spec
-from qa_models import plugins
-from qa_models.data import starts
 from qa_models.errors import InputError
 from qa_models.settings import Settings
-from search_spaces.loading import dump
 from trainables.storage import open_folder
 
 Target = Literal["kuberay", "slurm", "aws", "gcp"]
+# Each file's template, by target.
 _FILES: dict[str, dict[str, str]] = {
-    "kuberay": {"rayjob.yaml": "rayjob.yaml"},
+    "kuberay": {"rayjob.yaml": "rayjob.yaml", "setup.sh": "setup-kuberay.sh", "job.sh": "job.sh"},
     "slurm": {"prepare.sh": "prepare.sh", "search.sbatch": "search.sbatch"},
-    "aws": {"cluster.yaml": "cloud.yaml"},
-    "gcp": {"cluster.yaml": "cloud.yaml"},
+    "aws": {"cluster.yaml": "cloud.yaml", "setup.sh": "setup-aws.sh", "stack.yaml": "stack.yaml"},
+    "gcp": {"cluster.yaml": "cloud.yaml", "setup.sh": "setup-gcp.sh"},
 }
-_REQUIRED = [
-    *("datasets", "huggingface_hub", "jinja2", "numpy", "optuna", "pyarrow"),
-    *("pandas", "plotly", "pydantic", "pyyaml"),
-    *("regex", "rich", "safetensors", "torch", "typer"),
-]
-_CLOUD_LIBRARIES = {"aws": ["boto3"], "gcp": ["google-api-python-client", "cryptography"]}
+_IMAGE_FILES = {"Dockerfile": "Dockerfile", ".dockerignore": "dockerignore"}
+_DEFAULT_REGIONS = {"aws": "us-west-2", "gcp": "us-central1"}
 _WORD = r"^[\w.,:+-]+$"  # these stand unquoted in #SBATCH lines
 _MEMORY_GB_A_TRIAL = {False: 2, True: 12}  # without and with a GPU
 
@@ -54,6 +50,9 @@ class LaunchOptions(Settings):
     region: str | None = Field(None, pattern=_WORD)
     project: str | None = Field(None, pattern=_WORD)
     machine: str | None = Field(None, pattern=_WORD)
+    zone: str | None = Field(None, pattern=_WORD)
+    spot: bool = False
+    data_in_image: bool = False
 
 
 def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> list[str]:
@@ -61,7 +60,9 @@ def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOpt
     out = out.expanduser().absolute()
     if out.is_file() or (out.exists() and any(out.iterdir())):
         raise InputError(f"{out}: exists and is not an empty folder. Choose another --out.")
-    values, local = _values(spec, target, out, options), inputs.local_inputs(spec.data)
+    _refuse_misfits(spec, target, options)
+    needs = image.requirements(spec, target)
+    values = _values(spec, target, out, options) | _place(spec, target, options, needs)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -70,47 +71,32 @@ def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOpt
         keep_trailing_newline=True,
     )
     templates.filters |= {"sh": lambda text: shlex.quote(str(text)), "yaml": json.dumps}
-    files = {
-        name: templates.get_template(f"{template}.jinja").render(values).encode()
-        for name, template in (_FILES[target] | {"Dockerfile": "Dockerfile"}).items()
-    }
-    copies = {name: f"./data/{copy}" for name, copy in inputs.local_starts(spec).items()}
-    plain = spec.plain()
-    # An entry point is known only where its package is installed, and here it is copied.
-    plain |= _replaced(
-        {k: plain[k] for k in ("model", "train", "search")}, copies | plugins.entry_points()
-    )
-    for role, (name, content) in local.items():
-        files[f"data/{name.partition('#')[0]}"] = content
-        plain["data"][role] = f"./data/{name}"
-    files["spec.yaml"] = dump(plain).encode()
-    files["requirements.txt"] = "".join(
-        f"{line}\n" for line in _requirements(spec, target)
-    ).encode()
-    files[".dockerignore"] = b"*\n!code\n!data\n!requirements.txt\n!spec.yaml\n"
-
-    (out / "data").mkdir(parents=True)
-    for name, content in files.items():
-        (out / name).write_bytes(content)
-        if content.startswith(b"#!"):
+    write_bundle(spec, out)
+    write_code(out)
+    (out / "requirements.txt").write_text("".join(f"{line}\n" for line in needs))
+    for name, template in (_FILES[target] | _IMAGE_FILES).items():
+        text = templates.get_template(f"{template}.jinja").render(values)
+        (out / name).write_text(text, encoding="utf-8")
+        if text.startswith("#!"):
             (out / name).chmod(0o755)
-    for name, copy in copies.items():
-        starts.copy_start(name, out / copy)
-    for package in map(Path, code_folders()):
-        if package.is_dir():
-            skipped = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(package, out / "code" / package.name, ignore=skipped)
-        else:
-            shutil.copy(package, out / "code")
     return templates.get_template("next.txt.jinja").render(values).splitlines()
 
 
-def _replaced(tree: Any, texts: dict[str, str]) -> Any:
-    if isinstance(tree, dict):
-        return {key: _replaced(value, texts) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [_replaced(value, texts) for value in tree]
-    return texts.get(tree, tree)
+def _refuse_misfits(spec: Spec, target: Target, options: LaunchOptions) -> None:
+    if target == "gcp" and not options.project:
+        raise InputError("launch-files gcp: give your project's id with --project.")
+    if target == "slurm" and options.venv and options.image:
+        raise InputError("launch-files slurm: give either --venv or --image.")
+    if target not in _DEFAULT_REGIONS and (options.spot or options.zone):
+        raise InputError(f"launch-files {target}: --spot and --zone are for aws and gcp.")
+    if options.zone and options.region and not options.zone.startswith(options.region):
+        raise InputError(f"--zone {options.zone} is not in --region {options.region}.")
+    for earlier in spec.search.learn_from:
+        if target != "slurm" and "://" not in earlier:
+            raise spec.place("search.learn_from").error(
+                f"search.learn_from: the nodes cannot see {earlier}. Copy it to S3, and name the "
+                "copy."
+            )
 
 
 def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> dict[str, Any]:
@@ -120,40 +106,71 @@ def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> di
     cpus = math.ceil(per_node * trial.cpus - 1e-6)
     memory = 4 + per_node * _MEMORY_GB_A_TRIAL[gpus > 0]
     run = _run(spec, target, out, options)
-    if target == "gcp" and not options.project:
-        raise InputError("launch-files gcp: give your project's id with --project.")
-    if target == "slurm" and options.venv and options.image:
-        raise InputError("launch-files slurm: give either --venv or --image.")
     inputs.refuse_local_start(spec, run)
-    for earlier in spec.search.learn_from:
-        if target != "slurm" and "://" not in earlier:
-            raise spec.place("search.learn_from").error(
-                f"search.learn_from: the nodes cannot see {earlier}. Copy it to S3, and name the "
-                "copy."
-            )
-    is_cloud = target in _CLOUD_LIBRARIES
-    settings = ("AWS_ENDPOINT_URL", "AWS_REGION")  # they say where the store is, and are no secret
+    is_cloud, on_s3 = target in _DEFAULT_REGIONS, run.startswith("s3://")
     return options.model_dump() | {
         "target": target,
-        "name": f"qatune-{spec.slug}"[:30].rstrip("-"),
+        "name": _name(spec),
         "folder": str(out),
         "run": run,
-        "on_s3": run.startswith("s3://"),
-        "s3_settings": {key: os.environ[key] for key in settings if key in os.environ},
+        "staged": f"{run}-files",  # where a RayJob finds the spec and its data
+        "on_s3": on_s3,
+        "bucket": run.split("/")[2] if on_s3 else "",
+        "s3_settings": _s3_settings() if on_s3 else {},
+        "volume_claim": options.volume_claim or "qatune-runs",
         "cpus": cpus,
         "gpus": gpus,
         "memory_gb": memory,
-        "image": options.image or (None if target == "slurm" else f"qatune-{spec.slug}:latest"),
         "venv": str(Path(options.venv or out / "venv").expanduser().absolute()),
         "machine": options.machine or (is_cloud and machines.smallest(target, cpus, gpus, memory)),
         "python": "{}.{}".format(*sys.version_info),
+        "packages": versions.PACKAGES,
         "ray_version": versions.installed("ray"),
+        "ships_token": private.ray_up_ships_the_token(),
+    }
+
+
+def _name(spec: Spec) -> str:
+    return f"qatune-{spec.slug}"[:30].rstrip("-")
+
+
+def _s3_settings() -> dict[str, str]:
+    """Where the store is. The endpoint is set for S3 alone, or the autoscaler would use it too."""
+    given = os.environ.get
+    found = {
+        "AWS_ENDPOINT_URL_S3": given("AWS_ENDPOINT_URL_S3") or given("AWS_ENDPOINT_URL"),
+        "AWS_REGION": given("AWS_REGION") or given("AWS_DEFAULT_REGION"),
+    }
+    if "@" in (found["AWS_ENDPOINT_URL_S3"] or ""):
+        raise InputError("the store's endpoint holds credentials, which no launch file may.")
+    return {name: value for name, value in found.items() if value}
+
+
+def _place(spec: Spec, target: Target, options: LaunchOptions, needs: list[str]) -> dict[str, Any]:
+    """The region, and the image with its registry. `setup.sh` fills in each `__NAME__`."""
+    if target == "slurm":
+        return {}
+    of_zone = re.sub(r"-?[a-z]$", "", options.zone or "")
+    region = options.region or of_zone or _DEFAULT_REGIONS.get(target)
+    registry = {
+        "kuberay": "__REGISTRY__",
+        "aws": f"__ACCOUNT__.dkr.ecr.{region}.amazonaws.com",
+        "gcp": f"{region}-docker.pkg.dev/{options.project}/qatune",
+    }[target]
+    own = uuid.uuid4().hex if options.data_in_image else f"{target} {spec.resources.gpus > 0}"
+    found = image.named(options.image, _name(spec), registry, [*needs, own])
+    ecr = re.fullmatch(r"\w+\.dkr\.ecr\.([\w-]+)\.amazonaws\.com", found.registry)
+    return {
+        "region": region,
+        "image": found,
+        "ecr_region": ecr and ecr[1],
+        "on_google": found.registry.endswith(("-docker.pkg.dev", "gcr.io")),
     }
 
 
 def _run(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> str:
     run = options.run or {"slurm": str(out / "run"), "kuberay": f"/runs/{spec.slug}"}.get(target)
-    if target in _CLOUD_LIBRARIES and not (run or "").startswith("s3://"):
+    if target in _DEFAULT_REGIONS and not (run or "").startswith("s3://"):
         raise InputError(
             f"launch-files {target}: cloud nodes share no folder. Give --run s3://BUCKET/PREFIX."
         )
@@ -161,11 +178,3 @@ def _run(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> str:
     if target == "kuberay" and not run.startswith("s3://") and len(Path(run).parts) < 3:
         raise InputError(f"--run {run}: its parent is where the volume is mounted, so cannot be /.")
     return run
-
-
-def _requirements(spec: Spec, target: Target) -> list[str]:
-    """The versions that are installed here, so that the nodes match this machine."""
-    found = {name: versions.installed(name) for name in _REQUIRED + spec.extra_packages()}
-    found["ray[default,tune]"] = versions.installed("ray")
-    pins = [f"{name}=={v.partition('+')[0]}" if v else name for name, v in found.items()]
-    return sorted(pins) + _CLOUD_LIBRARIES.get(target, [])

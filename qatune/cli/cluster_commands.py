@@ -124,6 +124,11 @@ def launch_files(
     region: Annotated[Text, typer.Option(help="aws, gcp.")] = None,
     project: Annotated[Text, typer.Option(help="gcp.")] = None,
     machine: Annotated[Text, typer.Option(help="aws, gcp: the workers' machine type.")] = None,
+    zone: Annotated[Text, typer.Option(help="aws, gcp: by default, one with that type.")] = None,
+    spot: Annotated[bool, typer.Option("--spot", help="aws, gcp: spot workers.")] = False,
+    data_in_image: Annotated[
+        bool, typer.Option("--data-in-image", help="Put the spec and its data into the image.")
+    ] = False,
     output: FormatOption = Format.text,
 ) -> None:
     """Write ready files that launch a search on a cluster."""
@@ -145,6 +150,9 @@ def launch_files(
         region=region,
         project=project,
         machine=machine,
+        zone=zone,
+        spot=spot,
+        data_in_image=data_in_image,
     )
     if output is Format.json:
         return print_json({"folder": str(folder.absolute()), "next": commands})

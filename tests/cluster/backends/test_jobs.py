@@ -2,16 +2,19 @@
 
 import json
 import os
+import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
+import torch
+import yaml
 
 import qatune
+from cluster.launch.staging import stage
 from qa_models.data import layouts, synthetic
-from tests.commands import command, qatune_json, spec_file, tiny, wait_for
 from tests.commands import qatune as run_command
+from tests.commands import qatune_json, spec_file, tiny, wait_for
 from tests.consistency import assert_complete, assert_nothing_lost
 from tests.ray_cluster import free_port, ray_cluster
 
@@ -70,9 +73,25 @@ def test_a_wrong_address_or_token_is_refused(cluster, tmp_path, monkeypatch):
     assert not (tmp_path / "run").exists()
 
 
-def test_smoke_runs_the_largest_config_on_a_node(cluster):
+def test_a_node_whose_gpu_does_not_work_is_refused(cluster, tmp_path):
+    """It only declares one. The CPU's build of torch, or no driver, is what preflight finds."""
+    if torch.cuda.is_available():
+        pytest.skip("this machine has a GPU")
+    message = refusal(cluster, tmp_path, resources={"gpus": 1})
+    assert re.search(r"^node .*\(127.0.0.2\) has .*no GPU.*(Install|Check)", message)
+
+
+def test_the_jobs_api_passes_on_a_refusal(cluster):
+    with pytest.raises(qatune.InputError, match="no node holds a trial of 3 CPU"):
+        qatune.check(SPEC, ["resources.cpus=3"], address=cluster.jobs_address)
+
+
+def test_smoke_runs_the_largest_config_on_a_node(cluster, inputs):
+    """Through the Jobs API, whose job then joins the cluster as `--address auto` does."""
     model = {"name": "qanet", "hidden_size": {"choice": [8, 12]}, "heads": {"choice": [2, 3, 8]}}
-    smoke = qatune.check(SPEC | {"model": model}, address=cluster.address, smoke=True).smoke
+    data = {"train": str(inputs / "edges.jsonl"), "validation": "synthetic:v:9"}
+    spec = SPEC | {"model": model, "data": data}
+    smoke = qatune.check(spec, address=cluster.jobs_address, smoke=True).smoke
     (tried,) = smoke.tries
     assert (tried["config"]["model.hidden_size"], tried["config"]["model.heads"]) == (12, 3)
     assert tried["node"].endswith("2 CPU, 1 GPU")
@@ -81,7 +100,8 @@ def test_smoke_runs_the_largest_config_on_a_node(cluster):
 
 
 @pytest.mark.slow
-def test_submit_follow_stop_resume(cluster, tmp_path):
+def test_submit_follow_stop_resume(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("QATUNE_PRETEND_GPUS", "1")
     rows = [json.dumps(layouts.to_row(q)) for q in synthetic.read("synthetic:mine:300")]
     (tmp_path / "mine.jsonl").write_text("\n".join(rows))
     spec = SPEC | {"data": {"train": "mine.jsonl"}, "resources": {"gpus": 0.5}}
@@ -136,12 +156,25 @@ def test_a_job_whose_search_fails_ends_as_failed(cluster, s3):
 
 
 @pytest.mark.slow
-def test_an_autoscaling_cluster_is_waited_for(cluster, tmp_path):
-    cluster.autoscale([{"name": "large", "resources": {"CPU": 3}, "max_count": 1}])
-    spec = spec_file(tmp_path, SPEC | {"resources": {"cpus": 3}, "search": {"trials": 1}})
-    line = command("search", spec, "--out", tmp_path / "run", "--address", cluster.address)
-    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as driver:
-        assert any("waits for the autoscaler" in said for said in driver.stderr)
-        cluster.add_node(cpus=3)
-        driver.communicate(timeout=300)
-    assert_complete(qatune.load_run(tmp_path / "run"), 1)
+def test_a_rayjob_fetches_its_files_and_stops_on_bad_input(cluster, s3, tmp_path):
+    """KubeRay submits the entry point as here, and retries only a job that ends as FAILED.
+
+    See `JobDeploymentStatusRunning` in its ray-operator/controllers/ray/rayjob_controller.go.
+    """
+    from ray.job_submission import JobSubmissionClient
+
+    files, image, run = tmp_path / "files", tmp_path / "image", f"{s3}/rayjob"
+    qatune.launch_files("kuberay", SPEC, files, ["resources.cpus=3"], run=run)
+    stage(str(files), f"{run}-files")
+    image.mkdir()
+    shutil.copy(files / "job.sh", image)
+    job = yaml.safe_load((files / "rayjob.yaml").read_text())["spec"]
+    client = JobSubmissionClient(cluster.jobs_address)
+    client.submit_job(
+        entrypoint=job["entrypoint"].replace("/qatune/", f"{image}/"),
+        submission_id=job["jobId"],
+        runtime_env={"env_vars": {"PYTHONPATH": str(files / "code")}},
+    )
+    wait_for(lambda: client.get_job_status(job["jobId"]).is_terminal())
+    assert "no node holds a trial of 3 CPU" in client.get_job_logs(job["jobId"])
+    assert client.get_job_status(job["jobId"]) == "STOPPED"

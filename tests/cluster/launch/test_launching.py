@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import qatune
+from cluster import versions
 from tests.commands import TINY
 from tests.commands import qatune as run_command
 
@@ -35,9 +36,10 @@ def test_the_rayjob_fits_kuberays_schema(public_data, tmp_path, run):
     cluster = job["spec"]["rayClusterSpec"]
     (workers,) = cluster["workerGroupSpecs"]
     limits = workers["template"]["spec"]["containers"][0]["resources"]["limits"]
-    assert (workers["replicas"], limits["cpu"], limits["nvidia.com/gpu"]) == (3, "8", "2")
+    assert (workers["maxReplicas"], limits["cpu"], limits["nvidia.com/gpu"]) == (3, "8", "2")
     assert cluster["authOptions"] == {"mode": "token"}
-    assert shlex.split(job["spec"]["entrypoint"])[-1] == run
+    assert (cluster["enableInTreeAutoscaling"], workers["minReplicas"]) == (True, 0)
+    assert shlex.split(job["spec"]["entrypoint"])[-2:] == [run, f"{run}-files"]
 
 
 @pytest.mark.parametrize(("cloud", "machine"), [("aws", "g6.2xlarge"), ("gcp", "g2-standard-8")])
@@ -66,6 +68,53 @@ def test_the_slurm_scripts_pass_shellcheck(tmp_path, options):
     }
 
 
+@pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed")
+@pytest.mark.parametrize("target", ["kuberay", "aws", "gcp"])
+@pytest.mark.parametrize("image", [None, "example.org/it's mine"])
+def test_the_other_scripts_pass_shellcheck(tmp_path, target, image):
+    options = {"run": f"s3://bucket/{ODD}", "project": "mine", "image": image}
+    qatune.launch_files(target, GPU, tmp_path, **options)
+    line = ["shellcheck", "--exclude=SC2016", *tmp_path.glob("*.sh")]  # a quoted $ is meant so
+    assert subprocess.run(line, capture_output=True, text=True).stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("installed", "gpus", "pin"),
+    [
+        ("2.13.0+cu126", 1, "2.13.0+cu126"),
+        ("2.13.0+cpu", 0, "2.13.0+cpu"),
+        ("2.13.0+cpu", 1, "2.13.0"),
+        ("2.13.0", 1, "2.13.0"),
+    ],
+)
+def test_the_nodes_get_the_users_build_of_torch(tmp_path, monkeypatch, installed, gpus, pin):
+    real = versions.installed
+    monkeypatch.setattr(versions, "installed", lambda n: installed if n == "torch" else real(n))
+    qatune.launch_files("slurm", TINY, tmp_path, [f"resources.gpus={gpus}"])
+    lines = (tmp_path / "requirements.txt").read_text().splitlines()
+    assert f"torch=={pin}" in lines
+    assert lines[0].endswith(f"/{pin.partition('+')[2]}/torch/") == ("+" in pin)
+
+
+@pytest.mark.parametrize("target", ["kuberay", "slurm", "aws", "gcp"])
+def test_every_target_says_where_the_store_is(tmp_path, monkeypatch, target):
+    for name in ("AWS_ENDPOINT_URL", "AWS_REGION"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", "http://127.0.0.1:9000")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-north-1")
+    qatune.launch_files(target, GPU, tmp_path, run="s3://bucket/run", project="mine")
+    name = {"kuberay": "rayjob.yaml", "slurm": "search.sbatch"}.get(target, "cluster.yaml")
+    assert "http://127.0.0.1:9000" in (tmp_path / name).read_text()
+    assert "eu-north-1" in (tmp_path / name).read_text()
+
+
+def test_data_goes_into_the_image_on_request(tmp_path):
+    run_command("launch-files", "kuberay", "demo", "--out", tmp_path, "--data-in-image")
+    assert {"!data", "!spec.yaml"} <= {*(tmp_path / ".dockerignore").read_text().splitlines()}
+    job = yaml.safe_load((tmp_path / "rayjob.yaml").read_text())
+    assert shlex.split(job["spec"]["entrypoint"])[-1] == "/runs/demo"
+
+
 def test_the_folder_stands_alone_and_holds_no_secret(inputs, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "b7f3a1c9d5e2")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "e4d8c2a6f0b1")
@@ -86,6 +135,8 @@ def test_the_folder_stands_alone_and_holds_no_secret(inputs, tmp_path, monkeypat
         ("slrum", {}, "Did you mean slurm"),
         ("slurm", {"account": "a\nrm x"}, "--account cannot be"),
         ("slurm", {"nodes": 0}, "--nodes cannot be 0"),
+        ("slurm", {"spot": True}, "are for aws and gcp"),
+        ("aws", {"region": "eu-west-1", "zone": "us-east-1a"}, "is not in --region"),
         ("aws", {}, "Give --run s3://"),
         ("gcp", {"run": "s3://b/r"}, "--project"),
         ("aws", {"run": "s3://b/r", "trials_per_node": 99}, "no usual machine"),

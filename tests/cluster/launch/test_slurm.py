@@ -1,16 +1,24 @@
-"""The Slurm script on a real Slurm of one node, through its time-limit signal and the requeue."""
+"""The Slurm script on a real Slurm of two nodes, through its time-limit signal and the requeue.
+
+Each node has its own host name, and the second its own network namespace.
+"""
 
 import os
 import shutil
 import socket
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
+import psutil
 import pytest
 
 import qatune
+from cluster.run.record import TrialReader
 from tests.commands import tiny, wait_for
-from tests.consistency import assert_complete, assert_nothing_lost
+from tests.consistency import assert_nothing_lost
+from trainables.storage import open_folder
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("slurmctld")
@@ -20,23 +28,34 @@ pytestmark = pytest.mark.skipif(
 )
 CONFIGURATION = """
 ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
+SlurmctldHost=first({HEAD})
 SlurmUser=root
 AuthType=auth/munge
 AuthInfo=socket={folder}/munge.socket,cred_expire=5
 StateSaveLocation={folder}
-SlurmdSpoolDir={folder}/spool
+SlurmdSpoolDir={folder}/spool-%n
 SlurmctldPidFile={folder}/controller.pid
-SlurmdPidFile={folder}/node.pid
+SlurmdPidFile={folder}/node-%n.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+KillWait=3
 SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=2,batch_sched_delay=0
-CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=16000
-PartitionName=small Nodes={host} Default=YES State=UP
+NodeName=first NodeAddr={HEAD} CPUs=1 RealMemory=16000
+NodeName=second NodeAddr={OTHER} CPUs=1 RealMemory=16000
+PartitionName=small Nodes=first,second Default=YES State=UP
+"""
+HEAD, OTHER = "10.78.0.1", "10.78.0.2"
+# The tests switch off Ray's look-up of its own address, and `ray start` then refuses to join a head
+# (see `start` in ray/scripts/scripts.py). So the second node is started as that function would.
+PYTHON = """#!/usr/bin/env bash
+if [[ "$*" =~ --node-ip-address=([0-9.]+)\\ --address=([0-9.]+):([0-9]+) ]]; then
+  export PYTHONPATH=$PYTHONPATH:{root}
+  exec {python} -m benchmarks.kills.node "${{BASH_REMATCH[@]:1}}" {scratch}
+fi
+exec {python} "$@"
 """
 
 
@@ -46,20 +65,30 @@ def slurm(*line, **options):
 
 @pytest.fixture
 def controller(tmp_path_factory, monkeypatch):
-    folder, host = tmp_path_factory.mktemp("slurm"), socket.gethostname().partition(".")[0]
-    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, host=host))
+    folder = tmp_path_factory.mktemp("slurm")
+    (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder, HEAD=HEAD, OTHER=OTHER))
     (folder / "key").touch(0o600)
     (folder / "key").write_bytes(os.urandom(64))
     monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
     files = [f"--{name}-file={folder}/{name}" for name in ("key", "pid", "seed")]
-    # Slurm resolves no IPv4 address on a machine whose only one is 127.0.0.1.
-    second = ["127.0.0.99/8", "dev", "lo"]
-    subprocess.run(["ip", "address", "add", *second], check=True)
-    daemons = [subprocess.Popen(["munged", "-Ff", f"--socket={folder}/munge.socket", *files])]
+    daemons = [subprocess.Popen(["unshare", "--net", "sleep", "infinity"])]
     try:
+        wait_for(lambda: psutil.Process(daemons[0].pid).name() == "sleep")
+        there = f"nsenter --target {daemons[0].pid} --net"
+        link = f"ip link add slurm type veth peer name slurm netns {daemons[0].pid}"
+        for place, ip in (("", HEAD), (there, OTHER)):
+            link += f"; {place} ip address add {ip}/24 dev slurm; {place} ip link set slurm up"
+        subprocess.run(["bash", "-ec", f"{link}; {there} ip link set lo up"], check=True)
+        daemons += [subprocess.Popen(["munged", "-Ff", f"--socket={folder}/munge.socket", *files])]
         wait_for((folder / "munge.socket").exists, 20)
-        daemons += [subprocess.Popen([name, "-D"]) for name in ("slurmctld", "slurmd")]
-        wait_for(lambda: slurm("sinfo", "-ho", "%t") == "idle", 40)
+        for place, host, daemon in (
+            ("", "first", "slurmctld"),
+            ("", "first", "slurmd"),
+            (there, "second", "slurmd"),
+        ):
+            named = ["unshare", "--uts", "sh", "-c", f"hostname {host}; exec {daemon} -D"]
+            daemons.append(subprocess.Popen([*place.split(), *named]))
+        wait_for(lambda: slurm("sinfo", "-ho", "%D %t") == "2 idle", 40)
         yield
         slurm("scancel", "--partition=small")
         wait_for(lambda: not slurm("squeue", "-h"), 60)
@@ -67,28 +96,41 @@ def controller(tmp_path_factory, monkeypatch):
         for daemon in reversed(daemons):
             daemon.terminate()
             daemon.wait()
-        subprocess.run(["ip", "address", "del", *second], check=True)
+
+
+@pytest.fixture
+def venv(tmp_path):
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+        python = tmp_path / "venv/bin/python"
+        python.parent.mkdir(parents=True)
+        root = Path(__file__).parents[3]
+        python.write_text(PYTHON.format(python=sys.executable, root=root, scratch=scratch))
+        python.chmod(0o755)
+        yield str(tmp_path / "venv")
 
 
 @pytest.mark.slow
-def test_a_job_is_requeued_at_its_limit_and_resumes(controller, tmp_path):
-    spec = tiny(train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 5})
-    files, options = tmp_path / "my files", {"nodes": 1, "trials_per_node": 2, "venv": sys.prefix}
+def test_a_job_is_requeued_at_its_limit_and_resumes(controller, venv, tmp_path):
+    spec = tiny(train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500})
+    files, options = tmp_path / "my files", {"nodes": 2, "trials_per_node": 1, "venv": venv}
     qatune.launch_files("slurm", spec, files, account="lab", partition="small", **options)
     subprocess.run([files / "prepare.sh"], check=True)
     job = slurm("sbatch", "--parsable", "search.sbatch", cwd=files)
 
-    def going(run=files / "run"):
+    def nodes_used(since=0):
+        """By the trials that have started since there were so many."""
         assert slurm("squeue", "-h"), (files / f"slurm-{job}.out").read_text()
-        return (run / "run.json").exists() and qatune.status(run).leader
+        trials = TrialReader(open_folder(files / "run")).read([])[since:]
+        return {spell.node for trial in trials for spell in trial.spells if spell.node}
 
-    wait_for(going)
+    both = {f"first ({HEAD})", f"second ({OTHER})"}
+    wait_for(lambda: nodes_used() == both and qatune.status(files / "run").leader)
     slurm("scancel", "--batch", "--signal=USR1", job)  # as Slurm does shortly before the limit
     wait_for(lambda: "Restarts=1" in slurm("scontrol", "show", "job", job), 90)
     before = qatune.load_run(files / "run")
-    assert not before.record.info.finished
+    wait_for(lambda: nodes_used(since=len(before.trials)) == both)
+    assert qatune.stop(files / "run")
     wait_for(lambda: not slurm("squeue", "-h"))
-    assert "JobState=COMPLETED" in slurm("scontrol", "show", "job", job)
+    assert "Restarts=1" in slurm("scontrol", "show", "job", job)  # a stop is not undone
     assert_nothing_lost(before, qatune.load_run(files / "run"))
-    assert_complete(qatune.load_run(files / "run"), 5)
     assert not list(files.glob(".job-*"))

@@ -1,0 +1,55 @@
+"""What goes into the nodes' image, and what it is called."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from cluster import versions
+from cluster.ray_runtime.joining import code_folders
+from cluster.spec.spec import Spec
+
+_REQUIRED = [
+    *("datasets", "huggingface_hub", "jinja2", "numpy", "optuna", "pyarrow"),
+    *("pandas", "plotly", "pydantic", "pyyaml"),
+    *("regex", "rich", "safetensors", "torch", "typer"),
+]
+# For Ray's autoscaler, on the head.
+_CLOUD_LIBRARIES = {"aws": ["boto3"], "gcp": ["google-api-python-client", "cryptography"]}
+
+
+class Image(NamedTuple):
+    name: str  # in full, with the registry and the tag
+    registry: str  # the host
+    repository: str  # empty unless setup.sh creates it
+
+
+def requirements(spec: Spec, target: str) -> list[str]:
+    """The versions that are installed here, so that the nodes match this machine."""
+    found = {name: versions.installed(name) for name in _REQUIRED + spec.extra_packages()}
+    found["ray[default,tune]"] = versions.installed("ray")
+    pins = {name: f"{name}=={v.partition('+')[0]}" if v else name for name, v in found.items()}
+    links, build = [], (found["torch"] or "").partition("+")[2]
+    # PyPI has only one of torch's builds, for the newest CUDA. GPU trials get that for a CPU's.
+    if re.fullmatch(r"cu\d+", build) or (build == "cpu" and not spec.resources.gpus):
+        pins["torch"] += f"+{build}"
+        links = [f"--find-links https://download.pytorch.org/whl/{build}/torch/"]
+    return links + sorted(pins.values()) + _CLOUD_LIBRARIES.get(target, [])
+
+
+def named(given: str | None, default: str, registry: str, needs: list[str]) -> Image:
+    """A name without a slash cannot be pushed, so it becomes a repository in `registry`."""
+    if given and "/" in given:
+        return Image(given, given.partition("/")[0], "")
+    repository, _, tag = (given or default).partition(":")
+    name = f"{registry}/{repository}:{tag or _digest(needs)}"
+    return Image(name, registry.partition("/")[0], repository)
+
+
+def _digest(needs: list[str]) -> str:
+    """A tag that changes with the content, so that two searches do not replace each other's."""
+    digest = hashlib.sha256("\n".join(needs).encode())
+    for package in map(Path, code_folders()):
+        for path in sorted(package.rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
