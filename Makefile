@@ -28,10 +28,14 @@ test test-all: export OPENBLAS_NUM_THREADS = 1
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
 
-test-all: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --durations 25
+# The oldest Ray that is supported, on which a test runs a search.
+.venv/oldest-ray: install
+	test -d $@ || $(BIN)/python -m pip install --quiet --no-compile --no-deps --target $@ 'ray==2.55.0'
 
-test-slow: install
+test-all: install .venv/oldest-ray
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 25
+
+test-slow: install .venv/oldest-ray
 	$(BIN)/python -m pytest -m slow
 
 lint: install
