@@ -121,11 +121,9 @@ def _submit(client: Any, line: list[str], folder: Path) -> str:
         shutil.copy(module, folder)
     if any(folder.iterdir()):
         sent["working_dir"] = str(folder)
-    return client.submit_job(
-        entrypoint=shlex.join(["exec", "python", "-m", *line]),
-        submission_id=f"qatune-{uuid.uuid4().hex[:12]}",
-        runtime_env=sent,
-    )
+    job, entrypoint = f"qatune-{uuid.uuid4().hex[:12]}", shlex.join(["exec", "python", "-m", *line])
+    client.submit_job(entrypoint=entrypoint, submission_id=job, runtime_env=sent)
+    return job
 
 
 def forget(run: Folder) -> None:
