@@ -28,8 +28,8 @@ _READERS: dict[str, Config] = {
 }
 _PRETRAINED = {"model.frozen_blocks": 0, "train.warmup_share": 0.1}
 _PRETRAINED_RATE = 5e-5  # the usual one for a few epochs
-# The best rates of small readers on SQuAD fall roughly as their width grows.
-_RATE_TIMES_WIDTH = 0.3
+# The best rates of small readers on SQuAD fall roughly as their width grows. Muon's are higher.
+_RATE_TIMES_WIDTH, _MUON_RATE_TIMES_WIDTH = 0.3, 0.6
 
 
 def recipe(config: Mapping[str, Any], epochs: float) -> Config:
@@ -50,7 +50,8 @@ def recipe(config: Mapping[str, Any], epochs: float) -> Config:
     rescaled = config.get("train.optimizer") == "adadelta" or config.get("train.decay") == "noam"
     if not rescaled and not config.get("train.init_from"):
         width = config.get("model.hidden_size", fields["hidden_size"].default)
-        known["train.lr"] = _RATE_TIMES_WIDTH / width
+        is_muon = config.get("train.optimizer") == "muon"
+        known["train.lr"] = (_MUON_RATE_TIMES_WIDTH if is_muon else _RATE_TIMES_WIDTH) / width
     return known
 
 
@@ -67,8 +68,8 @@ def models_of(space: Space) -> list[tuple[Variant, str]]:
 def nearest_to_recipe(variant: Variant, model: str, epochs: float, rng: Random) -> Config:
     """A variant's config that is nearest to a model's recipe, and random where that is silent."""
     config = variant.draw(random_chooser(rng)) | {"model.name": model}
-    # The model's keys come first, so the recipe's learning rate fits the width just chosen.
-    for key, leaf in variant.leaves.items():
+    # The learning rate comes last, so that it fits the width and the optimiser just chosen.
+    for key, leaf in sorted(variant.leaves.items(), key=lambda item: item[0] == "train.lr"):
         if leaf.searched and key in (known := recipe(config, epochs)):
             config[key] = leaf.value.near(known[key], rng, 0)
     return config

@@ -33,6 +33,12 @@ def test_each_branch_starts_with_its_recipe():
     assert (transformer["model.positions"], transformer["train.lr"]) == ("distance", 0.3 / 12)
 
 
+def test_the_rate_fits_the_optimiser_that_the_recipe_picks():
+    train = {"optimizer": {"choice": ["adamw", "adam", "muon"]}}
+    (config,) = tried(1, model={"name": "bidaf", "hidden_size": 20}, train=train)
+    assert (config["train.optimizer"], config["train.lr"]) == ("muon", 0.6 / 20)
+
+
 def test_trials_that_start_before_any_score_keep_near_the_recipe():
     simulation = Simulation({"trials": 6}, model={"name": "bidaf", "hidden_size": 10})
     simulation.run(6)
