@@ -80,16 +80,16 @@ class RayCluster(PrivateRay):
         return plan.data.folder.name
 
     def on_node(self, node: "Node", work: Callable[..., T], plan: Plan, job: Job) -> T:
-        from cluster.ray_runtime.tasks import on_nodes, run_tasks
+        from cluster.ray_runtime.tasks import run_tasks
 
-        return run_tasks(work, plan.spec.resources, [job], self._data, (), on_nodes([node.id]))[0]
+        return run_tasks(work, plan.spec.resources, [job], self._data, (), [node])[0]
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
-        from cluster.ray_runtime.tasks import on_nodes, run_tasks
+        from cluster.ray_runtime.tasks import run_tasks
 
         assert self._roster is not None
         self._roster.gather(1, self.stop_asked)
-        fit = on_nodes(self._roster.fit)
+        fit = list(self._roster.fit.values())
         return run_tasks(work, plan.spec.resources, jobs, self._data, shared, fit)
 
     def _start(self, plan: Plan) -> None:
@@ -102,7 +102,7 @@ class RayCluster(PrivateRay):
         super()._run(driver)
 
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
-        from cluster.ray_runtime.tasks import on_nodes, start_probe, start_task
+        from cluster.ray_runtime.tasks import start_probe, start_task
 
         findings = self._probed.pop(node.id, None) or (yield start_probe(node, self._landmark))
         preflight.check_node(node.name, findings, plan.spec)
@@ -110,7 +110,7 @@ class RayCluster(PrivateRay):
         if gpu_jobs:
             work = gpu_fault, plan.spec.resources, gpu_jobs[0], self._data
             configs = [job.config for job in gpu_jobs]
-            if fault := (yield start_task(*work, [configs], on_nodes([node.id]))):
+            if fault := (yield start_task(*work, [configs], [node])):
                 raise InputError(f"node {node.name} {fault}.")
 
     @contextmanager

@@ -15,7 +15,7 @@ import ray
 from cluster.ray_runtime import private
 from cluster.ray_runtime.autoscaling import Demand
 from cluster.ray_runtime.nodes import Node, live_nodes
-from cluster.ray_runtime.tasks import cause_of
+from cluster.ray_runtime.tasks import cannot_run
 from cluster.search.observer import Observer
 from cluster.spec.settings import show_duration
 from cluster.spec.spec import Spec
@@ -141,7 +141,7 @@ class Roster:
             self._leave_out(node, str(error))
         except ray.exceptions.RayError as error:
             if node in live_nodes():
-                self._leave_out(node, f"node {node.name} cannot run qatune: {cause_of(error)}")
+                self._leave_out(node, cannot_run(node, error))
 
     def _leave_out(self, node: Node, fault: str) -> None:
         if node.id not in self._founders and node.id not in self._faults:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import shlex
 import sys
@@ -136,13 +135,12 @@ def _name(spec: Spec) -> str:
 
 def _s3_settings() -> dict[str, str]:
     """Where the store is. The endpoint is set for S3 alone, or the autoscaler would use it too."""
-    given = os.environ.get
-    found = {
-        "AWS_ENDPOINT_URL_S3": given("AWS_ENDPOINT_URL_S3") or given("AWS_ENDPOINT_URL"),
-        "AWS_REGION": given("AWS_REGION") or given("AWS_DEFAULT_REGION"),
-    }
-    if "@" in (found["AWS_ENDPOINT_URL_S3"] or ""):
+    from trainables.storage.s3 import endpoint_and_region  # pyarrow is slow to import
+
+    endpoint, region = endpoint_and_region()
+    if "@" in (endpoint or ""):
         raise InputError("the store's endpoint holds credentials, which no launch file may.")
+    found = {"AWS_ENDPOINT_URL_S3": endpoint, "AWS_REGION": region}
     return {name: value for name, value in found.items() if value}
 
 

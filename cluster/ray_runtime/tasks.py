@@ -39,8 +39,11 @@ def probe_nodes(
             yield node, ray.get(answer, timeout=_PROBE_SECONDS)
         except ray.exceptions.RayError as error:
             if node in live_nodes():  # one that has left meanwhile is no reason to refuse
-                fault = f"node {node.name} cannot run qatune: {cause_of(error)}"
-                raise InputError(fault) from error
+                raise InputError(cannot_run(node, error)) from error
+
+
+def cannot_run(node: Node, error: Exception) -> str:
+    return f"node {node.name} cannot run qatune: {_cause(error)}"
 
 
 def start_task(
@@ -49,11 +52,12 @@ def start_task(
     job: Job,
     data: Sequence[Any],
     shared: Any,
-    selector: dict[str, str] | None = None,
+    nodes: Sequence[Node] = (),
 ) -> Any:
-    """Ray's reference to `work(job, fetch, *shared)`."""
+    """Ray's reference to `work(job, fetch, *shared)`, on one of `nodes` if any are given."""
     # A process for each, so that it starts with its memory, and the GPU's, empty.
     task = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus, max_calls=1)(_run)
+    selector = on_nodes(node.id for node in nodes) if nodes else None
     return task.options(label_selector=selector).remote(work, job, data, shared)
 
 
@@ -63,23 +67,24 @@ def run_tasks(
     jobs: Sequence[Job],
     data: Sequence[Any],
     shared: Sequence[Any],
-    selector: dict[str, str] | None = None,
+    nodes: Sequence[Node] = (),
 ) -> list[T]:
     arguments = ray.put(shared)
-    tasks = [start_task(work, resources, job, data, arguments, selector) for job in jobs]
+    tasks = [start_task(work, resources, job, data, arguments, nodes) for job in jobs]
     try:
         while ray.wait(tasks, num_returns=len(tasks), timeout=5)[1]:
             # Ray would wait for ever for a node that matches.
-            if selector and not any(node.id in selector[NODE_ID] for node in live_nodes()):
+            if nodes and {node.id for node in nodes}.isdisjoint(n.id for n in live_nodes()):
                 raise SearchFailed("a task's nodes have left the cluster. Give the command again.")
         return ray.get(tasks)
     except ray.exceptions.RayError as error:
-        raise SearchFailed(f"a task failed on the cluster: {cause_of(error)}") from error
+        where = f"on node {nodes[0].name}" if len(nodes) == 1 else "on the cluster"
+        raise SearchFailed(f"a task failed {where}: {_cause(error)}") from error
 
 
 def _run(work: Callable[..., T], job: Job, data: Sequence[Any], shared: Sequence[Any]) -> T:
     return work(job, fetcher(data), *shared)
 
 
-def cause_of(error: Exception) -> str:
+def _cause(error: Exception) -> str:
     return redacted(str(error)).strip().splitlines()[-1]

@@ -17,6 +17,12 @@ from trainables.storage.folder import Folder
 T = TypeVar("T")
 
 
+def endpoint_and_region() -> tuple[str | None, str | None]:
+    given = os.environ.get
+    endpoint = given("AWS_ENDPOINT_URL_S3") or given("AWS_ENDPOINT_URL")
+    return endpoint, given("AWS_REGION") or given("AWS_DEFAULT_REGION")
+
+
 class _Bucket:
     def __init__(self, name: str, endpoint: str | None, region: str | None) -> None:
         self._name, self._endpoint = name, endpoint
@@ -124,10 +130,8 @@ class S3Folder(Folder):
         return self._ask(lambda files: files.get_file_info(self._key)).type
 
     def _ask(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind = "read") -> T:
-        endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-        region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
         try:
-            return _bucket(self._key.partition("/")[0], endpoint, region).ask(request, kind)
+            return _bucket(self._key.partition("/")[0], *endpoint_and_region()).ask(request, kind)
         except FileNotFoundError:
             raise FileNotFoundError(errno.ENOENT, "No such file", self.location) from None
         except OSError as error:
