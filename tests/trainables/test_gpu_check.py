@@ -25,11 +25,11 @@ NO_HEADERS = subprocess.CalledProcessError(1, ["/usr/bin/gcc", "/tmp/tmp1/cuda_u
 @pytest.fixture
 def fault(monkeypatch):
     """What is said of a node on which the first tensor, or else a training step, does `what`."""
-    plan = qatune.check(TINY, ["resources.gpus=1", "resources.patience=2"])
+    plan = qatune.check(TINY, ["resources.gpus=1"])
     (job,) = gpu_jobs(plan, str(plan.data.folder))
     monkeypatch.setattr(torch.version, "cuda", "13.0")
 
-    def fault(first=None, step=None):
+    def fault(first=None, step=None, patience=120):
         def ones(*shape, device=None, **options):
             if device == "cuda" and first:
                 raise first
@@ -38,12 +38,14 @@ def fault(monkeypatch):
         def advance(training, seconds):
             if isinstance(step, Exception):
                 raise step
-            step()
+            step(training, seconds)
 
         real = torch.ones
         monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setattr(Training, "advance", advance)
-        return gpu_check.gpu_fault(job, None, [job.config])
+        return gpu_check.gpu_fault(
+            job.model_copy(update={"patience": patience}), None, [job.config]
+        )
 
     return fault
 
@@ -67,6 +69,18 @@ def test_a_step_finds_that_triton_cannot_compile(fault, error):
     assert "Install gcc" in fault(step=error)
 
 
+def test_the_step_is_a_real_one(fault):
+    """The check lets most errors of a step pass, so one of its own would go unseen."""
+    advance, steps = Training.advance, []
+
+    def step(training, seconds):
+        advance(training, seconds)
+        steps.append(training.progress.step)
+
+    assert fault(step=step) == ""
+    assert steps == [1]
+
+
 def test_a_config_that_raises_is_not_the_nodes_fault(fault):
     assert fault(step=ValueError("heads must divide the width")) == ""
 
@@ -74,7 +88,7 @@ def test_a_config_that_raises_is_not_the_nodes_fault(fault):
 def test_nor_is_one_that_hangs(fault):
     release = threading.Event()
     try:
-        assert fault(step=release.wait) == ""
+        assert fault(step=lambda *_: release.wait(), patience=2) == ""
     finally:
         release.set()
 

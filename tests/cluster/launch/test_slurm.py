@@ -128,6 +128,7 @@ def test_a_job_is_requeued_at_its_limit_and_resumes(controller, venv, tmp_path):
     slurm("scancel", "--batch", "--signal=USR1", job)  # as Slurm does shortly before the limit
     wait_for(lambda: "Restarts=1" in slurm("scontrol", "show", "job", job), 90)
     before = qatune.load_run(files / "run")
+    assert not before.record.info.finished
     wait_for(lambda: nodes_used(since=len(before.trials)) == both)
     assert qatune.stop(files / "run")
     wait_for(lambda: not slurm("squeue", "-h"))
