@@ -2,11 +2,17 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
+from statistics import correlation
 
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
 from trainables.progress import UNHEALTHY
+
+# The rank correlations at which the first rung is fully believed, and not believed at all.
+_AGREEING, _DISAGREEING = 0.87, 0.34
+# Before there are later scores, this correlation is assumed, with the weight of this many trials.
+_ASSUMED, _ASSUMED_TRIALS = 0.77, 6
 
 
 class Standings:
@@ -38,6 +44,8 @@ class Standings:
             for rung in range(self._entered[number], len(trial.evaluations)):
                 insort(self.fields[rung], trial, key=partial(self._objective.merit, rung=rung))
                 self._entered[number] += 1
+                if rung:
+                    self._forget_doubt()
             if trial.evaluations:
                 self._unscored.pop(number, None)
             else:
@@ -47,6 +55,20 @@ class Standings:
         """Its place in a rung's field, counted from 1."""
         key = partial(self._objective.merit, rung=rung)
         return bisect_left(self.fields[rung], key(trial), key=key) + 1
+
+    @cached_property
+    def doubt(self) -> float:
+        """How little the first rung says of which good trial ends best, from 0 to 1.
+
+        It goes by Spearman's correlation between the order at each later rung and at the first.
+        """
+        total, weight = _ASSUMED * _ASSUMED_TRIALS, _ASSUMED_TRIALS
+        for field in self.fields[1:]:
+            if (size := len(field)) > 1:
+                at_first = sorted(range(size), key=lambda n: self._objective.merit(field[n], 0))
+                total += (size - 1) * correlation(range(size), at_first)
+                weight += size - 1
+        return min(1.0, max(0.0, (_AGREEING - total / weight) / (_AGREEING - _DISAGREEING)))
 
     def unscored(self) -> list[Trial]:
         """The trials that have neither broken nor reached a rung, the furthest first."""
@@ -67,5 +89,9 @@ class Standings:
         for field in self.fields[: self._entered.pop(trial.number, 0)]:
             field[:] = [other for other in field if other is not trial]
         self._broken.append(trial)
+        self._forget_doubt()
         if trial.state in UNHEALTHY:
             self.unhealthy[len(trial.evaluations)] += 1
+
+    def _forget_doubt(self) -> None:
+        vars(self).pop("doubt", None)

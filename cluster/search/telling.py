@@ -3,9 +3,11 @@
 A sampler makes a new study for each proposal, so that the run stays the only state.
 """
 
+from copy import copy
 from typing import Any
 
 import optuna
+from optuna.distributions import BaseDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.run.trial import Trial
@@ -14,27 +16,28 @@ from search_spaces.distributions import Choice, Distribution
 from search_spaces.space import Space
 
 
-class _Shared(dict[str, Any]):
-    """Is not copied with the trial that holds it. Such copies were most of a proposal's cost."""
+class _Told(FrozenTrial):
+    """A study gets a shallow copy of it. Deep ones would be a third of a proposal's cost."""
 
-    def __deepcopy__(self, memo: object) -> "_Shared":
-        return self
+    def __deepcopy__(self, memo: object) -> "_Told":
+        return copy(self)
 
 
 class Teller:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._located: dict[int, tuple[_Shared, _Shared]] = {}
+        self._located: dict[int, tuple[dict[str, Any], dict[str, BaseDistribution]]] = {}
 
     def told(self, trial: Trial, state: TrialState, **more: Any) -> FrozenTrial:
         """Its parameters are the choices that `Space.draw` makes, less any outside the space."""
         if trial.number not in self._located:
             choices = self._space.locate(trial.config)
             self._located[trial.number] = (
-                _Shared({name: value for name, (_, value) in choices.items()}),
-                _Shared({name: to_optuna(domain) for name, (domain, _) in choices.items()}),
+                {name: value for name, (_, value) in choices.items()},
+                {name: to_optuna(domain) for name, (domain, _) in choices.items()},
             )
         frozen = optuna.trial.create_trial(state=state, **more)
+        frozen.__class__ = _Told
         frozen.params, frozen.distributions = self._located[trial.number]
         return frozen
 

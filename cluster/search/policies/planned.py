@@ -1,7 +1,8 @@
 """Successive halving that plans backwards from the end of the budget.
 
-It promotes as ASHA does, with two changes. While new configs are being tried it promotes few, since
-a sampler that learns will find better ones. And it sets the end of a time budget aside for the
+It promotes as ASHA does, with two changes. While new configs are being tried it promotes fewer,
+since a sampler that learns will find better ones; but the more the later rungs contradict the
+first, the nearer it comes to ASHA's number. And it sets the end of a time budget aside for the
 later rungs, as in Liaw et al. (2019), "HyperSched: Dynamic Resource Reallocation for Model
 Development on a Deadline".
 
@@ -19,7 +20,8 @@ from cluster.search.policies import Policy
 from cluster.search.policies.asha import Asha
 from trainables.causes import Cause, HeldBack
 
-# By the end of the screening, this share of what ASHA would promote has gone on.
+# By the end of the screening, this share of what ASHA would promote has gone on, if the first rung
+# is believed. At its start, the share is half as large.
 _PROMOTED_SHARE = 0.6
 # After it, up to this many more for each slot go past each rung, if ASHA would promote them.
 _MORE_A_SLOT = 4
@@ -72,7 +74,7 @@ class Planned(Asha):
             return gone_on < self._in_all(rung) or self._standings.place(trial, rung) <= _LEADERS
         by_time = budget.spent / (budget.seconds - set_aside[0])
         by_count = search.own_trials / min(budget.trials, search.space_size)
-        return gone_on < self._while_screening(rung) * min(1.0, max(by_time, by_count))
+        return gone_on < self._while_screening(rung) * (1 + min(1.0, max(by_time, by_count))) / 2
 
     def _gone_on(self, rung: int, apart_from: Trial | None = None) -> int:
         return sum(
@@ -82,7 +84,8 @@ class Planned(Asha):
         )
 
     def _while_screening(self, rung: int) -> float:
-        return len(self._standings.fields[rung]) * _PROMOTED_SHARE / self._search.settings.reduction
+        share = _PROMOTED_SHARE + (1 - _PROMOTED_SHARE) * self._standings.doubt
+        return len(self._standings.fields[rung]) * share / self._search.settings.reduction
 
     def _in_all(self, rung: int) -> float:
         return self._while_screening(rung) + _MORE_A_SLOT * self._search.slots
@@ -107,7 +110,7 @@ class Planned(Asha):
 
 def most_reserves(trials: int, slots: int, reduction: int) -> int:
     """About how many checkpoints it keeps at one rung. The most wait when half are screened."""
-    return math.ceil(trials * _PROMOTED_SHARE / reduction / 4) + _MORE_A_SLOT * slots
+    return math.ceil(trials / reduction / 8) + _MORE_A_SLOT * slots
 
 
 POLICY: type[Policy] = Planned

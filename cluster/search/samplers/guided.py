@@ -28,7 +28,7 @@ _MOST_RECIPES, _MOST_EARLIER_WINNERS = 4, 3
 # Until this many trials have a score or have broken, a proposal is mostly the prior's.
 _STARTUP = 7
 # After the first few trials this share is always random, in case prior and model are both wrong.
-_RANDOM_SHARE, _TRIALS_BEFORE_RANDOM = 0.1, 6
+_RANDOM_SHARE, _TRIALS_BEFORE_RANDOM = 0.05, 6
 _BEST_TOLD, _NEWEST_TOLD = 40, 70
 _TRIES = 40
 _SCREENING_SHARE = 0.7  # roughly, of a time budget: the rest goes on finishing the best trials
@@ -51,8 +51,9 @@ class GuidedSampler:
         informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
         if not self._cube.axes:
             return
+        seed, doubt = rng.getrandbits(32), search.standings.doubt
         with quiet_optuna():
-            sampler = RungSampler(self._cube, self._prior, rng.getrandbits(32), _to_come(search))
+            sampler = RungSampler(self._cube, self._prior, seed, _to_come(search), doubt)
             study = optuna.create_study(sampler=sampler, direction="maximize")
         study.add_trials(self._told(trial, search) for trial in trials)
         for _ in range(_TRIES):

@@ -20,15 +20,17 @@ _FADING_TRIALS, _LAST_BOLDNESS = 30, 0.25
 # proposal looks elsewhere.
 _PESSIMISM = 0.5
 # Early rungs favour a fast start, and would soon overrule what is known of whole trainings. So the
-# guesses are added to the model's estimate once more, with a weight of 1 at first and of a half
-# after this many scores.
-_LOYALTY = 8
+# guesses are added to the model's estimate once more, with this weight at first.
+_LOYALTY = 0.8
 # The rest are in the units of `worths`. This much is taken off for each factor of e in cost,
 _COST = 0.2
-# and this much for each setting at an end of its range, where the model is always least sure.
-_EDGE = 0.3
-# The first rung hardly tells good configs apart, so noise of this size spreads trials over them.
-_NOISE = 0.15
+# and this much for each setting at an end of its range, where the model is always least sure. At
+# first it is twice that.
+_EDGE = 0.27
+_FADING_SCORES = 8  # after so many, the loyalty and what is added at the edges are halved
+# A config of this worth is among the best sixth or so. If the first rung is in doubt, a higher
+# estimate counts for no more, so that trials spread over all the configs that are good there.
+_GOOD = 1.0
 
 
 class Seen(NamedTuple):
@@ -36,6 +38,7 @@ class Seen(NamedTuple):
     curves: list[list[float]]  # as `worths` takes them
     costs: np.ndarray  # seconds of a whole training; NaN where that is unknown or does not matter
     running: np.ndarray  # the points of the trials that have no score yet
+    doubt: float = 0.0  # in the first rung, as `Standings.doubt` gives it
 
 
 def best_points(
@@ -51,7 +54,7 @@ def best_points(
         mean, deviation = model.predict(running)
         model.assume(running, mean - _PESSIMISM * deviation)
     boldness = rng.uniform(0, _MOST_BOLDNESS) * min(1, _LAST_BOLDNESS + to_come / _FADING_TRIALS)
-    loyalty = _LOYALTY / (_LOYALTY + len(seen.curves))
+    newness = _FADING_SCORES / (_FADING_SCORES + len(seen.curves))
     slowness = _slowness(inputs.features, seen.costs)
     is_range = np.array([not axis.options for axis in cube.axes])
 
@@ -59,9 +62,9 @@ def best_points(
         at = prior.inputs(points)
         mean, deviation = model.predict(at)
         edges = np.nansum((2 * points[:, is_range] - 1) ** 4, axis=1)
-        hope = mean + boldness * deviation + loyalty * prior.belief(at, weights)
-        noise = _NOISE * rng.gumbel(size=len(points))
-        return hope - _COST * at.features @ slowness - _EDGE * edges + noise
+        mean -= seen.doubt * (mean - _GOOD).clip(0)
+        hope = mean + boldness * deviation + _LOYALTY * newness * prior.belief(at, weights)
+        return hope - _COST * at.features @ slowness - _EDGE * (1 + newness) * edges
 
     def neighbours(parents: np.ndarray) -> np.ndarray:
         chosen = parents[rng.integers(len(parents), size=_NEIGHBOURS)]

@@ -25,9 +25,14 @@ class RungSampler(BaseSampler):
     been turned down untried, and the next best point is offered in its place.
     """
 
-    def __init__(self, cube: Cube, prior: Prior, seed: int, to_come: float) -> None:
-        """`to_come` is about how many trials the budget still has room for."""
-        self._cube, self._prior, self._to_come = cube, prior, to_come
+    def __init__(
+        self, cube: Cube, prior: Prior, seed: int, to_come: float, doubt: float = 0.0
+    ) -> None:
+        """`to_come` is about how many trials the budget still has room for.
+
+        `doubt` is in the first rung, as `Standings.doubt` gives it.
+        """
+        self._cube, self._prior, self._to_come, self._doubt = cube, prior, to_come, doubt
         self._rng = np.random.default_rng(seed)
         self._offers: Iterator[np.ndarray] = iter(())
 
@@ -67,6 +72,7 @@ class RungSampler(BaseSampler):
             [_curve(trial) for trial in judged],
             np.array([trial.user_attrs.get(COST, math.nan) for trial in judged]),
             self._points(running),
+            self._doubt,
         )
 
     def _points(self, trials: list[FrozenTrial]) -> np.ndarray:

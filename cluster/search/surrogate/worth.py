@@ -9,6 +9,7 @@ _BROKEN = -0.5  # where a trial in the worse half is worth 0, and the best about
 # Where the best is hardly ahead of the median, the order is mostly noise, so all values shrink.
 # They are halved at this lead, in the units of `Objective.curve`.
 _HALF_BELIEVED = 0.5
+_BY_SCORE = 0.7  # the rest of a value goes by rank
 
 
 def worths(curves: Sequence[Sequence[float]]) -> np.ndarray:
@@ -31,7 +32,7 @@ def worths(curves: Sequence[Sequence[float]]) -> np.ndarray:
 
 
 def _at_one_rung(scores: np.ndarray) -> np.ndarray:
-    """Half by rank and half by score, with the worse half of the trials all alike.
+    """By both rank and score, with the worse half of the trials all alike.
 
     Ranks alone would hide that most configs learned nothing and a few a great deal. Among the bad
     ones, the model would learn to prefer those that merely do no harm, such as a tiny rate.
@@ -45,5 +46,5 @@ def _at_one_rung(scores: np.ndarray) -> np.ndarray:
     _, which, counts = np.unique(scores, return_inverse=True, return_counts=True)
     shares = (counts.cumsum() - counts / 2) / len(scores)
     by_rank = np.array([NormalDist().inv_cdf(share) for share in shares])[which]
-    blend = (by_rank + by_rank.max() * gains / lead) / 2
+    blend = (1 - _BY_SCORE) * by_rank + _BY_SCORE * by_rank.max() * gains / lead
     return blend.clip(0) * lead / (lead + _HALF_BELIEVED)

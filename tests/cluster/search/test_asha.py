@@ -54,6 +54,7 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
                 standings.watch(trial)
             standings.refresh()
             assert standings.ranked() == simulation.info.ranked(simulation.trials)
+            assert standings.doubt == Standings(simulation.info.objective, simulation.trials).doubt
             self.looks += 1
 
     earlier, follower = len(simulation.trials), Follower()

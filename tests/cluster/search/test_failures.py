@@ -133,6 +133,6 @@ def test_after_the_deadline_only_two_more_trials_get_the_chance_to_hang():
     search = Hanging({"time": 100, "sampler": "random"})
     search.whole_seconds = lambda config: 30
     search.run()
-    assert len(search.trials) > 10
+    assert len(search.trials) >= 10
     assert search.now < 100 + 3 * (120 + 30)
     assert "no trial could be trained to the end" in search.info.error

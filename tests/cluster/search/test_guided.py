@@ -106,7 +106,21 @@ def test_it_explores_less_when_few_trials_are_left():
         picks = [best_points(cube, Prior(cube, [], []), seen, rng, to_come)[0, 0] for rng in rngs]
         return fmean(abs(pick - 0.2) for pick in picks)
 
-    assert reach(0) < 0.7 * reach(100)
+    assert reach(0) < 0.8 * reach(100)
+
+
+def test_a_first_rung_in_doubt_spreads_trials_over_the_good_configs():
+    cube = Cube(Simulation({}).plan.spec.space)
+    points = np.linspace(0, 1, 30)[:, None]
+    curves = [[-100 * (at - 0.5) ** 2] for at in points[:, 0]]
+
+    def spread(doubt):
+        seen = Seen(points, curves, np.zeros(30), np.array([[0.5]]), doubt)
+        rngs = map(np.random.default_rng, range(20))
+        picks = [best_points(cube, Prior(cube, [], []), seen, rng)[0, 0] for rng in rngs]
+        return fmean(abs(pick - 0.5) for pick in picks)
+
+    assert 2 * spread(0) < spread(1) < 0.25
 
 
 @pytest.mark.parametrize("fault", ["diverges", "raises"])

@@ -5,6 +5,7 @@ import pytest
 import qatune
 from cluster.backends.rehearsal import rehearse
 from cluster.run.amending import amend
+from cluster.search.standings import Standings
 from cluster.spec.plan import make_plan
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 from tests.commands import tiny
@@ -33,6 +34,23 @@ def test_it_ends_on_time_with_one_of_the_best_finished(workers, trainings):
 
 def test_it_screens_more_configs_than_asha():
     assert len(timed(16, 1).trials) > 1.2 * len(timed(16, 1, scheduler="asha").trials)
+
+
+def test_it_promotes_more_when_later_rungs_contradict_the_first():
+    class Fickle(Simulation):
+        def advance(self, trial):
+            self.loss = lambda config: random.Random(f"{config}{len(trial.evaluations)}").random()
+            return super().advance(trial)
+
+    def promoted(kind):
+        simulation = kind({"trials": 150, "sampler": "random"})
+        simulation.run()
+        doubt = Standings(simulation.info.objective, simulation.trials).doubt
+        return sum(len(trial.evaluations) > 1 for trial in simulation.trials), doubt
+
+    (steady, no_doubt), (fickle, doubt) = promoted(Simulation), promoted(Fickle)
+    assert (no_doubt, doubt) == (0, 1)
+    assert 30 <= steady < 40 < fickle
 
 
 def test_an_extended_search_screens_again_and_then_finishes():
