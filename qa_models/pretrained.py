@@ -94,6 +94,27 @@ def _sizes(folder: Path, name: str) -> tuple[int, int]:
     return settings.num_hidden_layers, max(0, getattr(settings, "max_position_embeddings", 0))
 
 
+@cache
+def _attention_that_never_waits() -> str:
+    """Register transformers' `sdpa` with one change, and return the name of that.
+
+    transformers leaves out a mask that holds no padding. To find that out on a GPU, it has to wait
+    until all the work before it is done.
+    """
+    library, name = import_transformers(), "sdpa_qatune"
+    usual_mask = library.AttentionMaskInterface()["sdpa"]
+
+    def mask(*arguments: Any, **options: Any) -> Tensor | None:
+        given = options.get("attention_mask")
+        if given is not None and given.device.type != "cpu":
+            options |= {"allow_is_bidirectional_skip": False, "allow_is_causal_skip": False}
+        return usual_mask(*arguments, **options)
+
+    library.AttentionInterface.register(name, library.AttentionInterface()["sdpa"])
+    library.AttentionMaskInterface.register(name, mask)
+    return name
+
+
 class Pretrained(Reader):
     def __init__(self, config: PretrainedConfig, folder: Path) -> None:
         super().__init__()
@@ -107,7 +128,14 @@ class Pretrained(Reader):
         self.network = library.AutoModelForQuestionAnswering.from_pretrained(
             folder, config=settings, use_safetensors=True, dtype=torch.float32
         )
+        if self.network.config._attn_implementation == "sdpa":
+            self.network.set_attn_implementation(_attention_that_never_waits())
         self._subwords, self._layer_decay = Subwords(folder), config.layer_decay
+        before, _, between, _, after = self._subwords.template
+        # The special tokens as rows of id, segment and mask. As a buffer, they move with the model.
+        special = torch.tensor([[*piece, 1] for piece in (*before, *between, *after)])
+        self.special: Tensor
+        self.register_buffer("special", special.long().view(-1, 3), persistent=False)
         for module in self.network.modules():
             if isinstance(module, nn.Dropout) and config.dropout is not None:
                 module.p = config.dropout
@@ -137,15 +165,12 @@ class Pretrained(Reader):
         before, asked, between, read, after = self._subwords.template
         device, rows = batch.context.device, len(batch.context)
 
-        def fixed(pieces: list[Piece]) -> Tensor:
-            table = torch.tensor([[*piece, 1] for piece in pieces], dtype=torch.long).view(-1, 3)
-            return table.to(device, non_blocking=True).expand(rows, -1, -1)
-
         def text(tokens: Tensor, piece: Piece, mask: Tensor) -> Tensor:
             return torch.stack([tokens, torch.full_like(tokens, piece[1]), mask.long()], 2)
 
-        parts = [fixed(before), text(batch.question, asked, batch.question_mask), fixed(between)]
-        parts += [text(batch.context, read, batch.context_mask), fixed(after)]
+        fixed = self.special.expand(rows, -1, -1).split([len(before), len(between), len(after)], 1)
+        parts = [fixed[0], text(batch.question, asked, batch.question_mask), fixed[1]]
+        parts += [text(batch.context, read, batch.context_mask), fixed[2]]
         spread = torch.cat(parts, 1)  # [B, L, 3], with padding inside
         order = spread[:, :, 2].argsort(dim=1, descending=True, stable=True)
         tokens, segments, real = spread.gather(1, order[:, :, None].expand(-1, -1, 3)).unbind(2)

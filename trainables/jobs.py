@@ -33,8 +33,9 @@ class Job(BaseModel):
     rungs: list[int]
     folder: str = ""  # the trial's
     spell: int = 0
-    threads: int
+    threads: int  # of each process
     gpus: float
+    processes: int = 1
     # Seconds without progress after which it has hung: in general, and when a stage is new.
     patience: float = 120.0
     first_patience: float = 600.0

@@ -49,6 +49,8 @@ class Evaluation(BaseModel):
     f1: float
     loss: float
     threshold: float | None = None  # of a span's score, below which no answer is given
+    # Under `search.seeds`, each seed's em, f1 and loss. The fields above are then their means.
+    by_seed: list[dict[str, float]] = []
 
     def scores(self) -> dict[str, float]:
         return {"em": self.em, "f1": self.f1, "loss": self.loss}

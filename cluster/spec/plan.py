@@ -2,10 +2,10 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from cluster.spec.settings import show_duration
+from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from cluster.spec.validation import judge
 from qa_models.data import sources
@@ -29,6 +29,8 @@ class Smoke:
     tries: list[dict[str, Any]]
     slots: int
     search_seconds: float | None  # if all trials were the slowest tried; None if nothing was
+    # Under `gpus: auto`, for each kind of node: node, cpus, gpus, processes and reason.
+    packings: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,16 @@ class Plan:
         """The typed config, if it is valid."""
         return None if judge(config, len(self.data.train)) else TrialConfig.from_flat(config)
 
-    def job(self, config: Config, data: str) -> Job:
+    def job(self, config: Config, data: str, slot: Slot | None = None) -> Job:
         """What a worker needs to train a config: paths, never data."""
-        trial = self.spec.resources
+        slot = slot or self.spec.resources.slot
         return Job(
-            config=config, data=data, rungs=self.rungs, threads=trial.threads, gpus=trial.gpus
+            config=config,
+            data=data,
+            rungs=self.rungs,
+            threads=slot.threads,
+            gpus=slot.gpus,
+            processes=slot.processes,
         )
 
     def sample(self, count: int, fixed: Config | None = None) -> list[Config]:
@@ -77,6 +84,9 @@ class Plan:
         vectors = f"{summary['vectors']:,} of width {summary['vector_width']}, {spec.data.vectors}"
         lengths = {spec.length(min).total_examples(len(self.data.train)), self.rungs[-1]}
         length = " to ".join(f"{examples:,}" for examples in sorted(lengths))
+        held = str(spec.resources.slot)
+        if spec.resources.measures_gpus:
+            held = f"{spec.resources.cpus:g} CPU, and as much of the GPUs as measures best"
         lines = {
             "name": spec.name,
             "train": f"{summary['train_questions']:,} questions, {spec.data.train}",
@@ -85,8 +95,7 @@ class Plan:
             "vectors": vectors if spec.data.vectors else "none",
             **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
             "chance loss": f"{summary['chance_loss']:.2f}",
-            "a trial": f"{length} examples on {spec.resources.cpus:g} CPU "
-            f"and {spec.resources.gpus:g} GPU",
+            "a trial": f"{length} examples on {held}",
             "rungs": ", ".join(f"{rung:,}" for rung in self.rungs) + " examples",
             "search": f"{search.sampler} sampler, {search.scheduler} scheduler, by {search.metric}",
             "budget": " or ".join(budget) or "the whole grid",

@@ -3,11 +3,11 @@
 import math
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from qa_models.settings import Settings
+from qa_models.settings import Conflict, Settings
 
 Metric = Literal["f1", "em", "loss"]
 RungMetric = Literal["f1", "em", "loss", "both"]  # both: the search's metric and the loss
@@ -76,26 +76,77 @@ class SearchSettings(Settings):
         return "none" if value is None else value
 
 
+class Slot(NamedTuple):
+    """What one running trial holds of a node, and how many processes share that."""
+
+    cpus: float
+    gpus: float
+    processes: int = 1
+
+    @property
+    def threads(self) -> int:
+        """Of each process."""
+        return max(1, int(self.cpus / self.processes))
+
+    def __str__(self) -> str:
+        processes = f", in {self.processes} processes" if self.processes > 1 else ""
+        return f"{self.cpus:g} CPU and {self.gpus:g} GPU{processes}"
+
+
+def _processes(resources: dict[str, Any]) -> int:
+    gpus = resources.get("gpus", "auto")
+    return resources.get("processes") or (1 if gpus == "auto" else max(1, int(gpus)))
+
+
 class Resources(Settings):
     """For each trial."""
 
-    cpus: float = Field(1, gt=0)
-    gpus: float = Field(0, ge=0)
+    gpus: float | Literal["auto"] = 0.0
+    processes: int | None = Field(None, ge=1)  # one for each GPU if not given
+    cpus: float = Field(default_factory=lambda given: float(_processes(given)), gt=0)
     patience: float = 120.0  # seconds without progress, after which a trial may count as hung
     node_wait: float = 1800.0  # seconds without a node that can run a trial, before giving up
 
     @property
+    def measures_gpus(self) -> bool:
+        """Whether a trial's part of the GPUs is found by measuring each kind of node."""
+        return self.gpus == "auto" and (self.processes or 1) == 1
+
+    @property
+    def slot(self) -> Slot:
+        """Under `gpus: auto`, until a node has been measured, each process has one GPU."""
+        processes = _processes(dict(self))
+        return Slot(self.cpus, processes if self.gpus == "auto" else self.gpus, processes)
+
+    @property
     def threads(self) -> int:
-        return max(1, int(self.cpus))
+        return self.slot.threads
 
     @field_validator("patience", "node_wait", mode="before")
     @classmethod
     def _seconds(cls, value: Any) -> float:
         return parse_duration(value)
 
-    @field_validator("gpus")
+    @field_validator("gpus", mode="before")
     @classmethod
-    def _at_most_one(cls, value: float) -> float:
-        if value > 1:
-            raise ValueError("must be 1 or a fraction: a trial uses one GPU, and more would idle")
-        return value
+    def _a_share_or_whole(cls, value: Any) -> Any:
+        if value == "auto" or isinstance(value, bool):
+            return value
+        try:
+            count = float(value)
+        except (TypeError, ValueError):
+            count = math.nan
+        if not (0 <= count <= 1 or (count > 1 and count.is_integer())):
+            raise ValueError(f"must be auto, a share of one GPU, or a whole number, not {value}")
+        return count
+
+    @model_validator(mode="after")
+    def _one_process_a_gpu(self) -> Self:
+        slot = self.slot
+        if 1 < slot.gpus != slot.processes:
+            raise Conflict(
+                f"each of {slot.gpus:g} GPUs gets one process, so there cannot be "
+                f"{slot.processes}. Leave it out",
+                ("resources.processes", "resources.gpus"),
+            )
+        return self

@@ -146,8 +146,3 @@ def test_bad_options_write_nothing(tmp_path, target, options, message):
     with pytest.raises(qatune.InputError, match=message):
         qatune.launch_files(target, GPU, tmp_path / "files", **options)
     assert not (tmp_path / "files").exists()
-
-
-def test_more_than_one_gpu_a_trial_is_refused():
-    with pytest.raises(qatune.SpecError, match="a trial uses one GPU"):
-        qatune.check(TINY, ["resources.gpus=2"])
