@@ -6,13 +6,12 @@ from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
-from torch import Tensor, nn
+from torch import Tensor
 
+from qa_models import encoders
 from qa_models.data.batches import TokenBatch
-from qa_models.data.files import read_json
 from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
-from qa_models.errors import InputError
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.settings import Conflict
 
@@ -46,7 +45,8 @@ class PretrainedConfig(ReaderConfig):
         return reader.network.config.hidden_size
 
     def check_against(self, start: str) -> None:
-        blocks, positions = _sizes(start_folder(start), start)
+        folder = start_folder(start)
+        blocks, positions = encoders.sizes(folder, start)
         for key in ("blocks", "frozen_blocks"):
             if (getattr(self, key) or 0) > blocks:
                 raise Conflict(
@@ -61,6 +61,28 @@ class PretrainedConfig(ReaderConfig):
                 ("model.window", "model.max_question", "model.encoder"),
                 tolerated=True,
             )
+        self._check_blocks(folder, start)
+
+    def _check_blocks(self, folder: Path, start: str) -> None:
+        by_depth = {"frozen_blocks": self.frozen_blocks > 0, "layer_decay": self.layer_decay < 1}
+        used = [key for key, is_used in by_depth.items() if is_used]
+        if not (self.blocks or used):
+            return
+        try:
+            separate = encoders.has_separate_blocks(folder, self.blocks)
+        except encoders.Unbuildable as error:
+            raise Conflict(
+                f"{start} cannot be built with {self.blocks or 'its'} blocks ({error})",
+                ("model.blocks", "model.encoder"),
+                tolerated=True,
+            ) from error
+        if used and not separate:
+            raise Conflict(
+                f"the blocks of {self.encoder} share their weights, so {used[0]} cannot tell them "
+                "apart. Leave it out",
+                (f"model.{used[0]}", "model.encoder"),
+                tolerated=True,
+            )
 
     @model_validator(mode="after")
     def _freezes_what_it_keeps(self) -> Self:
@@ -71,27 +93,6 @@ class PretrainedConfig(ReaderConfig):
                 tolerated=True,
             )
         return self
-
-
-@cache
-def _sizes(folder: Path, name: str) -> tuple[int, int]:
-    """The encoder's blocks and positions; 0 positions if it has no limit."""
-    library = import_transformers()
-    if not any(folder.glob("*.safetensors")):
-        raise InputError(
-            f"{name}: has no safetensors weights, and qatune loads no pickle. If you trust it, "
-            "load it with transformers, write a folder with save_pretrained, and name that."
-        )
-    read_json(folder / "config.json")
-    try:
-        settings = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{name}: transformers cannot read it ({error}).") from error
-    if settings.is_encoder_decoder or (
-        type(settings) not in library.MODEL_FOR_QUESTION_ANSWERING_MAPPING
-    ):
-        raise InputError(f"{name}: is a {settings.model_type}, and not an encoder that can answer.")
-    return settings.num_hidden_layers, max(0, getattr(settings, "max_position_embeddings", 0))
 
 
 @cache
@@ -118,14 +119,8 @@ def _attention_that_never_waits() -> str:
 class Pretrained(Reader):
     def __init__(self, config: PretrainedConfig, folder: Path) -> None:
         super().__init__()
-        library = import_transformers()
-        settings = library.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        if config.blocks:
-            if getattr(settings, "layer_types", None):
-                settings.layer_types = settings.layer_types[: config.blocks]
-            settings.num_hidden_layers = config.blocks
-        settings.num_labels = 2
-        self.network = library.AutoModelForQuestionAnswering.from_pretrained(
+        settings = encoders.read_settings(folder, config.blocks)
+        self.network = import_transformers().AutoModelForQuestionAnswering.from_pretrained(
             folder, config=settings, use_safetensors=True, dtype=torch.float32
         )
         if self.network.config._attn_implementation == "sdpa":
@@ -136,15 +131,9 @@ class Pretrained(Reader):
         special = torch.tensor([[*piece, 1] for piece in (*before, *between, *after)])
         self.special: Tensor
         self.register_buffer("special", special.long().view(-1, 3), persistent=False)
-        for module in self.network.modules():
-            if isinstance(module, nn.Dropout) and config.dropout is not None:
-                module.p = config.dropout
-        levels = self._by_depth()
-        if len(levels) == 2 and (config.frozen_blocks or config.layer_decay < 1):
-            raise InputError(
-                f"{config.encoder}: its blocks share their weights, so frozen_blocks and "
-                "layer_decay cannot tell them apart. Leave both out."
-            )
+        if config.dropout is not None:
+            encoders.set_dropout(self.network, config.dropout)
+        levels = encoders.by_depth(self.network)
         for depth, parameters in enumerate(levels[:-1]):
             for parameter in parameters:
                 parameter.requires_grad_(not config.frozen_blocks or depth > config.frozen_blocks)
@@ -179,24 +168,13 @@ class Pretrained(Reader):
         return tokens.masked_fill(real == 0, self._subwords.padding), segments, real > 0, places
 
     def parameter_groups(self) -> list[dict[str, Any]]:
-        levels = self._by_depth()
+        levels = encoders.by_depth(self.network)
         return [
             group | {"lr_scale": self._layer_decay ** (len(levels) - 1 - depth)}
             for depth, parameters in enumerate(levels)
             for group in decay_groups([p for p in parameters if p.requires_grad])
             if group["params"]
         ]
-
-    def _by_depth(self) -> list[list[nn.Parameter]]:
-        """The parameters of the embeddings, of each block, and of what follows the blocks."""
-        count = self.network.config.num_hidden_layers
-        stacks = (m for m in self.network.modules() if isinstance(m, nn.ModuleList))
-        blocks = next((stack for stack in stacks if len(stack) == count), nn.ModuleList())
-        depths = {p: n for n, block in enumerate(blocks, 1) for p in block.parameters()}
-        levels: list[list[nn.Parameter]] = [[] for _ in range(len(blocks) + 2)]
-        for name, parameter in self.network.named_parameters():
-            levels[depths.get(parameter, 0 if "embed" in name else -1)].append(parameter)
-        return levels
 
     def files(self) -> dict[str, bytes]:
         return saved_files(self.network)

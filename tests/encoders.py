@@ -1,5 +1,9 @@
 """Tiny encoders with random weights, saved as transformers saves them."""
 
+import io
+from pathlib import Path
+
+import sentencepiece
 import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
@@ -8,26 +12,56 @@ from qa_models.data import synthetic
 from search_spaces.loading import load
 
 SIZES = {"hidden_size": 24, "num_attention_heads": 2, "intermediate_size": 48}
+# How a family's settings differ from BERT's, as in its published models.
+FAMILIES = {
+    "albert": {"embedding_size": 8},
+    "deberta-v2": {  # with the settings of DeBERTa-v3
+        "relative_attention": True,
+        "position_biased_input": False,
+        "position_buckets": 16,
+        "pos_att_type": ["p2c", "c2p"],
+        "norm_rel_ebd": "layer_norm",
+        "share_att_key": True,
+        "type_vocab_size": 0,
+    },
+    "electra": {"embedding_size": 8},
+    "longformer": {"attention_window": 8, "sep_token_id": 2, "type_vocab_size": 1},
+    "modernbert": {"local_attention": 8, "bos_token_id": 0, "cls_token_id": 0}
+    | {"eos_token_id": 2, "sep_token_id": 2},
+    "xlm-roberta": {"type_vocab_size": 1},
+}
+# For those whose tokenizer is saved as a SentencePiece file alone: its name, and its special pieces.
+SENTENCEPIECE = {
+    "albert": ("spiece.model", ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]),
+    "deberta-v2": ("spm.model", ["[PAD]", "[CLS]", "[SEP]", "[UNK]"]),
+    "xlm-roberta": ("sentencepiece.bpe.model", ["<unk>", "<s>", "</s>"]),
+}
 
 
 def save_encoder(folder, kind="bert", blocks=2):
     """`roberta` has byte-level pieces, two separators and no segments."""
-    tokenizer = _byte_pieces() if kind == "roberta" else _word_pieces()
+    if kind in SENTENCEPIECE:
+        vocabulary = _save_sentencepiece(folder, *SENTENCEPIECE[kind])
+        padding = 1 if kind == "xlm-roberta" else 0
+    else:
+        of_bytes = kind in ("roberta", "longformer", "modernbert")
+        tokenizer = _byte_pieces() if of_bytes else _word_pieces()
+        if kind in ("bert", "electra"):
+            tokenizer = _wrapped(tokenizer.backend_tokenizer, "token_type_ids")
+        tokenizer.save_pretrained(folder)
+        vocabulary, padding = len(tokenizer), tokenizer.pad_token_id
     sizes = SIZES if kind != "distilbert" else {"dim": 24, "n_heads": 2, "hidden_dim": 48}
     config = transformers.AutoConfig.for_model(
         kind,
-        vocab_size=len(tokenizer),
+        vocab_size=vocabulary,
         num_hidden_layers=blocks,
         max_position_embeddings=514,
-        pad_token_id=tokenizer.pad_token_id,
+        pad_token_id=padding,
         initializer_range=0.1,
-        **sizes,
+        **sizes | FAMILIES.get(kind, {}),
     )
-    if kind == "bert":
-        tokenizer = _wrapped(tokenizer.backend_tokenizer, "token_type_ids")
     torch.manual_seed(0)
     transformers.AutoModel.from_config(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
     return str(folder)
 
 
@@ -38,6 +72,29 @@ def stand_in(preset, encoder):
 
 def _texts():
     return [f"{q.question} {q.context}" for q in synthetic.read("synthetic:small:24")]
+
+
+def _save_sentencepiece(folder, name, special):
+    """Returns the size of the vocabulary, with room for the tokens that transformers adds."""
+    (unknown,) = (piece for piece in special if "unk" in piece.lower())
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(_texts()),
+        model_writer=model,
+        vocab_size=300,
+        hard_vocab_limit=False,
+        character_coverage=1.0,
+        unk_id=special.index(unknown),
+        unk_piece=unknown,
+        bos_id=-1,
+        eos_id=-1,
+        control_symbols=[piece for piece in special if piece != unknown],
+        num_threads=1,
+        minloglevel=2,
+    )
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    (Path(folder) / name).write_bytes(model.getvalue())
+    return 310
 
 
 def _word_pieces():

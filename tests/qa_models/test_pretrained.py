@@ -18,7 +18,7 @@ from qa_models.data.subwords import Subwords
 from qa_models.pretrained import PretrainedConfig
 from tests.commands import qatune as run_command
 from tests.commands import qatune_json, spec_file, tiny
-from tests.encoders import save_encoder
+from tests.encoders import FAMILIES, save_encoder
 
 USERS_ENVIRONMENT = dict(os.environ)  # before the fixtures take it offline
 QUESTIONS = synthetic.read("synthetic:other:6")
@@ -29,12 +29,14 @@ def spec(encoder, train=(), **model):
     return tiny(model=model, train={"steps": 3, "lr": 1e-3} | dict(train))
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", *FAMILIES])
 def test_transformers_loads_the_model_and_gives_the_same_logits(tmp_path, kind):
     encoder = save_encoder(tmp_path / "encoder", kind, blocks=3)
     folder = qatune.train(spec(encoder, blocks=2), tmp_path / "model").folder
+    pieces = Subwords(Path(encoder)).split(QUESTIONS[0].context)
     shutil.rmtree(encoder)
     ours = qatune.load_model(folder)
+    assert ours.vocabulary.split(QUESTIONS[0].context) == pieces
     theirs = transformers.AutoModelForQuestionAnswering.from_pretrained(folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     assert theirs.config.num_hidden_layers == 2
