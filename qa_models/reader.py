@@ -47,8 +47,12 @@ class ReaderConfig(Settings, ABC):
     name: str
     window: int = Field(400, ge=2)
     stride: int | None = Field(None, ge=1)  # half a window if not given
-    max_answer: int = Field(15, ge=1)
+    max_answer: int = Field(15, ge=1)  # a plan raises this default to what its answers need
     max_question: int = Field(64, ge=1)
+
+    @property
+    def window_step(self) -> int:
+        return self.stride or self.window // 2
 
     @property
     @abstractmethod

@@ -30,7 +30,7 @@ FAMILIES = {
     | {"eos_token_id": 2, "sep_token_id": 2},
     "xlm-roberta": {"type_vocab_size": 1},
 }
-# For those whose tokenizer is saved as a SentencePiece file alone: its name, and its special pieces.
+# Those whose tokenizer is saved as a SentencePiece file alone: its name, and its special pieces.
 SENTENCEPIECE = {
     "albert": ("spiece.model", ["<pad>", "<unk>", "[CLS]", "[SEP]", "[MASK]"]),
     "deberta-v2": ("spm.model", ["[PAD]", "[CLS]", "[SEP]", "[UNK]"]),

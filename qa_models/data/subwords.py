@@ -91,7 +91,7 @@ def _require_sentencepiece(folder: Path) -> None:
 
 
 def _widened(spans: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:
-    """A tokenizer may drop an accent, or cut an emoji in two. Each part then stands for the whole."""
+    """A tokenizer may drop an accent, or cut an emoji in two. Each part stands for the whole."""
     if not spans or text.isascii() or not _JOINING.search(text):
         return spans
     edges = np.array([0, *(match.end() for match in _WHOLE.finditer(text))])

@@ -21,15 +21,27 @@ def reading_windows(length: int, window: int, stride: int) -> list[Window]:
     return [Window(start, *kept) for start, kept in zip(starts, pairwise(cuts), strict=True)]
 
 
-def training_starts(
-    lengths: np.ndarray, answers: np.ndarray, window: int, rng: np.random.Generator
-) -> np.ndarray:
-    """One window for each question: half are placed to hold the answer, half fall anywhere.
+def window_counts(lengths: np.ndarray, window: int, stride: int) -> np.ndarray:
+    """How many `reading_windows` each context has."""
+    return 1 + -(-np.maximum(lengths - window, 0) // stride)
 
-    Windows that miss teach the reader to score them low, so that logits compare across windows.
+
+def training_starts(
+    lengths: np.ndarray,
+    answers: np.ndarray,
+    window: int,
+    rng: np.random.Generator,
+    must_hold: np.ndarray | None = None,
+) -> np.ndarray:
+    """One window for each question. It is placed to hold the answer, or else falls anywhere.
+
+    Without `must_hold`, a coin decides which. Windows that miss teach the reader to score them low,
+    so that logits compare across windows.
     """
     last = np.maximum(lengths - window, 0)
     latest = np.clip(answers[:, 0], 0, last)
     earliest = np.clip(answers[:, 1] - window + 1, 0, latest)
     holding, anywhere = rng.integers(earliest, latest + 1), rng.integers(0, last + 1)
-    return np.where(rng.random(len(lengths)) < 0.5, holding, anywhere)
+    if must_hold is None:
+        must_hold = rng.random(len(lengths)) < 0.5
+    return np.where(must_hold, holding, anywhere)
