@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.errors import suggest
+from search_spaces.other_forms import hint_for_mapping, our_kind
+from search_spaces.showing import show as show
+from search_spaces.showing import show_exactly
 from search_spaces.tree import Node
 
 KINDS = ("choice", "uniform", "log", "int", "log_int")
@@ -24,7 +27,7 @@ class Choice:
         return value in self.options
 
     def __str__(self) -> str:
-        return f"[{', '.join(map(show, self.options))}]"
+        return f"[{', '.join(map(show_exactly, self.options))}]"
 
     def landmarks(self) -> Sequence[Any]:
         """The values that the spec spells out."""
@@ -58,7 +61,8 @@ class Range:
         return _is_number(value, self.integer) and self.low <= value <= self.high
 
     def __str__(self) -> str:
-        return f"{show(self.low)} to {show(self.high)}{' (log)' if self.log else ''}"
+        ends = f"{show_exactly(self.low)} to {show_exactly(self.high)}"
+        return f"{ends} (log)" if self.log else ends
 
     def landmarks(self) -> Sequence[Any]:
         return (self.low, self.high)
@@ -97,24 +101,20 @@ class Range:
 Distribution = Choice | Range
 
 
-def show(value: Any) -> str:
-    """A value as a spec would have it, floats rounded."""
-    if value is None or isinstance(value, bool):
-        return {None: "null", True: "true", False: "false"}[value]
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-
 def parse_leaf(node: Node, key: str) -> Any:
     """The plain value or the distribution that `node` holds."""
     if isinstance(node.value, list):
         raise node.place.error(f"{key} is a list. To search it, write {{choice: [...]}}.")
     if not isinstance(node.value, dict):
         return node.value
+    if hint := hint_for_mapping(node.plain()):
+        raise node.place.error(f"{key}: is written as for another tool. {hint}")
     if len(node.value) != 1:
         raise node.place.error(f"{key} needs one value, or exactly one of: {', '.join(KINDS)}.")
     ((kind, argument),) = node.value.items()
     if kind not in KINDS:
-        raise argument.place.error(f"{key}: {kind} is not a distribution. {suggest(kind, KINDS)}")
+        hint = suggest(our_kind(kind) or kind, KINDS)
+        raise argument.place.error(f"{key}: {kind} is not a distribution. {hint}")
     values = argument.plain()
     try:
         return _choice(values) if kind == "choice" else _range(kind, values)
@@ -142,9 +142,8 @@ def _range(kind: str, ends: Any) -> Range:
         raise ValueError(f"{kind} takes two {'whole ' * integer}numbers, not {ends}.")
     low, high = ends if integer else map(float, ends)
     if low > high:
-        raise ValueError(
-            f"the range [{low:g}, {high:g}] is empty. Did you mean [{high:g}, {low:g}]?"
-        )
+        first, last = show_exactly(low), show_exactly(high)
+        raise ValueError(f"the range [{first}, {last}] is empty. Did you mean [{last}, {first}]?")
     if log and low <= 0:
         plain = "int" if integer else "uniform"
         raise ValueError(f"{kind} needs a low end above 0, not {low:g}. Raise it, or use {plain}.")

@@ -1,6 +1,7 @@
 """The error for a spec that cannot be used, and suggestions for mending it."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -11,6 +12,7 @@ class SpecError(ValueError):
 def suggest(wrong: object, known: Iterable[str]) -> str:
     """The nearest known word as a question, or else the list of them."""
     known = list(known)
-    if close := difflib.get_close_matches(str(wrong).lower(), known, n=1):
+    plain = unicodedata.normalize("NFKC", str(wrong)).lower()
+    if close := difflib.get_close_matches(plain, known, n=1):
         return f"Did you mean {close[0]}?"
     return f"Take one of: {', '.join(known)}."

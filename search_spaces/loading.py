@@ -21,6 +21,7 @@ MOST_VALUES = 100_000  # with aliases expanded
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NO_BREAK = "\N{NO-BREAK SPACE}"
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
@@ -50,7 +51,7 @@ def parse(text: str | bytes, place_of: Callable[[int], Place]) -> Node:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Use spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        hint = _hint(text, str(error.problem))
         what = " ".join(filter(None, [error.context, error.problem]))
         raise place_of(line).error(f"is not valid YAML: {what}.{hint}") from None
     except yaml.YAMLError as error:
@@ -59,6 +60,17 @@ def parse(text: str | bytes, place_of: Callable[[int], Place]) -> Node:
     except RecursionError:
         raise place_of(1).error(f"is nested more than {MOST_DEPTH} deep.") from None
     return Node(None, place_of(1)) if root is None else _Converter(place_of).convert(root, 0)
+
+
+def _hint(text: str | bytes, problem: str) -> str:
+    """For causes that are hard to see in the text, or in the parser's words."""
+    if "'\\t'" in problem:
+        return " Use spaces, not tabs."
+    if "'`'" in problem:
+        return " If it was copied with its ``` lines, remove those."
+    lines = (text if isinstance(text, str) else text.decode(errors="replace")).splitlines()
+    spaced = [number for number, line in enumerate(lines, 1) if _NO_BREAK in line]
+    return f" Line {spaced[0]} has a no-break space: make it a plain one." if spaced else ""
 
 
 class _Converter:
@@ -85,6 +97,8 @@ class _Converter:
             place = self._place_of(key.start_mark.line + 1)
             if not isinstance(key, yaml.ScalarNode):
                 raise place.error("a key must be a plain word.")
+            if _NO_BREAK in key.value:
+                raise place.error("has a no-break space: make it a plain one.")
             if key.value in children:
                 raise place.error(
                     f"{key.value} is given twice, here and at {children[key.value].place.label}. "
@@ -103,6 +117,12 @@ def _scalar(text: str) -> Any:
     if len(text) < 100 and _INTEGER.fullmatch(text):
         return int(text)
     return float(text) if _FLOAT.fullmatch(text) else _WORDS.get(text.lower(), text)
+
+
+def as_number(value: Any) -> Any:
+    """The number that a text spells. Anything else is returned as it is."""
+    read = _scalar(value.strip()) if isinstance(value, str) else value
+    return read if type(read) in (int, float) else value
 
 
 class _Dumper(yaml.SafeDumper):

@@ -8,6 +8,7 @@ from cluster.spec.plan import Plan
 from cluster.spec.spec import with_defaults
 from qa_models.errors import InputError
 from search_spaces.distributions import KINDS
+from search_spaces.loading import as_number
 
 # Besides the space, these cannot change: the rungs and the decisions already made depend on them.
 _FIXED = {
@@ -61,7 +62,9 @@ def _refuse_changed_starts(record: RunRecord, plan: Plan) -> None:
 
 def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
     flat = _leaves({"model": spec["model"], "train": spec["train"]}, "")
-    flat |= {f"{part}.{key}": spec[part].get(key) for part in _FIXED for key in _FIXED[part]}
+    flat |= {
+        f"{part}.{key}": _unquoted(spec[part].get(key)) for part in _FIXED for key in _FIXED[part]
+    }
     if isinstance(spec["data"].get("validation"), float):
         flat["data.validation"] = spec["data"]["validation"]
     return {key: value for key, value in flat.items() if value not in (None, [])}
@@ -70,5 +73,12 @@ def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
 def _leaves(tree: Any, path: str) -> dict[str, Any]:
     children = dict(enumerate(tree)) if isinstance(tree, list) else tree
     if not isinstance(children, dict) or children.keys() & set(KINDS):
-        return {path[1:]: tree}
+        return {path[1:]: _unquoted(tree)}
     return {k: v for key in children for k, v in _leaves(children[key], f"{path}.{key}").items()}
+
+
+def _unquoted(tree: Any) -> Any:
+    """An earlier release stored a number that was given in quotes as text."""
+    if isinstance(tree, dict):
+        return {key: _unquoted(child) for key, child in tree.items()}
+    return [_unquoted(child) for child in tree] if isinstance(tree, list) else as_number(tree)

@@ -34,6 +34,10 @@ def resolve_origins(model: Node, train: Node, search: Node) -> None:
         holder.value["lr"] = Node(rate, train.place)
 
 
+def names_own_reader(model: Node) -> bool:
+    return any(node.value not in registry.READERS for node in _values(model, "name"))
+
+
 def _anchored(node: Node) -> str:
     return str(node.place.folder / Path(node.value).expanduser())
 

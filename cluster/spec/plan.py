@@ -11,7 +11,7 @@ from cluster.spec.validation import judge
 from qa_models.data import sources
 from qa_models.data.prepared import PreparedData, prepare
 from qa_models.data.questions import Question
-from search_spaces.distributions import show
+from search_spaces.showing import show_exactly
 from search_spaces.space import Config, random_chooser
 from trainables.config import TrialConfig
 from trainables.jobs import Job
@@ -113,7 +113,7 @@ class Plan:
         texts = []
         for variant in variants:
             leaf, name = variant.leaves[key], variant.leaves["model.name"]
-            text = str(leaf.value) if leaf.searched else show(leaf.value)
+            text = str(leaf.value) if leaf.searched else show_exactly(leaf.value)
             owned = key.startswith("model.") and leaf is not name and not (everywhere and alike)
             texts.append(f"{text} for {name.value}" if owned else text)
         return "; ".join(dict.fromkeys(texts))

@@ -7,7 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cluster.spec.origins import possible, resolve_origins
+from cluster.spec.hints import hint_for_key
+from cluster.spec.origins import names_own_reader, possible, resolve_origins
+from cluster.spec.quoted import unquote_numbers, unquote_share
 from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.spec.validation import judge, read_section
 from qa_models.data import sources
@@ -17,7 +19,6 @@ from qa_models.pretrained import PretrainedConfig
 from qa_models.reader import WORDS
 from qa_models.registry import config_class
 from search_spaces import loading, overrides, rules
-from search_spaces.errors import suggest
 from search_spaces.overrides import Overrides
 from search_spaces.space import Config, Leaf, Space, Variant
 from search_spaces.tree import Node, Place, flatten, nest
@@ -155,7 +156,7 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
         overrides.apply(root, key, value, _accepts, (LENGTHS, WARMUP_LENGTHS))
     for key, node in root.value.items():
         if key not in _SECTIONS:
-            hint = "Nest dotted keys." if "." in key else suggest(key, _SECTIONS)
+            hint = "Nest dotted keys." if "." in key else hint_for_key(key, "", _SECTIONS)
             raise node.place.error(f"{key} is not a section of a spec. {hint}")
     for key in _SECTIONS[1:]:
         if key not in root.value or root.value[key].value is None:
@@ -166,9 +167,12 @@ def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") 
     if isinstance(name, dict | list) or name in (None, ""):
         raise nodes["name"].place.error("name must be a word or a few.")
     resolve_origins(nodes["model"], nodes["train"], nodes["search"])
+    unquote_numbers(
+        [nodes["model"], nodes["train"], nodes["search"]], names_own_reader(nodes["model"])
+    )
     spec = Spec(
         name=str(name),
-        data=_anchored(read_section(DataConfig, "data", nodes["data"]), nodes["data"]),
+        data=_data_config(nodes["data"]),
         space=Space({"model": nodes["model"], "train": nodes["train"]}),
         search=_search_settings(nodes["search"]),
         resources=read_section(Resources, "resources", nodes["resources"]),
@@ -203,7 +207,9 @@ def _accepts(model: Any, key: str) -> bool:
         return True
 
 
-def _anchored(data: DataConfig, node: Node) -> DataConfig:
+def _data_config(node: Node) -> DataConfig:
+    unquote_share(node)
+    data = read_section(DataConfig, "data", node)
     paths = {key: value for key, value in data if isinstance(value, str)}
     return data.model_copy(
         update={k: sources.anchor(v, node.value[k].place.folder) for k, v in paths.items()}

@@ -5,13 +5,17 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from cluster.spec.hints import hint_for_key, readers_with
 from cluster.spec.origins import saved_settings
+from cluster.spec.other_names import our_setting, our_value
 from qa_models.errors import InputError
-from qa_models.registry import READERS, config_class, is_reader, reader_names
+from qa_models.registry import config_class, is_reader, reader_names
 from qa_models.settings import Conflict
-from search_spaces.distributions import KINDS, show
+from search_spaces.distributions import KINDS
 from search_spaces.errors import suggest
+from search_spaces.other_forms import hint_for_call
 from search_spaces.rules import Problem
+from search_spaces.showing import show_exactly
 from search_spaces.space import Config
 from search_spaces.tree import Node, nest
 from trainables.config import TrainConfig, TrialConfig
@@ -40,8 +44,7 @@ def judge(config: Config, train_questions: int | None = None) -> Problem | None:
     sections: dict[str, Any] = {"model": {}, "train": {}} | nest(config)
     name = sections["model"].get("name")
     if not is_reader(name):
-        what = "is missing" if name is None else f"{name} is not a model"
-        return Problem(("model.name",), f"model.name {what}. {suggest(name, reader_names())}")
+        return _no_reader(sections["model"])
     try:
         kinds: dict[str, type[BaseModel]] = {"model": config_class(name), "train": TrainConfig}
     except InputError as error:
@@ -61,6 +64,21 @@ def judge(config: Config, train_questions: int | None = None) -> Problem | None:
     return _start_problem(TrialConfig(**valid))
 
 
+def _no_reader(model: dict[str, Any]) -> Problem:
+    name = model.get("name")
+    hint = suggest(name, reader_names())
+    if name is None:
+        encoders = [
+            v for k, v in model.items() if "model.encoder" in (our_setting(k), f"model.{k}")
+        ]
+    else:
+        encoders = [name] if re.search("/|bert|electra|longformer", str(name).lower()) else []
+    if encoders:
+        hint = f"Did you mean `name: pretrained`, with `encoder: {encoders[0]}`?"
+    what = "is missing" if name is None else f"{name} is not a model"
+    return Problem(("model.name",), f"model.name {what}. {hint}")
+
+
 def _start_problem(config: TrialConfig) -> Problem | None:
     """What keeps a config from starting with its saved model's or its encoder's weights."""
     model, saved = config.model, config.train.init_from
@@ -70,9 +88,9 @@ def _start_problem(config: TrialConfig) -> Problem | None:
         for name, value in saved_settings(saved).items() if saved else ():
             if name not in model.ADJUSTABLE and ours.get(name) != value:
                 raise Conflict(
-                    f"the model in {saved} has {show(value)}, and its weights do not fit "
-                    f"{show(ours.get(name))}. A setting that the spec leaves out is that of the "
-                    "first saved model, so all must be of one shape",
+                    f"the model in {saved} has {show_exactly(value)}, and its weights do not fit "
+                    f"{show_exactly(ours.get(name))}. A setting that the spec leaves out is "
+                    "that of the first saved model, so all must be of one shape",
                     (f"model.{name}", key),
                 )
         if config.start:
@@ -105,9 +123,12 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
         message = f"is missing. Add it, or pass --set {key}=..."
     elif isinstance(value, dict) and value.keys() & set(KINDS):
         message = "cannot be searched: only settings under model and train can."
+    elif hint := hint_for_call(value):
+        message = f"cannot be Python. {hint}"
     elif detail["type"] == "literal_error":
         options = re.findall(r"'(\w+)'", detail["ctx"]["expected"])
-        message = f"cannot be {show(value)}. {suggest(show(value), options)}"
+        meant = our_value(key, value) or show_exactly(value)
+        message = f"cannot be {show_exactly(value)}. {suggest(meant, options)}"
     elif cause:
         message = f"{cause}."
     else:
@@ -120,24 +141,10 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
 def _unknown(kind: type[BaseModel], section: str, name: str) -> str:
     if section == "model":
         model = kind.model_fields["name"].default
-        if owners := [each for each, config in READERS.items() if name in config.model_fields]:
+        if owners := readers_with(name):
             return f"is not a setting of {model}, only of {' and '.join(owners)}. Remove it."
-    if section == "model" and name in TrainConfig.model_fields:
-        return f"is not a setting. Did you mean train.{name}?"
-    if section == "train" and any(name in config.model_fields for config in READERS.values()):
-        return f"is not a setting. Did you mean model.{name}?"
-    return f"is not a setting. {suggest(_OTHER_NAMES.get(name, name), kind.model_fields)}"
+    return f"is not a setting. {hint_for_key(name, section, kind.model_fields)}"
 
 
 def _shown(value: Any) -> str:
-    return f"{value!r:.60}" if isinstance(value, str | list | dict) else show(value)
-
-
-# What other tools call our settings, too far off for a spelling match.
-_OTHER_NAMES = {
-    "learning_rate": "lr",
-    "width": "hidden_size",
-    "d_model": "hidden_size",
-    "max_grad_norm": "clip",
-    "num_samples": "trials",
-}
+    return f"{value!r:.60}" if isinstance(value, str | list | dict) else show_exactly(value)

@@ -97,3 +97,16 @@ def test_any_text_is_read_or_refused_with_its_place(text):
         assert str(error).startswith("s.yaml:")
     else:
         assert isinstance(value, dict | list | str | int | float | None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("name:\xa0a\ndata: {}\n", "Line 1 has a no-break space"),
+        ("train:\n\xa0\xa0lr: 1\n", "s.yaml:2: has a no-break space"),
+        ("```yaml\nname: a\n```\n", "its ``` lines"),
+    ],
+)
+def test_what_comes_along_with_copied_text_is_named(text, cause):
+    with pytest.raises(SpecError, match=cause):
+        parse(text, lambda line: Place(f"s.yaml:{line}", Path()))

@@ -1,0 +1,43 @@
+"""What the writer of a spec may have meant by a key that is not a setting."""
+
+import re
+from collections.abc import Collection
+
+from cluster.spec.other_names import our_setting, remark
+from cluster.spec.settings import Resources, SearchSettings
+from qa_models.data.prepared import DataConfig
+from qa_models.registry import READERS
+from search_spaces.errors import suggest
+from trainables.config import TrainConfig
+
+
+def hint_for_key(name: str, section: str, known: Collection[str]) -> str:
+    """`known` are the keys that `section` has. The spec's top level is the section ""."""
+    meant = our_setting(name) or _elsewhere(name, known)
+    if meant is None:
+        return remark(name) or suggest(name, known)
+    home, _, key = meant.rpartition(".")
+    if home == section and key not in known:
+        owners = readers_with(key)
+        hint = f"Did you mean {key}? Only {' and '.join(owners)} can have that."
+        return hint if section == "model" and owners else suggest(name, known)
+    return f"Did you mean {key if home == section else meant}? {remark(name)}".strip()
+
+
+def readers_with(key: str) -> list[str]:
+    return [name for name, config in READERS.items() if key in config.model_fields]
+
+
+def _elsewhere(name: str, known: Collection[str]) -> str | None:
+    """The dotted key of a setting that has this name in another section."""
+    plain = re.sub("[- ]", "_", name.lower())
+    if plain in known:
+        return None
+    sections = {
+        "train": TrainConfig.model_fields,
+        "model": {key for config in READERS.values() for key in config.model_fields},
+        "search": SearchSettings.model_fields,
+        "data": DataConfig.model_fields,
+        "resources": Resources.model_fields,
+    }
+    return next((f"{section}.{plain}" for section in sections if plain in sections[section]), None)

@@ -1,0 +1,44 @@
+"""Values as text, so that two that differ are not shown alike."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+_DIGITS = 3
+# A number with no more digits than this was written by someone. A drawn one has 15 to 17.
+_WRITTEN_DIGITS = 12
+_ALL_DIGITS = 17
+
+
+def show(value: Any) -> str:
+    """A value as a spec would have it. Only a drawn or computed number is rounded."""
+    if not isinstance(value, float) or float(f"{value:.{_WRITTEN_DIGITS}g}") == value:
+        return show_exactly(value)
+    # Of a decay such as 0.99963, the digits that matter come after the nines.
+    nines = int(-math.log10(1 - value)) if 0.99 < value < 1 else 0
+    return f"{value:.{_DIGITS + nines}g}"
+
+
+def show_exactly(value: Any) -> str:
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    if not isinstance(value, float):
+        return str(value)
+    texts = (f"{value:.{digits}g}" for digits in range(_DIGITS, _ALL_DIGITS + 1))
+    return next((text for text in texts if float(text) == value), str(value))
+
+
+def show_apart(values: Iterable[Any]) -> list[str]:
+    """Like `show`, for values that stand together. Those that would read alike get more digits."""
+    values = list(values)
+    texts = {value: show(value) for value in values if isinstance(value, float)}
+    wholes = {value for value in values if type(value) is int}
+    for digits in range(_DIGITS + 1, _ALL_DIGITS + 1):
+        readings: dict[float, set[float]] = {whole: {whole} for whole in wholes}
+        for value, text in texts.items():
+            readings.setdefault(float(text), set()).add(value)
+        alike = [value for group in readings.values() if len(group) > 1 for value in group]
+        if not alike:
+            break
+        texts |= {v: f"{v:.{digits}g}" for v in alike if v in texts and float(texts[v]) != v}
+    return [texts[value] if isinstance(value, float) else show(value) for value in values]
