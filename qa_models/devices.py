@@ -1,5 +1,8 @@
 """Where a reader runs, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -30,6 +33,18 @@ def half_type(device: torch.device, on_cpu: bool = False) -> torch.dtype | None:
     return torch.bfloat16 if native else torch.float16
 
 
-def autocast(device: torch.device, on_cpu: bool = False) -> torch.autocast:
-    dtype = half_type(device, on_cpu)
-    return torch.autocast(device.type, dtype, enabled=dtype is not None)
+@contextmanager
+def autocast(device: torch.device, on_cpu: bool = False) -> Iterator[None]:
+    """For a forward pass: half precision where there is one, and attention without cuDNN.
+
+    cuDNN's attention plans each shape anew, and with a mask its gradients can be NaN at lengths of
+    64 modulo 128 (pytorch/pytorch#196678). The memory-efficient kernel takes its place.
+    """
+    dtype, allowed = half_type(device, on_cpu), torch.backends.cuda.cudnn_sdp_enabled()
+    kind = "cuda" if device.type == "cuda" else "cpu"
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        with torch.autocast(kind, dtype, enabled=dtype is not None):
+            yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(allowed)

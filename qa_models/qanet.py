@@ -10,6 +10,7 @@ from qa_models.layers.attention import AttentionConfig, Encoder
 from qa_models.layers.embedding import WordEmbedding
 from qa_models.layers.joining import AttentionFlow
 from qa_models.layers.output import PairedOutput
+from qa_models.layers.sharing import passes_through
 from qa_models.reader import Reader
 
 
@@ -50,8 +51,8 @@ class QANet(Reader):
         question = self.encoder(question, batch.question_mask)
         x = self.resize(self.flow(context, question, batch.context_mask, batch.question_mask))
         states = []
-        for _ in range(self.passes):
-            x = self.modelling(x, batch.context_mask)
+        for modelling in passes_through(self.modelling, self.passes):
+            x = modelling(x, batch.context_mask)
             states.append(x)
         # With three passes, start reads [M0; M1] and end reads [M0; M2].
         return self.output(states[0], states[max(0, self.passes - 2)], states[-1])

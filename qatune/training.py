@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cluster.backends.packings import Packings, whole_machine
 from cluster.run.lease import driving
+from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
@@ -13,7 +15,7 @@ from qa_models.answering import summarise
 from qa_models.data.sources import read_scorable
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides
-from trainables import checkpoints
+from trainables import checkpoints, ranks
 from trainables.process import training_process
 from trainables.progress import Point, Progress, State
 from trainables.storage import LocalFolder, open_folder
@@ -82,7 +84,10 @@ def train(
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
     with driving(folder):
         folder.write_json(_UNFINISHED, identity)
-        result = _train(plan, folder, on_progress)
+        try:
+            result = _train(plan, folder, on_progress)
+        finally:
+            ranks.dismiss()
         (folder / _UNFINISHED).delete()
         (folder / "checkpoints").delete()
     return result
@@ -90,7 +95,8 @@ def train(
 
 def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress | None) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
-    training = Training(config, plan.data, plan.rungs, spec.resources.threads)
+    slot = whole_machine(plan, Packings(spec.resources, Observer()))
+    training = Training(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
     checkpoints.restore(training, folder / "checkpoints")
     progress, history = training.progress, training.history
     for _ in checkpoints.in_pieces(training, folder / "checkpoints"):

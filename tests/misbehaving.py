@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+import traceback
 from pathlib import Path
 
 import torch
@@ -29,6 +30,12 @@ def wait_for_ever():
 def hold_the_gil():
     while True:
         ctypes.PyDLL(None).sleep(10**6)
+
+
+def gpu_share():
+    """Of the job that is being trained. Without a GPU, nothing else tells."""
+    jobs = (frame.f_locals.get("job") for frame, _ in traceback.walk_stack(None))
+    return next(filter(None, jobs)).gpus
 
 
 class Misbehaving(Reader):
@@ -74,6 +81,8 @@ class Misbehaving(Reader):
             os.kill(os.getpid(), signal.SIGKILL)
         if leaked and self.fault == "runs out of a leak":
             raise MemoryError
+        if self.fault == "needs a whole GPU" and gpu_share() < 1:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
         if torch.cuda.is_initialized():
             raise RuntimeError("CUDA error: an earlier one has spoilt this process")
         if self.steps != 4:
@@ -109,6 +118,10 @@ class Misbehaving(Reader):
             case "waits for that once" if not Path("waited").exists():
                 Path("waited").touch()
                 wait_for_ever()
+            case "rank 1 raises" if torch.distributed.get_rank() == 1:
+                raise ValueError("this rank is no good")
+            case "rank 1 is killed" if torch.distributed.get_rank() == 1:
+                os.kill(os.getpid(), signal.SIGKILL)
             case "spoils CUDA":
                 torch.cuda.is_initialized = lambda: True
                 raise RuntimeError("CUDA error: an illegal memory access was encountered")

@@ -175,6 +175,15 @@ class CrowdedOut(_Cause):
         return f"Its node ran out of memory, of which trial {self.by} held the most."
 
 
+class OutgrewShare(_Cause):
+    kind: Literal["outgrew_share"] = "outgrew_share"
+    share: float  # of a GPU
+    next_share: float
+
+    def __str__(self) -> str:
+        return f"It ran out of memory in {self.share:.0%} of a GPU, and gets {self.next_share:.0%}."
+
+
 class OutOfTime(_Cause):
     kind: Literal["out_of_time"] = "out_of_time"
     foreseen: bool = False  # time was left, but not enough to reach the next rung
@@ -260,6 +269,7 @@ Cause = Annotated[
     | ProcessDied
     | NodeLost
     | CrowdedOut
+    | OutgrewShare
     | OutOfTime
     | AwaitsRivals
     | HeldBack

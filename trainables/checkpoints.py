@@ -5,8 +5,11 @@ import json
 import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import safetensors.torch
+from torch import Tensor
 
 from trainables import pulse
 from trainables.storage import Folder
@@ -19,20 +22,24 @@ _SHORTEST_PIECE, _LONGEST_PIECE = 3.0, 60.0
 
 
 def save(training: Training, folder: Folder) -> None:
-    """Write a checkpoint, then delete those before the previous one.
+    _write(*training.snapshot(), folder)
+
+
+def _write(tensors: dict[str, Tensor], state: dict[str, Any], folder: Folder) -> float:
+    """Write a checkpoint, then delete those before the previous one. Returns the seconds it took.
 
     Its name is its step and a random tag, so a straggler from a killed attempt overwrites nothing.
     """
-    tensors, state = training.snapshot()
-    pulse.rest()
+    began, progress = time.perf_counter(), state["progress"]
     files = {"state.safetensors": safetensors.torch.save(tensors)}
+    tensors.clear()  # so that their memory is free while the files travel
     files["state.json"] = json.dumps(state).encode()
-    progress = training.progress
-    name = f"{progress.step:010d}-{len(progress.evaluations):03d}-{uuid.uuid4().hex[:8]}"
+    name = f"{progress['step']:010d}-{len(progress['evaluations']):03d}-{uuid.uuid4().hex[:8]}"
     for file, content in files.items():
         (folder / name).write(file, content)
     (folder / name).write_json(_MANIFEST, {file: _digest(data) for file, data in files.items()})
     keep_newest(folder, _KEPT, up_to=name)
+    return time.perf_counter() - began
 
 
 def keep_newest(folder: Folder, count: int, up_to: str = "~") -> None:
@@ -75,20 +82,31 @@ def _read(checkpoint: Folder) -> dict[str, bytes] | None:
 
 
 def in_pieces(training: Training, folder: Folder) -> Iterator[None]:
-    """Run a training to its end, saving and yielding after each piece.
+    """Run a training to its end, and yield after each piece of it.
 
-    A piece ends at a rung, or after a few seconds: more where saving is slow, so that it stays a
-    small share of the time.
+    A piece ends at a rung, or after a few seconds: more where saving is slow. Its checkpoint is
+    written while the next piece trains, and is left out if the one before is still on its way.
+    Only that of a rung is waited for, since the trial may go on elsewhere as soon as it has scores.
     """
-    seconds = _SHORTEST_PIECE
-    while training.progress.state == "running":
-        training.advance(seconds)
-        if training.progress.state in ("running", "completed"):
-            began = time.perf_counter()
-            save(training, folder)
-            seconds = (time.perf_counter() - began) / _SAVING_SHARE
-            seconds = min(max(seconds, _SHORTEST_PIECE), _LONGEST_PIECE)
-        yield
+    seconds, writing = _SHORTEST_PIECE, None
+    with ThreadPoolExecutor(1, "checkpoints") as writer:
+        while training.progress.state == "running":
+            scored = len(training.progress.evaluations)
+            training.advance(seconds)
+            pulse.rest()
+            settles = len(training.progress.evaluations) > scored or training.progress.broken
+            if writing and (settles or writing.done()):
+                seconds, writing = _piece_seconds(writing), None
+            if not writing and not training.progress.broken:
+                writing = writer.submit(_write, *training.snapshot(), folder)
+            if writing and settles:
+                seconds, writing = _piece_seconds(writing), None
+            yield
+
+
+def _piece_seconds(writing: Future[float]) -> float:
+    """Waits for the checkpoint, and raises whatever kept it from being written."""
+    return min(max(writing.result() / _SAVING_SHARE, _SHORTEST_PIECE), _LONGEST_PIECE)
 
 
 def _digest(content: bytes) -> str:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from qa_models.reader import WORDS, ReaderConfig
 from qa_models.registry import config_class
@@ -25,6 +25,8 @@ class Length(Settings):
 
 class TrainConfig(Length):
     batch_size: int = Field(32, ge=1)
+    # How often an epoch reads each question. A plan raises this default for long documents.
+    windows_per_question: int = Field(1, ge=1)
     seed: int = Field(0, ge=0, lt=2**63)
 
     lr: float = Field(2e-3, gt=0)
@@ -44,6 +46,7 @@ class TrainConfig(Length):
     clip: float | None = Field(5.0, gt=0)
     weight_average: float = Field(0.0, ge=0, lt=1)
     cpu_bfloat16: bool = False
+    compile: bool | Literal["auto"] = "auto"
 
     stop_on_collapse: bool = True
     init_from: str | None = Field(None, min_length=1)
@@ -52,7 +55,8 @@ class TrainConfig(Length):
         """The run's length. An example is one question, read through one window."""
         if self.steps:
             return self.steps * self.batch_size
-        return self.examples or max(1, round((self.epochs or 1) * train_questions))
+        epoch = train_questions * self.windows_per_question
+        return self.examples or max(1, round((self.epochs or 1) * epoch))
 
     def steps_for(self, examples: int) -> int:
         return math.ceil(examples / self.batch_size)
@@ -80,6 +84,13 @@ class TrainConfig(Length):
         unused |= set(WARMUP_LENGTHS) if self.warmup == "none" else set()
         unused |= set() if self.warmup == "exponential" else {"warmup_start"}
         return unused | (set() if self.decay == "wsd" else {"decay_share"})
+
+    @field_validator("compile", mode="plain")
+    @classmethod
+    def _a_switch_or_auto(cls, value: Any) -> Any:
+        if not isinstance(value, bool) and value != "auto":
+            raise ValueError(f"must be auto, true or false, not {value}")
+        return value
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

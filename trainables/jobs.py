@@ -14,10 +14,11 @@ from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
 from trainables import checkpoints, pulse
-from trainables.causes import Raised, TooLarge
+from trainables.causes import ProcessDied, Raised, TooLarge
 from trainables.config import TrialConfig
 from trainables.process import limit_gpu_memory, training_process
 from trainables.progress import Progress
+from trainables.ranks import RankDied
 from trainables.reports import Report
 from trainables.secrets import redacted
 from trainables.storage import open_folder
@@ -42,13 +43,14 @@ class Job(BaseModel):
 
     def training(self, fetch: Fetch | None) -> Training:
         data = PreparedData(cache.fetched(self.data, fetch))
-        limit_gpu_memory(self.gpus)
+        limit_gpu_memory(self.gpus / self.processes)
         pulse.beat("building")
         config = TrialConfig.from_flat(self.config)
-        return Training(config, data, self.rungs, self.threads, self.gpus > 0)
+        return Training(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 
     def finished(self, fetch: Fetch | None) -> Training:
-        training, folder = self.training(fetch), open_folder(self.folder) / "checkpoints"
+        training = self.model_copy(update={"processes": 1}).training(fetch)
+        folder = open_folder(self.folder) / "checkpoints"
         if not checkpoints.restore(training, folder) or training.progress.state != "completed":
             raise FileNotFoundError(f"{folder}: the last checkpoint is damaged. Retrain again.")
         return training
@@ -76,7 +78,11 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     training = job.training(fetch)
     restored = checkpoints.restore(training, folder / "checkpoints")
     progress = training.progress
-    print(f"From step {progress.step} on {host}, {progress.device}, {job.threads} thread(s).")
+    processes = f" in each of {job.processes} processes" if job.processes > 1 else ""
+    print(
+        f"From step {progress.step} on {host}, {progress.device}, "
+        f"{job.threads} thread(s){processes}."
+    )
     if restored:  # the checkpoint may be past a rung that the driver never heard of
         yield progress
     logged = len(progress.evaluations)
@@ -92,6 +98,8 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
 
 
 def _failure(error: Exception) -> Report:
+    if isinstance(error, RankDied):
+        return Report(error=ProcessDied(how=error.how), trace=redacted(traceback.format_exc()))
     raised = Raised(exception=type(error).__name__, message=redacted(str(error)))
     if devices.is_out_of_memory(error):
         progress = Progress()

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import torch
 
-# Of a GPU's fraction, the rest is left for the process's CUDA context, which torch does not count.
-_USABLE_SHARE = 0.9
+# What a process takes of a GPU beside its tensors: CUDA's context, and the libraries' kernels.
+CONTEXT_MB = 1000
 _TIDY_SECONDS = 15
 # What a process may keep of its trials, in MB. Libraries that are loaded late account for some.
 _MOST_KEPT, _MOST_KEPT_WITH_CUDA, _MOST_KEPT_ON_GPU = 300, 2000, 200
@@ -38,7 +38,9 @@ def training_process(threads: int, device: torch.device) -> Iterator[None]:
 def limit_gpu_memory(share: float) -> None:
     """Hold a trial to its fraction of a GPU. Ray only places trials, and enforces nothing."""
     if share > 0 and torch.cuda.is_available():
-        torch.cuda.set_per_process_memory_fraction(share * _USABLE_SHARE if share < 1 else 1.0)
+        total_mb = torch.cuda.get_device_properties().total_memory / 2**20
+        usable = max(0.0, share - CONTEXT_MB / total_mb) if share < 1 else 1.0
+        torch.cuda.set_per_process_memory_fraction(usable)
         torch.cuda.reset_peak_memory_stats()
 
 

@@ -31,14 +31,14 @@ class _Pulse:
         self._units: Counter[Stage | None] = Counter()
         self._began = self._sent = time.monotonic()
 
-    def begin(self, stage: Stage | None) -> None:
+    def begin(self, stage: Stage | None, slow: bool = False) -> None:
         now, last = time.monotonic(), self.last
         overdue_after = last.overdue_after
         if last.stage in ("training", "validating"):
             times = _TIMES_FIRST if last.first else _TIMES_LATER
             overdue_after = max(overdue_after, times * (now - self._began))
         self._units[stage] += 1
-        self.last = Beat(stage, self._units[stage] <= _FIRST_UNITS, overdue_after)
+        self.last = Beat(stage, slow or self._units[stage] <= _FIRST_UNITS, overdue_after)
         self._began = now
         if self.last != last or now - self._sent > _SEND_SECONDS:
             self._sent = now
@@ -54,8 +54,9 @@ def listen(send: Callable[[Beat], None]) -> None:
     _pulse = _Pulse(send)
 
 
-def beat(stage: Stage) -> None:
-    _pulse.begin(stage)
+def beat(stage: Stage, slow: bool = False) -> None:
+    """A `slow` unit is given as long as the first of its stage."""
+    _pulse.begin(stage, slow)
 
 
 def rest() -> None:

@@ -3,30 +3,47 @@
 import time
 from typing import Any
 
-import numpy as np
-
-from trainables.gradients import accumulate
+from trainables import ranks
 from trainables.jobs import Fetch, Job
 from trainables.process import training_process
+from trainables.training import Training
+from trainables.validation_time import validation_seconds
 
 _UNTIMED_STEPS, _TIMED_STEPS, _MOST_SECONDS = 2, 20, 10.0
+# A GPU is waited for at the end of a piece, so there a piece must hold many steps.
+_GPU_PIECE_SECONDS = 1.0
 
 
 def try_out(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
     """Peak memory, with a batch of the longest contexts included, and the pace of usual batches."""
-    training = job.model_copy(update={"rungs": []}).training(fetch)
-    progress, size = training.progress, training.config.train.batch_size
-    longest = np.resize(np.argsort(-training.data.train.tokens.contexts[:, 1])[:size], size)
-    with training_process(job.threads, training.device):
-        accumulate(training, longest, np.zeros_like(longest))
-    training.optimizer.zero_grad()
-    deadline, timed_from = time.monotonic() + _MOST_SECONDS, (0, 0.0)
-    while progress.state == "running" and progress.step < _UNTIMED_STEPS + _TIMED_STEPS:
-        if progress.step == _UNTIMED_STEPS:
+    try:
+        training = warmed_up(job, fetch)
+        progress, deadline = training.progress, time.monotonic() + _MOST_SECONDS
+        piece = 0 if training.device.type == "cpu" else _GPU_PIECE_SECONDS
+        last_step, timed_from = progress.step + _TIMED_STEPS, (0, 0.0)
+        if progress.state == "running":
             timed_from = progress.examples, progress.train_seconds
-        training.advance(0)
-        if progress.step > _UNTIMED_STEPS and time.monotonic() > deadline:
-            break
+        while progress.state == "running" and progress.step < last_step:
+            training.advance(piece)
+            if time.monotonic() > deadline:
+                break
+        validating = validation_seconds(training)
+    finally:
+        ranks.dismiss()
     pace = (progress.examples - timed_from[0]) / (progress.train_seconds - timed_from[1])
     shown = {"device", "parameters", "peak_memory_mb", "peak_gpu_mb", "batch_parts"}
-    return progress.model_dump(include=shown) | {"examples_per_second": pace}
+    return progress.model_dump(include=shown) | {
+        "examples_per_second": pace,
+        "validation_seconds": validating,
+    }
+
+
+def warmed_up(job: Job, fetch: Fetch | None = None) -> Training:
+    """A training that has met its largest batch, and has its slow first steps behind it."""
+    training = job.model_copy(update={"rungs": []}).training(fetch)
+    with training_process(job.threads, training.device):
+        training.try_longest()
+    for piece in [0] * _UNTIMED_STEPS + [_GPU_PIECE_SECONDS] * (training.device.type != "cpu"):
+        if training.progress.state == "running":
+            training.advance(piece)
+    return training

@@ -6,16 +6,16 @@ This side runs none of a config's code and imports no torch, so it can always an
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Pipe, wait
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+from trainables import children
 from trainables.causes import Hung, ProcessDied, Raised
 from trainables.logs import Log
 from trainables.pulse import Beat
@@ -27,13 +27,6 @@ _TICK_SECONDS = 0.5
 _BUSY_SECONDS = 5.0  # after this long without a sign of life, the driver is told, and may stop it
 # The driver is also told at once of growth by so much, in case the node then runs out of memory.
 _GROWTH_MB = 500
-_MAIN = """
-import sys
-from multiprocessing.connection import Connection
-sys.path[:] = sys.argv[3:]
-from trainables.trial_process import serve
-serve(Connection(int(sys.argv[1])), sys.argv[2] == "True")
-"""
 
 
 class _Terms(BaseModel):
@@ -47,20 +40,16 @@ class _Terms(BaseModel):
 
 class _Process:
     def __init__(self, can_fetch: bool) -> None:
-        self.connection, theirs = Pipe()
         self._output, printed = os.pipe()
         os.set_blocking(self._output, False)
-        arguments = [theirs.fileno(), can_fetch, *sys.path]
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-c", _MAIN, *map(str, arguments)],
-            stdin=subprocess.DEVNULL,
+        self._child, self.connection = children.start(
+            "trainables.trial_process:serve",
             stdout=printed,
             stderr=printed,
-            pass_fds=[theirs.fileno()],
             process_group=0,  # Ctrl-C then misses it, and what it starts can be ended with it
         )
-        theirs.close()
         os.close(printed)
+        self.send(can_fetch)
         self.jobs = 0  # how many it has been given
 
     def send(self, message: Any) -> None:
@@ -171,7 +160,8 @@ class Supervisor:
                 status = self._end(grace=_BUSY_SECONDS)
                 if not used:
                     return self._death(status)
-                self._log.add(f"Its process died ({_ending(status)}), after running other trials.")
+                how = children.ending(status)
+                self._log.add(f"Its process died ({how}), after running other trials.")
                 continue
             if isinstance(answer, Unfit):
                 self._log.add(f"It gets a new process, since {answer.why}.")
@@ -219,7 +209,7 @@ class Supervisor:
         if status > 0 and self._beat == Beat():  # before it got to the config, as without torch
             said = self._log.last_line()
             return _outside(ChildProcessError(f"no process for trials could be started: {said}"))
-        return Report(error=ProcessDied(how=_ending(status)))
+        return Report(error=ProcessDied(how=children.ending(status)))
 
     def _end(self, grace: float = 0) -> int:
         assert self._process
@@ -229,9 +219,3 @@ class Supervisor:
 
 def _outside(error: OSError) -> Report:
     return Report(error=Raised(exception=type(error).__name__, message=str(error)), outside=True)
-
-
-def _ending(status: int) -> str:
-    with suppress(ValueError):
-        return signal.Signals(-status).name
-    return f"exit status {status}"

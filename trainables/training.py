@@ -2,40 +2,34 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils import clip_grads_with_norm_, get_total_norm
+from torch.nn.utils import get_total_norm
 
 from qa_models import devices
 from qa_models.answering import abstaining, answer_all, choose_threshold, summarise
-from qa_models.data.order import TrainingOrder
 from qa_models.data.prepared import PreparedData
 from qa_models.reader import Reader
-from qa_models.trained import TrainedModel, load_reader
-from trainables import health, pulse
+from qa_models.trained import TrainedModel
+from trainables import health, pulse, ranks
 from trainables.averaging import WeightAverage
 from trainables.causes import Diverged, TooLarge
 from trainables.config import TrialConfig
-from trainables.gradients import accumulate
-from trainables.optimizers import build_optimizer, optimizer_tensors, restore_optimizer
+from trainables.learner import Learner
+from trainables.learner import initial_reader as initial_reader
+from trainables.optimizers import optimizer_tensors, restore_optimizer
 from trainables.process import peak_gpu_mb, peak_memory_mb, training_process
 from trainables.progress import Evaluation, Point, Progress
-from trainables.schedules import Schedule
+from trainables.readings import Readings
 
 _POINT_STEPS = 10
 _MOST_POINTS = 1000
 
 
-def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
-    if start := PreparedData(data.folder, config.start).start:
-        return load_reader(config.model, start)
-    return config.model.build(data.summary["vector_width"])
-
-
-class Training:
+class Training(Learner):
     """One config's training, which can be advanced a piece at a time, saved and restored."""
 
     def __init__(
@@ -45,22 +39,20 @@ class Training:
         rungs: Sequence[int] = (),
         threads: int = 1,
         gpu: bool = True,
+        processes: int = 1,
     ) -> None:
-        """Validates after each of `rungs` examples and at the end. `gpu` means if there is one."""
-        data = PreparedData(data.folder, config.start) if config.start else data
-        self.config, self.data, self.threads = config, data, threads
-        self.device = devices.best_device() if gpu else torch.device("cpu")
-        train = config.train
-        total = train.total_examples(len(data.train))
+        """Validates after each of `rungs` examples and at the end. `gpu` means if there is one.
+
+        Each of the `processes` has `threads`. All but this one live on until `ranks.dismiss`.
+        """
+        device = devices.best_device() if gpu else torch.device("cpu")
+        if processes > 1:
+            ranks.gather(processes, device)
+        with training_process(threads, device):
+            super().__init__(config, data, device, ranks=processes)
+        self.threads, train = threads, config.train
+        total = train.total_examples(len(self.data.train))
         self.rungs = sorted({rung for rung in rungs if rung < total} | {total})
-        self.order = TrainingOrder(data.train, train.batch_size, config.model.window, train.seed)
-        with training_process(threads, self.device):
-            self._seed(0)
-            self.reader = initial_reader(config, data).to(self.device)
-        self.schedule = Schedule(train, train.steps_for(total), config.model.width(self.reader))
-        self.parameters = list(self.reader.parameters())
-        self.optimizer = build_optimizer(self.reader, train)
-        self.scaler = torch.amp.GradScaler(enabled=devices.half_type(self.device) == torch.float16)
         decay = train.weight_average
         self.average = WeightAverage(self.reader, decay) if decay else None
         size = sum(parameter.numel() for parameter in self.parameters)
@@ -69,6 +61,7 @@ class Training:
         self._point_steps = max(_POINT_STEPS, self.schedule.total_steps // _MOST_POINTS)
         # Since the last point: loss, chance loss, windows, gradient norm, steps.
         self._sums = torch.zeros(5, device=self.device)
+        self._readings = Readings(self.device)
 
     @property
     def scored_reader(self) -> Reader:
@@ -89,7 +82,11 @@ class Training:
         last_step = self.config.train.steps_for(rung)
         with training_process(self.threads, self.device):
             try:
-                self._train(last_step, began + seconds)
+                if self.split.ranks == 1:
+                    self._train(last_step, began + seconds, lambda _: None)
+                else:
+                    with ranks.together(self, self.threads) as others:
+                        self._train(last_step, began + seconds, others.tell)
                 if progress.state == "running" and progress.step == last_step:
                     self._validate(rung, began)
             except (RuntimeError, MemoryError) as error:
@@ -98,80 +95,67 @@ class Training:
                 message = str(error).partition("\n")[0]
                 progress.break_down(TooLarge(what="example", message=message))
         progress.seconds += time.perf_counter() - began
+        progress.batch_parts = self.split.parts
         progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
         progress.peak_gpu_mb = max(progress.peak_gpu_mb, peak_gpu_mb(self.device))
 
-    def _train(self, last_step: int, deadline: float) -> None:
+    def _train(self, last_step: int, deadline: float, announce: Callable[[int], None]) -> None:
+        """A GPU runs behind this loop, and is waited for only once, when the loop ends."""
         progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
-        ends = (1, self.schedule.total_steps)
         self.reader.train()
         while progress.step < last_step and progress.state == "running":
             pulse.beat("training")
-            self._step()
-            # Reading a GPU's loss would make it wait, so there it is read a few steps late.
-            looks = self.device.type == "cpu" or progress.step % _POINT_STEPS == 0
-            if (looks or progress.step == last_step) and not self._sums.isfinite().all():
-                self._diverge("The loss or its gradient")
-            elif progress.step % self._point_steps == 0 or progress.step in ends:
-                self._record()
+            announce(progress.step + 1)
+            self._step(progress.step + 1)
+            self._take_readings()
             if time.perf_counter() >= deadline:
                 break
+        self._readings.send(progress.step, self._sums)
+        self._readings.wait()
+        self._take_readings()
         progress.train_seconds += time.perf_counter() - began
         progress.cpu_seconds += time.process_time() - cpu_began
 
-    def _step(self) -> None:
-        train, step = self.config.train, self.progress.step + 1
-        self._seed(step)
-        totals = accumulate(self, *self.order.at(step - 1))
-        self.scaler.unscale_(self.optimizer)
-        norm = get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
-        if train.clip:
-            clip_grads_with_norm_(self.parameters, train.clip, norm, foreach=True)
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.schedule.rate(step) * group.get("lr_scale", 1.0)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        self.optimizer.zero_grad()
+    def _step(self, step: int) -> None:
+        self._sums += self.learn(step)
         if self.average:
             self.average.update(step)
-        if (
-            self.scaler.is_enabled()
-        ):  # it overflows on purpose to find its scale, and skips the step
-            norm = norm.nan_to_num(0, 0, 0)
-        self._sums += torch.cat([totals, torch.stack([norm, torch.ones_like(norm)])])
-        self.progress.step, self.progress.examples = step, step * train.batch_size
+        self.progress.step, self.progress.examples = step, step * self.config.train.batch_size
+        if step % self._point_steps == 0 or step in (1, self.schedule.total_steps):
+            size = get_total_norm([p.detach() for p in self.parameters], foreach=True)
+            self._readings.send(step, torch.cat([self._sums, size[None]]))
+            self._sums *= self._sums[2] == 0  # if no window held its answer, the sums go on
+        elif self.device.type == "cpu":  # where it costs nothing to see a divergence at once
+            self._readings.send(step, self._sums)
 
-    def _seed(self, step: int) -> None:
-        """Randomness depends only on the seed and the step, so a checkpoint need not hold it."""
-        seed = (self.config.train.seed * 0x9E3779B1 + step) % 2**63
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+    def _take_readings(self) -> None:
+        """Each is the sums. One that is a point of the history has the parameter norm too."""
+        for step, (loss, chance, windows, norm, steps, *size) in self._readings.arrived():
+            if self.progress.state != "running":
+                continue
+            if not math.isfinite(loss + norm):
+                self._diverge("The loss or its gradient", step)
+            elif size and not math.isfinite(size[0]):
+                self._diverge("The loss or the parameter norm", step)
+            elif size and windows:
+                self._record(
+                    Point(
+                        step=step,
+                        loss=loss / windows,
+                        chance=chance / windows,
+                        lr=self.schedule.rate(step),
+                        gradient_norm=norm / steps,
+                        parameter_norm=size[0],
+                    )
+                )
 
-    def _record(self) -> None:
-        loss, chance, windows, norm, steps = self._sums.tolist()
-        size = float(get_total_norm([p.detach() for p in self.parameters]))
-        if not math.isfinite(size + loss + norm):
-            return self._diverge("The loss or the parameter norm")
-        if not windows:  # none held its answer, so wait for the next point
-            return None
-        self._sums.zero_()
-        step, train = self.progress.step, self.config.train
-        self.history.append(
-            Point(
-                step=step,
-                loss=loss / windows,
-                chance=chance / windows,
-                lr=self.schedule.rate(step),
-                gradient_norm=norm / steps,
-                parameter_norm=size,
-            )
-        )
+    def _record(self, point: Point) -> None:
+        self.history.append(point)
+        train = self.config.train
         if train.stop_on_collapse and (
             cause := health.diagnose(self.history, self.schedule.warmup_steps, train.batch_size)
         ):
             self.progress.break_down(cause)
-        return None
 
     def _validate(self, rung: int, began: float) -> None:
         pulse.rest()
@@ -184,7 +168,7 @@ class Training:
         threshold = choose_threshold(questions, answers)
         scores = summarise(questions, abstaining(answers, threshold))
         if not math.isfinite(scores["loss"]):
-            return self._diverge("The validation loss")
+            return self._diverge("The validation loss", progress.step)
         seconds = progress.seconds + time.perf_counter() - began
         progress.evaluations.append(
             Evaluation(
@@ -193,8 +177,7 @@ class Training:
         )
         return progress.complete() if rung == self.rungs[-1] else None
 
-    def _diverge(self, what: str) -> None:
-        step = self.progress.step
+    def _diverge(self, what: str, step: int) -> None:
         self.progress.break_down(Diverged(what=what, step=step, lr=self.schedule.rate(step)))
 
     def report(self) -> dict[str, Any]:
@@ -211,7 +194,7 @@ class Training:
             "loop": {"sums": self._sums},
         }
         tensors = {
-            f"{part}/{key}": value.detach().cpu().contiguous().clone()
+            f"{part}/{key}": value.detach().contiguous().to("cpu", copy=True)
             for part, named in parts.items()
             for key, value in named.items()
         }
@@ -232,6 +215,7 @@ class Training:
         self.progress = Progress.model_validate(
             state["progress"] | {"device": self.progress.device}
         )
+        self.split = self.split._replace(parts=self.progress.batch_parts)
         self.history = [Point.model_validate(point) for point in state["history"]]
         # It may have been saved with other rungs.
         scored = [scores.examples for scores in self.progress.evaluations]

@@ -6,28 +6,34 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from cluster.backends.backend import Backend
+from cluster.backends.packings import whole_machine
 from cluster.search.driver import Driver
 from cluster.spec.plan import Plan
+from cluster.spec.settings import Slot
 from trainables.jobs import Job
+from trainables.storage import Folder
 from trainables.supervisor import Supervisor
 
 T = TypeVar("T")
 
 
 class InProcess(Backend):
+    def __init__(self) -> None:
+        super().__init__()
+        self.slot: Slot | None = None  # known once it has admitted a plan
+
+    def admit(self, plan: Plan, run: Folder | None) -> None:
+        super().admit(plan, run)
+        self.slot = whole_machine(plan, self.packings)
+
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
-        return [work(_with_any_gpu(job), None, *shared) for job in jobs]
+        return [work(job.model_copy(update={"gpus": 1}), None, *shared) for job in jobs]
 
     def _run(self, driver: Driver) -> None:
+        slot = self.slot or whole_machine(driver.plan, self.packings)
         with closing(Supervisor()) as supervisor:
             while trial := driver.next_trial():
-                job = _with_any_gpu(driver.job(trial, self.data(driver.plan)))
-                supervisor.begin(job.model_dump_json())
+                supervisor.begin(driver.job(trial, self.data(driver.plan), slot).model_dump_json())
                 while driver.report(trial, supervisor.report(), socket.gethostname()):
                     if driver.halted:
                         return
-
-
-def _with_any_gpu(job: Job) -> Job:
-    """Nothing else runs meanwhile, so it may have this machine's whole GPU, if there is one."""
-    return job.model_copy(update={"gpus": 1})

@@ -23,20 +23,23 @@ def this_machine() -> dict[str, int]:
     return {"cpus": len(usable) or os.cpu_count() or 1, "gpus": torch.cuda.device_count()}
 
 
+def local_kind() -> str:
+    """This machine as a kind of node."""
+    return "{cpus} CPU, {gpus} GPU".format(**this_machine())
+
+
 def local_slots(spec: Spec) -> int:
-    """How many trials this machine holds at once."""
-    have, asked = this_machine(), spec.resources.model_dump(include={"cpus", "gpus"})
-    return int(min(have[kind] / wanted for kind, wanted in asked.items() if wanted) + 1e-6)
+    """How many trials this machine holds at once, before anything is measured."""
+    return spec.resources.slot.count_in(**this_machine())
 
 
 def shortfalls(spec: Spec) -> Iterator[SpecError]:
     """What a trial asks for beyond this machine."""
-    have = this_machine()
-    for kind, wanted in spec.resources.model_dump(include={"cpus", "gpus"}).items():
-        if wanted > have[kind]:
+    for kind, have in this_machine().items():
+        if (wanted := getattr(spec.resources.slot, kind)) > have:
             yield spec.place(f"resources.{kind}").error(
                 f"resources.{kind}: a trial asks for {wanted:g}, and this machine has "
-                f"{have[kind]}. Pass --set resources.{kind}={have[kind]}, or run it elsewhere."
+                f"{have}. Pass --set resources.{kind}={have}, or run it elsewhere."
             )
 
 

@@ -9,6 +9,7 @@ from cluster.ray_runtime.local_ray import local_ray
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
+from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from trainables.gpu_check import gpu_fault
@@ -17,6 +18,7 @@ from trainables.storage import Folder
 
 if TYPE_CHECKING:
     from cluster.backends.roster import Roster
+    from cluster.ray_runtime.nodes import Node
 
 T = TypeVar("T")
 
@@ -32,22 +34,24 @@ class PrivateRay(Backend):
         self._roster: Roster | None = None  # only a cluster has nodes that come and go
 
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
+        super().inspect(spec, run, observer)
         for error in preflight.shortfalls(spec):
             raise error
         self.slots = preflight.local_slots(spec)
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
-        super().admit(plan, run)
         if jobs := preflight.gpu_jobs(plan, self.data(plan)):
             (fault,) = self.map(gpu_fault, plan, jobs[:1], [job.config for job in jobs])
             if fault:
                 raise InputError(f"this machine {fault}.")
+        self.slots = self.packings.slots_here(plan)
+        super().admit(plan, run)
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
         self._start(plan)
         from cluster.ray_runtime.tasks import run_tasks
 
-        return run_tasks(work, plan.spec.resources, jobs, self._data, shared)
+        return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared)
 
     def _start(self, plan: Plan) -> None:
         self.enter_context(local_ray())
@@ -59,4 +63,8 @@ class PrivateRay(Backend):
         from trainables.tune_trainable import ReaderTrainable
 
         trainable = tune.with_parameters(self._trainable or ReaderTrainable, data=self._data)
-        run_on_tune(driver, trainable, self.data(driver.plan), self._callbacks, self._roster)
+        data = self.data(driver.plan)
+        run_on_tune(driver, trainable, data, self._callbacks, self._roster, self._slot_on)
+
+    def _slot_on(self, node: "Node") -> Slot:
+        return self.packings.slot(preflight.local_kind())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
+from cluster.backends.packings import Packings, measurement
 from cluster.backends.private_ray import PrivateRay
 from cluster.ray_runtime import private
 from cluster.ray_runtime.joining import joined_ray
@@ -17,11 +18,13 @@ from cluster.ray_runtime.probe import Findings
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
+from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
 from qa_models.data.cache import files_of
 from qa_models.errors import InputError
 from trainables.gpu_check import gpu_fault
 from trainables.jobs import Job
+from trainables.packing import measure
 from trainables.storage import Folder
 
 if TYPE_CHECKING:
@@ -47,8 +50,8 @@ class RayCluster(PrivateRay):
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
-        self._observer = observer
-        self.nodes = [node for node in live_nodes() if node.slots(spec.resources)]
+        self._observer, self.packings = observer, Packings(spec.resources, observer)
+        self.nodes = [node for node in live_nodes() if node.slots(spec.resources.slot)]
         if not self.nodes:
             if not private.autoscaler_state().exists:
                 raise no_node_holds(spec)
@@ -58,7 +61,7 @@ class RayCluster(PrivateRay):
                 preflight.check_node(node.name, findings, spec)
                 self._probed[node.id] = findings
         self.nodes = [node for node in self.nodes if node.id in self._probed]
-        self.slots = max(1, sum(node.slots(spec.resources) for node in self.nodes))
+        self.slots = max(1, sum(node.slots(spec.resources.slot) for node in self.nodes))
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         """Nodes are asked for only now, so that none is paid for while the data is prepared."""
@@ -66,7 +69,7 @@ class RayCluster(PrivateRay):
 
         self._start(plan)
         check = partial(self._check, plan, preflight.gpu_jobs(plan, self.data(plan)))
-        self._roster = Roster(plan.spec, self._observer, check)
+        self._roster = Roster(plan.spec, self._observer, check, self._slot_on)
         self.callback(self._roster.close)
         search = plan.spec.search
         wanted = min(search.concurrency or math.inf, search.trials or math.inf) if run else 1
@@ -82,7 +85,7 @@ class RayCluster(PrivateRay):
     def on_node(self, node: "Node", work: Callable[..., T], plan: Plan, job: Job) -> T:
         from cluster.ray_runtime.tasks import run_tasks
 
-        return run_tasks(work, plan.spec.resources, [job], self._data, (), [node])[0]
+        return run_tasks(work, self._slot_on(node), [job], self._data, (), [node])[0]
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
         from cluster.ray_runtime.tasks import run_tasks
@@ -90,7 +93,7 @@ class RayCluster(PrivateRay):
         assert self._roster is not None
         self._roster.gather(1, self.stop_asked)
         fit = list(self._roster.fit.values())
-        return run_tasks(work, plan.spec.resources, jobs, self._data, shared, fit)
+        return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared, fit)
 
     def _start(self, plan: Plan) -> None:
         import ray
@@ -101,17 +104,26 @@ class RayCluster(PrivateRay):
         self._landmark = str(driver.record.folder), "run.json"
         super()._run(driver)
 
+    def _slot_on(self, node: "Node") -> Slot:
+        return self.packings.slot(node.kind)
+
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
+        from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import start_probe, start_task
 
         findings = self._probed.pop(node.id, None) or (yield start_probe(node, self._landmark))
         preflight.check_node(node.name, findings, plan.spec)
         preflight.check_cache_disk(node.name, findings, plan)
         if gpu_jobs:
-            work = gpu_fault, plan.spec.resources, gpu_jobs[0], self._data
+            work = gpu_fault, self._slot_on(node), gpu_jobs[0], self._data
             configs = [job.config for job in gpu_jobs]
             if fault := (yield start_task(*work, [configs], [node])):
                 raise InputError(f"node {node.name} {fault}.")
+        if self.packings.lacks(node.kind):
+            all_gpus = max(node.gpus, sum(each.gpus for each in live_nodes()))
+            job, *shared, needs = measurement(plan, self.data(plan), node.cpus, node.gpus, all_gpus)
+            packing = yield start_task(measure, needs, job, self._data, shared, [node])
+            self.packings.add(node.kind, packing)
 
     @contextmanager
     def _marking(self, run: Folder | None) -> Iterator[None]:

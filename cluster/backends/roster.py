@@ -17,7 +17,7 @@ from cluster.ray_runtime.autoscaling import Demand
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.tasks import cannot_run
 from cluster.search.observer import Observer
-from cluster.spec.settings import show_duration
+from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 
@@ -32,17 +32,23 @@ _STRAGGLER_SECONDS = 120  # the search begins without a node whose checks take l
 
 
 class Roster:
-    def __init__(self, spec: Spec, observer: Observer, check: Callable[[Node], Check]) -> None:
+    def __init__(
+        self,
+        spec: Spec,
+        observer: Observer,
+        check: Callable[[Node], Check],
+        slot_on: Callable[[Node], Slot],
+    ) -> None:
         self.live: dict[str, Node] = {}  # all by their ids
         self.fit: dict[str, Node] = {}
-        self._spec, self._observer, self._check = spec, observer, check
+        self._spec, self._observer, self._check, self._slot_on = spec, observer, check, slot_on
         self._checks: dict[str, tuple[Check, Any]] = {}  # each with the task that it waits for
         self._faults: dict[str, str] = {}
         self._failures: Counter[str] = Counter()
         self._retry_at: dict[str, float] = {}
         self._doubted_at: dict[str, float] = {}
         self._unfit_in_a_row = 0
-        self._demand = Demand(spec.resources)
+        self._demand = Demand(spec.resources.slot)
         self._can_grow = private.autoscaler_state().exists
         self._last_had_one = time.monotonic()
         # One of these that is unfit refuses the search, while the user is there to see it.
@@ -50,7 +56,7 @@ class Roster:
 
     @property
     def slots(self) -> int:
-        return sum(node.slots(self._spec.resources) for node in self.fit.values())
+        return sum(node.slots(self._slot_on(node)) for node in self.fit.values())
 
     def gather(self, wanted: float, stop_asked: Callable[[], bool]) -> None:
         """Wait until there are nodes to begin with, or refuse the search."""
@@ -81,7 +87,7 @@ class Roster:
 
     def look(self, wanted: float) -> None:
         """Catch up with the cluster, and ask for nodes if the search could use more slots."""
-        trial, now = self._spec.resources, time.monotonic()
+        trial, now = self._spec.resources.slot, time.monotonic()
         self.live = {node.id: node for node in live_nodes()}
         for by_node in (self.fit, self._checks, self._faults, self._retry_at):
             for gone in by_node.keys() - self.live.keys():
@@ -95,9 +101,13 @@ class Roster:
         if self.fit and self._unfit_in_a_row >= _MOST_UNFIT:
             wanted = 0
         if self._can_grow:
-            soon = self.slots + sum(self.live[each].slots(trial) for each in self._checks)
+            coming = [*self.fit.values(), *(self.live[each] for each in self._checks)]
+            soon = sum(node.slots(self._slot_on(node)) for node in coming)
+            # The demand is in unshared slots, each of which may come to hold several trials.
+            packed = max(1, soon // max(1, sum(node.slots(trial) for node in coming)))
             # In steps, so that a search that fails at once has not paid for a whole cluster.
-            self._demand.ask(int(min(wanted, 2 * soon + 8)) - soon, self.live)
+            lacking = int(min(wanted, 2 * soon + 8)) - soon
+            self._demand.ask(math.ceil(lacking / packed), self.live)
 
     def doubt(self, node_id: str) -> bool:
         """Check a node again, unless the search has no other. Returns whether it is left out."""
@@ -156,8 +166,7 @@ class Roster:
 
 
 def no_node_holds(spec: Spec, more: str = "") -> Exception:
-    trial, kinds = spec.resources, "; ".join(sorted({node.kind for node in live_nodes()}))
+    kinds = "; ".join(sorted({node.kind for node in live_nodes()}))
     return spec.place("resources").error(
-        f"resources: no node holds a trial of {trial.cpus:g} CPU and {trial.gpus:g} GPU{more}. "
-        f"The nodes have: {kinds}."
+        f"resources: no node holds a trial of {spec.resources.slot}{more}. The nodes have: {kinds}."
     )

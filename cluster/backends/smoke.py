@@ -1,8 +1,11 @@
 """`check --smoke`: a few steps of the largest configs on each kind of node."""
 
+from typing import Any
+
+from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.ray_cluster import RayCluster
-from cluster.backends.rehearsal import rehearse
+from cluster.backends.rehearsal import rehearse, slowest
 from cluster.errors import SearchFailed
 from cluster.spec.largest import largest_configs
 from cluster.spec.plan import Plan, Smoke
@@ -11,25 +14,32 @@ from trainables.smoke import try_out
 
 
 def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
-    jobs = [plan.job(config.flat(), backend.data(plan)) for config in largest_configs(plan)]
+    """`backend` has admitted the plan."""
+    configs, data = [config.flat() for config in largest_configs(plan)], backend.data(plan)
     if isinstance(backend, RayCluster):
-        kinds = {node.kind: node for node in backend.nodes}
         found = [
-            (f"{node.name}: {kind}", job, backend.on_node(node, try_out, plan, job))
-            for kind, node in kinds.items()
-            for job in jobs
+            (f"{node.name}: {kind}", kind, job, backend.on_node(node, try_out, plan, job))
+            for kind, node in {node.kind: node for node in backend.nodes}.items()
+            for job in (plan.job(config, data, backend.packings.slot(kind)) for config in configs)
         ]
     else:
+        kind = preflight.local_kind()
+        jobs = [plan.job(config, data, backend.packings.slot(kind)) for config in configs]
         try:
-            found = [("this machine", job, try_out(job)) for job in jobs]
+            found = [("this machine", kind, job, try_out(job)) for job in jobs]
         except (RuntimeError, MemoryError) as error:
             if not devices.is_out_of_memory(error):
                 raise
             raise SearchFailed(f"the largest config does not fit: {error}") from error
-    tries = [
-        {"node": node, "config": job.config, **figures}
-        | {"trial_seconds": plan.rungs[-1] / figures["examples_per_second"]}
-        for node, job, figures in found
-    ]
-    slowest = max((each["trial_seconds"] for each in tries), default=None)
-    return Smoke(tries, slots, slowest and rehearse(plan, slots, slowest).seconds)
+    tries: list[dict[str, Any]] = []
+    for node, kind, job, figures in found:
+        slowdown = backend.packings.slowdown(kind)
+        pace = figures["examples_per_second"] / slowdown
+        validating = figures["validation_seconds"] * slowdown
+        whole = plan.rungs[-1] / pace + len(plan.rungs) * validating
+        timed = {"examples_per_second": pace, "validation_seconds": validating}
+        tries.append(
+            {"node": node, "config": job.config} | figures | timed | {"trial_seconds": whole}
+        )
+    seconds = rehearse(plan, slots, *slowest(tries)).seconds if tries else None
+    return Smoke(tries, slots, seconds, backend.packings.rows())

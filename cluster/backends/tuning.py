@@ -5,7 +5,7 @@ import math
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +16,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from cluster.backends.pools import Claim, Pool, claim, pools_of
 from cluster.backends.roster import Roster
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, bundle, live_nodes
@@ -23,6 +24,7 @@ from cluster.ray_runtime.private import stop_pending_trial, tune_outliving_any_w
 from cluster.ray_runtime.tasks import on_nodes
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
+from cluster.spec.settings import Slot
 from trainables.causes import Cause, CrowdedOut, NodeLost, ProcessDied
 from trainables.reports import Report
 
@@ -39,10 +41,15 @@ _START_SECONDS = 15  # within which a trial's worker has started, if one of its 
 
 
 def run_on_tune(
-    driver: Driver, trainable: Any, data: str, callbacks: Sequence[Any], roster: Roster | None
+    driver: Driver,
+    trainable: Any,
+    data: str,
+    callbacks: Sequence[Any],
+    roster: Roster | None,
+    slot_on: Callable[[Node], Slot],
 ) -> None:
     """Run trials until the policy has no more, or the driver is halted."""
-    searcher = _Searcher(driver, data, roster)
+    searcher = _Searcher(driver, data, roster, slot_on)
     with (
         tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
         environment(_TUNE_SETTINGS),
@@ -51,7 +58,7 @@ def run_on_tune(
         tune_outliving_any_worker(),
     ):
         tune.Tuner(
-            tune.with_resources(trainable, partial(_request, bundle(driver.plan.spec.resources))),
+            tune.with_resources(trainable, partial(_request, driver.plan.spec.resources.slot)),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=_Scheduler(searcher),
@@ -70,11 +77,12 @@ def run_on_tune(
         ).fit()
 
 
-def _request(needs: dict[str, float], config: dict[str, Any]) -> tune.PlacementGroupFactory:
+def _request(usual: Slot, config: dict[str, Any]) -> tune.PlacementGroupFactory:
     """Tune asks before there is any config too."""
     nodes = config.get("nodes", "").split()
     where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
-    return tune.PlacementGroupFactory([needs], **where)
+    slot = Slot(config.get("cpus", usual.cpus), config.get("gpus", usual.gpus))
+    return tune.PlacementGroupFactory([bundle(slot)], **where)
 
 
 @contextmanager
@@ -100,8 +108,9 @@ class _Unpickled:
 class _Running:
     trial: Trial
     may_be_on: set[str]  # the ids of all fit nodes until it first reports, and then of its own
-    allowed: frozenset[str]  # the nodes that it was offered to
+    claim: Claim
     since: float
+    has_reported: bool = False
     memory_mb: float = 0.0
     crowded_out: CrowdedOut | None = None  # set if its node ran out of memory since it reported
 
@@ -113,14 +122,15 @@ class _Searcher(_Unpickled, Searcher):
     own way to continue a trial, PAUSE, deadlocks under a concurrency limit.
     """
 
-    def __init__(self, driver: Driver, data: str, roster: Roster | None) -> None:
+    def __init__(
+        self, driver: Driver, data: str, roster: Roster | None, slot_on: Callable[[Node], Slot]
+    ) -> None:
         super().__init__()
-        self._driver, self._data, self._roster = driver, data, roster
+        self._driver, self._data, self._roster, self._slot_on = driver, data, roster, slot_on
         self._running: dict[str, _Running] = {}
         self._nodes: dict[str, Node] = {}
         self._fit: dict[str, Node] = {}
-        # Tune reuses a worker only for the same request, so nodes that leave do not change this.
-        self._allowed = frozenset[str]()
+        self._pools: dict[Slot, Pool] = {}
         self._lost: dict[str, list[tuple[Trial, int]]] = {}  # by node, each with its step then
         self.slots = -1
         self._looked_at = self._asked_in_vain_at = -math.inf
@@ -132,28 +142,38 @@ class _Searcher(_Unpickled, Searcher):
             self._look()
         if not self.slots and not self._running:
             time.sleep(_LOOK_SECONDS / 5)  # Tune has nothing to wait for, and would spin
-        limit = min(self.slots, self._driver.plan.spec.search.concurrency or math.inf)
-        if len(self._running) >= limit or now - self._asked_in_vain_at < _LOOK_SECONDS:
+        if not self._has_room() or now - self._asked_in_vain_at < _LOOK_SECONDS:
             return None
         trial = self._driver.next_trial()
         if trial is None:
             self._asked_in_vain_at = now
             return None if self._running else Searcher.FINISHED
-        self._running[trial_id] = _Running(trial, set(self._fit), self._allowed, now)
-        job = self._driver.job(trial, self._data).model_dump_json()
+        taken = claim(
+            self._pools, [each.claim for each in self._running.values()], trial.least_gpus
+        )
+        self._running[trial_id] = _Running(trial, self._fit.keys() & taken.nodes, taken, now)
+        job = self._driver.job(trial, self._data, taken.slot).model_dump_json()
         searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
-        nodes = " ".join(sorted(self._allowed)) if self._roster else ""
-        return {"job": job, "trial": trial.number, "nodes": nodes, **searched}
+        nodes = " ".join(sorted(taken.nodes)) if self._roster else ""
+        place = {"nodes": nodes, "cpus": taken.slot.cpus, "gpus": taken.slot.gpus}
+        return {"job": job, "trial": trial.number, **place, **searched}
+
+    def _has_room(self) -> bool:
+        running = self._running.values()
+        # A trial that needs several slots of one GPU would never find them free at once.
+        if any(each.claim.slots > 1 and not each.has_reported for each in running):
+            return False
+        most = self._driver.plan.spec.search.concurrency or math.inf
+        return len(running) < most and sum(each.claim.slots for each in running) < self.slots
 
     def is_stranded(self, trial_id: str) -> bool:
         """Whether a trial that has no worker yet should be offered again, to today's nodes."""
         waiting = self._running.get(trial_id)
         if waiting is None:
             return False
+        nodes, pool = waiting.claim.nodes, self._pools.get(waiting.claim.pool)
         is_late = time.monotonic() - waiting.since > _START_SECONDS
-        return waiting.allowed.isdisjoint(self._fit) or (
-            is_late and waiting.allowed != self._allowed
-        )
+        return pool is None or nodes.isdisjoint(self._fit) or (is_late and nodes != pool.nodes)
 
     def withdraw(self, trial_id: str) -> None:
         self._driver.lose(self._running.pop(trial_id).trial, NodeLost(), "")
@@ -171,7 +191,7 @@ class _Searcher(_Unpickled, Searcher):
         else:
             goes_on = self._driver.report(trial, report, name)
         running.may_be_on, running.memory_mb = {node}, result.get("memory_mb", 0.0)
-        running.crowded_out = None
+        running.crowded_out, running.has_reported = None, True
         if not goes_on:
             del self._running[trial_id]
         self._asked_in_vain_at = -math.inf
@@ -232,13 +252,12 @@ class _Searcher(_Unpickled, Searcher):
             self._driver.error = self._driver.error or roster.reason_to_give_up()
         else:
             self._nodes = self._fit = {node.id: node for node in live_nodes()}
-        if self._allowed & self._nodes.keys() != self._fit.keys():
-            self._allowed = frozenset(self._fit)
+        self._pools = pools_of(self._fit.values(), self._slot_on, self._nodes.keys(), self._pools)
         # Ray tells of a dead node's workers at once, and of the node only many seconds later.
         for gone in self._lost.keys() - self._nodes.keys():
             for trial, step in self._lost.pop(gone):
                 self._driver.acquit(trial, step)
-        slots = sum(node.slots(self._driver.plan.spec.resources) for node in self._fit.values())
+        slots = sum(pool.slots for pool in self._pools.values())
         if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
             self._driver.observer.noted(f"The cluster now holds {slots} trials at once.{waiting}")

@@ -34,6 +34,7 @@ _IMAGE_FILES = {"Dockerfile": "Dockerfile", ".dockerignore": "dockerignore"}
 _DEFAULT_REGIONS = {"aws": "us-west-2", "gcp": "us-central1"}
 _WORD = r"^[\w.,:+-]+$"  # these stand unquoted in #SBATCH lines
 _MEMORY_GB_A_TRIAL = {False: 2, True: 12}  # without and with a GPU
+_MEASURED_TRIALS_A_GPU = 4
 
 
 class LaunchOptions(Settings):
@@ -99,11 +100,14 @@ def _refuse_misfits(spec: Spec, target: Target, options: LaunchOptions) -> None:
 
 
 def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> dict[str, Any]:
-    trial = spec.resources
-    per_node = options.trials_per_node or (int(1 / trial.gpus + 1e-6) if trial.gpus else 4)
-    gpus = math.ceil(per_node / int(1 / trial.gpus + 1e-6)) if trial.gpus else 0
+    trial = spec.resources.slot
+    sharing = max(1, int(1 / trial.gpus + 1e-6)) if trial.gpus else 4
+    if spec.resources.measures_gpus:  # cores for so many; how many share a GPU is measured there
+        sharing = _MEASURED_TRIALS_A_GPU
+    per_node = options.trials_per_node or sharing
+    gpus = math.ceil(per_node / sharing) * math.ceil(trial.gpus)
     cpus = math.ceil(per_node * trial.cpus - 1e-6)
-    memory = 4 + per_node * _MEMORY_GB_A_TRIAL[gpus > 0]
+    memory = 4 + per_node * trial.processes * _MEMORY_GB_A_TRIAL[gpus > 0]
     run = _run(spec, target, out, options)
     inputs.refuse_local_start(spec, run)
     is_cloud, on_s3 = target in _DEFAULT_REGIONS, run.startswith("s3://")
@@ -155,7 +159,7 @@ def _place(spec: Spec, target: Target, options: LaunchOptions, needs: list[str])
         "aws": f"__ACCOUNT__.dkr.ecr.{region}.amazonaws.com",
         "gcp": f"{region}-docker.pkg.dev/{options.project}/qatune",
     }[target]
-    own = uuid.uuid4().hex if options.data_in_image else f"{target} {spec.resources.gpus > 0}"
+    own = uuid.uuid4().hex if options.data_in_image else f"{target} {bool(spec.resources.gpus)}"
     found = image.named(options.image, _name(spec), registry, [*needs, own])
     ecr = re.fullmatch(r"\w+\.dkr\.ecr\.([\w-]+)\.amazonaws\.com", found.registry)
     return {

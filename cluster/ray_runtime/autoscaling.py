@@ -6,7 +6,7 @@ from typing import Any
 from ray.util import placement_group, remove_placement_group
 
 from cluster.ray_runtime.nodes import NODE_ID, bundle
-from cluster.spec.settings import Resources
+from cluster.spec.settings import Slot
 
 _MOST_AT_ONCE = 64
 
@@ -18,7 +18,7 @@ class Demand:
     nodes up after a driver is killed, and would replace what other jobs have asked for.
     """
 
-    def __init__(self, trial: Resources) -> None:
+    def __init__(self, trial: Slot) -> None:
         self._bundle = bundle(trial)
         self._groups: list[Any] = []
         self._present: set[str] = set()

@@ -1,11 +1,10 @@
 """The nodes of the Ray cluster that this process has joined."""
 
-import math
 from dataclasses import dataclass
 
 import ray
 
-from cluster.spec.settings import Resources
+from cluster.spec.settings import Slot
 
 NODE_ID = "ray.io/node-id"  # a label that Ray gives every node
 
@@ -18,10 +17,9 @@ class Node:
     gpus: float
     accelerator: str = ""
 
-    def slots(self, trial: Resources) -> int:
+    def slots(self, trial: Slot) -> int:
         """How many trials it holds at once. A trial's fraction cannot span two GPUs."""
-        by_gpu = self.gpus * math.floor(1 / trial.gpus + 1e-6) if trial.gpus else math.inf
-        return math.floor(min(self.cpus / trial.cpus, by_gpu) + 1e-6)
+        return trial.count_in(self.cpus, self.gpus)
 
     @property
     def kind(self) -> str:
@@ -38,7 +36,7 @@ def live_nodes() -> list[Node]:
     ]
 
 
-def bundle(trial: Resources) -> dict[str, float]:
+def bundle(trial: Slot) -> dict[str, float]:
     """What a trial needs, in Ray's terms."""
     return {"CPU": trial.cpus} | ({"GPU": trial.gpus} if trial.gpus else {})
 

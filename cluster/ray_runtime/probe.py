@@ -24,7 +24,8 @@ def probe(landmark: tuple[str, str] | None) -> Findings:
         return Findings(found, "", 0, [])
     from qa_models.data.cache import cache_folder
 
-    found["transformers"] = versions.installed("transformers")
+    for extra in ("transformers", "sentencepiece", "protobuf"):
+        found[extra] = versions.installed(extra)
     cache = LocalFolder(cache_folder())
     fault = (_storage_fault(*landmark) if landmark else "") or _cache_fault(cache)
     return Findings(found, redacted(fault), cache.free_bytes(), cache.names())

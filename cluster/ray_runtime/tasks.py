@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from cluster.errors import SearchFailed
 from cluster.ray_runtime.nodes import NODE_ID, Node, live_nodes
 from cluster.ray_runtime.probe import Findings, probe
-from cluster.spec.settings import Resources
+from cluster.spec.settings import Slot
 from qa_models.errors import InputError
 from trainables.jobs import Job
 from trainables.secrets import redacted
@@ -48,7 +48,7 @@ def cannot_run(node: Node, error: Exception) -> str:
 
 def start_task(
     work: Callable[..., Any],
-    resources: Resources,
+    slot: Slot,
     job: Job,
     data: Sequence[Any],
     shared: Any,
@@ -56,21 +56,21 @@ def start_task(
 ) -> Any:
     """Ray's reference to `work(job, fetch, *shared)`, on one of `nodes` if any are given."""
     # A process for each, so that it starts with its memory, and the GPU's, empty.
-    task = ray.remote(num_cpus=resources.cpus, num_gpus=resources.gpus, max_calls=1)(_run)
+    task = ray.remote(num_cpus=slot.cpus, num_gpus=slot.gpus, max_calls=1)(_run)
     selector = on_nodes(node.id for node in nodes) if nodes else None
     return task.options(label_selector=selector).remote(work, job, data, shared)
 
 
 def run_tasks(
     work: Callable[..., T],
-    resources: Resources,
+    slot: Slot,
     jobs: Sequence[Job],
     data: Sequence[Any],
     shared: Sequence[Any],
     nodes: Sequence[Node] = (),
 ) -> list[T]:
     arguments = ray.put(shared)
-    tasks = [start_task(work, resources, job, data, arguments, nodes) for job in jobs]
+    tasks = [start_task(work, slot, job, data, arguments, nodes) for job in jobs]
     try:
         while ray.wait(tasks, num_returns=len(tasks), timeout=5)[1]:
             # Ray would wait for ever for a node that matches.

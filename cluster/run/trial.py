@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from trainables.causes import Cause
+from trainables.causes import Cause, OutgrewShare
 from trainables.progress import Evaluation, Progress
 
 
@@ -30,6 +30,7 @@ class Trial(Progress):
     proposer: str = ""  # who chose its config; the first release did not record that
     length: int | None = None  # of its whole training in examples, if that is not the last rung
     origin: str | None = None  # the earlier run and trial that it was taken over from
+    least_gpus: float = Field(0.0, ge=0, le=1)  # above 0 once it has outgrown its share of a GPU
     spells: list[Spell] = Field(default_factory=list)
 
     def at(self, rung: int) -> Evaluation | None:
@@ -60,6 +61,11 @@ class Trial(Progress):
     def interrupt(self, cause: Cause | None = None) -> None:
         """It should go on as soon as it can. Without a cause, it keeps the one it has."""
         self._become("interrupted", cause or self.cause)
+
+    def outgrow(self, share: float) -> None:
+        """It ran out of memory in this share of a GPU, and goes on with twice as much."""
+        self.least_gpus = 2 * share if share <= 0.25 else 1.0  # above a half, none could join it
+        self.interrupt(OutgrewShare(share=share, next_share=self.least_gpus))
 
     def fail(self, cause: Cause) -> None:
         self._become("failed", cause)

@@ -16,6 +16,7 @@ from cluster.search.failures import Failures
 from cluster.search.observer import Observer
 from cluster.search.situation import Situation
 from cluster.spec.plan import Plan
+from cluster.spec.settings import Slot
 from trainables import checkpoints
 from trainables.causes import Cause, ProcessDied, Raised
 from trainables.jobs import Job
@@ -49,6 +50,7 @@ class Driver:
         self.error = ""  # why the search cannot go on
         self._lease = lease
         self._deaths: Counter[tuple[int, int]] = Counter()  # by trial and step
+        self._shares: dict[int, float] = {}  # of a GPU, by trial, in its last spell
         self._warned_of_cpu = False
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
         # A killed driver leaves trials marked as running. One that gave up leaves failed ones,
@@ -98,10 +100,13 @@ class Driver:
             self.error = self.error or error
         return None if self.halted else trial
 
-    def job(self, trial: Trial, data: str) -> Job:
+    def job(self, trial: Trial, data: str, slot: Slot | None = None) -> Job:
+        """For the spell that has just begun, in `slot` if that is not simply the spec's."""
+        slot = slot or self.plan.spec.resources.slot
+        self._shares[trial.number] = slot.gpus
         patience = self.plan.spec.resources.patience
         first = min(_FIRST_TIMES * patience, _FIRST_SHARE * self.budget.seconds)
-        return self.plan.job(trial.config, data).model_copy(
+        return self.plan.job(trial.config, data, slot).model_copy(
             update={
                 "folder": str(self.record.trial_folder(trial)),
                 "spell": len(trial.spells),
@@ -125,6 +130,11 @@ class Driver:
             self._changed(trial)
         if progress is None:
             return trial.state == "running"
+        if progress.state == "out_of_memory" and 0 < self._shares.get(trial.number, 0) < 1:
+            trial.outgrow(self._shares[trial.number])
+            self._log(trial, f"{trial.reason}\n{progress.reason}")
+            self._changed(trial)
+            return False
         if trial.is_ahead_of(progress):
             return True
         at_rung = len(progress.evaluations) > len(trial.evaluations)

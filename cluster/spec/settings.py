@@ -88,6 +88,13 @@ class Slot(NamedTuple):
         """Of each process."""
         return max(1, int(self.cpus / self.processes))
 
+    def count_in(self, cpus: float, gpus: float) -> int:
+        """How many a machine holds. A share of a GPU cannot span two."""
+        by_gpus = gpus / self.gpus if self.gpus else math.inf
+        if 0 < self.gpus < 1:
+            by_gpus = gpus * math.floor(1 / self.gpus + 1e-6)
+        return math.floor(min(cpus / self.cpus, by_gpus) + 1e-6)
+
     def __str__(self) -> str:
         processes = f", in {self.processes} processes" if self.processes > 1 else ""
         return f"{self.cpus:g} CPU and {self.gpus:g} GPU{processes}"

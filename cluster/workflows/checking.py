@@ -37,10 +37,16 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
     with ray_backend(address) if address not in (None, "local") else InProcess() as backend:
         backend.inspect(spec, None, Notes())
         plan = make_plan(spec)
-        if smoke:
+        if smoke and isinstance(backend, InProcess):  # as a search would have this machine
+            slots = max(1, backend.packings.slots_here(plan))
+        elif smoke:
             backend.admit(plan, None)
-        slots = backend.slots if address else max(1, preflight.local_slots(spec))
+            slots = backend.slots
+        else:
+            slots = backend.slots if address else max(1, preflight.local_slots(spec))
         tried = smoke_test(plan, backend, slots) if smoke else None
+    shown = [row["reason"] for row in backend.packings.rows()]  # with the smoke test's figures
+    notes = [note for note in notes if not note.endswith(tuple(shown))]
     return replace(plan, notes=plan.notes + notes, smoke=tried, outlook=outlook(plan, slots, tried))
 
 

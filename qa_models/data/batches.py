@@ -11,8 +11,8 @@ from qa_models.data.corpus import NO_ANSWER, Corpus
 from qa_models.data.matching import match_features
 
 # Lengths are rounded up, because kernels are planned (and the plans kept) for each distinct shape.
-_CONTEXT_MULTIPLE = 8
-_QUESTION_MULTIPLE = 4
+# Padding is dear on a CPU. A GPU has time for it, but takes long to plan.
+_MULTIPLES, _MULTIPLES_FOR_FEW_SHAPES = (8, 4), (32, 32)  # of a context, and of a question
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,14 @@ class TokenBatch:
     targets: Tensor  # [B, 2], the answer's first and last token, or NO_ANSWER outside the window
     may_miss: Tensor  # [B], whether "no answer here" is a possible reading of this window
 
+    def tensors(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]
+
     def to(self, device: torch.device) -> Self:
+        """The copy is only begun. Work that is then given to the same stream comes after it."""
         if device.type == "cpu":
             return self
-        tensors = (getattr(self, field.name).pin_memory() for field in fields(self))
+        tensors = [each.pin_memory() if device.type == "cuda" else each for each in self.tensors()]
         return type(self)(*(tensor.to(device, non_blocking=True) for tensor in tensors))
 
 
@@ -46,15 +50,22 @@ class Batch(TokenBatch):
 
 
 def make_batch(
-    corpus: Corpus, questions: np.ndarray, starts: np.ndarray, window: int, max_question: int
+    corpus: Corpus,
+    questions: np.ndarray,
+    starts: np.ndarray,
+    window: int,
+    max_question: int,
+    few_shapes: bool = False,
 ) -> TokenBatch:
     tokens, table = corpus.tokens, corpus.table
     first, whole = tokens.contexts[questions].T
     lengths = np.minimum(whole - starts, window)
-    context, context_mask = _padded(tokens.words, first + starts, lengths, _CONTEXT_MULTIPLE)
+    width = _width(lengths, window, 0, few_shapes)
+    context, context_mask = _padded(tokens.words, first + starts, lengths, width)
     first, asked = tokens.questions[questions].T
     asked = np.minimum(asked, max_question)
-    question, question_mask = _padded(tokens.words, first, asked, _QUESTION_MULTIPLE)
+    width = _width(asked, max_question, 1, few_shapes)
+    question, question_mask = _padded(tokens.words, first, asked, width)
     targets = tokens.answers[questions] - starts[:, None]
     targets[(targets < 0) | (targets >= lengths[:, None])] = NO_ANSWER
     arrays = {
@@ -69,6 +80,8 @@ def make_batch(
     if table is not None:
         matches = match_features(table, context, context_mask, question, question_mask)
         distinct, index = np.unique(np.concatenate([context, question], 1), return_inverse=True)
+        if few_shapes:  # up to a power of two, with words that no token points to
+            distinct = np.resize(distinct, 2 ** (len(distinct) - 1).bit_length())
         arrays |= {
             "vectors": table.vectors[distinct],
             "ranks": table.ranks[distinct].astype(np.int64),
@@ -83,9 +96,19 @@ def make_batch(
     return kind(**{name: torch.from_numpy(array) for name, array in arrays.items()})
 
 
+def _width(lengths: np.ndarray, most: int, text: int, few_shapes: bool) -> int:
+    """Few shapes never make the longest text longer: an encoder has only so many positions."""
+    multiple = (_MULTIPLES_FOR_FEW_SHAPES if few_shapes else _MULTIPLES)[text]
+    return min(_rounded_up(int(lengths.max()), multiple), _rounded_up(most, _MULTIPLES[text]))
+
+
+def _rounded_up(length: int, multiple: int) -> int:
+    return -(-length // multiple) * multiple
+
+
 def _padded(
-    words: np.ndarray, first: np.ndarray, lengths: np.ndarray, multiple: int
+    words: np.ndarray, first: np.ndarray, lengths: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    positions = np.arange(-(-lengths.max() // multiple) * multiple)
+    positions = np.arange(width)
     mask = positions < lengths[:, None]
     return words[first[:, None] + positions * mask], mask

@@ -1,7 +1,7 @@
 """Multi-head attention, and the encoder blocks that the Transformer and QANet share."""
 
-from collections.abc import Callable
-from typing import ClassVar, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -13,6 +13,8 @@ from qa_models.reader import WordReaderConfig
 from qa_models.settings import Conflict
 
 _ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "gelu": nn.GELU}
+# What a layer's output is multiplied by, for dropout and stochastic depth. None skips the layer.
+Weight = Tensor | float | None
 
 
 class AttentionConfig(WordReaderConfig):
@@ -64,15 +66,28 @@ class MultiHeadAttention(nn.Module):
         self.output = nn.Linear(width, width)
 
     def forward(self, x: Tensor, bias: Tensor, memory: Tensor | None = None) -> Tensor:
-        memory = x if memory is None else memory
-        query, key, value = (
-            part.unflatten(2, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(x), self.key(memory), self.value(memory))
-        )
+        width = x.shape[2]
+        if memory is None:  # one product for all three
+            weight = torch.cat([self.query.weight, self.key.weight, self.value.weight])
+            parts = F.linear(x, weight, F.pad(self.query.bias, (0, 2 * width))).chunk(3, 2)
+        else:
+            parts = self.query(x), self.key(memory), self.value(memory)
+        query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         if self.rotary:
             query, key = rotate(query), rotate(key)
-        attended = F.scaled_dot_product_attention(query, key, value, bias.to(query.dtype))
-        return self.output(attended.transpose(1, 2).flatten(2))
+        return self.output(_attend(query, key, value, bias).transpose(1, 2).flatten(2))
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
+    """A GPU's fused kernel needs a head size that 8 divides. Zeros fill it up, to no effect."""
+    size = query.shape[3]
+    filling = 0 if query.device.type == "cpu" else -size % 8
+    if filling:
+        query, key, value = (F.pad(part, (0, filling)) for part in (query, key, value))
+    attended = F.scaled_dot_product_attention(
+        query, key, value, bias.to(query.dtype), scale=size**-0.5
+    )
+    return attended[..., :size] if filling else attended
 
 
 class SeparableConvolution(nn.Module):
@@ -93,7 +108,7 @@ class SeparableConvolution(nn.Module):
 
 
 class Residual(nn.Module):
-    """A layer with its residual connection, LayerNorm, dropout and stochastic depth."""
+    """A layer with its residual connection and LayerNorm."""
 
     def __init__(self, config: AttentionConfig, layer: nn.Module, survival: float) -> None:
         super().__init__()
@@ -101,13 +116,15 @@ class Residual(nn.Module):
         self.survival = survival
         self.pre_norm = config.norm == "pre"
         self.norm = nn.LayerNorm(config.hidden_size)
-        self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, *arguments: Tensor | None) -> Tensor:
-        survival = self.survival if self.training else 1.0
-        if survival == 1 or torch.rand(()) < survival:
-            change = self.dropout(self.layer(self.norm(x) if self.pre_norm else x, *arguments))
-            x = x.add(change, alpha=1 / survival)
+    def forward(self, x: Tensor, weight: Weight, *arguments: Tensor | None) -> Tensor:
+        if weight is not None:
+            change = self.layer(self.norm(x) if self.pre_norm else x, *arguments)
+            x = (
+                x.addcmul(change, weight)
+                if isinstance(weight, Tensor)
+                else x.add(change, alpha=weight)
+            )
         return x if self.pre_norm else self.norm(x)
 
 
@@ -124,6 +141,7 @@ class Block(nn.Module):
     ) -> None:
         super().__init__()
         width, inner = config.hidden_size, config.hidden_size * config.feedforward
+        self.dropout = config.dropout
         self.convolutions = nn.ModuleList(
             wrap(SeparableConvolution(config, kernel)) for _ in range(convolutions)
         )
@@ -134,9 +152,29 @@ class Block(nn.Module):
         )
 
     def forward(self, x: Tensor, mask: Tensor, bias: Tensor, memory: Tensor | None) -> Tensor:
-        for convolution in self.convolutions:
-            x = convolution(x, mask)
-        return self.feedforward(self.attention(x, bias, memory))
+        *weights, for_attention, for_feedforward = self._weights(x)
+        for convolution, weight in zip(self.convolutions, weights, strict=True):
+            x = convolution(x, weight, mask)
+        return self.feedforward(self.attention(x, for_attention, bias, memory), for_feedforward)
+
+    def _weights(self, x: Tensor) -> Sequence[Weight]:
+        """Drawn for all layers at once, since a GPU's pace is set by the number of operations."""
+        layers: list[Any] = [*self.convolutions, self.attention, self.feedforward]
+        if not self.training:
+            return [1.0] * len(layers)
+        survivals, staying = [layer.survival for layer in layers], 1 - self.dropout
+        scales = [1 / (survival * staying) for survival in survivals]
+        weights: list[Any] = scales
+        if self.dropout:
+            weights = list(x.new_empty(len(layers), *x.shape).bernoulli_(staying))
+            torch._foreach_mul_(weights, scales)
+        if min(survivals) == 1:
+            return weights
+        if torch.compiler.is_compiling():  # a compiled program runs the same layers every time
+            draws = torch.rand(len(layers), device=x.device)
+            return [weights[n] * (draws[n] < survivals[n]) for n in range(len(layers))]
+        lots = zip(weights, torch.rand(len(layers)).tolist(), survivals, strict=True)
+        return [weight if lot < survival else None for weight, lot, survival in lots]
 
 
 class Encoder(nn.Module):
@@ -177,10 +215,12 @@ class Encoder(nn.Module):
         bias = padding_bias(memory[1] if memory else mask)
         if self.positions == "distance":
             bias = bias + distance_penalty(x.shape[1], self.config.heads, x.device)
-        source = x
+        if torch.is_autocast_enabled("cuda"):  # once, and not in every block
+            bias = bias.to(torch.get_autocast_dtype("cuda"))
+        source, signal = x, sinusoids(x.shape[1], x.shape[2], x.device) if self.signalled else 0
         for number, block in enumerate(self.blocks):
             if number < self.signalled:
-                x = x + sinusoids(x.shape[1], x.shape[2], x.device)
+                x = x + signal
             x = block(x, mask, bias, memory[0] if memory else None)
             if self.config.skips:
                 x = x + source

@@ -46,9 +46,12 @@ def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
         )
         say(
             f"  peak memory {each['peak_memory_mb']:,.0f} MB{gpu}{parts}; "
-            f"{each['examples_per_second']:,.0f} examples a second, so about "
+            f"{each['examples_per_second']:,.0f} examples a second and "
+            f"{show_duration(each['validation_seconds'])} a validation, so about "
             f"{show_duration(each['trial_seconds'])} for a full trial"
         )
+    for each in smoke.packings:
+        say(f"\nWith {each['node']}, {each['reason']}")
     if smoke.search_seconds:
         say(
             f"\nAt the slowest of these, the search would train for about "

@@ -1,4 +1,4 @@
-# Fine-tuning RoBERTa on SQuAD, with a GPU a trial. It has never run on a GPU.
+# Fine-tuning RoBERTa on SQuAD, on GPUs. It has never run on a GPU.
 name: pretrained-gpu
 data:
   train: rajpurkar/squad
@@ -21,4 +21,4 @@ search:
   reference:
     model: {blocks: 12, frozen_blocks: 0, layer_decay: 1.0}
     train: {batch_size: 32, lr: 3e-5, warmup_share: 0.06}
-resources: {cpus: 2, gpus: 1}
+resources: {cpus: 2, gpus: auto}

@@ -1,4 +1,4 @@
-# A full-size search for a GPU cluster, with one GPU a trial.
+# A full-size search for a GPU cluster, with as many trials on a GPU as pay.
 name: squad-gpu
 data:
   train: rajpurkar/squad
@@ -33,6 +33,6 @@ train:
   weight_average: 0.999
 search:
   trials: 120
-resources: {cpus: 2, gpus: 1}
+resources: {cpus: 2, gpus: auto}
 retrain:
   epochs: 24

@@ -117,3 +117,23 @@ def test_a_damaged_model_names_the_file(data, tmp_path, name):
         (tmp_path / each).write_bytes(content)
     with pytest.raises(InputError, match=name):
         TrainedModel.load(tmp_path)
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_passes_that_share_weights_get_the_gradients_of_plain_autograd(data, monkeypatch, half):
+    reader = READERS["qanet"](hidden_size=8, survival=0.2).build(48)
+    batch = make_batch(data.train, np.arange(4), np.zeros(4, int), 400, 64)
+
+    def gradients():
+        torch.manual_seed(2)
+        with (
+            torch.backends.mkldnn.flags(False, allow_tf32=None),
+            torch.autocast("cpu", enabled=half),
+        ):
+            loss = reader(batch).float().square().mean()
+        return torch.autograd.grad(loss, list(reader.parameters()), allow_unused=True)
+
+    ours = gradients()
+    monkeypatch.setattr("qa_models.qanet.passes_through", lambda module, count: [module] * count)
+    assert any(gradient is None for gradient in ours)
+    torch.testing.assert_close(ours, gradients(), atol=0.05 if half else 1e-5, rtol=0.03 * half)

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 import torch
 
@@ -168,3 +170,42 @@ def test_the_average_has_the_readers_running_statistics():
     reader(torch.tensor([[4.0], [6.0]]))
     average.update(1)
     assert average.reader.running_mean.item() == pytest.approx(0.5)
+
+
+def test_a_checkpoint_is_written_while_training_goes_on(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_SHORTEST_PIECE", 0)
+    release, write = threading.Event(), LocalFolder.write
+
+    def stalled(folder, name, content):
+        assert name != "manifest.json" or release.wait(60)
+        write(folder, name, content)
+
+    monkeypatch.setattr(LocalFolder, "write", stalled)
+    training, folder = start(data), LocalFolder(tmp_path)
+    pieces = checkpoints.in_pieces(training, folder)
+    for _ in range(5):
+        next(pieces)
+    assert (training.progress.step, checkpoints.has_whole(folder)) == (5, False)
+    release.set()
+    assert not any(pieces)
+    restored = start(data)
+    assert checkpoints.restore(restored, folder)
+    assert restored.progress.state == "completed"
+
+
+def test_a_checkpoint_that_cannot_be_written_is_an_error(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_SHORTEST_PIECE", 0)
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError):
+        list(checkpoints.in_pieces(start(data), LocalFolder(tmp_path / "file")))
+
+
+def test_dropout_and_stochastic_depth_keep_a_blocks_mean():
+    changes = {"model.name": "qanet", "model.dropout": 0.3, "model.survival": 0.5}
+    block = TrialConfig.from_flat(BASE | changes).model.build(4).modelling.blocks[-1]
+    torch.manual_seed(0)
+    last = [block._weights(torch.ones(4, 10, 8))[-1] for _ in range(600)]
+    kept = torch.stack([weight for weight in last if weight is not None])
+    assert len(kept) / 600 == pytest.approx(0.5, abs=0.05)
+    assert kept.unique().tolist() == pytest.approx([0, 1 / 0.35])
+    assert float((kept == 0).float().mean()) == pytest.approx(0.3, abs=0.01)

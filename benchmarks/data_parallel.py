@@ -1,0 +1,50 @@
+"""Examples a second of one training in two processes, against one. It needs two cores or GPUs."""
+
+from statistics import median
+
+import torch
+
+from benchmarks.squad import squad_parser
+from qa_models.data.prepared import DataConfig, prepare
+from trainables.config import TrialConfig
+from trainables.ranks import dismiss
+from trainables.training import Training
+
+# A step must be long beside the exchange of its gradients.
+_CONFIG = {"model.name": "qanet", "model.hidden_size": 128, "model.heads": 4, "model.passes": 1}
+_SIDES = {"one process": (1, 1), "one process of two threads": (1, 2), "two processes": (2, 1)}
+
+
+def main() -> None:
+    parser = squad_parser(__doc__)
+    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--steps", type=int, default=4, help="of each side in a round")
+    arguments = parser.parse_args()
+    data = prepare(DataConfig(train=arguments.train, vectors=arguments.vectors))
+    config = TrialConfig.from_flat(_CONFIG)
+    trainings = {
+        name: Training(config, data, threads=threads, processes=processes)
+        for name, (processes, threads) in _SIDES.items()
+    }
+    # The sides take turns with the same batches, so that a busy moment hits them alike.
+    seconds: dict[str, list[float]] = {name: [] for name in _SIDES}
+    for _ in range(arguments.rounds + 1):
+        for name, training in trainings.items():
+            before = training.progress.train_seconds
+            for _ in range(arguments.steps):
+                training.advance(0)
+            seconds[name].append(training.progress.train_seconds - before)
+    dismiss()
+    one = torch.tensor(seconds["one process"][1:])  # the first round is untimed
+    for name, training in trainings.items():
+        taken = torch.tensor(seconds[name][1:])
+        pace = len(taken) * arguments.steps * config.train.batch_size / taken.sum()
+        print(
+            f"{name}: {pace:.1f} examples a second, {one.sum() / taken.sum():.2f} times one "
+            f"process's (median round {median((one / taken).tolist()):.2f}), "
+            f"loss {training.history[-1].loss:.4f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

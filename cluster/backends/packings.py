@@ -1,0 +1,92 @@
+"""What a trial holds on each kind of node: what the spec says, or what was measured there."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cluster.backends import preflight
+from cluster.search.observer import Observer
+from cluster.spec.largest import largest_configs
+from cluster.spec.plan import Plan
+from cluster.spec.settings import Resources, SearchSettings, Slot
+from trainables.jobs import Job
+from trainables.packing import Packing, Room, measure
+
+
+class Measurement(NamedTuple):
+    """The arguments of `trainables.packing.measure`, and what of the node it needs."""
+
+    job: Job
+    configs: list[dict[str, Any]]
+    room: Room
+    needs: Slot
+
+
+class Packings:
+    def __init__(self, resources: Resources, observer: Observer) -> None:
+        self._resources, self._observer = resources, observer
+        self._measured: dict[str, tuple[Slot, Packing]] = {}
+
+    def slot(self, kind: str) -> Slot:
+        return self._measured[kind][0] if kind in self._measured else self._resources.slot
+
+    def lacks(self, kind: str) -> bool:
+        return self._resources.measures_gpus and kind not in self._measured
+
+    def add(self, kind: str, packing: Packing) -> None:
+        if not self.lacks(kind):  # another node of this kind was quicker
+            return
+        # Ray counts in ten-thousandths, and must not find that the shares add up to more than 1.
+        gpus = packing.gpus if packing.trials == 1 else 10_000 // packing.trials / 10_000
+        slot = Slot(self._resources.cpus * packing.gpus, gpus, packing.gpus)
+        self._measured[kind] = slot, packing
+        self._observer.noted(f"With {kind}, {packing}")
+
+    def slots_here(self, plan: Plan) -> int:
+        """How many trials this machine holds at once. It is measured first if that is asked for."""
+        kind, have = preflight.local_kind(), preflight.this_machine()
+        if have["gpus"] and self.lacks(kind):
+            data = str(plan.data.folder)
+            job, configs, room, _ = measurement(
+                plan, data, have["cpus"], have["gpus"], have["gpus"]
+            )
+            self.add(kind, measure(job, None, configs, room))
+        return self.slot(kind).count_in(**have)
+
+    def slowdown(self, kind: str) -> float:
+        """How many times longer a trial takes beside the others on its GPU than alone."""
+        return self._measured[kind][1].slowdown if kind in self._measured else 1.0
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [
+            {"node": kind, **slot._asdict(), "reason": str(packing)}
+            for kind, (slot, packing) in self._measured.items()
+        ]
+
+
+def measurement(plan: Plan, data: str, cpus: float, gpus: float, all_gpus: float) -> Measurement:
+    """For a node with `cpus` and `gpus`, in a cluster that has `all_gpus`."""
+    search, trial = plan.spec.search, plan.spec.resources
+    at_once = min(search.concurrency or math.inf, search.trials or math.inf)
+    by_cores = max(1, int(cpus / gpus / trial.cpus + 1e-6))
+    # Each node gets its part of the trials. What GPUs are then left over, they may share out.
+    trials_here = math.ceil(min(at_once * gpus / all_gpus, gpus * by_cores + 1))
+    spread = max(1, int(min(gpus, cpus / trial.cpus) // trials_here))
+    room = Room(by_cores, math.ceil(trials_here / gpus), spread)
+    configs = [config.flat() for config in largest_configs(plan)]
+    job = plan.job(configs[0], data).model_copy(update={"first_patience": 5 * trial.patience})
+    processes = spread if spread > 1 else by_cores
+    return Measurement(job, configs, room, Slot(trial.cpus * processes, spread))
+
+
+def whole_machine(plan: Plan, packings: Packings) -> Slot:
+    """For a training beside which nothing runs: it has whole GPUs, where there are any.
+
+    Of those that the spec asks for, it takes as many as this machine has.
+    """
+    resources, have, kind = plan.spec.resources, preflight.this_machine(), preflight.local_kind()
+    if have["gpus"] > 1:
+        packings.slots_here(replace(plan, spec=replace(plan.spec, search=SearchSettings(trials=1))))
+    slot = packings.slot(kind)
+    processes = resources.processes or max(1, min(slot.processes, have["gpus"]))
+    return Slot(slot.cpus, processes if have["gpus"] >= processes else 1, processes)

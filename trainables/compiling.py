@@ -1,0 +1,51 @@
+"""When a training's steps go through `torch.compile`."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from qa_models.data.batches import TokenBatch
+from trainables.config import TrialConfig
+
+# Compiling takes minutes, in which some thousands of steps could be taken. So `auto` waits that
+# long, which spares the trials that are stopped early, and needs five times as many steps after it.
+# It counts steps and not seconds, so that a resumed training does what an unbroken one does.
+_AUTO_FIRST_STEP, _AUTO_LEAST_STEPS = 5_000, 30_000
+# The compiler does not trace recurrent layers, and nothing is known of a user's own reader.
+_AUTO_READERS = ("qanet", "transformer", "pretrained")
+
+
+def first_compiled_step(config: TrialConfig, device: torch.device, total_steps: int) -> float:
+    """Counted from 1; infinite if there is none."""
+    if config.train.compile is True:
+        return 1
+    repays = (
+        device.type == "cuda"
+        and total_steps >= _AUTO_LEAST_STEPS
+        and config.model.name in _AUTO_READERS
+    )
+    return _AUTO_FIRST_STEP if config.train.compile == "auto" and repays else math.inf
+
+
+class CompiledReader:
+    """One program for all shapes. On a GPU, each shape's kernels are replayed as a CUDA graph."""
+
+    def __init__(self, reader: nn.Module, device: torch.device) -> None:
+        torch.compiler.reset()  # the programs of earlier trials count towards a limit
+        mode = "reduce-overhead" if device.type == "cuda" else None
+        self._run: Callable[[TokenBatch], Tensor] = torch.compile(reader, dynamic=True, mode=mode)
+        self._shapes: set[tuple[torch.Size, ...]] = set()
+
+    def may_compile_for(self, batch: TokenBatch) -> bool:
+        return _shape(batch) not in self._shapes
+
+    def __call__(self, batch: TokenBatch) -> Tensor:
+        self._shapes.add(_shape(batch))
+        torch.compiler.cudagraph_mark_step_begin()
+        return self._run(batch)
+
+
+def _shape(batch: TokenBatch) -> tuple[torch.Size, ...]:
+    return tuple(tensor.shape for tensor in batch.tensors())

@@ -1,0 +1,199 @@
+"""A reader with its optimiser, and one training step. Each process of a training has one."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from functools import partial
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils import clip_grads_with_norm_, get_total_norm
+
+from qa_models import devices
+from qa_models.data.batches import TokenBatch
+from qa_models.data.order import TrainingOrder
+from qa_models.data.prepared import PreparedData
+from qa_models.loss import span_loss
+from qa_models.reader import Reader
+from qa_models.registry import READERS
+from qa_models.trained import load_reader
+from trainables import pulse
+from trainables.compiling import CompiledReader, first_compiled_step
+from trainables.config import TrialConfig
+from trainables.feeding import Feeder, Part, Split
+from trainables.optimizers import build_optimizer
+from trainables.process import release_gpu_memory
+from trainables.schedules import Schedule
+
+
+def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
+    if start := PreparedData(data.folder, config.start).start:
+        return load_reader(config.model, start)
+    return config.model.build(data.summary["vector_width"])
+
+
+class Learner:
+    def __init__(
+        self,
+        config: TrialConfig,
+        data: PreparedData,
+        device: torch.device,
+        rank: int = 0,
+        ranks: int = 1,
+    ) -> None:
+        """It is number `rank` of `ranks` processes. With several, call `connect` before a step."""
+        data = PreparedData(data.folder, config.start) if config.start else data
+        self.config, self.data, self.device = config, data, device
+        self.split = Split(rank, ranks)
+        train = config.train
+        self.order = TrainingOrder(
+            data.train,
+            train.batch_size,
+            config.model.window,
+            train.seed,
+            train.windows_per_question,
+        )
+        self._feeder = Feeder(config, data.train, self.order, device)
+        self._seed(0)
+        self.reader = initial_reader(config, data).to(device)
+        steps = train.steps_for(train.total_examples(len(data.train)))
+        self.schedule = Schedule(train, steps, config.model.width(self.reader))
+        self.parameters = list(self.reader.parameters())
+        self.optimizer = build_optimizer(self.reader, train)
+        self.scaler = torch.amp.GradScaler(enabled=devices.half_type(device) == torch.float16)
+        self._together: DistributedDataParallel | None = None
+        self._skips_parameters = True  # whether a step may leave some without a gradient
+        self._compiled: CompiledReader | None = None
+        self._compiles_from = first_compiled_step(config, device, steps)
+        if ranks > 1 and train.compile == "auto":
+            self._compiles_from = math.inf
+
+    def learn(self, step: int) -> Tensor:
+        """Take a step, counted from 1. Returns the loss's totals, the gradient's norm, and 1."""
+        train = self.config.train
+        self._seed(step)
+        totals = self._splitting(partial(self._gradients, step))
+        if self._together:
+            dist.all_reduce(totals)
+        self.scaler.unscale_(self.optimizer)
+        norm = get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
+        if train.clip:
+            clip_grads_with_norm_(self.parameters, train.clip, norm, foreach=True)
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.schedule.rate(step) * group.get("lr_scale", 1.0)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.optimizer.zero_grad()
+        if self.scaler.is_enabled():
+            norm = norm.nan_to_num(0, 0, 0)  # it overflows on purpose, and then skips the step
+        return torch.cat([totals, torch.stack([norm, torch.ones_like(norm)])])
+
+    def try_longest(self) -> None:
+        """Find in how many parts a batch of the longest contexts fits. Nothing is learned."""
+        size, trained = self.config.train.batch_size, self._trained()
+        longest = np.resize(np.argsort(-self.data.train.tokens.contexts[:, 1])[:size], size)
+        statistics = [buffer.clone() for buffer in self.reader.buffers()]
+        # Room for what is not there yet: the optimiser's moments, and gradients in transit.
+        copies = (0 if self.optimizer.state else 2) + (1 if self.split.ranks > 1 else 0)
+        room = torch.empty(copies * sum(p.numel() for p in trained), device=self.device)
+        self.reader.train()
+        self._seed(0)
+        self._splitting(
+            lambda: self._backward(
+                self._feeder.build(longest, 0 * longest, self.split), self.reader
+            )
+        )
+        del room
+        model = self.config.model
+        by_chance = model.name not in READERS or getattr(model, "survival", 1) < 1
+        self._skips_parameters = by_chance or any(p.grad is None for p in trained)
+        self.optimizer.zero_grad()
+        for buffer, before in zip(self.reader.buffers(), statistics, strict=True):
+            buffer.copy_(before)
+
+    def connect(self) -> None:
+        """Take rank 0's weights, and from now on average the gradients of all processes.
+
+        They must have formed torch's default group, and have called `try_longest`: a process that
+        runs out of memory while gradients are in transit cannot split its batch and try again.
+        """
+        # It compares the strides of dimensions of size 1 too, which mean nothing.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+        self._together = DistributedDataParallel(
+            self.reader,
+            find_unused_parameters=self._skips_parameters,
+            gradient_as_bucket_view=True,
+        )
+
+    def disconnect(self) -> None:
+        self._together = self._compiled = None
+
+    def _trained(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.parameters if parameter.requires_grad]
+
+    def _splitting(self, backward: Callable[[], Tensor]) -> Tensor:
+        """A batch that runs out of memory is split in twice as many parts from then on.
+
+        Only a single example that does not fit is an error.
+        """
+        rows = len(self.split.rows(self.config.train.batch_size))
+        while True:
+            try:
+                return backward()
+            except (RuntimeError, MemoryError) as error:
+                may_split = self.split.parts < rows and not self._together
+                if not (may_split and devices.is_out_of_memory(error)):
+                    raise
+            # Outside the handler, whose traceback holds on to the failed step's tensors.
+            self.optimizer.zero_grad()
+            self._compiled = None
+            release_gpu_memory()
+            self.split = self.split._replace(parts=min(rows, 2 * self.split.parts))
+
+    def _gradients(self, step: int) -> Tensor:
+        """Leave the step's gradients in the parameters, and return its loss totals."""
+        parts, reader = self._feeder.parts(step, self.split), self._together or self.reader
+        # A CUDA graph overwrites the gradients of its last run, so it cannot add up several parts.
+        if step < self._compiles_from or len(parts) > 1:
+            return self._backward(parts, reader)
+        self._compiled = self._compiled or CompiledReader(reader, self.device)
+        if self._compiled.may_compile_for(parts[0].batch):
+            pulse.beat("training", slow=True)
+        try:
+            return self._backward(parts, self._compiled)
+        except RuntimeError as error:
+            if self.config.train.compile != "auto" or devices.is_out_of_memory(error):
+                raise
+            print(f"Training goes on uncompiled, since compiling failed: {error!s:.500}")
+        self._compiled, self._compiles_from = None, math.inf
+        self.optimizer.zero_grad()
+        return self._backward(parts, reader)
+
+    def _backward(self, parts: Iterable[Part], reader: Callable[[TokenBatch], Tensor]) -> Tensor:
+        parts, totals = list(parts), []
+        for part in parts:
+            together = self._together  # gradients are exchanged only with the last part
+            with together.no_sync() if together and part is not parts[-1] else nullcontext():
+                with devices.autocast(self.device, self.config.train.cpu_bfloat16):
+                    logits = reader(part.batch)
+                loss = span_loss(logits, part.batch)
+                # DistributedDataParallel divides the gradients by the number of processes.
+                self.scaler.scale(loss.objective * (part.share * self.split.ranks)).backward()
+            totals.append(loss.totals if part.share else torch.zeros_like(loss.totals))
+        return torch.stack(totals).sum(0)
+
+    def _seed(self, step: int) -> None:
+        """Randomness depends only on the seed and the step, so a checkpoint need not hold it.
+
+        Each process drops other units. Without dropout, all drop the layers that one would.
+        """
+        shared = (self.config.train.seed * 0x9E3779B1 + step) % 2**63
+        own = (shared + self.split.rank * 0x9E3779B97F4A7C15) % 2**63
+        drops_here = self.device.type == "cpu" and getattr(self.config.model, "dropout", 1) != 0
+        torch.default_generator.manual_seed(own if drops_here else shared)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(own)
