@@ -11,6 +11,7 @@ from qa_models.data.batches import make_batch
 from qa_models.data.corpus import NO_ANSWER, Corpus
 from qa_models.data.questions import Question
 from qa_models.data.windows import Window, reading_windows
+from qa_models.data.words import widened
 from qa_models.decoding import best_span
 from qa_models.metrics import score, score_answer
 from qa_models.reader import Reader, ReaderConfig
@@ -48,11 +49,11 @@ def answer_all(
         offsets = tokens.offsets[tokens.contexts[index, 0] :]
         begin, stop = int(offsets[first, 0]), int(offsets[last, 1])
         text = question.context[begin:stop].lstrip()  # a subword may begin with its space
-        begin, text = stop - len(text), text.rstrip()
+        begin = stop - len(text)
+        begin, stop = widened(question.context, begin, begin + len(text.rstrip()))
+        text = question.context[begin:stop]
         probability = float(np.exp(best - mass.sum()))
-        predictions[index] = Prediction(
-            text, begin, begin + len(text), probability, float(best), loss
-        )
+        predictions[index] = Prediction(text, begin, stop, probability, float(best), loss)
     return [predictions[index] for index in range(len(questions))]
 
 

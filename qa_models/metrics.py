@@ -1,15 +1,10 @@
-"""SQuAD's exact match and F1."""
+"""Exact match and F1, by the rules of each question's language."""
 
-import re
-import string
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from qa_models.data.questions import Question
-
-_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLE = re.compile(r"\b(a|an|the)\b")
+from qa_models.score_rules import RULES
 
 
 @dataclass(frozen=True)
@@ -18,6 +13,8 @@ class Scores:
     f1: float
     questions: int
     missing: int  # questions with no prediction; they score 0
+    unknown: int = 0  # predictions with no question
+    notes: list[str] = field(default_factory=list, compare=False)
 
 
 def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scores:
@@ -31,27 +28,21 @@ def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scor
         f1=100 * sum(f1 for _, f1 in pairs) / len(questions),
         questions=len(questions),
         missing=len(questions) - len(answered),
+        unknown=len(predictions.keys() - {question.id for question in questions}),
     )
 
 
 def score_answer(question: Question, prediction: str) -> tuple[float, float]:
     """EM and F1 from 0 to 1. Where a question has no answer, only an empty prediction is right."""
-    predicted = _words(prediction)
+    rules = RULES[question.language]
     if not question.answers:
-        return float(not predicted), float(not predicted)
-    golds = [_words(answer.text) for answer in question.answers]
-    return float(predicted in golds), max(_f1(predicted, gold) for gold in golds)
+        is_right = float(not rules.normalised(prediction))
+        return is_right, is_right
+    pairs = [rules.compare(prediction, answer.text) for answer in question.answers]
+    return max(em for em, _ in pairs), max(f1 for _, f1 in pairs)
 
 
 def _without_blanks(question: Question) -> Question:
     """The script for v2.0, unlike that for v1.1, drops answers such as "." that hold no word."""
-    return replace(question, answers=tuple(a for a in question.answers if _words(a.text)))
-
-
-def _words(text: str) -> list[str]:
-    return _ARTICLE.sub(" ", text.lower().translate(_PUNCTUATION)).split()
-
-
-def _f1(predicted: list[str], gold: list[str]) -> float:
-    shared = (Counter(predicted) & Counter(gold)).total()
-    return 2 * shared / (len(predicted) + len(gold)) if shared else 0.0
+    normalised = RULES[question.language].normalised
+    return replace(question, answers=tuple(a for a in question.answers if normalised(a.text)))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,15 @@ from qa_models import devices
 from qa_models.answering import Prediction, abstaining, answer_all
 from qa_models.data.corpus import Corpus, Vocabulary, open_vocabulary
 from qa_models.data.files import read_json
-from qa_models.data.questions import Question, check_lengths
+from qa_models.data.questions import Question, one_question
 from qa_models.data.starts import start_folder
 from qa_models.errors import InputError
-from qa_models.pretrained import PretrainedConfig
+from qa_models.pretrained import Pretrained, PretrainedConfig
 from qa_models.reader import WORDS, Reader, ReaderConfig
 from qa_models.registry import READERS, config_class
 
 FORMAT = 1
+_SPARE_POSITIONS = 16  # of an encoder, for its special tokens
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,11 @@ class TrainedModel:
     reader: Reader
     vocabulary: Vocabulary
     threshold: float | None = None  # it gives no answer whose score is lower
+    source: str = ""  # the name or folder of a model that transformers has trained
 
     def answer(self, question: str, context: str) -> Prediction:
         """The best span of `context`, or an empty one if the model finds no answer there."""
-        for name, text in (("question", question), ("context", context)):
-            if not text.strip():
-                raise InputError(f"the {name} is empty.")
-        check_lengths(question, context)
-        return self.answer_all([Question("", question, context)])[0]
+        return self.answer_all([one_question(question, context)])[0]
 
     def answer_all(self, questions: Sequence[Question]) -> list[Prediction]:
         corpus = Corpus.of(list(questions), self.vocabulary)
@@ -72,7 +70,30 @@ class TrainedModel:
         config.check_against(name)
         if "QuestionAnswering" not in str(read_json(folder / "config.json").get("architectures")):
             raise InputError(f"{name}: is not trained to answer. Train it, as a model.encoder.")
-        return cls._opened(config, folder, None)
+        return replace(cls._opened(config, folder, None), source=name)
+
+    def abstaining(self) -> "TrainedModel":
+        """The model, giving no answer where it scores "no answer" above the best span."""
+        if self.threshold is not None:
+            return self
+        if self.config.tokenizer == WORDS:
+            raise InputError(
+                "--abstain: this reader has no threshold for giving no answer. It learns one if "
+                "its training and validation data have unanswerable questions."
+            )
+        return replace(self, threshold=0.0)
+
+    def with_limits(self, max_question: int | None, max_answer: int | None) -> "TrainedModel":
+        """The model with other limits, in its own tokens. None keeps a limit as it is."""
+        given = {"max_question": max_question, "max_answer": max_answer}
+        limits = {name: value for name, value in given.items() if value is not None}
+        for name, value in limits.items():
+            if value < 1:
+                raise InputError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
+        config = self.config.model_copy(update=limits)
+        if isinstance(self.reader, Pretrained) and config.max_question > self.config.max_question:
+            config = _making_room(config, self.config, self.reader.network.config)
+        return replace(self, config=config)
 
     @classmethod
     def _opened(cls, config: ReaderConfig, folder: Path, threshold: float | None) -> "TrainedModel":
@@ -80,6 +101,21 @@ class TrainedModel:
         return cls(
             config, load_reader(config, folder).to(devices.best_device()), vocabulary, threshold
         )
+
+
+def _making_room(config: ReaderConfig, before: ReaderConfig, encoder: Any) -> ReaderConfig:
+    """Shorten the window, if the encoder cannot read it together with a longer question."""
+    positions = getattr(encoder, "max_position_embeddings", 0)
+    room = max(positions - _SPARE_POSITIONS, before.window + before.max_question)
+    window = room - config.max_question
+    if positions <= 0 or window >= config.window:
+        return config
+    if window < room // 4:
+        raise InputError(
+            f"--max-question may be at most {room - room // 4} for this model, which reads "
+            f"{positions} tokens at once and needs some of them for the context."
+        )
+    return config.model_copy(update={"window": window, "stride": None})
 
 
 def load_reader(config: ReaderConfig, folder: Path) -> Reader:

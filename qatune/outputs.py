@@ -13,8 +13,8 @@ def output_file(out: str | Path | None, data: str | Path) -> Path | None:
     return target
 
 
-def write_output(target: Path, text: str) -> None:
+def write_output(target: Path, content: bytes) -> None:
     try:
-        LocalFolder(target.parent).write(target.name, text.encode())
+        LocalFolder(target.parent).write(target.name, content)
     except OSError as error:
         raise InputError(f"{target}: cannot be written ({error.strerror}).") from None

@@ -1,28 +1,58 @@
-"""Scoring predictions as SQuAD's official script does."""
+"""Scoring predictions as the official scripts do."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from qa_models.data.files import read_json
-from qa_models.data.sources import read_scorable
-from qa_models.errors import InputError
+from qa_models.data.predictions import checked_predictions, read_predictions
+from qa_models.data.questions import Question
+from qa_models.data.sources import scorable
 from qa_models.metrics import Scores, score
+from qatune.reading import read_data
+
+_MANY = 0.01  # the share of ids without a partner from which the files may not belong together
 
 
 def evaluate(
-    data: str | Path, predictions: str | Path | Mapping[str, str], first_answer_only: bool = False
+    data: str | Path,
+    predictions: str | Path | Mapping[str, str],
+    first_answer_only: bool = False,
+    *,
+    columns: Mapping[str, str] | None = None,
+    language: str | None = None,
 ) -> Scores:
-    """EM and F1 from 0 to 100. `predictions` is `{id: answer}`, or a JSON file that holds it."""
-    questions, _ = read_scorable(str(data))
-    name, answers = "predictions", predictions
-    if not isinstance(predictions, Mapping):
-        name, answers = str(predictions), read_json(Path(predictions).expanduser())
-    if not isinstance(answers, Mapping):
-        raise InputError(f'{name}: expected an object of the form {{"id": "answer"}}.')
-    for key, answer in answers.items():
-        if not isinstance(answer, str):
-            raise InputError(f"{name}: the answer for {key!r} must be text, not {answer!r:.40}.")
+    """EM and F1 from 0 to 100, by SQuAD's rules or by those of `language`.
+
+    `predictions` is `{id: answer}`, or a file that `predict` or transformers wrote.
+    """
+    reading = read_data(data, "test", columns, language)
     if first_answer_only:
-        questions = [replace(question, answers=question.answers[:1]) for question in questions]
-    return score(questions, answers)
+        cut = [replace(question, answers=question.answers[:1]) for question in reading.questions]
+        reading = replace(reading, questions=cut)
+    questions, notes = scorable(reading, str(data), {})
+    if isinstance(predictions, Mapping):
+        name, answers = "predictions", checked_predictions(predictions, "predictions")
+    else:
+        name, answers = str(predictions), read_predictions(Path(predictions).expanduser())
+    unlabelled = {q.id for q in reading.questions} - {q.id for q in questions}
+    answers = {key: answer for key, answer in answers.items() if key not in unlabelled}
+    notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
+    return replace(score(questions, answers), notes=notes)
+
+
+def _mismatches(questions: list[Question], answers: dict[str, str]) -> list[str]:
+    ids = dict.fromkeys(question.id for question in questions)
+    missing = [key for key in ids if key not in answers]
+    unknown = [key for key in answers if key not in ids]
+    notes = []
+    if len(missing) > _MANY * len(ids):
+        notes.append(
+            f"{len(missing):,} of {len(ids):,} questions have no prediction and score 0, such as "
+            f"id {missing[0]!r}. The scores read low."
+        )
+    if len(unknown) > _MANY * len(answers):
+        notes.append(
+            f"{len(unknown):,} of {len(answers):,} predictions have no question, such as id "
+            f"{unknown[0]!r}. Were they made for this data?"
+        )
+    return notes

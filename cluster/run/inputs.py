@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.spec.spec import Spec
-from qa_models.data import cache, layouts, sources, starts
+from qa_models.data import cache, starts, writing
 from qa_models.data.files import reading, refuse_huge
 from qa_models.data.prepared import DataConfig
 from qa_models.data.vectors import find_vectors
@@ -41,17 +41,16 @@ def _listed(run: Folder, file: str) -> dict[str, _Copy]:
 def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
     """For each role that names local data: a file name (with any `#MEMBER`) and the content."""
     found = {}
-    for role, source in data:
-        if not isinstance(source, str) or not Path(source).is_absolute():
-            continue  # a share, synthetic questions, or something that is downloaded
+    for role, source in data.paths().items():
+        if not Path(source).is_absolute():
+            continue  # synthetic questions, or something that is downloaded
         if role == "vectors":
             path, member = find_vectors(source)
         else:
             path, member = Path(source), ""
-            questions = sources.read_questions(source, role)
-            if not path.is_file():  # a data set's folder
-                rows = "".join(map(layouts.to_line, questions))
-                found[role] = f"{role}.jsonl", rows.encode()
+            questions = data.read(role).questions
+            if not path.is_file():  # a folder, or a part of a file
+                found[role] = f"{role}.jsonl", writing.named_lines(questions, data.columns or {})
                 continue
         with reading(path):
             refuse_huge(path)

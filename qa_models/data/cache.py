@@ -21,9 +21,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qatune"
 
 
+def entry_name(kind: str, key: list[Any]) -> str:
+    return f"{kind}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}"
+
+
 def cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:
     """The entry for `key`, which `build` fills if it is new or damaged."""
-    entry = cache_folder() / f"{kind}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}"
+    entry = cache_folder() / entry_name(kind, key)
     try:
         return _built(entry, build)
     except OSError as error:

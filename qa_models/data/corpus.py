@@ -58,7 +58,8 @@ def tokenise(questions: list[Question], split: Split) -> Tokens:
         return stretches[text]
 
     contexts = np.array([stretch(question.context) for question in questions])
-    asked = np.array([stretch(question.question) for question in questions])
+    # Some tokenizers make a token of every space, which would count against `max_question`.
+    asked = np.array([stretch(" ".join(question.question.split())) for question in questions])
     offsets = np.asarray(edges).reshape(-1, 2)
     starts, ends = offsets.T.copy()  # or each search would copy its context's
     answers = np.full((len(questions), 2), NO_ANSWER)

@@ -18,6 +18,7 @@ MOST_PIECE_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSO
 # A line up to this long is simply read. A longer one is measured first, which takes no memory.
 _SHORT_LINE = 2**24
 _CHUNK = 2**20
+SAVE_AS_XLSX = 'Save it as an Excel workbook (.xlsx) without a password, or as "CSV UTF-8".'
 
 
 @contextmanager
@@ -43,7 +44,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def split_member(source: str) -> tuple[str, str]:
-    """`FILE#MEMBER` names a file in a zip."""
+    """`FILE#MEMBER` names a file in a zip, or a sheet of a workbook."""
     name, mark, member = source.rpartition("#")
     return (name, member) if mark and not Path(source).exists() else (source, "")
 
@@ -67,10 +68,10 @@ def open_bytes(path: Path, member: str = "") -> Iterator[io.BufferedReader]:
 
 
 @contextmanager
-def open_text(path: Path, member: str = "") -> Iterator[IO[str]]:
-    """As `open_bytes`, in any of Unicode's encodings and with any line ends."""
+def open_text(path: Path, member: str = "", newline: str | None = None) -> Iterator[IO[str]]:
+    """As `open_bytes`, in any of Unicode's encodings. `newline` is as for `open`."""
     with open_bytes(path, member) as stream:
-        yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]))
+        yield io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)[:4]), newline=newline)
 
 
 def read_up_to(stream: IO[str], count: int) -> str:
@@ -138,7 +139,7 @@ def _member(archive: zipfile.ZipFile, path: Path, member: str) -> str:
     if not member and len(names) == 1:
         return names[0]
     if {"xl/workbook.xml", "content.xml"} & set(names):
-        raise InputError(f'{path}: is a workbook. Save its sheet as "CSV UTF-8".')
+        raise InputError(f"{path}: is a workbook, but no plain .xlsx. {SAVE_AS_XLSX}")
     raise InputError(f"{path}: holds {', '.join(names)}. Name one of them, as {path.name}#NAME.")
 
 

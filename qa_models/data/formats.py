@@ -2,40 +2,50 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qa_models.data import files
+from qa_models.data.headers import Wanted
 from qa_models.data.spreadsheets import sheet_rows
+from qa_models.data.workbooks import is_workbook, workbook_rows
 from qa_models.errors import InputError
 
 # Beyond any line of JSON Lines that is within the limits on contexts and questions.
 _LOOKED_AT = 2**25
+_OLD_OFFICE = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
 
 
-def records(path: Path, member: str = "") -> Iterator[tuple[str, Any]]:
+def records(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, Any]]:
     """Yield `(place, record)`. The one record of a JSON document has no place."""
-    return _reader(path, member)(path, member)
+    return _reader(path, member, wanted)(path, member)
 
 
 def refuse_oversized(path: Path) -> None:
     """Refuse what its size on disk puts past a limit, before time is spent on all its bytes."""
-    if path.stat().st_size > files.MOST_PIECE_BYTES and _reader(path, "") is _document:
+    if path.stat().st_size > files.MOST_PIECE_BYTES and _reader(path, "", Wanted()) is _document:
         files.refuse_long_document(path)
 
 
-def _reader(path: Path, member: str) -> Callable[[Path, str], Iterator[tuple[str, Any]]]:
+def _reader(
+    path: Path, member: str, wanted: Wanted
+) -> Callable[[Path, str], Iterator[tuple[str, Any]]]:
+    if is_workbook(path):
+        return partial(workbook_rows, wanted=wanted)
     with files.open_bytes(path, member) as stream:
-        is_parquet = stream.peek(4)[:4] == b"PAR1"
-    if is_parquet:
+        magic = stream.peek(4)[:4]
+    if magic == b"PAR1":
         return _parquet_rows
+    if magic == _OLD_OFFICE:
+        raise InputError(f"{path}: is an old or a locked workbook. {files.SAVE_AS_XLSX}")
     with files.open_text(path, member) as text:
         head = files.read_up_to(text, _LOOKED_AT).lstrip()
     ending = Path((member or path.name).lower().removesuffix(".gz")).suffix
     if not head:
         return lambda path, member: iter(())
     if ending in (".csv", ".tsv") or not (head[0] in "{[" or ending in (".json", ".jsonl")):
-        return sheet_rows
+        return partial(sheet_rows, wanted=wanted)
     first, _, rest = head.partition("\n")
     if (rest.strip() or ending == ".jsonl") and _is_json(first):
         return _json_lines

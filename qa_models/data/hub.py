@@ -4,14 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from qa_models.data.shards import choose_split
 from qa_models.errors import InputError
-
-# The splits that stand in for each role, best first.
-_SPLITS = {
-    "train": ("train",),
-    "validation": ("validation", "dev"),
-    "test": ("test", "validation", "dev"),
-}
 
 
 def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
@@ -32,14 +26,7 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
             f"({_cause(error)}). To use a file, pass its path: --set data.{role}=FILE.json"
         ) from error
     if isinstance(loaded, dict):
-        wanted = (split,) if split else (*_SPLITS[role], *(loaded if len(loaded) == 1 else ()))
-        present = [each for each in wanted if each in loaded]
-        if not present:
-            raise InputError(
-                f"{name}: has no split {wanted[0]!r}, only {', '.join(loaded)}. "
-                f"Name one, as {name}:SPLIT."
-            )
-        loaded = loaded[present[0]]
+        loaded = loaded[choose_split(name, list(loaded), split, role)]
     for number, row in enumerate(loaded, 1):
         yield f"row {number}", row
 

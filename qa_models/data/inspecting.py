@@ -4,18 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from qa_models.data.corpus import NO_ANSWER, Corpus, tokenise_words
+from qa_models.data.corpus import NO_ANSWER, Corpus, Tokens
 from qa_models.data.lexicon import Lexicon
-from qa_models.data.questions import Question
 from qa_models.data.repairing import Repairs
 from qa_models.data.vectors import Vectors
 
 
 def describe(
-    questions: list[Question], repairs: Repairs, vectors: Vectors | None
+    repairs: Repairs, tokens: Tokens, spellings: list[str], vectors: Vectors | None
 ) -> dict[str, Any]:
     """Lengths are in words. Coverage is the share that has a vector, in percent."""
-    tokens, spellings = tokenise_words(questions)
+    questions = repairs.questions
     answers = tokens.answers[tokens.answers[:, 0] != NO_ANSWER]
     contexts = np.unique(tokens.contexts, axis=0)[:, 1]
     coverage = None

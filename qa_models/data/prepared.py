@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator
 
-from qa_models.data import layouts, sources, splitting, starts
-from qa_models.data.cache import cached
+from qa_models.data import languages, layouts, sources, splitting, starts
+from qa_models.data.cache import cached, entry_name
+from qa_models.data.config import DataConfig as DataConfig
 from qa_models.data.corpus import (
     Corpus,
     Vocabulary,
@@ -21,30 +21,17 @@ from qa_models.data.corpus import (
 )
 from qa_models.data.files import file_digest, read_json
 from qa_models.data.lexicon import Lexicon
-from qa_models.data.questions import Question, context_digest
-from qa_models.data.repairing import UNLABELLED, repair
+from qa_models.data.questions import Answer, Question, context_digest
+from qa_models.data.repairing import UNLABELLED, Repairs, for_scoring, repair
 from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.errors import InputError
-from qa_models.settings import Settings
 
-# Raise this when the tokenizer, the word table or the split changes.
-_VERSION = 2
+# Raise this when the readers, the tokenizer, the word table or the split changes.
+_VERSION = 3
+# This stays, so that an unfinished training knows its data again after an upgrade.
+_IDENTITY_VERSION = 2
+_VECTORS_VERSION = 2
 _FEW_VALIDATION = 20
-
-
-class DataConfig(Settings):
-    train: str = Field(min_length=1)
-    validation: float | str = 0.03
-    validation_limit: int | None = Field(None, ge=1)
-    test: str | None = Field(None, min_length=1)
-    vectors: str | None = Field(None, min_length=1)
-
-    @field_validator("validation")
-    @classmethod
-    def _a_share(cls, value: float | str) -> float | str:
-        if isinstance(value, float) and not 0 < value < 1:
-            raise ValueError(f"must be a file, or a share between 0 and 1, not {value:g}")
-        return value
 
 
 class PreparedData:
@@ -64,7 +51,13 @@ class PreparedData:
 
     @cached_property
     def validation_questions(self) -> list[Question]:
-        return sources.read_questions(str(self.folder / "validation.jsonl"))
+        lines = (self.folder / "validation.jsonl").read_text().splitlines()
+        return [_stored_question(json.loads(line), self.summary["language"]) for line in lines]
+
+    @property
+    def identity(self) -> str:
+        """Equal for equal data and settings, whichever release prepared them."""
+        return self.summary["identity"]
 
     def vocabulary(self) -> Vocabulary:
         if self.start:
@@ -77,22 +70,32 @@ class PreparedData:
         return _overlap(map_array(self.folder / "contexts.npy"), questions, role)
 
 
+def _stored_question(row: dict[str, Any], language: str) -> Question:
+    answers = tuple(map(Answer, row["answers"]["text"], row["answers"]["answer_start"]))
+    texts = row["id"], row["question"], row["context"]
+    return Question(*texts, answers, row["title"], not answers, language)
+
+
 def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
-    prints = {"train": sources.fingerprint(config.train, "train")}
+    prints = {"train": config.fingerprint("train")}
     if isinstance(config.validation, str):
-        prints["validation"] = sources.fingerprint(config.validation, "validation")
+        prints["validation"] = config.fingerprint("validation")
     vectors, vectors_print = cached_vectors(config.vectors)
     prints |= {"vectors": vectors_print} if vectors_print else {}
     prints |= {f"model {name}": starts.start_digest(name) for name in start_names}
     share = None if "validation" in prints else config.validation
+    key: list[Any] = [prints, share, config.validation_limit]
+    if config.columns or config.language:
+        key += [sorted((config.columns or {}).items()), config.language]
 
     def build(folder: Path) -> None:
         summary = _build(config, _open_vectors(vectors), start_names, folder)
         summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
+        summary["identity"] = entry_name("data", [_IDENTITY_VERSION, *key])
         (folder / "summary.json").write_text(json.dumps(summary))
 
-    return PreparedData(cached("data", [_VERSION, prints, share, config.validation_limit], build))
+    return PreparedData(cached("data", [_VERSION, *key], build))
 
 
 def cached_vectors(source: str | None) -> tuple[Path, str | None]:
@@ -105,7 +108,7 @@ def cached_vectors(source: str | None) -> tuple[Path, str | None]:
         (folder / "words.json").write_text(json.dumps(vectors.words))
         np.save(folder / "values.npy", vectors.values)
 
-    return cached("vectors", [_VERSION, fingerprint], save), fingerprint
+    return cached("vectors", [_VECTORS_VERSION, fingerprint], save), fingerprint
 
 
 def _open_vectors(folder: Path) -> Vectors:
@@ -116,6 +119,7 @@ def _build(
     config: DataConfig, vectors: Vectors, start_names: Sequence[str], folder: Path
 ) -> dict[str, Any]:
     train, validation, notes = _parts(config)
+    notes += [f"data.train: {note}" for note in languages.model_notes(train, start_names)]
     contexts = _digests(list({question.context for question in train}))
     np.save(folder / "contexts.npy", contexts)
     rows = "".join(map(layouts.to_line, validation))
@@ -139,6 +143,7 @@ def _build(
         "chance_loss": corpus.chance_loss,
         "vectors": len(vectors.words),
         "vector_width": vectors.values.shape[1],
+        "language": config.language or "",
         "starts": list(start_names),
         "notes": notes + _overlap(contexts, validation, "validation"),
     }
@@ -146,9 +151,11 @@ def _build(
 
 def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str]]:
     """The training and validation questions, and notes on them."""
-    train, notes = _usable(config.train, "train")
+    repairs, notes = _checked(config, "train")
+    train = repairs.usable
     if isinstance(config.validation, str):
-        validation, more = _usable(config.validation, "validation")
+        repairs, more = _checked(config, "validation")
+        validation = for_scoring(repairs.questions)
         notes += more
     else:
         try:
@@ -161,6 +168,7 @@ def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str
                 "Give it a larger share, or a file."
             )
     validation = splitting.sample(validation, config.validation_limit)
+    notes += [f"data.validation: {note}" for note in languages.spacing_notes(validation)]
     if count := sum(question.unanswerable for question in train):
         note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."
         if not any(question.unanswerable for question in validation):
@@ -169,12 +177,17 @@ def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str
     return train, validation, notes
 
 
-def _usable(source: str, role: str) -> tuple[list[Question], list[str]]:
-    repairs = repair(sources.read_questions(source, role))
+def _checked(config: DataConfig, role: str) -> tuple[Repairs, list[str]]:
+    source, reading = getattr(config, role), config.read(role)
+    repairs = repair(reading.questions)
     if not any(question.answers for question in repairs.usable):
-        fault = "an answer that stands in its context" if repairs.unusable else UNLABELLED
-        raise InputError(f"{source}: no question has {fault}.")
-    return repairs.usable, repairs.notes(f"data.{role}")
+        if repairs.unusable:
+            raise InputError(f"{source}: no question has an answer that stands in its context.")
+        hint = sources.naming_answers(reading)
+        raise InputError(f"{source}: no question has {UNLABELLED}. {hint}")
+    label = f"data.{role}"
+    notes = [f"{label}: {note}" for note in sources.reading_notes(reading, config.columns or {})]
+    return repairs, notes + repairs.notes(label, is_scored=role == "validation")
 
 
 def _digests(contexts: list[str]) -> np.ndarray:

@@ -3,14 +3,13 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+from qa_models.data.locating import Location, locate_text
 from qa_models.errors import InputError
 
 MOST_CHARACTERS = 1_000_000  # of a context, or a question
 DERIVED_ID = re.compile(r"[0-9a-f]{16}-\d+")  # of a question whose file gives it none
-_SPACE = re.compile(r"[^\S ]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,15 +26,7 @@ class Question:
     answers: tuple[Answer, ...] = ()  # empty where none is known
     title: str = ""
     unanswerable: bool = False  # the context is known to hold no answer
-
-
-@dataclass(frozen=True, slots=True)
-class Location:
-    """Where an answer really stands: `context[start:end]`."""
-
-    start: int
-    end: int
-    repaired: bool
+    language: str = ""  # whose rules score its answers; SQuAD's if none is named
 
 
 def check_lengths(question: str, context: str, place: str = "") -> None:
@@ -45,6 +36,15 @@ def check_lengths(question: str, context: str, place: str = "") -> None:
                 f"{place}the {name} has {len(text):,} characters, and the limit is "
                 f"{MOST_CHARACTERS:,}."
             )
+
+
+def one_question(question: str, context: str) -> Question:
+    """A question that is asked directly, and not read from a file."""
+    for name, text in (("question", question), ("context", context)):
+        if not text.strip():
+            raise InputError(f"the {name} is empty.")
+    check_lengths(question, context)
+    return Question("", question, context)
 
 
 def context_digest(context: str) -> bytes:
@@ -60,40 +60,4 @@ def locate(question: Question) -> Location | None:
 
 
 def locate_answer(answer: Answer, context: str) -> Location | None:
-    """The occurrence nearest the stated offset; without one, the first that is whole words."""
-    text = answer.text.strip()
-    if not text:
-        return None
-    lead = len(answer.text) - len(answer.text.lstrip())
-    stated = max(0, (answer.start or 0) + lead)
-    if answer.start is not None and context.startswith(text, stated):
-        return Location(stated, stated + len(text), False)
-    text, context = _SPACE.sub(" ", text), _SPACE.sub(" ", context)  # offsets stay as they are
-    # An accent may be written as one character in the answer, and as two in the context.
-    forms = sorted({text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)})
-    if answer.start is None:
-        spans = sorted(span for form in forms for span in _first_spans(form, context))
-        spans = [span for span in spans if _is_whole(context, *span)][:1] or spans[:1]
-    else:
-        spans = [
-            (start, start + len(form))
-            for form in forms
-            for start in (context.rfind(form, 0, stated + len(form)), context.find(form, stated))
-            if start >= 0
-        ]
-    return Location(*min(spans, key=lambda s: abs(s[0] - stated)), True) if spans else None
-
-
-def _first_spans(text: str, context: str) -> Iterator[tuple[int, int]]:
-    """Occurrences up to the first that is whole words, apart from such as "no" in "known"."""
-    start = context.find(text)
-    while start >= 0:
-        end = start + len(text)
-        pair = context[max(0, start - 1) : start + 1] if start else ""
-        if not (pair.isascii() and pair.isalnum()):
-            yield start, end
-        start = -1 if _is_whole(context, start, end) else context.find(text, end)
-
-
-def _is_whole(context: str, start: int, end: int) -> bool:
-    return not (context[max(0, start - 1) : start].isalnum() or context[end : end + 1].isalnum())
+    return locate_text(answer.text, answer.start, context)

@@ -18,10 +18,11 @@ class Repairs:
     unusable: list[str] = field(default_factory=list)
     unlabelled: list[str] = field(default_factory=list)
 
-    def notes(self, label: str) -> list[str]:
+    def notes(self, label: str, is_scored: bool = False) -> list[str]:
+        fate = "can hardly be answered" if is_scored else "are left out"
         faults = {
-            "had a wrong or missing offset, now repaired": self.repaired,
-            "have no answer in their context and are left out": self.unusable,
+            "had a wrong or missing offset or spelling, now repaired": self.repaired,
+            f"have no answer in their context and {fate}": self.unusable,
             f"lack {UNLABELLED}, so they can only be predicted": self.unlabelled,
         }
         return [
@@ -55,3 +56,20 @@ def repair(questions: list[Question]) -> Repairs:
         is_same = answers == question.answers
         repairs.usable.append(question if is_same else replace(question, answers=answers))
     return repairs
+
+
+def for_scoring(questions: list[Question]) -> list[Question]:
+    """The labelled questions, as both validation and test data are scored.
+
+    Where an answer is spelt otherwise in the context, both spellings are accepted.
+    """
+    mended = {question.id: question for question in repair(questions).usable}
+    found = []
+    for question in (each for each in questions if each.answers or each.unanswerable):
+        answers = mended.get(question.id, question).answers
+        if answers != question.answers:
+            known = {answer.text.strip() for answer in answers}
+            given = [answer.text for answer in question.answers if answer.text.strip() not in known]
+            answers += tuple(Answer(text, None) for text in given)
+        found.append(replace(question, answers=answers))
+    return found

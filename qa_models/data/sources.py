@@ -3,11 +3,16 @@
 import hashlib
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from qa_models.data import formats, hub, layouts, synthetic
+from qa_models.data import formats, hub, languages, layouts, shards, synthetic
+from qa_models.data.columns import Columns, how_to_name, listed
 from qa_models.data.files import file_digest, split_member
+from qa_models.data.headers import Wanted
 from qa_models.data.questions import Question
+from qa_models.data.repairing import for_scoring
+from qa_models.data.rows import Reading
 from qa_models.errors import InputError
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -25,38 +30,84 @@ def anchor(source: str, base: Path) -> str:
 
 
 def read_questions(source: str, role: str = "test") -> list[Question]:
+    return read_source(source, role).questions
+
+
+def read_source(
+    source: str, role: str, columns: Columns | None = None, language: str | None = None
+) -> Reading:
     """Read a source. `role` picks the split of a data set that names none."""
+    reading = _read(source, role, columns or {})
+    if language:
+        return replace(
+            reading, questions=[replace(q, language=language) for q in reading.questions]
+        )
+    return reading
+
+
+def _read(source: str, role: str, columns: Columns) -> Reading:
     if source.startswith(synthetic.PREFIX):
-        return synthetic.read(source)
+        return Reading(synthetic.read(source))
     path = Path(source).expanduser()
     file, member = split_member(str(path))
     if Path(file).is_file():
-        return layouts.from_rows(formats.records(Path(file), member), str(path))
+        records = formats.records(Path(file), member, Wanted(columns))
+        return layouts.read_records(records, str(path), columns)
     name, split = _name_and_split(str(path))
+    if Path(name).is_dir() and not shards.needs_datasets(Path(name)):
+        paths, notes = shards.shard_files(Path(name), split, role)
+        reading = layouts.read_records(_shard_records(Path(name), paths, columns), source, columns)
+        return replace(reading, notes=notes + reading.notes)
     if Path(name).is_dir() or _is_hub_name(name):
-        return layouts.from_rows(hub.dataset_rows(name, split, role), source)
+        return layouts.read_records(hub.dataset_rows(name, split, role), source, columns)
     raise InputError(f"{source}: no such file or folder.")
 
 
-def read_scorable(source: str) -> tuple[list[Question], list[str]]:
-    """The test questions that are labelled, and a note if some are not."""
-    questions = read_questions(source, "test")
-    kept = [question for question in questions if question.answers or question.unanswerable]
+def _shard_records(folder: Path, paths: list[Path], columns: Columns) -> layouts.Records:
+    for path in paths:
+        for place, record in formats.records(path, "", Wanted(columns)):
+            yield f"{path.relative_to(folder)} {place}".strip(), record
+
+
+def read_scorable(
+    source: str, columns: Columns | None = None, language: str | None = None
+) -> tuple[list[Question], list[str]]:
+    """The test questions that are labelled, and notes on them."""
+    reading = read_source(source, "test", columns, language)
+    return scorable(reading, source, columns or {})
+
+
+def scorable(reading: Reading, source: str, columns: Columns) -> tuple[list[Question], list[str]]:
+    kept = for_scoring(reading.questions)
     if not kept:
-        raise InputError(f"{source}: no question has an answer to score against.")
-    count = len(questions) - len(kept)
-    return kept, [f"{source}: {count:,} questions have no answers, and are not scored."] * (
-        count > 0
-    )
+        raise InputError(
+            f"{source}: no question has an answer to score against. {naming_answers(reading)}"
+        )
+    notes = reading_notes(reading, columns) + languages.spacing_notes(kept)
+    if count := len(reading.questions) - len(kept):
+        notes.append(f"{count:,} questions have no answers, and are not scored.")
+    return kept, [f"{source}: {note}" for note in notes]
 
 
-def fingerprint(source: str, role: str) -> str:
+def reading_notes(reading: Reading, columns: Columns) -> list[str]:
+    """A spec's `columns` are for all its files, so one of them may well lack a named column."""
+    if not reading.absent:
+        return reading.notes
+    names = listed(columns[role] for role in reading.absent)
+    return [*reading.notes, f"has no {names}, which data.columns names. The usual names are used."]
+
+
+def naming_answers(reading: Reading) -> str:
+    return f"Its columns are {listed(reading.names)}. {how_to_name(['answer'])}"
+
+
+def fingerprint(source: str, role: str, columns: Columns | None = None) -> str:
     """A digest that changes when the source's content does."""
     if Path(source).is_file():
         formats.refuse_oversized(Path(source))
         return file_digest(Path(source))
     digest = hashlib.sha256()
-    for question in read_questions(source, role):
+    for question in read_source(source, role, columns).questions:
         digest.update(json.dumps(layouts.to_row(question)).encode())
     return digest.hexdigest()
 

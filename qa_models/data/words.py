@@ -5,12 +5,20 @@ import unicodedata
 import regex
 
 # Scripts written without spaces are read one character at a time.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# Invisible characters inside a word: the zero-width non-joiner and joiner, the word joiner, and the
+# soft hyphen.
+_JOINERS = "\u200c\u200d\u2060\u00ad"
+_IN_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}{_JOINERS}]--[{UNSPACED}]]"
+# A number, a word, "'s", or else one character as a reader sees it; each with any marks after it.
 _TOKEN = regex.compile(
-    rf"\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}]--[{_UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]*"
-    r"|(?<=\w)['’]s\b|\S\p{M}*",
+    rf"(?:\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}]--[{UNSPACED}]]{_IN_WORD}*|(?<=\w)['’]s\b|(?=\S)\X)"
+    r"[\p{M}\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}]*",
     regex.VERSION1,
 )
+_REST_OF_WORD = regex.compile(f"{_IN_WORD}*", regex.VERSION1)
+_START_OF_WORD = regex.compile(f"{_IN_WORD}*", regex.VERSION1 | regex.REVERSE)
+_CHARACTER = regex.compile(r"\X")
 _SUFFIX = regex.compile(r"(?<=...)(?:ations?|ings?|ions?|ies|ied|ers?|ed|es|ly|al|s|e|y)$")
 
 LOWER, CAPITALISED, UPPER, YEAR, NUMBER, MIXED, OTHER = range(7)
@@ -22,6 +30,26 @@ WORD_CHARACTERS = 16
 def tokenize(text: str) -> list[tuple[int, int]]:
     """The start and end offset of each word. Blank text has one empty word, so it can be read."""
     return [match.span() for match in _TOKEN.finditer(text)] or [(0, 0)]
+
+
+def widened(text: str, start: int, end: int) -> tuple[int, int]:
+    """Widen a span that is cut at a joiner, or inside what a reader sees as one character."""
+    if start == end or (_around(text, start) + _around(text, end)).isascii():
+        return start, end
+    if set(_around(text, start)) & set(_JOINERS):
+        start = _START_OF_WORD.match(text, 0, start).start()
+    if set(_around(text, end)) & set(_JOINERS):
+        end = _REST_OF_WORD.match(text, end).end()
+    for character in _CHARACTER.finditer(text, text.rfind(" ", 0, start) + 1):
+        if character.start() < start < character.end():
+            start = character.start()
+        if character.end() >= end:
+            return start, character.end()
+    return start, end
+
+
+def _around(text: str, offset: int) -> str:
+    return text[max(0, offset - 1) : offset + 1]
 
 
 def normalised(word: str) -> str:

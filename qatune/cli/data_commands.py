@@ -6,20 +6,34 @@ from typing import Annotated, Any
 import typer
 
 import qatune
-from qatune.cli.options import Format, FormatOption, print_json
+from qatune.cli.options import (
+    ColumnOption,
+    Format,
+    FormatOption,
+    LanguageOption,
+    named_columns,
+    print_json,
+    warn,
+)
 from qatune.cli.terminal import say
 
 
 def data(
     file: Annotated[str, typer.Argument(metavar="FILE", help="Questions, in any format.")],
-    out: Annotated[Path | None, typer.Option(metavar="ROWS.jsonl", help="A clean copy.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A clean copy: .jsonl, .csv or .parquet.")
+    ] = None,
     vectors: Annotated[str | None, typer.Option(metavar="FILE", help="For coverage.")] = None,
+    column: ColumnOption = None,
+    language: LanguageOption = None,
     output: FormatOption = Format.text,
 ) -> None:
-    """Inspect a data file, and write it as Hugging Face rows."""
-    figures = qatune.inspect_data(file, out, vectors)
+    """Inspect a data file, and write a clean copy of it."""
+    figures = qatune.inspect_data(
+        file, out, vectors, columns=named_columns(column), language=language
+    )
     for note in figures["notes"]:
-        say(f"warning: {note}", stderr=True)
+        warn(note)
     if output is Format.json:
         return print_json(figures)
     for label, text in _lines(figures).items():

@@ -2,25 +2,33 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import qatune
 from cluster.spec.settings import show_duration
+from qa_models.data.questions import one_question
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
     AnyAddressOption,
+    ColumnOption,
     Format,
     FormatOption,
+    LanguageOption,
     RunArgument,
     SetOption,
     SpecArgument,
+    named_columns,
     print_json,
+    warn,
 )
 from qatune.cli.progress import RetrainingDisplay, TrainingDisplay
 from qatune.cli.terminal import say
 from trainables.storage import Location
+
+if TYPE_CHECKING:
+    from qa_models.trained import TrainedModel
 
 
 def train(
@@ -32,7 +40,7 @@ def train(
     """Train one config, without Ray."""
     result = qatune.train(spec, out, changes or (), TrainingDisplay())
     for note in result.notes:
-        say(f"warning: {note}", stderr=True)
+        warn(note)
     if result.state == "completed" or output is Format.json:
         _show(result.summary(), result.sentences(), result.folder, output)
     if result.state != "completed":
@@ -60,43 +68,74 @@ def retrain(
 def predict(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="From train or retrain.")],
     data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="Questions.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="A .json or a .csv.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help=".json, .csv or .parquet.")
+    ] = None,
     question: Annotated[str | None, typer.Option(help="One question, in place of DATA.")] = None,
     context: Annotated[str | None, typer.Option(help="The text that holds its answer.")] = None,
     trust_code: Annotated[
         bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
     ] = False,
+    column: ColumnOption = None,
+    abstain: Annotated[
+        bool, typer.Option("--abstain", help="Let a model trained on SQuAD v2.0 give no answer.")
+    ] = False,
+    max_question: Annotated[
+        int | None, typer.Option(metavar="TOKENS", help="How much of a question is read.")
+    ] = None,
+    max_answer: Annotated[
+        int | None, typer.Option(metavar="TOKENS", help="How long an answer may be.")
+    ] = None,
     output: FormatOption = Format.text,
 ) -> None:
     """Answer a file of questions, or one question."""
+    options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain}
+    options |= {"max_question": max_question, "max_answer": max_answer}
     if data is not None and question is None and context is None:
-        answers = qatune.predict(model, data, out, trust_code=trust_code)
+        columns = named_columns(column)
+        answers = qatune.predict(model, data, out, columns=columns, warn=warn, **options)
         if out is None or output is Format.json:
             print_json(answers)
         else:
             say(f"Wrote {len(answers):,} answers to {out}")
     elif data is None and out is None and question is not None and context is not None:
-        found = qatune.load_model(model, trust_code=trust_code).answer(question, context)
-        if output is Format.json:
-            print_json({key: value for key, value in asdict(found).items() if key != "loss"})
-        else:
-            say(found.answer)
-            if not found.answer:
-                say("The model finds no answer in this context.", stderr=True)
+        _answer_one(qatune.load_model(model, **options), question, context, output)
     else:
         raise qatune.InputError("give either DATA (with --out), or both --question and --context.")
 
 
+def _answer_one(model: "TrainedModel", question: str, context: str, output: Format) -> None:
+    from qatune.predicting import answer_with_notes  # which imports torch
+
+    (found,), notes = answer_with_notes(model, [one_question(question, context)], "--question")
+    for note in notes:
+        warn(note)
+    if output is Format.json:
+        print_json({key: value for key, value in asdict(found).items() if key != "loss"})
+    else:
+        say(found.answer)
+        if not found.answer:
+            say("The model finds no answer in this context.", stderr=True)
+
+
 def evaluate(
     data: Annotated[str, typer.Argument(metavar="DATA", help="Questions with their answers.")],
-    predictions: Annotated[Path, typer.Argument(metavar="PREDICTIONS", help="{id: answer}.")],
+    predictions: Annotated[
+        Path, typer.Argument(metavar="PREDICTIONS", help="From predict or transformers.")
+    ],
     first_answer_only: Annotated[
         bool, typer.Option("--first-answer-only", help="Score against one answer, not the best.")
     ] = False,
+    column: ColumnOption = None,
+    language: LanguageOption = None,
     output: FormatOption = Format.text,
 ) -> None:
-    """Score predictions with SQuAD's exact match and F1."""
-    scores = qatune.evaluate(data, predictions, first_answer_only)
+    """Score predictions by exact match and F1."""
+    scores = qatune.evaluate(
+        data, predictions, first_answer_only, columns=named_columns(column), language=language
+    )
+    for note in scores.notes:
+        warn(note)
     if output is Format.json:
         print_json(asdict(scores))
     else:

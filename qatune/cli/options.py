@@ -5,8 +5,12 @@ from typing import Annotated
 
 import typer
 
+from qa_models.data.columns import ROLES
+from qa_models.errors import InputError
+from qa_models.score_rules import RULES
 from qatune.cli.json_output import only_json
 from qatune.cli.json_output import print_json as print_json
+from qatune.cli.terminal import say
 from search_spaces.loading import presets
 
 OWN_PROCESS = object()  # marks a command that is all that its process does
@@ -42,3 +46,29 @@ FormatOption = Annotated[
     Format,
     typer.Option("--format", callback=_reserve_output, help="With json, only JSON is printed."),
 ]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--column", metavar="ROLE=NAME", help=f"Which column or key holds the {', '.join(ROLES)}."
+    ),
+]
+LanguageOption = Annotated[
+    str | None,
+    typer.Option(metavar="CODE", help=f"Whose rules score: {', '.join(filter(None, RULES))}."),
+]
+
+
+def named_columns(given: list[str] | None) -> dict[str, str]:
+    """`--column context=review` as `{"context": "review"}`."""
+    columns: dict[str, str] = {}
+    for each in given or ():
+        role, equals, name = each.partition("=")
+        if not equals:
+            raise InputError(f"--column {each}: expected ROLE=NAME, such as context={each}.")
+        if columns.setdefault(role.strip(), name) != name:
+            raise InputError(f"--column names two columns for {role}.")
+    return columns
+
+
+def warn(note: str) -> None:
+    say(f"warning: {note}", stderr=True)

@@ -32,3 +32,25 @@ def test_published_scores(public_data, system, em, f1, missing):
     (predictions,) = (public_data / "predictions").glob(f"{system}*")
     scores = qatune.evaluate(public_data / f"squad/dev-{system[:4]}.json.gz", predictions)
     assert (round(scores.em, 4), round(scores.f1, 4), scores.missing) == (em, f1, missing)
+
+
+@pytest.mark.parametrize(
+    ("language", "prediction", "gold", "em", "f1"),
+    [
+        ("", "“Osk”", "Osk", 0, 0),
+        ("en", "the “Osk”", "Osk", 1, 1),
+        ("es", "¿La casa?", "una casa", 1, 1),
+        ("vi", "những con mèo", "con chó", 0, 0.5),
+        ("ar", "الكتاب", "كتاب", 1, 1),
+        ("hi", "दिल्ली।", "दिल्ली", 1, 1),
+        ("zh", "教师数学 the", "数学教师", 0, 8 / 9),
+        ("zh-cmrc", "教师数学", "数学教师", 0, 0.5),  # only the longest shared stretch counts
+        ("zh-cmrc", "《约50%》", "约50", 0, 0.8),
+        ("ja", "東京都。", "東京都", 1, 1),
+        ("ja", "「東京」", "東京", 0, 2 / 3),
+        ("ko", "《서울》 시", "서울시", 0, 1),
+    ],
+)
+def test_each_language_has_its_benchmarks_rules(language, prediction, gold, em, f1):
+    question = Question("q", "?", "", (Answer(gold, 0),), language=language)
+    assert score_answer(question, prediction) == pytest.approx((em, f1))

@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+import regex
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,6 +59,36 @@ def test_the_target_tokens_cover_the_answer(context, start, size):
     assert not place.repaired
     assert tokens.offsets[first, 0] <= place.start < tokens.offsets[first, 1]
     assert tokens.offsets[last, 0] < place.end <= tokens.offsets[last, 1]
+
+
+# Letters, an accent, joiners, a flag's halves, an emoji with a skin tone, Hangul, Thai and Hindi.
+CLUSTERED = st.text("ae1 .\u0301\u200c\u200d🇫🇷👩🏽💻\u1100\u1161น\u0e49\u0e33क\u094dष", min_size=1)
+
+
+def character_edges(text):
+    """A mark on a space is no character to anyone, so a span may leave the space out."""
+    edges = {0, *(match.end() for match in regex.finditer(r"\X", text))}
+    return edges | {match.end() for match in regex.finditer(" ", text)}
+
+
+@given(CLUSTERED)
+def test_no_word_is_cut_inside_a_character(text):
+    assert {edge for span in words.tokenize(text) for edge in span} <= character_edges(text)
+
+
+@given(CLUSTERED, st.integers(0), st.integers(1, 4))
+def test_an_answer_is_widened_to_whole_characters(text, start, size):
+    start %= len(text)
+    end = min(start + size, len(text))
+    first, last = words.widened(text, start, end)
+    assert first <= start < end <= last
+    assert {first, last} <= character_edges(text)
+
+
+def test_a_joiner_keeps_its_word_whole():
+    text = "او کتاب\u200cها دارد"
+    assert words.tokenize(text) == [(0, 2), (3, 10), (11, 15)]
+    assert {words.widened(text, *span) for span in ((3, 7), (3, 8), (8, 10))} == {(3, 10)}
 
 
 class PointsAtMatches(Reader):

@@ -14,6 +14,7 @@ from qa_models.data import layouts, synthetic
 from qa_models.data.questions import Answer, Question
 from qa_models.data.repairing import repair
 from qa_models.data.sources import read_questions
+from qatune.cli.main import main
 from tests.commands import spec_file, tiny
 
 
@@ -119,3 +120,53 @@ def test_a_spreadsheet_without_ids_gets_its_answers_and_warnings_by_question(sav
     assert written[0]["context"] == rows[0][1]
     notes = repair(read_questions(str(tmp_path / "in.csv"))).notes("in.csv")
     assert notes[1].endswith("are left out: '=1+1'")
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_what_predict_writes_is_read_back_unchanged(saved, inputs, tmp_path, ending):
+    contexts = ["- Follow @osk.", "'=1", "-20 °C\r\n\x1b+999", "Osk or Osk or Osk", "-"]
+    asked = [Question(f"-{n}", "+What?", context) for n, context in enumerate(contexts)]
+    out = tmp_path / f"out.{ending}"
+    answers = qatune.predict(saved.folder, written(tmp_path / "in.jsonl", asked), out)
+    found = read_questions(str(out))
+    assert [replace(question, answers=()) for question in found] == asked
+    assert {question.id: question.answers[0].text for question in found} == answers
+    assert qatune.inspect_data(out)["repaired"] == 0
+    assert qatune.evaluate(out, out).em == 100
+    if ending == "csv":
+        with out.open(encoding="utf-8-sig", newline="") as file:
+            assert not any(
+                cell.startswith(tuple("=+-@")) for row in csv.reader(file) for cell in row
+            )
+
+
+def test_predict_counts_what_is_cut_and_takes_other_limits(saved, inputs, capsys):
+    data, notes = inputs / "exports/long-question.jsonl", []
+    qatune.predict(saved.folder, data, warn=notes.append)
+    assert "3 of 3 questions are longer than --max-question (64 words)" in notes[0]
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", str(saved.folder), str(data), "--max-question=99", "--max-answer=1"])
+    said = capsys.readouterr()
+    assert "--max-question" not in said.err
+    assert "1 of 3 answers are longer than --max-answer" in said.err
+    assert all(" " not in answer for answer in json.loads(said.out).values())
+    with pytest.raises(qatune.InputError, match="no threshold for giving no answer"):
+        qatune.load_model(saved.folder, abstain=True)
+
+
+def test_a_model_from_transformers_abstains_only_when_allowed(encoder, inputs, tmp_path):
+    """With a head of zeros, the question's tokens together outweigh any span of the context."""
+    import transformers
+
+    network = transformers.AutoModelForQuestionAnswering.from_pretrained(encoder)
+    network.qa_outputs.weight.data.zero_()
+    folder = shutil.copytree(encoder, tmp_path / "model")
+    network.save_pretrained(folder)
+    data, notes = inputs / "exports/sheet.csv", []
+    assert all(qatune.predict(folder, data, warn=notes.append).values())
+    assert "no answer to 3 of 3 questions" in notes[-1] and "--abstain" in notes[-1]
+    assert not any(qatune.predict(folder, data, abstain=True, warn=pytest.fail).values())
+    config = qatune.load_model(folder, max_question=200).config
+    assert config.window + config.max_question < network.config.max_position_embeddings
+    with pytest.raises(qatune.InputError, match="--max-question may be at most"):
+        qatune.load_model(folder, max_question=9999)

@@ -7,6 +7,7 @@ import json
 import re
 import unicodedata
 import zipfile
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -97,7 +98,13 @@ def read(tmp_path, name, content):
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("name", TEXTS)
 def test_every_form_gives_the_same_questions(tmp_path, name, saved):
-    assert read(tmp_path, name + ".gz" * (saved == "gzip"), SAVED[saved](TEXTS[name])) == QUESTIONS
+    found = read(tmp_path, name + ".gz" * (saved == "gzip"), SAVED[saved](TEXTS[name]))
+    if saved == "windows" and "json" not in name:  # a line end inside a cell is the user's text
+        context = CONTEXT.replace("\n", "\r\n")
+        assert found == [replace(question, context=context) for question in QUESTIONS]
+        assert locate(found[0]).start == 30
+    else:
+        assert found == QUESTIONS
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
@@ -117,19 +124,20 @@ def workbook():
     ("content", "message"),
     [
         (sheet().encode("cp1252"), "is not UTF-8 or UTF-16 text: byte 0xe9 follows"),
-        (workbook(), 'is a workbook. Save its sheet as "CSV UTF-8"'),
+        (workbook(), "the workbook is damaged"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "is an old or a locked workbook"),
         (b"PAR1 and no more", "the Parquet file is damaged"),
-        ("frage,text\na,b", "is not JSON or Parquet, and no header names"),
+        ("frage,text\na,b", "has no 'question', only 'frage', 'text'. Say which holds"),
         ("question,context\nWho?,Ada, of course", "line 2: has 3 cells, and the header has 2"),
         ('question,context\nWho?,"Ada\nWhen?,1851', "line 2: a cell opens a double quote"),
         ('question,context\nWho?,"A\nda"\nWhen?,', "line 4: its context is empty"),
-        ("question,context,answer,Answers\n", "line 1: two columns give the answers"),
+        ("question,context,answer,Answers\n", "line 1: two columns give the answer,"),
         ("question,context,answer,answer_start\na,b,b,1.234", "line 2: answer_start must be"),
         (f"question,context\na,{'b' * 1_000_001}", "line 2: the context has 1,000,001 characters"),
         ("question,context\n", "holds no questions"),
         ("", "holds no questions"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_cannot_be_read_names_its_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=re.escape(f"d.csv: {message}")):
@@ -163,9 +171,10 @@ def test_the_data_command_counts_and_repairs(inputs, tmp_path):
     out = tmp_path / "rows.jsonl"
     done = run_command("data", inputs / "shifted-offsets.json", "--out", out, "--format", "json")
     figures = json.loads(done.stdout)
-    assert [figures[name] for name in ("questions", "repaired", "unusable")] == [7, 5, 2]
-    assert "absent, empty" in done.stderr
-    assert [q.answers[0].start for q in read_questions(str(out))] == [51, 44, 27, 27, 34]
+    assert [figures[name] for name in ("questions", "repaired", "unusable")] == [7, 5, 1]
+    assert "left out: absent" in done.stderr
+    starts = [[answer.start for answer in q.answers] for q in read_questions(str(out))]
+    assert starts == [[51], [44], [27], [27], [], [34]]
     assert qatune.inspect_data(out)["repaired"] == 0
 
 

@@ -36,9 +36,10 @@ def test_arrays_are_memory_mapped(data):
 
 def test_repairs_and_losses_are_reported(inputs):
     config = DataConfig(train=str(inputs / "shifted-offsets.json"), validation="synthetic:v:5")
-    repaired, left_out = prepare(config).summary["notes"]
+    repaired, left_out, unanswerable = prepare(config).summary["notes"]
     assert "5 of 7" in repaired
-    assert left_out.endswith("absent, empty")
+    assert left_out.endswith("absent")
+    assert "1 of 6 questions are trained as unanswerable" in unanswerable
 
 
 def test_a_word_unseen_in_training_gets_its_vector(tmp_path):

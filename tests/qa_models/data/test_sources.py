@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from qa_models import InputError
 from qa_models.data import layouts, splitting, synthetic
 from qa_models.data.questions import locate
-from qa_models.data.sources import read_questions
+from qa_models.data.sources import read_questions, read_source
 
 QUESTIONS = synthetic.read("synthetic:a:200")
 
@@ -29,8 +29,9 @@ def test_missing_ids_are_distinct_and_stable(inputs):
 
 
 def test_a_repeated_id_names_both_places(inputs):
-    with pytest.raises(InputError, match=r"id 7 is used twice, at data\S+ and data"):
-        read_questions(str(inputs / "repeated-id.json"))
+    reading = read_source(str(inputs / "repeated-id.json"), "train")
+    assert [question.id for question in reading.questions] == ["7", "7-2"]
+    assert re.match(r"id 7 is used twice, at data\S+ and data", *reading.notes)
 
 
 def test_gzip_gives_the_same(inputs, tmp_path):

@@ -1,0 +1,169 @@
+"""What a row says about its answers. This is the same whichever format the row came in."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from qa_models.data.cells import as_list, is_gap, unpacked, whole_number
+from qa_models.data.columns import Roles, listed
+from qa_models.data.questions import Answer, locate_answer
+from qa_models.errors import InputError
+
+# QuAC and SubjQA append these to every context, and mark them where there is no answer.
+SENTINELS = ("CANNOTANSWER", "ANSWERNOTFOUND")
+_DASHES = re.compile(r"[-‐‑‒–—―−_/?]+")
+_NO_ANSWER = re.compile(
+    r"[\[(<#]?(n/?a|n\.a\.|nan|null|none|no[ _-]?answer|unanswerable|not found)[\])>.]?", re.I
+)
+_TEXT_KEYS = ("text", "answer", "answer_text")
+_START_KEYS = ("answer_start", "start", "start_offset", "start_char", "begin", "offset")
+_END_KEYS = ("answer_end", "end", "end_offset", "end_char")
+
+
+def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Answer]:
+    """Every accepted answer that is not blank. An `InputError` lacks the row's place."""
+    start, end = roles.value(row, "answer_start"), roles.value(row, "answer_end")
+    if "answer_start" not in roles.names and roles.likely_start:
+        start = _if_offsets(row[roles.likely_start])
+    if "answer_end" not in roles.names and roles.likely_end:
+        end = _if_offsets(row[roles.likely_end])
+    if "answer" in roles.names or roles.further:
+        found = list(_answers(roles.value(row, "answer"), start, context))
+    else:
+        edges = zip(as_list(unpacked(start)), as_list(unpacked(end)), strict=False)
+        found = [_answer({"start": first, "end": last}, None, context) for first, last in edges]
+    for name, offsets in roles.further:
+        found += _answers(row[name], row[offsets] if offsets else None, context)
+    if roles.possible_starts:
+        numbers = [n for name in roles.possible_starts for n in as_list(unpacked(row[name]))]
+        found = [_placed(answer, numbers, context) for answer in found]
+    found = [answer for answer in found if answer.text.strip()]
+    detected = _detected(row.get("detected_answers"), context)
+    placed = {answer.text for answer in detected}
+    return detected + [answer for answer in found if answer.text not in placed]
+
+
+def means_no_answer(answer: Answer, context: str) -> bool:
+    """Whether this is only someone's way of writing "no answer", such as a dash or "N/A"."""
+    text = answer.text.strip()
+    if text in SENTINELS:
+        return True
+    if _DASHES.fullmatch(text):
+        return answer.start is None or not context.startswith(answer.text, answer.start)
+    if _NO_ANSWER.fullmatch(text):
+        return not re.search(rf"(?<![a-z]){re.escape(text)}(?![a-z])", context, re.I)
+    return False
+
+
+def is_span(value: Any) -> bool:
+    """`[start, end, label]` as doccano has it, or an object with a start."""
+    if isinstance(value, list | tuple):
+        return [type(each) for each in value] in ([int, int], [int, int, str])
+    return isinstance(value, dict) and any(value.get(key) is not None for key in _START_KEYS)
+
+
+def _if_offsets(value: Any) -> Any:
+    numbers = as_list(unpacked(value))
+    return value if all(whole_number(each) is not None for each in numbers) else None
+
+
+def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
+    starts = unpacked(starts)
+    if isinstance(given, str):
+        # Text that stands in the context is the answer, even if it looks like a list.
+        is_text = given.strip() in context and (given.strip() != "[]" or bool(as_list(starts)))
+        if not is_text and not given.lstrip().startswith("("):
+            given = unpacked(given)
+    if isinstance(given, dict) and isinstance(_first(given, _TEXT_KEYS), list):
+        own = _first(given, _START_KEYS)
+        given, starts = _first(given, _TEXT_KEYS), starts if own is None else own
+    texts, starts = as_list(given), as_list(starts)
+    if not texts or not starts:
+        starts = [None] * len(texts)
+    elif (
+        len(texts) == 1 and is_span(starts) and starts[1] - starts[0] >= len(str(texts[0]).strip())
+    ):
+        starts = starts[:1]  # a start and an end in one cell
+    if len(starts) != len(texts):
+        raise InputError("answers needs one answer_start for each text.")
+    for text, start in zip(texts, starts, strict=True):
+        yield _answer(text, start[0] if isinstance(start, list) and start else start, context)
+
+
+def _answer(given: Any, start: Any, context: str) -> Answer:
+    if isinstance(given, list | tuple) and is_span(given):
+        given = {"start": given[0], "end": given[1]}
+    if isinstance(given, dict):
+        return _marked(given, start, context)
+    if is_gap(given):
+        return Answer("", None)
+    if isinstance(given, bool) or not isinstance(given, str | int | float):
+        raise InputError(f"an answer must be text, not {given!r:.40}.")
+    answer = Answer(str(given), _offset(start, "answer_start"))
+    # pandas turns 1964 into 1964.0 in a column that has gaps.
+    if re.fullmatch(r"-?\d+\.0", answer.text) and not locate_answer(answer, context):
+        return Answer(answer.text.removesuffix(".0"), answer.start)
+    return answer
+
+
+def _marked(span: dict[str, Any], start: Any, context: str) -> Answer:
+    """An object with the answer's text, or its two ends, or both."""
+    text, own = _first(span, _TEXT_KEYS), _first(span, _START_KEYS)
+    first = _offset(start if own is None else own, "answer_start")
+    if isinstance(text, str) and first is not None and not context.startswith(text, first):
+        lines = text.replace("\\n", "\n")  # Label Studio spells out a line break
+        text = lines if context.startswith(lines, first) else text
+    if text is not None:
+        return _answer(text, first, context)
+    last = _offset(_first(span, _END_KEYS), "answer_end")
+    if first is None or last is None:
+        if span.keys() & {*_TEXT_KEYS} or (span.keys() & {*_END_KEYS} and first is None):
+            return Answer("", None)
+        keys = listed(map(str, span))
+        raise InputError(f"an answer has no 'text', nor a start and an end, only {keys}.")
+    if not first <= last <= len(context):
+        raise InputError(
+            f"the span from {first} to {last} is not within its context of {len(context):,} "
+            "characters."
+        )
+    return Answer(context[first:last], first)
+
+
+def _first(holder: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((holder[key] for key in keys if holder.get(key) is not None), None)
+
+
+def _offset(value: Any, name: str) -> int | None:
+    if is_gap(value) or str(value).strip().lower() == "nan":
+        return None
+    number = whole_number(value)
+    if number is None:
+        raise InputError(f"{name} must be a whole number, not {value!r:.40}.")
+    return number if number >= 0 else None
+
+
+def _placed(answer: Answer, numbers: list[Any], context: str) -> Answer:
+    """Give an answer without an offset the first of `numbers` at which it stands."""
+    for start in map(whole_number, numbers) if answer.start is None else ():
+        if start is not None and start >= 0 and context.startswith(answer.text, start):
+            return Answer(answer.text, start)
+    return answer
+
+
+def _detected(given: Any, context: str) -> list[Answer]:
+    """MRQA's spans, which may differ from its accepted answers in case and punctuation."""
+    found = []
+    try:
+        for each in as_list(unpacked(given)):
+            span = as_list(each["char_spans"])[0]
+            first, last = (span["start"], span["end"]) if isinstance(span, dict) else span
+            there = context[first : last + 1]
+            is_alike = _bare(there) == _bare(each["text"])
+            found.append(Answer(there if is_alike else each["text"], first))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        raise InputError("each of detected_answers needs text and char_spans.") from None
+    return found
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"\W+", "", text.lower())

@@ -1,0 +1,71 @@
+"""Values that a table has changed on their way: lists written as text, gaps, and whole numbers."""
+
+import ast
+import json
+import re
+import warnings
+from typing import Any
+
+_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# The pieces in which NumPy's way of printing differs from Python's. Strings are matched too, so
+# that nothing inside one is changed.
+_PIECE = re.compile(
+    rf"(?P<item>{_STRING}|\d+\.?\d*|[\]}}])(?P<gap>\s+(?=['\"\d\[{{-]))?"
+    r"|(?P<call>\b(?:np\.\w+|array|list)(?=\())"
+    r"|(?P<kind>,\s*(?:dtype=(?:'[^']*'|\w+)|shape=\([\d, ]*\)))"
+    r"|(?P<nan>\bnan\b)",
+    re.DOTALL,
+)
+_WHOLE = re.compile(r"(-?\d{1,12})(?:[.,]0{1,2})?")
+
+
+def is_gap(value: Any) -> bool:
+    """Whether this is an empty cell: null, blank text, or pandas' NaN."""
+    return value is None or value != value or (isinstance(value, str) and not value.strip())
+
+
+def whole_number(value: Any) -> int | None:
+    """pandas writes 12.0 in a column that has gaps."""
+    if type(value) is int:
+        return value
+    match = _WHOLE.fullmatch(str(value).strip()) if isinstance(value, str | float) else None
+    return int(match[1]) if match else None
+
+
+def unpacked(value: Any) -> Any:
+    """The list or object that a text spells in JSON, Python or NumPy. Other values stay."""
+    text = value.strip() if isinstance(value, str) else ""
+    if not text.startswith(("[", "{", "(", "array(")):
+        return value
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about backslashes in the user's text
+            found = ast.literal_eval(_PIECE.sub(_as_python, text))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return value
+    if isinstance(found, tuple):
+        return list(found)
+    return found if isinstance(found, list | dict) else value
+
+
+def _as_python(piece: re.Match[str]) -> str:
+    if piece["item"]:
+        # NumPy prints no commas in a list, and Python would join its texts into one.
+        return piece["item"] + ("," if piece["gap"] else "")
+    return "None" if piece["nan"] else ""
+
+
+def as_list(value: Any) -> list[Any]:
+    """Arrow stores a list of objects as an object of lists, which is turned back here."""
+    if isinstance(value, dict):
+        lists = {key: each for key, each in value.items() if isinstance(each, list)}
+        if lists and len(lists) == len(value) and len({len(e) for e in lists.values()}) == 1:
+            return [
+                dict(zip(lists, each, strict=True)) for each in zip(*lists.values(), strict=True)
+            ]
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if is_gap(value) else [value]

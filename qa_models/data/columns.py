@@ -1,0 +1,128 @@
+"""Which of a user's columns, or keys, holds what."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from qa_models.errors import InputError
+
+# What a column may hold, and the names that it is known by, best first.
+ROLES = {
+    "question": ("question", "questions", "query", "question_text"),
+    "context": ("context", "contexts", "passage", "paragraph"),
+    "answer": ("answers", "answer", "answer_text", "answers_text"),
+    "answer_start": ("answer_start", "answers_answer_start", "answer_starts", "answers_start"),
+    "answer_end": ("answer_end", "answers_answer_end", "answer_ends", "answers_end"),
+    "id": ("id", "qid", "question_id"),
+    "title": ("title",),
+    "is_impossible": ("is_impossible",),
+}
+# These hold the context only where no column has a better name for it.
+_TEXTS = ("text", "context_text", "passage_text", "document", "document_text", "content")
+_EDGE = r"(?:(?:answers?|ans|span|char)_)?{}(?:_(?:char|index|idx|offset|pos|position))?"
+_START = re.compile(_EDGE.format("(?:start|begin|offset)"))
+_END = re.compile(_EDGE.format("(?:end|stop)"))
+_LIKE_OFFSET = re.compile(r"start|begin|offset|indices|span|(?:ans|char).*(?:index|idx|pos)")
+_FURTHER = re.compile(r"answers?(?:_text)?_?(\d+)|(?:alt|alternate|alternative|other)_answers?")
+
+Columns = Mapping[str, str]  # from a role to the user's name for it
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the columns of one row hold."""
+
+    names: dict[str, str]  # from a role to its column
+    further: tuple[tuple[str, str | None], ...]  # more accepted answers, each with its offsets
+    # Columns such as `start`, which hold the offset if they hold a number at all.
+    likely_start: str | None
+    likely_end: str | None
+    possible_starts: tuple[str, ...]  # these count only where the answer stands at their value
+
+    def value(self, row: Mapping[str, Any], role: str) -> Any:
+        return row[self.names[role]] if role in self.names else None
+
+
+def checked(columns: Mapping[str, Any]) -> dict[str, str]:
+    """A user's `columns` under the roles' own names. Raises ValueError for an unknown role."""
+    found: dict[str, str] = {}
+    for given, name in columns.items():
+        role = role_of(str(given))
+        if role is None:
+            raise ValueError(f"cannot name {given!r}, only {', '.join(ROLES)}")
+        if isinstance(name, bool) or not isinstance(name, str | int) or not str(name).strip():
+            raise ValueError(f"needs the name of a column for {role}, not {name!r:.40}")
+        if str(name) in found.values():
+            raise ValueError(f"names {name!r} for two things")
+        found[role] = str(name)
+    return found
+
+
+@lru_cache(4096)
+def plain_name(name: str) -> str:
+    """A name without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+def role_of(name: str) -> str | None:
+    return next((role for role, names in ROLES.items() if plain_name(name) in names), None)
+
+
+def find(name: str, among: Iterable[str]) -> str | None:
+    """The column that is spelt so, or else spelt so apart from case and spacing."""
+    among = list(among)
+    if name in among:
+        return name
+    return next((each for each in among if plain_name(each) == plain_name(name) != ""), None)
+
+
+def roles_of(names: Iterable[str], columns: Columns) -> Roles:
+    return _roles_of(tuple(names), tuple(columns.items()))
+
+
+@lru_cache(256)
+def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> Roles:
+    found = {role: name for role, given in columns if (name := find(given, names)) is not None}
+
+    def free() -> list[str]:
+        return [name for name in names if name not in found.values()]
+
+    def take(role: str, known: Iterable[str]) -> None:
+        for each in known:
+            if role not in found and (name := find(each, free())) is not None:
+                found[role] = name
+
+    def matching(pattern: re.Pattern[str]) -> str | None:
+        return next((name for name in free() if pattern.fullmatch(plain_name(name))), None)
+
+    for role, known in ROLES.items():
+        take(role, known)
+    take("context", _TEXTS)
+    if "answer_start" in found:
+        take("answer", ["text"])  # as in Haystack's table
+    further = []
+    for name in free():
+        if match := _FURTHER.fullmatch(plain_name(name)):
+            spellings = [f"{name}_start", f"answer_start_{match[1]}", f"answer_start{match[1]}"]
+            spellings += [f"start_{match[1]}", f"start{match[1]}"]
+            further.append((name, next(filter(None, (find(s, names) for s in spellings)), None)))
+    possible = tuple(name for name in free() if _LIKE_OFFSET.search(plain_name(name)))
+    return Roles(found, tuple(further), matching(_START), matching(_END), possible)
+
+
+def unnamed(where: str, roles: list[str], names: Iterable[str], columns: Columns) -> InputError:
+    """The refusal of a file in which no column is known to hold `roles`."""
+    lacking = " or ".join(repr(columns.get(role, role)) for role in roles)
+    return InputError(f"{where}: has no {lacking}, only {listed(names)}. {how_to_name(roles)}")
+
+
+def listed(names: Iterable[str]) -> str:
+    return f"{', '.join(repr(name[:40]) for name in names if name) or 'nothing':.800}"
+
+
+def how_to_name(roles: list[str]) -> str:
+    flags = " ".join(f"--column {role}=NAME" for role in roles)
+    keys = ", ".join(f"{role}: NAME" for role in roles)
+    return f"Say which holds the {' and the '.join(roles)}: {flags}, or data.columns: {{{keys}}}"

@@ -1,0 +1,52 @@
+"""A spec's `data` section."""
+
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from qa_models.data import columns, languages, sources
+from qa_models.data.questions import Question
+from qa_models.data.rows import Reading
+from qa_models.settings import Settings
+
+
+class DataConfig(Settings):
+    train: str = Field(min_length=1)
+    validation: float | str = 0.03
+    validation_limit: int | None = Field(None, ge=1)
+    test: str | None = Field(None, min_length=1)
+    vectors: str | None = Field(None, min_length=1)
+    columns: dict[str, str] | None = None  # from a role, such as context, to the user's name for it
+    language: str | None = None  # whose rules score the answers
+
+    def paths(self) -> dict[str, str]:
+        """The settings that name a file, a folder or a data set."""
+        given = {role: getattr(self, role) for role in ("train", "validation", "test", "vectors")}
+        return {role: source for role, source in given.items() if isinstance(source, str)}
+
+    def read(self, role: str) -> Reading:
+        return sources.read_source(self.paths()[role], role, self.columns, self.language)
+
+    def read_test(self) -> tuple[list[Question], list[str]]:
+        """The test questions that can be scored, and notes on them."""
+        return sources.read_scorable(self.paths()["test"], self.columns, self.language)
+
+    def fingerprint(self, role: str) -> str:
+        return sources.fingerprint(self.paths()[role], role, self.columns)
+
+    @field_validator("validation")
+    @classmethod
+    def _a_share(cls, value: float | str) -> float | str:
+        if isinstance(value, float) and not 0 < value < 1:
+            raise ValueError(f"must be a file, or a share between 0 and 1, not {value:g}")
+        return value
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _known_roles(cls, value: Any) -> Any:
+        return (columns.checked(value) or None) if isinstance(value, dict) else value
+
+    @field_validator("language")
+    @classmethod
+    def _has_rules(cls, value: str | None) -> str | None:
+        return languages.checked(value) if value else None

@@ -1,0 +1,109 @@
+"""Finding where an answer really stands in its context."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_SPACE = re.compile(r"[^\S ]")
+# Characters that people type for one another.
+_ALIKE = ("'’‘‚ʼ`´", '"“”„«»', "-‐‑‒–—−")
+_CLOSING = ".,;:!?。，、 "
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """Where an answer really stands: `context[start:end]`."""
+
+    start: int
+    end: int
+    repaired: bool
+
+
+def locate_text(answer: str, offset: int | None, context: str) -> Location | None:
+    """The occurrence nearest the stated offset; without one, the first that is whole words."""
+    text = answer.strip()
+    if not text:
+        return None
+    stated = None
+    if offset is not None:
+        stated = offset + len(answer) - len(answer.lstrip())
+        if context.startswith(text, stated):
+            return Location(stated, stated + len(text), False)
+        for start in _recounted(stated, context):
+            if context.startswith(text, start):
+                return Location(start, start + len(text), True)
+    text, context = _SPACE.sub(" ", text), _SPACE.sub(" ", context)  # offsets stay as they are
+    # An accent may be written as one character in the answer, and as two in the context.
+    forms = sorted({text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)})
+    if stated is None:
+        spans = sorted(span for form in forms for span in _first_spans(form, context))
+        whole = [span for span in spans if _is_whole(context, *span)]
+        spans = whole or _loose_spans(forms, context) or spans
+    else:
+        spans = [
+            (start, start + len(form))
+            for form in forms
+            for start in (context.rfind(form, 0, stated + len(form)), context.find(form, stated))
+            if start >= 0
+        ]
+        if not spans or context[stated : stated + len(text)].lower() == text.lower():
+            spans = _loose_spans(forms, context) or spans
+    return Location(*min(spans, key=lambda s: abs(s[0] - (stated or 0))), True) if spans else None
+
+
+def _recounted(stated: int, context: str) -> Iterator[int]:
+    """The offset in code points, for each other way in which tools count."""
+    for encoding, width in (("utf-8", 1), ("utf-16-le", 2)):  # bytes, and JavaScript's units
+        before = context[:stated].encode(encoding, "replace")[: stated * width]
+        yield len(before.decode(encoding, "ignore"))
+    # A line end may have been one character when the offset was taken, and be two now.
+    start = stated
+    for match in re.finditer("\r\n", context):
+        if match.start() < start:
+            start += 1
+    yield start
+    yield len(context[:stated].replace("\n", "\r\n")[:stated].replace("\r\n", "\n"))
+
+
+def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
+    """Whole words that differ in case, spacing, or the shape of quotes and dashes.
+
+    Failing that, quotes around the answer and a stop after it are left off.
+    """
+    bare = [form.rstrip(_CLOSING).strip("".join(_ALIKE[:2])).rstrip(_CLOSING) for form in forms]
+    for texts in (forms, bare):
+        patterns = [_loose_pattern(text) for text in texts if any(map(str.isalnum, text))]
+        found = [m.span() for each in patterns for m in re.finditer(each, context, re.IGNORECASE)]
+        if spans := [span for span in found if not any(_cuts_word(context, n) for n in span)]:
+            return spans
+    return []
+
+
+def _loose_pattern(text: str) -> str:
+    def alike(character: str) -> str:
+        group = next((group for group in _ALIKE if character in group), None)
+        return f"[{re.escape(group)}]" if group else re.escape(character)
+
+    return " +".join("".join(map(alike, word)) for word in text.split())
+
+
+def _cuts_word(context: str, offset: int) -> bool:
+    """Scripts without spaces have no case either, and may be cut anywhere."""
+    pair = context[offset - 1 : offset + 1] if offset else ""
+    return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
+
+
+def _first_spans(text: str, context: str) -> Iterator[tuple[int, int]]:
+    """Occurrences up to the first that is whole words, apart from such as "no" in "known"."""
+    start = context.find(text)
+    while start >= 0:
+        end = start + len(text)
+        pair = context[max(0, start - 1) : start + 1] if start else ""
+        if not (pair.isascii() and pair.isalnum()):
+            yield start, end
+        start = -1 if _is_whole(context, start, end) else context.find(text, end)
+
+
+def _is_whole(context: str, start: int, end: int) -> bool:
+    return not (context[max(0, start - 1) : start].isalnum() or context[end : end + 1].isalnum())

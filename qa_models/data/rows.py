@@ -1,0 +1,125 @@
+"""From flat rows to questions."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from qa_models.data.answers import means_no_answer, read_answers
+from qa_models.data.cells import is_gap, unpacked
+from qa_models.data.columns import Columns, Roles, find, roles_of, unnamed
+from qa_models.data.identities import identified
+from qa_models.data.questions import Question, check_lengths
+from qa_models.errors import InputError
+
+_TRUTHS = dict.fromkeys(["true", "yes", "1", "1.0"], True)
+_TRUTHS |= dict.fromkeys(["false", "no", "0", "0.0"], False)
+
+
+class Row(NamedTuple):
+    place: str
+    cells: dict[str, Any]
+    remark: str = ""  # something that the user should know about such rows
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a source holds. The notes do not name the source."""
+
+    questions: list[Question]
+    notes: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of its columns
+    absent: list[str] = field(default_factory=list)  # roles whose named column it does not have
+
+
+def read_rows(rows: Iterable[Row], source: str, columns: Columns) -> Reading:
+    reader = _RowReader(columns)
+    for row in rows:
+        where = f"{source}: {row.place}" if row.place else source
+        roles = roles_of(row.cells, columns)
+        if lacking := [role for role in ("question", "context") if role not in roles.names]:
+            raise unnamed(where, lacking, row.cells, columns)
+        try:
+            reader.add(row, roles)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    if not reader.placed:
+        raise InputError(f"{source}: holds no questions.")
+    return reader.finish()
+
+
+class _RowReader:
+    """Reads row after row, and keeps what can be judged only once all of them are known."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.placed: list[tuple[str, Question]] = []
+        self._columns = columns
+        self._names: dict[str, Any] = {}
+        self._remarks: dict[str, list[str]] = {}
+        self._nulls: list[int] = []  # rows whose `answers` are null, or an empty cell
+        self._has_objects = self._has_texts = False  # as the answers of other rows
+
+    def add(self, row: Row, roles: Roles) -> None:
+        cells = row.cells
+        self._names.update(cells)
+        text, context = (_text(cells, roles.names[role]) for role in ("question", "context"))
+        check_lengths(text, context)
+        impossible = _truth(roles.value(cells, "is_impossible"))
+        answers = [] if impossible else read_answers(cells, roles, context)
+        remarks = [row.remark] if row.remark else []
+        for marker in [answer for answer in answers if means_no_answer(answer, context)]:
+            answers.remove(marker)
+            if not answers:
+                impossible = True
+                remarks.append(
+                    f"have {marker.text.strip()!r} as their answer, which is read as unanswerable"
+                )
+        if impossible is None:
+            impossible = not answers and ("answer" in roles.names or bool(roles.further))
+            self._note_form(cells, roles, impossible)
+        for remark in remarks:
+            self._remarks.setdefault(remark, []).append(row.place)
+        name, title = (roles.value(cells, role) for role in ("id", "title"))
+        name = "" if name is None or name != name else str(name)
+        title = str(title) if title and title == title else ""
+        self.placed.append(
+            (row.place, Question(name, text, context, tuple(answers), title, impossible))
+        )
+
+    def _note_form(self, cells: dict[str, Any], roles: Roles, is_empty: bool) -> None:
+        given = roles.value(cells, "answer")
+        if is_gap(given):
+            if is_empty and not isinstance(given, str) and roles.names.get("answer") == "answers":
+                self._nulls.append(len(self.placed))
+        elif not self._has_objects:
+            self._has_objects = isinstance(unpacked(given), dict)
+            self._has_texts |= not isinstance(given, list)
+
+    def finish(self) -> Reading:
+        # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
+        # SQuAD's write that as an empty list, so there null means that the answer is not known.
+        if self._has_objects or not self._has_texts:
+            for number in self._nulls:
+                place, question = self.placed[number]
+                self.placed[number] = place, replace(question, unanswerable=False)
+        questions, notes = identified(self.placed)
+        for remark, places in self._remarks.items():
+            first = f" The first is at {places[0]}." if places[0] else ""
+            notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
+        absent = [role for role, name in self._columns.items() if find(name, self._names) is None]
+        return Reading(questions, notes, list(self._names), absent)
+
+
+def _text(cells: dict[str, Any], name: str) -> str:
+    if cells[name] is None or cells[name] != cells[name]:
+        raise InputError(f"its {name} is empty. Every row needs its own.")
+    if not isinstance(cells[name], str):
+        raise InputError(f"{name!r} must be text, not {cells[name]!r:.40}.")
+    return cells[name]
+
+
+def _truth(stated: Any) -> bool | None:
+    if is_gap(stated):
+        return None
+    if str(stated).strip().lower() not in _TRUTHS:
+        raise InputError(f"is_impossible must be true or false, not {stated!r:.40}.")
+    return _TRUTHS[str(stated).strip().lower()]

@@ -1,0 +1,84 @@
+"""A folder of data files, which may be named after the splits that they belong to."""
+
+import re
+from pathlib import Path
+
+from qa_models.errors import InputError
+
+# The splits that stand in for each role, best first.
+_STAND_INS = {
+    "train": ("train",),
+    "validation": ("validation", "dev"),
+    "test": ("test", "validation", "dev"),
+}
+# The words that put a file into a split, as Hugging Face's `datasets` has them.
+_SPLIT_WORDS = {
+    "train": {"train", "training"},
+    "validation": {"validation", "valid", "dev", "val"},
+    "test": {"test", "testing", "eval", "evaluation"},
+}
+# Of copies in several formats, the first of these is read.
+_ENDINGS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".zip")
+_NOT_DATA = {"config.json", "dataset_info.json", "dataset_infos.json", "dummy_data.zip"}
+_NUMBERED = re.compile(r"data/(\w+)-\d{5}-of-\d{5}.*")
+
+
+def choose_split(source: str, present: list[str], split: str, role: str) -> str:
+    """The split that the user named, or else the one for `role`, or else the only one."""
+    wanted = (split,) if split else (*_STAND_INS[role], *(present if len(present) == 1 else ()))
+    for each in wanted:
+        if each in present:
+            return each
+    raise InputError(
+        f"{source}: has no split {wanted[0]!r}, only {', '.join(present)}. "
+        f"Name one, as {source}:SPLIT."
+    )
+
+
+def needs_datasets(folder: Path) -> bool:
+    """Whether `datasets` saved the folder, or a data set's card says which files to read."""
+    card = folder / "README.md"
+    if card.is_file() and re.search(rb"(?m)^configs:", card.read_bytes()):
+        return True
+    marks = ("dataset_dict.json", "state.json", "*.arrow", "*/*.arrow")
+    return any(any(folder.glob(mark)) for mark in marks)
+
+
+def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[str]]:
+    """The files of one split in the order of their names, and a note if some belong to none."""
+    splits: dict[str, list[Path]] = {}
+    for path in _data_files(folder):
+        splits.setdefault(_split_of(path.relative_to(folder).as_posix()), []).append(path)
+    if not splits:
+        raise InputError(f"{folder}: holds no files that end in {', '.join(_ENDINGS)}.")
+    strays = splits.pop("", [])
+    splits = splits or {"train": strays}
+    if split not in splits:
+        split = _split_of(split) or split
+    chosen = splits[choose_split(str(folder), list(splits), split, role)]
+    if not strays or strays is chosen:
+        return chosen, []
+    note = f"{len(strays):,} files are named after no split and are not read: {strays[0].name}"
+    return chosen, [note + (", ..." if strays[1:] else "")]
+
+
+def _data_files(folder: Path) -> list[Path]:
+    found: dict[Path, tuple[int, Path]] = {}
+    for path in sorted(folder.rglob("*"), key=str):
+        unpacked = path.with_name(path.name.removesuffix(".gz"))
+        is_hidden = any(p.startswith((".", "__", "~$")) for p in path.relative_to(folder).parts)
+        ending = unpacked.suffix.lower()
+        if ending in _ENDINGS and path.is_file() and not is_hidden and path.name not in _NOT_DATA:
+            ranked, stem = (_ENDINGS.index(ending), path), unpacked.with_suffix("")
+            found[stem] = min(found.get(stem, ranked), ranked)
+    return [path for _, path in found.values()]
+
+
+def _split_of(name: str) -> str:
+    if numbered := _NUMBERED.fullmatch(name):
+        return numbered[1]
+    for part in name.lower().split("/"):
+        for split, words in _SPLIT_WORDS.items():
+            if words & set(re.split(r"[-._ 0-9]", part)):
+                return split
+    return ""
