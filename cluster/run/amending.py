@@ -1,11 +1,15 @@
 """A stored run's spec, with the changes that a resume asks for."""
 
+from dataclasses import replace
 from typing import Any
+
+from pydantic import ValidationError
 
 from cluster.run import inputs
 from cluster.run.changes import refuse_changed_spec
 from cluster.run.record import RunRecord
 from cluster.run.vetting import vet_spec, vet_trials
+from cluster.spec.needs import Needs
 from cluster.spec.settings import SearchSettings, parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError
@@ -19,7 +23,17 @@ def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     changes = [*read_overrides(inputs.shipped(record.folder)), *read_overrides(overrides)]
     spec = load_spec(record.info.spec, changes, str(record.folder / "run.json"))
     vet_trials(record)
-    return spec
+    return replace(spec, needs=_stored_needs(record))
+
+
+def _stored_needs(record: RunRecord) -> Needs | None:
+    """A run keeps what its data decided when it began. In an earlier release, that was nothing."""
+    if not record.info.rungs:  # no driver has seen the data yet
+        return None
+    try:
+        return Needs.model_validate(record.info.data.get("needs", {}))
+    except ValidationError:
+        raise InputError(f"{record.folder / 'run.json'}: is damaged (data.needs).") from None
 
 
 def amend(

@@ -21,6 +21,9 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
     vet_spec(record)
     # A run from an earlier release lacks the newer settings. At their defaults they are no change.
     old, new = _fixed_part(with_defaults(record.backed_up_spec())), _fixed_part(now)
+    if "needs" not in record.info.data:
+        # An earlier release wrote a max_answer into a spec that had none, and the run keeps it.
+        old = {key: value for key, value in old.items() if key in new or "max_answer" not in key}
     changed = [
         f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
         for key in old | new

@@ -59,7 +59,8 @@ def _inherit(model: Node, saved: Node) -> None:
             "code. If you trust it, name it as model.name."
         )
     for key, value in settings.items() if named <= {name} else ():
-        for holder in _lacking(model, key):
+        # The longest answer may have to grow with the new data, which `Needs` sees to.
+        for holder in _lacking(model, key) if key != "max_answer" else ():
             holder.value[key] = Node.of(value, saved.place)
 
 

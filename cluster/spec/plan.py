@@ -2,15 +2,18 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cluster.spec.lengths import length_notes, readers_by_start, validation_windows
+from cluster.spec.needs import Needs, has_long_documents
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from cluster.spec.validation import judge
 from qa_models.data import sources
 from qa_models.data.prepared import PreparedData, prepare
 from qa_models.data.questions import Question
+from qa_models.reader import WORDS
 from search_spaces.showing import show_exactly
 from search_spaces.space import Config, random_chooser
 from trainables.config import TrialConfig
@@ -45,11 +48,12 @@ class Plan:
 
     @property
     def epochs(self) -> float:
-        return self.rungs[-1] / len(self.data.train)
+        return self.rungs[-1] / len(self.data.train) / self.spec.length().windows_per_question
 
     def resolve(self, config: Config) -> TrialConfig | None:
         """The typed config, if it is valid."""
-        return None if judge(config, len(self.data.train)) else TrialConfig.from_flat(config)
+        problem = judge(config, len(self.data.train), self.spec.needs)
+        return None if problem else self.spec.typed(config)
 
     def job(self, config: Config, data: str, slot: Slot | None = None) -> Job:
         """What a worker needs to train a config: paths, never data."""
@@ -95,6 +99,7 @@ class Plan:
             "vectors": vectors if spec.data.vectors else "none",
             **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
             "chance loss": f"{summary['chance_loss']:.2f}",
+            **self._lengths(),
             "a trial": f"{length} examples on {held}",
             "rungs": ", ".join(f"{rung:,}" for rung in self.rungs) + " examples",
             "search": f"{search.sampler} sampler, {search.scheduler} scheduler, by {search.metric}",
@@ -104,6 +109,20 @@ class Plan:
         }
         for key in spec.space.searched_keys():
             lines[key] = self._domains(key)
+        return lines
+
+    def _lengths(self) -> dict[str, str]:
+        spec, longest = self.spec, []
+        for models in readers_by_start(spec).values():
+            unit = "words" if models[0].tokenizer == WORDS else "tokens"
+            longest += [f"{n} {unit}" for n in sorted({model.max_answer for model in models})]
+        lines = {"answers": f"up to {' or '.join(dict.fromkeys(longest))}"}
+        if has_long_documents(self.data):
+            windows = spec.length().windows_per_question * len(self.data.train)
+            lines["windows"] = (
+                f"{windows:,} are trained on in an epoch, and "
+                f"{validation_windows(spec, self.data):,} are read in a validation"
+            )
         return lines
 
     def _domains(self, key: str) -> str:
@@ -129,14 +148,11 @@ def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
     data = prepare(
         spec.data, sorted({start for each in (spec, *others) for start in each.starts()})
     )
+    spec = replace(spec, needs=spec.needs or Needs.of(data))
     notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
-    return Plan(
-        spec,
-        data,
-        plan_rungs(spec, len(data.train)),
-        data.summary["fingerprints"] | fingerprints,
-        notes,
-    )
+    rungs = plan_rungs(spec, len(data.train))
+    notes += length_notes(spec, data, test, rungs)
+    return Plan(spec, data, rungs, data.summary["fingerprints"] | fingerprints, notes)
 
 
 def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
@@ -148,7 +164,8 @@ def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
     elif search.grace < 1:
         rung = total * search.grace
     else:
-        unit = length.batch_size if length.steps else 1 if length.examples else train_questions
+        epoch = train_questions * length.windows_per_question
+        unit = length.batch_size if length.steps else 1 if length.examples else epoch
         rung = search.grace * unit
         if rung > total:
             raise spec.place("search.grace").error(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.spec.hints import hint_for_key
+from cluster.spec.needs import FROM_THE_DATA, Needs
 from cluster.spec.origins import names_own_reader, possible, resolve_origins
 from cluster.spec.quoted import unquote_numbers, unquote_share
 from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
@@ -38,6 +39,7 @@ class Spec:
     resources: Resources
     retrain: Length
     root: Node
+    needs: Needs | None = None  # known once there is a plan, or a run
 
     @property
     def slug(self) -> str:
@@ -49,7 +51,7 @@ class Spec:
 
     def audit(self, train_questions: int | None = None) -> list[str]:
         """Refuse mistakes in the space and the listed configs, and return notes on the rest."""
-        valid = partial(judge, train_questions=train_questions)
+        valid = partial(judge, train_questions=train_questions, needs=self.needs)
         notes = rules.audit(self.space, valid, self.place("model"))
         for node in self._listed_nodes():
             fixed = flatten(node.plain())
@@ -59,6 +61,10 @@ class Spec:
                 self._refuse_other_batch_size(fixed["train.batch_size"], node.place)
             rules.audit_fixed(self.space, fixed, valid, node.place)
         return notes
+
+    def typed(self, config: Config) -> TrialConfig:
+        """A valid config of the space, with what the data decides and the defaults filled in."""
+        return TrialConfig.from_flat((self.needs or Needs()).complete(config))
 
     def listed(self) -> list[Config]:
         """The configs to try first, the reference leading. Each may leave keys to the sampler."""
@@ -116,6 +122,10 @@ class Spec:
             ]
             if values and (key in LENGTHS or "steps" in given):
                 given[key] = extreme(values)
+        windows = possible(self.space, self.listed(), "train.windows_per_question")
+        usual = (self.needs or Needs()).windows_per_question
+        counts = (n if isinstance(n, int) and n > 0 else usual for (n,) in windows)
+        given["windows_per_question"] = extreme(counts)
         return TrainConfig(**given, warmup="none")
 
     def single(self) -> TrialConfig:
@@ -130,10 +140,10 @@ class Spec:
                 f"one training needs one config, but this spec searches "
                 f"{', '.join(keys) or 'a one_of'}. Fix each with --set, or run `qatune search`."
             )
-        return TrialConfig.from_flat(next(self.space.grid()))
+        return self.typed(next(self.space.grid()))
 
     def plain(self) -> dict[str, Any]:
-        """The spec with absolute paths and every default filled in; loading it gives it back."""
+        """The spec with absolute paths and the defaults filled in; loading it gives it back."""
         return {
             "name": self.name,
             "data": self.data.model_dump(),
@@ -296,7 +306,7 @@ def _with_budget(spec: Spec) -> Spec:
 
 
 def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
-    """A plain spec with every setting that this release has under `model` and `train`."""
+    """A plain spec with every setting under `model` and `train`, but those the data decides."""
     return spec | {name: _filled(spec[name], name) for name in ("model", "train")}
 
 
@@ -312,4 +322,5 @@ def _filled(
         return section  # with a choice of models, defaults differ; each trial spells out its own
     kind = TrainConfig if name == "train" else config_class(str(model))
     defaults = {k: f.default for k, f in kind.model_fields.items() if not f.is_required()}
-    return section | {k: v for k, v in defaults.items() if k not in given and v is not None}
+    lacking = (k for k in defaults if k not in given and f"{name}.{k}" not in FROM_THE_DATA)
+    return section | {k: defaults[k] for k in lacking if defaults[k] is not None}

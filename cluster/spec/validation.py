@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from cluster.spec.hints import hint_for_key, readers_with
+from cluster.spec.needs import Needs
 from cluster.spec.origins import saved_settings
 from cluster.spec.other_names import our_setting, our_value
 from qa_models.errors import InputError
@@ -36,12 +37,16 @@ def read_section(kind: type[S], section: str, node: Node) -> S:
         ) from None
 
 
-def judge(config: Config, train_questions: int | None = None) -> Problem | None:
+def judge(
+    config: Config, train_questions: int | None = None, needs: Needs | None = None
+) -> Problem | None:
     """What is wrong with a trial's config. A length in epochs needs `train_questions`."""
     for key in config:
         if not re.fullmatch(r"(model|train)\.[^.]+", key):
             return Problem((key,), f"{key} is not a setting under model or train.")
     sections: dict[str, Any] = {"model": {}, "train": {}} | nest(config)
+    if needs:
+        sections["train"].setdefault("windows_per_question", needs.windows_per_question)
     name = sections["model"].get("name")
     if not is_reader(name):
         return _no_reader(sections["model"])

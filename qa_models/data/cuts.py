@@ -94,15 +94,17 @@ def cut_notes(
     encoder. A setting is called `model.max_question` and so on, unless `names` has another name for
     it, such as `{"max_question": "--max-question"}`. Data without answers is fine.
     """
-    notes = []
-    for cut in count_cuts(tokens, limits):
-        texts, effect = _EFFECTS[cut.setting]
-        name = (names or {}).get(cut.setting, f"model.{cut.setting}")
-        notes.append(
-            f"{place}: {cut.over:,} of {cut.total:,} {texts} are longer than {name} "
-            f"({cut.limit} {unit}), {effect}. The longest needs {name} of {cut.longest}."
-        )
-    return notes
+    cuts = count_cuts(tokens, limits)
+    return [cut_note(cut, place, unit, (names or {}).get(cut.setting)) for cut in cuts]
+
+
+def cut_note(cut: Cut, place: str, unit: str, name: str | None = None) -> str:
+    texts, effect = _EFFECTS[cut.setting]
+    name = name or f"model.{cut.setting}"
+    return (
+        f"{place}: {cut.over:,} of {cut.total:,} {texts} are longer than {name} "
+        f"({cut.limit} {unit}), {effect}. The longest needs {name} of {cut.longest}."
+    )
 
 
 def _answer_lengths(tokens: Tokens) -> np.ndarray:

@@ -16,6 +16,7 @@ model:
   word_match: false
   word_shape: false
   trained_words: 0
+  max_answer: 15
 train:
   epochs: 12
   batch_size: 60

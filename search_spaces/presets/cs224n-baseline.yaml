@@ -12,6 +12,7 @@ model:
   word_match: false
   word_shape: false
   trained_words: 0
+  max_answer: 15
 train:
   steps: 15000
   batch_size: 100

@@ -13,6 +13,7 @@ model:
   trained_words: 4000
   highway_layers: 1
   char_filters: 0
+  max_answer: 15  # suits SQuAD; without it, the training data decides
 train:
   examples: 152000
   batch_size: 32

@@ -8,6 +8,7 @@ data:
   vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
 model:
   vector_match: true
+  max_answer: 15  # suits SQuAD; without it, the training data decides
   one_of:
     - name: bidaf
       narrow_flow: true

@@ -13,6 +13,7 @@ model:
   blocks: 1
   modelling_blocks: 3
   positions: distance
+  max_answer: 15
 train:
   examples: 120000
   batch_size: 32

@@ -1,0 +1,92 @@
+"""What a spec's windows and length limits mean for its data, as lines and warnings for a plan."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cluster.spec.needs import has_long_documents
+from cluster.spec.origins import possible
+from cluster.spec.spec import Spec
+from qa_models.data.corpus import Corpus, Tokens, tokenise_words
+from qa_models.data.cuts import Limits, count_cuts, cut_note
+from qa_models.data.prepared import PreparedData
+from qa_models.data.questions import Question
+from qa_models.data.windows import window_counts
+from qa_models.reader import WORDS, ReaderConfig
+from qa_models.registry import config_class
+
+# Training on a window takes about as long as reading this many.
+_READS_PER_EXAMPLE = 3
+_LIMITS = ("window", "stride", "max_answer", "max_question")
+
+
+def readers_by_start(spec: Spec) -> dict[str, list[ReaderConfig]]:
+    """For each start ("" for none), configs with the limits that trials may have.
+
+    Only their limits and their tokenizer mean anything, and they are not validated.
+    """
+    keys = ("model.name", "model.encoder", "train.init_from", *(f"model.{k}" for k in _LIMITS))
+    found = defaultdict(list)
+    for name, encoder, saved, *limits in possible(spec.space, spec.listed(), *keys):
+        pairs = zip(("encoder", *_LIMITS), (encoder, *limits), strict=True)
+        given = {key: value for key, value in pairs if value is not None}
+        model = config_class(name).model_construct(**given)
+        start = saved or ("" if model.tokenizer == WORDS else model.tokenizer)
+        if spec.needs and "max_answer" not in given:
+            longest = spec.needs.longest_answer(model, start, saved)
+            model = model.model_copy(update={"max_answer": longest})
+        found[start].append(model)
+    return dict(sorted(found.items()))
+
+
+def length_notes(
+    spec: Spec, data: PreparedData, test: list[Question], rungs: list[int]
+) -> list[str]:
+    return [*_cut_notes(spec, data, test), *_validation_notes(spec, data, rungs)]
+
+
+def _cut_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator[str]:
+    """One for each tokenizer and limit. A limit that is searched counts at its lowest."""
+    for start, models in readers_by_start(spec).items():
+        lowest = Limits(
+            window=min(model.window for model in models),
+            max_answer=min(model.max_answer for model in models),
+            max_question=min(model.max_question for model in models),
+        )
+        unit = "words" if models[0].tokenizer == WORDS else f"tokens of {models[0].tokenizer}"
+        by_setting = defaultdict(list)
+        for role, tokens in _tokens(PreparedData(data.folder, start), test).items():
+            for cut in count_cuts(tokens, lowest):
+                by_setting[cut.setting].append((f"data.{role}", cut))
+        for (place, first), *others in by_setting.values():
+            longest = max([first.longest, *(cut.longest for _, cut in others)])
+            note = cut_note(first._replace(longest=longest), place, unit)
+            more = " and ".join(f"{cut.over:,} of {cut.total:,} in {at}" for at, cut in others)
+            yield f"{note} The same holds for {more}." if more else note
+
+
+def _tokens(data: PreparedData, test: list[Question]) -> dict[str, Tokens]:
+    found = {"train": data.train.tokens, "validation": data.validation.tokens}
+    if test and data.train.table:
+        found["test"] = tokenise_words(test)[0]
+    elif test:
+        found["test"] = Corpus.of(test, data.vocabulary()).tokens
+    return found
+
+
+def validation_windows(spec: Spec, data: PreparedData) -> int:
+    """How many windows one validation reads, at most."""
+    counts = []
+    for start, models in readers_by_start(spec).items():
+        lengths = PreparedData(data.folder, start).validation.tokens.contexts[:, 1]
+        counts += [int(window_counts(lengths, m.window, m.window_step).sum()) for m in models]
+    return max(counts)
+
+
+def _validation_notes(spec: Spec, data: PreparedData, rungs: list[int]) -> Iterator[str]:
+    windows = validation_windows(spec, data) if has_long_documents(data) else 0
+    if windows * len(rungs) > _READS_PER_EXAMPLE * rungs[-1]:
+        yield (
+            f"data.validation: a trial reads its {windows:,} windows at every rung, and trains on "
+            f"only {rungs[-1]:,}, so validating may take longer than training. A lower "
+            "data.validation_limit or a longer model.stride saves time. `check --smoke` shows it."
+        )
