@@ -15,6 +15,8 @@ from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.spec.validation import judge, read_section
 from qa_models.data import sources
 from qa_models.data.prepared import DataConfig
+from qa_models.data.starts import start_folder
+from qa_models.data.subwords import needs_sentencepiece
 from qa_models.errors import InputError
 from qa_models.pretrained import PretrainedConfig
 from qa_models.reader import WORDS
@@ -72,6 +74,8 @@ class Spec:
 
     def extra_packages(self) -> list[str]:
         """What its trials import, beyond qatune's requirements."""
+        if any(needs_sentencepiece(start_folder(start)) for start in self.starts()):
+            return ["transformers", "sentencepiece", "protobuf"]
         return ["transformers"] if self.tokenizers() - {WORDS} else []
 
     def starts(self) -> list[str]:

@@ -80,10 +80,14 @@ class Subwords:
         return saved_files(self._tokenizer)
 
 
+def needs_sentencepiece(folder: Path) -> bool:
+    """Whether the tokenizer comes as a SentencePiece file alone, which has to be converted."""
+    return any(folder.glob("*.model")) and not (folder / "tokenizer.json").exists()
+
+
 def _require_sentencepiece(folder: Path) -> None:
-    """Only a tokenizer that comes as a SentencePiece file alone needs these packages."""
     installed = find_spec("sentencepiece") and find_spec("google") and find_spec("google.protobuf")
-    if not installed and any(folder.glob("*.model")) and not (folder / "tokenizer.json").exists():
+    if needs_sentencepiece(folder) and not installed:
         raise InputError(
             f"{folder}: its tokenizer is a SentencePiece file, which needs two more packages: "
             "pip install sentencepiece protobuf"

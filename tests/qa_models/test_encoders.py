@@ -79,6 +79,11 @@ def test_a_sentencepiece_file_alone_gives_its_own_pieces(family, kind):
         assert piece == "▁" or text[start:end].strip() == piece.lstrip("▁")
 
 
+def test_nodes_are_asked_for_sentencepiece_only_if_it_is_needed(family):
+    assert "sentencepiece" in load_spec(spec(str(family("albert")))).extra_packages()
+    assert load_spec(spec(str(family("electra")))).extra_packages() == ["transformers"]
+
+
 def test_without_sentencepiece_it_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "spiece.model").write_bytes(b"")
     monkeypatch.setattr(subwords, "find_spec", lambda name: None)
