@@ -6,6 +6,7 @@ from typing import Any
 from cluster.search.observer import Observer
 from cluster.workflows.retraining import flow
 from cluster.workflows.retraining.verdicts import retraining_sentences
+from qatune.meters import RetrainingMeter
 from qatune.training import Scores
 from search_spaces.overrides import Overrides
 from trainables.storage import Location
@@ -37,12 +38,17 @@ def retrain(
     seeds: int | None = None,
     address: str | None = None,
     observer: Observer | None = None,
+    baseline: bool = True,
 ) -> RetrainResult | None:
     """Train the `top` trials on `seeds` fresh seeds each, and write the best to `RUN/best`.
 
     It reuses whatever an earlier call has trained, and concludes from the trainings that finish.
     An earlier `best` is kept as `best-1`, `best-2` and so on. With the address of a Jobs API it
     submits the work, and returns None.
+
+    `baseline` compares the winner with the default config, which takes one more training, and with
+    the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
-    written = flow.retrain(run, overrides, top, seeds, address, observer or Observer())
+    with RetrainingMeter() as meter:
+        written = flow.retrain(run, overrides, top, seeds, address, observer or meter, baseline)
     return written and RetrainResult(*written)

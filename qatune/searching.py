@@ -62,7 +62,11 @@ def search(
     if "rung_metric" not in loaded.root.value["search"].value:  # its default may have changed since
         given["search"]["rung_metric"] = record.info.spec["search"]["rung_metric"]
     refuse_changed_spec(record, given)
-    movable = {"data": loaded.data.model_dump(), "resources": loaded.resources.model_dump()}
+    movable: dict[str, Any] = {
+        "data": loaded.data.model_dump(),
+        "resources": loaded.resources.model_dump(),
+    }
+    movable |= {"search.track": loaded.search.track} if loaded.search.track else {}
     return _concluded(searching.resume(folder, backend, observer, overrides=movable))
 
 

@@ -14,6 +14,7 @@ from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
 from qa_models.data.sources import read_scorable
 from qa_models.errors import InputError
+from qatune.meters import TrainingMeter
 from search_spaces.overrides import Overrides
 from trainables import checkpoints, ranks
 from trainables.process import training_process
@@ -69,7 +70,8 @@ def train(
 ) -> TrainResult:
     """Train the one config of `spec`, score it, and write the model folder `out`.
 
-    An interrupted training goes on from its checkpoint when it is called again.
+    An interrupted training goes on from its checkpoint when it is called again. Without an
+    `on_progress`, progress goes to standard error.
     """
     loaded, folder = load_spec(spec, overrides), open_folder(out)
     config = loaded.single()
@@ -82,10 +84,10 @@ def train(
     begun = folder.read_json(_UNFINISHED) if folder.names() else identity
     if begun["data"] != identity["data"] or not config.was_stored_as(begun["config"]):
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
-    with driving(folder):
+    with driving(folder), TrainingMeter() as meter:
         folder.write_json(_UNFINISHED, identity)
         try:
-            result = _train(plan, folder, on_progress)
+            result = _train(plan, folder, on_progress or meter)
         finally:
             ranks.dismiss()
         (folder / _UNFINISHED).delete()
@@ -93,15 +95,14 @@ def train(
     return result
 
 
-def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress | None) -> TrainResult:
+def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
     slot = whole_machine(plan, Packings(spec.resources, Observer()))
     training = Training(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
     checkpoints.restore(training, folder / "checkpoints")
     progress, history = training.progress, training.history
     for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
-        if on_progress:
-            on_progress(progress, history, training.schedule.total_steps)
+        on_progress(progress, history, training.schedule.total_steps)
 
     if progress.state != "completed":
         result = TrainResult(folder.path, progress, history, None, plan.notes)

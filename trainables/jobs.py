@@ -3,12 +3,13 @@
 import socket
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from qa_models import devices
-from qa_models.answering import Prediction, abstaining, answer_all
+from qa_models.answering import Prediction, abstaining, answer_all, choose_threshold
 from qa_models.data import cache
 from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
@@ -21,6 +22,7 @@ from trainables.progress import Progress
 from trainables.ranks import RankDied
 from trainables.reports import Report
 from trainables.secrets import redacted
+from trainables.seeds import SeededTrainings
 from trainables.storage import open_folder
 from trainables.training import Training
 
@@ -37,15 +39,17 @@ class Job(BaseModel):
     threads: int  # of each process
     gpus: float
     processes: int = 1
+    seeds: int = 1  # how many it is trained on, counting up from its own
     # Seconds without progress after which it has hung: in general, and when a stage is new.
     patience: float = 120.0
     first_patience: float = 600.0
 
-    def training(self, fetch: Fetch | None) -> Training:
+    def training(self, fetch: Fetch | None, later_seed: int = 0) -> Training:
         data = PreparedData(cache.fetched(self.data, fetch))
         limit_gpu_memory(self.gpus / self.processes)
         pulse.beat("building")
-        config = TrialConfig.from_flat(self.config)
+        seed = (self.config.get("train.seed", 0) + later_seed) % 2**63
+        config = TrialConfig.from_flat(self.config | {"train.seed": seed})
         return Training(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 
     def finished(self, fetch: Fetch | None) -> Training:
@@ -75,7 +79,8 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     folder, host = open_folder(job.folder), socket.gethostname()
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
-    training = job.training(fetch)
+    start = partial(job.training, fetch)
+    training = SeededTrainings(start, job.seeds) if job.seeds > 1 else start()
     restored = checkpoints.restore(training, folder / "checkpoints")
     progress = training.progress
     processes = f" in each of {job.processes} processes" if job.processes > 1 else ""
@@ -120,3 +125,18 @@ def answers(
     with training_process(job.threads, training.device):
         found = answer_all(training.scored_reader, model, corpus, questions)
     return abstaining(found, training.threshold)
+
+
+def untuned_answers(
+    job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
+) -> list[Prediction]:
+    """What a trial answers before its first step. It may abstain, as a trained one does."""
+    training = job.model_copy(update={"processes": 1}).training(fetch)
+    reader, model, data = training.reader, training.config.model, training.data
+    validation, threshold = data.validation_questions, None
+    with training_process(job.threads, training.device):
+        if any(question.unanswerable for question in validation):
+            validated = answer_all(reader, model, data.validation, validation)
+            threshold = choose_threshold(validation, validated)
+        found = answer_all(reader, model, corpora[training.config.start], questions)
+    return abstaining(found, threshold)

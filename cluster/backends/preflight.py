@@ -92,9 +92,13 @@ def checkpoint_bytes(plan: Plan, slots: int) -> int:
         resting += reserves * (len(plan.rungs) - 1)
     count = 3 * running + min(trials - running, resting)
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
-    return count * max(
-        4 * (4 if config.train.weight_average else 3) * parameter_count(plan, config)
-        for config in largest_configs(plan)
+    return (
+        count
+        * search.seeds
+        * max(
+            4 * (4 if config.train.weight_average else 3) * parameter_count(plan, config)
+            for config in largest_configs(plan)
+        )
     )
 
 

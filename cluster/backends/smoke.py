@@ -33,10 +33,10 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
             raise SearchFailed(f"the largest config does not fit: {error}") from error
     tries: list[dict[str, Any]] = []
     for node, kind, job, figures in found:
-        slowdown = backend.packings.slowdown(kind)
+        slowdown, seeds = backend.packings.slowdown(kind), plan.spec.search.seeds
         pace = figures["examples_per_second"] / slowdown
-        validating = figures["validation_seconds"] * slowdown
-        whole = plan.rungs[-1] / pace + len(plan.rungs) * validating
+        validating = seeds * figures["validation_seconds"] * slowdown
+        whole = seeds * plan.rungs[-1] / pace + len(plan.rungs) * validating
         timed = {"examples_per_second": pace, "validation_seconds": validating}
         tries.append(
             {"node": node, "config": job.config} | figures | timed | {"trial_seconds": whole}

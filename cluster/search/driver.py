@@ -109,6 +109,7 @@ class Driver:
         return self.plan.job(trial.config, data, slot).model_copy(
             update={
                 "folder": str(self.record.trial_folder(trial)),
+                "seeds": self.plan.spec.search.seeds,
                 "spell": len(trial.spells),
                 "patience": patience,
                 "first_patience": max(patience, first),

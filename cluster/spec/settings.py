@@ -14,6 +14,7 @@ RungMetric = Literal["f1", "em", "loss", "both"]  # both: the search's metric an
 # Each name is a file in cluster/search/samplers/ or cluster/search/policies/.
 SamplerName = Literal["guided", "tpe", "random", "grid"]
 PolicyName = Literal["planned", "asha", "none"]
+TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/
 DEFAULT_TRIALS = 20
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) *([smhd]) *"
@@ -51,11 +52,18 @@ class SearchSettings(Settings):
     reduction: int = Field(3, ge=2)
     concurrency: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0)
+    seeds: int = Field(1, ge=1)  # on which each config is trained
     first: list[dict[str, Any]] = Field(default_factory=list)
     reference: dict[str, Any] | None = None
     start_from: str | None = Field(None, min_length=1)
     learn_from: list[str] = Field(default_factory=list)
     keep_checkpoints: int = Field(5, ge=0)
+    track: list[TrackerName] = Field(default_factory=list)
+
+    @field_validator("track", mode="before")
+    @classmethod
+    def _one_tracker_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value or []
 
     @field_validator("time", mode="before")
     @classmethod

@@ -14,12 +14,14 @@ from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
+from cluster.tracking.following import refuse_missing_trackers, tracking
 from search_spaces.overrides import Overrides
 from trainables.storage import Folder
 
 
 def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> RunRecord:
     refuse_existing(folder)
+    refuse_missing_trackers(spec)
     if spec.search.start_from:
         RunRecord.open(spec.search.start_from)
     lessons = gather_lessons(spec)
@@ -48,6 +50,7 @@ def resume(
         for note in record.notes:
             observer.noted(note)
         spec = amend(record, trials, time, overrides)
+        refuse_missing_trackers(spec)
         if record.info.finished and not record.info.error:
             refuse_changed_data(record, make_plan(spec), apart_from={"test"})
             record.save_info()
@@ -76,4 +79,5 @@ def _drive(
             record.trials.clear()
             observer.noted(inherit(plan, record, RunRecord.open(earlier)))
             plan = replace(plan, spec=stored_spec(record))
-    backend.drive(Driver(plan, record, lease, observer))
+    with tracking(plan.spec, record, observer) as tracked:
+        backend.drive(Driver(plan, record, lease, tracked))

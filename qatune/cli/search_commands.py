@@ -1,5 +1,6 @@
 """`check`, `search` and `resume`."""
 
+import json
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,6 +29,10 @@ from qatune.cli.progress import SearchDisplay, census, show_plan, show_smoke
 from qatune.cli.terminal import console, leaderboard, say
 
 _TOP = 5
+TrackOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="mlflow|wandb", help="Keep a run for each trial in this tracker."),
+]
 
 
 def check(
@@ -71,11 +76,12 @@ def search(
         bool, typer.Option("--resume", help="Continue RUN if it exists, as a restarted job must.")
     ] = False,
     output: FormatOption = Format.text,
+    track: TrackOption = None,
 ) -> None:
     """Search for the best config."""
     with _watching() as display:
         run = qatune.search(
-            spec, out, changes or (), address=address, resume=resume, observer=display
+            spec, out, _tracked(changes, track), address=address, resume=resume, observer=display
         )
     _show_result(run, output)
 
@@ -87,13 +93,20 @@ def resume(
     changes: SetOption = None,
     address: AnyAddressOption = None,
     output: FormatOption = Format.text,
+    track: TrackOption = None,
 ) -> None:
     """Continue an interrupted search, or extend a finished one."""
     with _watching() as display:
-        resumed = qatune.resume(run, trials, time, changes or (), address=address, observer=display)
+        resumed = qatune.resume(
+            run, trials, time, _tracked(changes, track), address=address, observer=display
+        )
     if resumed.record.info.finished and resumed.winner:
         return _show_result(resumed, output)
     return show_submitted(resumed.folder, output)
+
+
+def _tracked(changes: list[str] | None, track: list[str] | None) -> list[str]:
+    return [*(changes or ()), *([f"search.track={json.dumps(track)}"] if track else ())]
 
 
 @contextmanager

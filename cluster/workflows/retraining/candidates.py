@@ -8,6 +8,7 @@ from cluster.run.objective import Objective
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.spec.spec import Spec, load_spec, single_spec
+from cluster.workflows.retraining.baselines import default_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.config import TrialConfig
@@ -18,10 +19,10 @@ from trainables.progress import UNHEALTHY
 class Candidate:
     """A trial of the search, and its trainings: one for each seed."""
 
-    trial: int
+    trial: int | None  # None for the default config, which is no trial of the search
     spec: Spec
     trainings: list[Trial]
-    leader: bool  # whether it is among the search's best; if not, it is here as the reference
+    leader: bool  # whether it is among the search's best; if not, it is here to be compared with
     reference: bool
 
     @property
@@ -58,18 +59,12 @@ def candidates(
             raise InputError(f"{flag} {count}: must be at least 1.")
     if record.winner() is None:
         raise InputError(f"{record.folder}: has no fully trained trial yet. Run `qatune resume`.")
-    given = read_overrides(overrides)
-    for key, node in given:
-        if key.partition(".")[0] == "search":
-            raise node.place.error("a retraining searches nothing. Use --top and --seeds.")
-    given = [(re.sub(r"^retrain\.", "train.", key), node) for key, node in given]
     searched = stored_spec(record)
     leaders = [t for t in record.info.ranked(record.trials) if t.evaluations and not t.broken][:top]
     references = [t for t in record.trials if searched.search.reference and t.listed == 0]
-    length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
-    changes = [*read_overrides(length), *given]
+    changes = _changes(searched, overrides)
     fresh = seeds is not None or top > 1
-    used = max(trial.config["train.seed"] for trial in record.trials)
+    used = max(trial.config["train.seed"] for trial in record.trials) + searched.search.seeds - 1
 
     found: list[Candidate] = []
     for trial in leaders + [t for t in references if t not in leaders]:
@@ -91,3 +86,35 @@ def candidates(
             Candidate(trial.number, spec, trainings, trial in leaders, trial in references)
         )
     return found
+
+
+def default_candidate(
+    record: RunRecord, entrants: list[Candidate], overrides: Overrides
+) -> Candidate:
+    """The default config, to be trained once. Raises `SpecError` if the spec leaves no room for it.
+
+    If it is one of the entrants, that one is returned.
+    """
+    searched, first = stored_spec(record), entrants[0].trainings[0].config
+    best = next(trial for trial in record.trials if trial.number == entrants[0].trial)
+    given = default_spec(searched, best.config)
+    spec = load_spec(given, _changes(searched, overrides), "the default config")
+    config = spec.single().flat() | {"train.seed": first["train.seed"]}
+    identity = TrialConfig.from_flat(config).identity()
+    for each in entrants:
+        if TrialConfig.from_flat(each.trainings[0].config).identity() == identity:
+            return each
+    number = sum(len(each.trainings) for each in entrants)
+    training = Trial(number=number, state="interrupted", config=config)
+    return Candidate(None, spec, [training], leader=False, reference=False)
+
+
+def _changes(searched: Spec, overrides: Overrides) -> Overrides:
+    """What sets a retraining apart from a trial: the spec's `retrain`, and then `--set`."""
+    given = read_overrides(overrides)
+    for key, node in given:
+        if key.partition(".")[0] == "search":
+            raise node.place.error("a retraining searches nothing. Use --top and --seeds.")
+    length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
+    given = [(re.sub(r"^retrain\.", "train.", key), node) for key, node in given]
+    return [*read_overrides(length), *given]

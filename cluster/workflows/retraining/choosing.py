@@ -14,9 +14,10 @@ class Choice:
     winner: Candidate
     kept: Trial  # the winner's best training, which becomes the saved model
     rivals: dict[str, Candidate]  # the "runner-up" and the "reference", where there are such
+    unsearched: dict[str, Candidate]  # the "reference" or the "default", however it fared
 
 
-def choose(run: RunRecord, entrants: list[Candidate]) -> Choice:
+def choose(run: RunRecord, entrants: list[Candidate], default: Candidate | None) -> Choice:
     objective = run.info.objective
     ranked = sorted(entrants, key=lambda each: each.merit(objective))
     leaders = [each for each in ranked if each.leader and each.completed]
@@ -28,4 +29,6 @@ def choose(run: RunRecord, entrants: list[Candidate]) -> Choice:
     references = [each for each in ranked if each.reference and each.completed]
     others = {"runner-up": leaders[1:], "reference": [e for e in references if e is not winner]}
     kept = max(winner.completed, key=lambda each: objective.quality(each.evaluations[-1]))
-    return Choice(ranked, winner, kept, {role: each[0] for role, each in others.items() if each})
+    rivals = {role: each[0] for role, each in others.items() if each}
+    unsearched = {"reference": each for each in entrants if each.reference}
+    return Choice(ranked, winner, kept, rivals, {"default": default} if default else unsearched)

@@ -18,13 +18,16 @@ from cluster.run.record import RunRecord
 from cluster.search.observer import Observer
 from cluster.workflows import submitting
 from cluster.workflows.model_folder import plain_history, write_model
-from cluster.workflows.retraining.candidates import Candidate, candidates
+from cluster.workflows.retraining.candidates import Candidate, candidates, default_candidate
 from cluster.workflows.retraining.choosing import Choice, choose
 from cluster.workflows.retraining.scoring import score
 from cluster.workflows.retraining.trainings import Retraining, retraining
 from cluster.workflows.retraining.verdicts import retraining_sentences
+from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Folder, Location
+
+_RAY_SECONDS = 30  # about what it takes to start Ray and its workers
 
 
 def retrain(
@@ -34,35 +37,85 @@ def retrain(
     seeds: int | None,
     address: str | None,
     observer: Observer,
+    baseline: bool = True,
 ) -> tuple[Location, dict[str, Any]] | None:
-    """The model's folder and its result.json, or None if the work was submitted to a cluster."""
+    """The model's folder and its result.json, or None if the work was submitted to a cluster.
+
+    With `baseline`, a spec that has no reference gets one more training, of the default config.
+    """
     record, overrides = RunRecord.open(run), read_overrides(overrides)
     entrants = candidates(record, top, seeds, overrides)
     if address and is_jobs_address(address):
-        _submit(record, address, top, seeds, overrides)
+        _submit(record, address, top, seeds, overrides, baseline)
         return None
     submitting.take_back(record.folder, "retrain")
-    with retraining(record, entrants, overrides, _backend(address, entrants), observer) as trained:
-        choice = choose(record, entrants)
-        documents = score(trained, choice)
+    default = _default(record, entrants, overrides, observer) if baseline else None
+    added = [default] if default and default.trial is None else []
+    backend = _backend(address, record, entrants, added)
+    with retraining(record, entrants + added, overrides, backend, observer) as trained:
+        choice = choose(record, entrants, default)
+        documents = score(trained, choice, baseline)
+        documents["result"]["compute"] = _compute(record, entrants + added)
         return _save(record, trained, choice, documents), documents["result"]
 
 
+def _default(
+    record: RunRecord, entrants: list[Candidate], overrides: Overrides, observer: Observer
+) -> Candidate | None:
+    if any(each.reference for each in entrants):
+        return None
+    try:
+        default = default_candidate(record, entrants, overrides)
+        default.spec.audit(record.info.data["train_questions"])
+    except SpecError as error:
+        observer.noted(f"The winner cannot be compared with {error} Name a search.reference.")
+        return None
+    if default.trial is None:
+        observer.noted(
+            f"One more training is added: {default.spec.single().model.name} with qatune's "
+            "defaults for what was searched, to show what the search has gained. "
+            "--no-baseline (in Python, baseline=False) leaves it out."
+        )
+    return default
+
+
+def _compute(run: RunRecord, retrained: list[Candidate]) -> dict[str, float]:
+    """Seconds of training and validating, added up over the trainings."""
+    trials = [trial for trial in run.trials if trial.origin is None]
+    return {
+        "trials": len(trials),
+        "search_seconds": sum(trial.seconds for trial in trials),
+        "search_wall_seconds": run.info.seconds,
+        "retraining_seconds": sum(t.seconds for each in retrained for t in each.trainings),
+    }
+
+
 def _submit(
-    record: RunRecord, address: str, top: int, seeds: int | None, overrides: Overrides
+    record: RunRecord,
+    address: str,
+    top: int,
+    seeds: int | None,
+    overrides: Overrides,
+    baseline: bool,
 ) -> None:
     submitting.refuse_other_data(overrides)
     jobs_api.check_cluster(address)
     submitting.refuse_active_job(record.folder)
     submitting.ship_if_local(record, stored_spec(record))
     arguments = [f"--top={top}"] + ([] if seeds is None else [f"--seeds={seeds}"])
+    arguments += [] if baseline else ["--no-baseline"]
     arguments += [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
     jobs_api.send(address, record.folder, "retrain", arguments)
 
 
-def _backend(address: str | None, entrants: list[Candidate]) -> Backend:
+def _backend(
+    address: str | None, run: RunRecord, entrants: list[Candidate], added: list[Candidate]
+) -> Backend:
     """Without an address, Ray is worth starting only if trainings can run side by side."""
     several = sum(len(each.trainings) for each in entrants) > 1
+    # For the added training alone, it must also be a long one, and no GPU be lost to the winner.
+    if added and not preflight.this_machine()["gpus"]:
+        several |= max(trial.seconds for trial in run.trials) > _RAY_SECONDS
     if address or (several and preflight.local_slots(entrants[0].spec) > 1 and find_spec("ray")):
         return ray_backend(address)
     return InProcess()

@@ -16,20 +16,27 @@ def interval(scores: np.ndarray, articles: Sequence[str]) -> list[float]:
     return _middle(_resampled(scores.mean(0), articles, np.random.default_rng(0)))
 
 
-def compare(ours: np.ndarray, theirs: np.ndarray, articles: Sequence[str]) -> dict[str, Any]:
+def compare(
+    ours: np.ndarray, theirs: np.ndarray, articles: Sequence[str], trained: bool = True
+) -> dict[str, Any]:
     """The gain of one config over another on the same questions, and whether it is real.
 
-    The interval adds the seeds' uncertainty (Student's t) to that of the paired articles.
+    The interval adds the seeds' uncertainty (Student's t) to that of the paired articles. If theirs
+    has one seed, it is taken to vary as ours does; unless it is not `trained`, and has no such luck.
     """
     rng = np.random.default_rng(0)
     draws = _resampled(ours.mean(0) - theirs.mean(0), articles, rng)
-    seeds_known = min(len(ours), len(theirs)) > 1
+    seeds_known = len(ours) > 1
     if seeds_known:
-        variances = np.array([side.mean(1).var(ddof=1) / len(side) for side in (ours, theirs)])
-        if variances.sum():
+        variances = np.array(
+            [(side if len(side) > 1 else ours).mean(1).var(ddof=1) for side in (ours, theirs)]
+        )
+        variances *= [1 / len(ours), 1 / len(theirs) if trained else 0]
+        freedom = len(ours) - 1.0
+        if len(theirs) > 1 and variances.sum():
             shares = variances / variances.sum()
             freedom = 1 / (shares**2 / [len(ours) - 1, len(theirs) - 1]).sum()  # Welch
-            draws += np.sqrt(variances.sum()) * rng.standard_t(freedom, _DRAWS)
+        draws += np.sqrt(variances.sum()) * rng.standard_t(freedom, _DRAWS)
     low, high = _middle(draws)
     if low <= 0 <= high:
         verdict = "noise"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cluster.workflows.retraining import luck
+from cluster.workflows.retraining.baselines import untuned_config
 from cluster.workflows.retraining.breakdown import breakdown
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.choosing import Choice
@@ -17,15 +18,16 @@ from qa_models.data.questions import Question
 from qa_models.data.sources import read_scorable
 from qa_models.metrics import score_answer
 from trainables.config import TrialConfig
-from trainables.jobs import answers
+from trainables.jobs import answers, untuned_answers
 
 
-def score(trained: Retraining, choice: Choice) -> dict[str, Any]:
+def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]:
     """The model folder's `result` and `breakdown`. Without test data, they are on validation."""
     plan, winner, kept, rivals = trained.plan, choice.winner, choice.kept, choice.rivals
     test = plan.spec.data.test
     questions = read_scorable(test)[0] if test else plan.data.validation_questions
-    scored = {t.number: t for each in (winner, *rivals.values()) for t in each.completed}
+    compared = winner, *rivals.values(), *choice.unsearched.values()
+    scored = {training.number: training for each in compared for training in each.completed}
     jobs = [trained.job(training) for training in scored.values()]
     corpora = {
         start: Corpus.of(questions, PreparedData(plan.data.folder, start).vocabulary())
@@ -33,6 +35,10 @@ def score(trained: Retraining, choice: Choice) -> dict[str, Any]:
     }
     found = trained.backend.map(answers, plan, jobs, corpora, questions)
     predictions = dict(zip(scored, found, strict=True))
+    untuned = None
+    if baseline and (config := untuned_config(TrialConfig.from_flat(kept.config), plan.data)):
+        job = plan.job(config, trained.backend.data(plan))
+        (untuned,) = trained.backend.map(untuned_answers, plan, [job], corpora, questions)
 
     scores = [summarise(questions, predictions[each.number]) for each in winner.completed]
     details = kept.summary() | {
@@ -44,34 +50,51 @@ def score(trained: Retraining, choice: Choice) -> dict[str, Any]:
         "scored_on": "test" if test else "validation",
         "by_seed": scores,
         "spread": {k: stdev(s[k] for s in scores) for k in ("em", "f1")} if scores[1:] else None,
-        **_luck(winner, rivals, questions, predictions),
+        **_luck(choice, questions, predictions, untuned),
         "candidates": [_candidate(each) for each in choice.ranked],
     }
     return {"result": details, "breakdown": breakdown(questions, predictions[kept.number])}
 
 
 def _luck(
-    winner: Candidate,
-    rivals: dict[str, Candidate],
+    choice: Choice,
     questions: list[Question],
     predictions: dict[int, list[Prediction]],
+    untuned: list[Prediction] | None,
 ) -> dict[str, Any]:
-    def by_question(candidate: Candidate) -> np.ndarray:
+    def scores_of(seeds: list[list[Prediction]]) -> np.ndarray:
         """`[seeds, questions, (em, f1)]`"""
-        seeds = [zip(questions, predictions[t.number], strict=True) for t in candidate.completed]
-        return 100 * np.array([[score_answer(q, p.answer) for q, p in seed] for seed in seeds])
+        pairs = [zip(questions, seed, strict=True) for seed in seeds]
+        return 100 * np.array([[score_answer(q, p.answer) for q, p in seed] for seed in pairs])
+
+    def by_question(candidate: Candidate) -> np.ndarray:
+        return scores_of([predictions[training.number] for training in candidate.completed])
+
+    def gain_over(theirs: np.ndarray, trained: bool = True) -> dict[str, Any]:
+        compared = luck.compare(ours[..., 1], theirs[..., 1], articles, trained)
+        return {"f1": float(theirs[..., 1].mean())} | compared
 
     articles = [question.title or question.context for question in questions]
     if len(set(articles)) < 2:
         articles = [question.id for question in questions]
-    ours = by_question(winner)
+    ours, baselines = by_question(choice.winner), []
+    if untuned:
+        baselines.append({"against": "untuned"} | gain_over(scores_of([untuned]), trained=False))
+    for role, each in choice.unsearched.items():
+        if each is choice.winner:
+            outcome: dict[str, Any] = {"verdict": "same"}
+        elif each.completed:
+            outcome = gain_over(by_question(each))
+        else:
+            outcome = {"verdict": "broke", "reason": each.trainings[0].reason}
+        baselines.append({"against": role} | outcome)
     return {
         "interval": {k: luck.interval(ours[..., n], articles) for n, k in enumerate(("em", "f1"))},
         "comparisons": [
-            {"against": role, "trial": rival.trial}
-            | luck.compare(ours[..., 1], by_question(rival)[..., 1], articles)
-            for role, rival in rivals.items()
+            {"against": role, "trial": rival.trial} | gain_over(by_question(rival))
+            for role, rival in choice.rivals.items()
         ],
+        "baselines": baselines,
     }
 
 

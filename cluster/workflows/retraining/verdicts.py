@@ -2,11 +2,18 @@
 
 from typing import Any
 
+from cluster.spec.settings import show_duration
+
 _VERDICTS = {
     "real": "the gain is real",
     "noise": "that may be noise",
     "worse": "the winner is really worse there",
     "unknown": "one seed cannot tell whether that is real, so retrain with --seeds 3",
+}
+_BASELINES = {
+    "untuned": "the model that it started from",
+    "reference": "the reference",
+    "default": "the default config",
 }
 
 
@@ -21,7 +28,20 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         f"Trial {result['trial']} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
         f"{where}{over}. The 95% interval of its F1 is {low:.1f} to {high:.1f}."
     ]
+    baselines = result.get("baselines", [])  # which release 0.1.0 did not write
+    worse = [each for each in baselines if each.get("gain", 0) < 0]
+    lines[:0] = [_against(each) for each in worse]
+    lines += [_against(each) for each in baselines if each not in worse]
+    if compute := result.get("compute"):
+        lines.append(
+            f"That took {show_duration(compute['search_seconds'])} of training in "
+            f"{compute['trials']:,} trials, {compute['search_seconds'] / result['seconds']:.1f} "
+            f"times this model's own, and {show_duration(compute['retraining_seconds'])} of "
+            "retraining."
+        )
     for each in result["comparisons"]:
+        if any(each["against"] == baseline["against"] for baseline in baselines):
+            continue
         low, high = each["interval"]
         lines.append(
             f"Against the {each['against']}, trial {each['trial']}, it gains {each['gain']:+.2f} "
@@ -37,3 +57,25 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     if where == "validation":
         lines.append("The spec has no test data. Validation chose the winner, so it reads high.")
     return lines
+
+
+def _against(baseline: dict[str, Any]) -> str:
+    name, verdict = _BASELINES[baseline["against"]], baseline["verdict"]
+    if verdict == "same":
+        return f"The winner is {name}, so the search has found nothing better."
+    if verdict == "broke":
+        return (
+            f"There is no score to compare with, since {name} did not finish: {baseline['reason']}"
+        )
+    low, high = baseline["interval"]
+    lead = ""
+    if baseline["gain"] < 0:
+        lead = (
+            "Tuning made the model worse. "
+            if verdict == "worse"
+            else "Tuning may have made the model worse. "
+        )
+    return (
+        f"{lead}Against {name}, at {baseline['f1']:.2f} F1, the winner gains "
+        f"{baseline['gain']:+.2f} F1 ({low:+.1f} to {high:+.1f}): {_VERDICTS[verdict]}."
+    )

@@ -1,0 +1,124 @@
+"""Passing a search's trials on to its trackers, in a thread, so that no trial waits for one."""
+
+import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+
+from pydantic import TypeAdapter
+
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.search.budget import Budget
+from cluster.search.observer import Observer
+from cluster.spec.spec import Spec
+from cluster.tracking.tracker import Row, Tracked, Tracker
+from trainables.secrets import redacted
+
+# In a trial's folder: by tracker, the last step of the history and the number of rungs sent.
+_SENT = "tracked.json"
+_SENT_STEPS = TypeAdapter(dict[str, tuple[int, int]])
+
+
+def refuse_missing_trackers(spec: Spec) -> None:
+    for name in spec.search.track:
+        if not find_spec(name):
+            raise spec.place("search.track").error(
+                f"search.track: {name} is not installed here. Run: pip install {name}"
+            )
+
+
+@contextmanager
+def tracking(spec: Spec, record: RunRecord, observer: Observer) -> Iterator[Observer]:
+    """`observer`, and the spec's trackers behind it. All is sent by the end of the block."""
+    if not spec.search.track:
+        yield observer
+        return
+    following = _Following(spec, record, observer)
+    try:
+        yield following
+    finally:
+        following.close()
+
+
+class _Following(Observer):
+    def __init__(self, spec: Spec, record: RunRecord, observer: Observer) -> None:
+        self._record, self._observer, self._names = record, observer, spec.search.track
+        self._search, self._group = spec.name, f"{spec.slug}-{record.info.created}"
+        self._trackers: dict[str, Tracker] = {}
+        self._complained: set[str] = set()
+        self._waiting: dict[int, Trial] = {}  # only a trial's newest state is sent
+        self._told: dict[tuple[str, int], tuple[str, int, int]] = {}  # by tracker and trial
+        self._thread = ThreadPoolExecutor(1, "tracking")
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        self._observer.started(record, budget)
+
+    def noted(self, note: str) -> None:
+        self._observer.noted(note)
+
+    def progressed(self, trial: Trial) -> None:
+        self._observer.progressed(trial)
+        self._queue(trial)
+
+    def changed(self, trial: Trial) -> None:
+        self._observer.changed(trial)
+        self._queue(trial)
+
+    def close(self) -> None:
+        """Also sends what a tracker has missed, such as the trials from before it was named."""
+        for trial in self._record.trials:
+            self._queue(trial)
+        self._thread.shutdown()
+        for name, tracker in self._trackers.items():
+            with self._harmless(name):
+                tracker.close()
+
+    def _queue(self, trial: Trial) -> None:
+        self._waiting[trial.number] = trial.model_copy(deep=True)
+        self._thread.submit(self._send, trial.number)
+
+    def _send(self, number: int) -> None:
+        if (trial := self._waiting.pop(number, None)) is None:
+            return
+        state = trial.state, trial.step, len(trial.evaluations)
+        for name in self._names:
+            if self._told.get((name, number)) != state:
+                with self._harmless(name):
+                    self._update(name, trial)
+                    self._told[name, number] = state
+
+    def _update(self, name: str, trial: Trial) -> None:
+        if name not in self._trackers:
+            self._trackers[name] = import_module(f"cluster.tracking.to_{name}").Tracker()
+        folder, size = self._record.trial_folder(trial), trial.config["train.batch_size"]
+        sent = _SENT_STEPS.validate_json(folder.read(_SENT)) if folder.has(_SENT) else {}
+        trained, scored = sent.get(name, (0, 0))
+        points = [point for point in self._record.history(trial) if point.step > trained]
+        rungs = trial.evaluations[scored:]
+        is_known = name in sent and (name, trial.number) not in self._told
+        if is_known and not (points or rungs) and trial.state != "running":
+            return  # an earlier driver has sent all of it
+        rows = [_row("train", p.step * size, p.model_dump(exclude={"step"})) for p in points]
+        rows += [_row("validation", scores.examples, scores.scores()) for scores in rungs]
+        digest = hashlib.sha256(f"{self._group}/{trial.number}/{trial.config}".encode())
+        run = Tracked(self._search, self._group, digest.hexdigest()[:20], trial)
+        self._trackers[name].update(run, sorted(rows, key=lambda row: row[0]))
+        sent[name] = points[-1].step if points else trained, len(trial.evaluations)
+        folder.write_json(_SENT, sent)
+
+    @contextmanager
+    def _harmless(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # each library has its own, and none may end the search
+            if name not in self._complained:
+                self._complained.add(name)
+                said = redacted(str(error)).strip().partition("\n")[0]
+                self.noted(f"{name} failed ({said:.300}). The search goes on, and tries it again.")
+
+
+def _row(kind: str, examples: int, values: dict[str, float]) -> Row:
+    return examples, {f"{kind}/{name}": value for name, value in values.items()}

@@ -1,0 +1,46 @@
+"""An experiment for each search's name, at MLFLOW_TRACKING_URI or else in the working folder."""
+
+import time
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from cluster.tracking.tracker import Row, Tracked
+
+_MOST_AT_ONCE = 900  # a request may hold 1,000 values in all
+_STATUSES = {"running": "RUNNING", "completed": "FINISHED", "stopped": "FINISHED"}
+
+
+class Tracker:
+    def __init__(self) -> None:
+        self._client = MlflowClient()
+        self._runs: dict[str, str] = {}  # MLflow's ids by ours
+
+    def update(self, run: Tracked, rows: list[Row]) -> None:
+        if run.id not in self._runs:
+            self._runs[run.id] = self._found_or_made(run)
+        theirs, now = self._runs[run.id], int(1000 * time.time())
+        metrics = [Metric(k, v, now, examples) for examples, row in rows for k, v in row.items()]
+        for first in range(0, len(metrics), _MOST_AT_ONCE):
+            self._client.log_batch(theirs, metrics[first : first + _MOST_AT_ONCE])
+        tags = [RunTag(f"qatune.{key}", value) for key, value in run.outcome().items()]
+        self._client.log_batch(theirs, tags=tags)
+        status = _STATUSES.get(run.trial.state, "FAILED" if run.trial.broken else "KILLED")
+        if status == "RUNNING":
+            self._client.update_run(theirs, status)
+        else:
+            self._client.set_terminated(theirs, status)
+
+    def close(self) -> None:
+        """Nothing is held open."""
+
+    def _found_or_made(self, run: Tracked) -> str:
+        known = self._client.get_experiment_by_name(run.search)
+        experiment = known.experiment_id if known else self._client.create_experiment(run.search)
+        for found in self._client.search_runs([experiment], f"tags.`qatune.id` = '{run.id}'"):
+            return found.info.run_id
+        tags = {"qatune.id": run.id, "qatune.search": run.group}
+        made = self._client.create_run(experiment, tags=tags, run_name=run.name).info.run_id
+        settings = [Param(key, str(value)) for key, value in run.trial.config.items()]
+        self._client.log_batch(made, params=settings)
+        return made

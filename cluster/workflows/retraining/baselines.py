@@ -1,0 +1,38 @@
+"""What the user would have had without searching, for the winner to be compared with."""
+
+from typing import Any
+
+from cluster.spec.spec import Spec
+from qa_models.data.files import read_json
+from qa_models.data.prepared import PreparedData
+from search_spaces.space import Config
+from search_spaces.tree import nest
+from trainables.config import LENGTHS, TrialConfig
+
+# These have no default that the spec's author would have meant, so the first that it names stands.
+_ORIGINS = ("model.name", "model.encoder", "train.init_from")
+
+
+def default_spec(searched: Spec, winner: Config) -> dict[str, Any]:
+    """The spec's first model with the settings that it fixes, and no word on those it searches.
+
+    Where the length is searched, it is the winner's.
+    """
+    flat: Config = {}
+    for key, leaf in searched.space.variants[0].leaves.items():
+        if key in _ORIGINS or not leaf.searched:
+            flat[key] = leaf.domain.landmarks()[0]
+        elif key.removeprefix("train.") in LENGTHS:
+            flat[key] = winner[key]
+    plain = searched.plain()
+    return {key: plain[key] for key in ("name", "data", "resources")} | nest(flat)
+
+
+def untuned_config(winner: TrialConfig, data: PreparedData) -> Config | None:
+    """That of the model which the winner started from, if it could answer questions already."""
+    if winner.train.init_from:
+        return winner.flat()
+    start = PreparedData(data.folder, winner.start).start
+    if start and "QuestionAnswering" in str(read_json(start / "config.json").get("architectures")):
+        return winner.flat() | {"model.blocks": None}
+    return None

@@ -1,0 +1,129 @@
+"""Progress and time left, on standard error: a bar on a terminal, else a line now and then.
+
+In a notebook it is one line that is written over.
+"""
+
+import math
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from rich import progress as bars
+from rich.console import Console
+
+from cluster.run.record import RunRecord
+from cluster.run.trial import Trial
+from cluster.search.budget import Budget
+from cluster.search.observer import Observer
+from cluster.spec.settings import show_duration
+from cluster.text import printable
+from trainables.progress import Point, Progress
+
+_QUIET_SECONDS = 2  # work that ends sooner shows nothing
+_LINE_SECONDS, _NOTEBOOK_SECONDS = 20, 1
+
+
+class Meter(ExitStack):
+    """Use it in a `with` block, which takes the bar away."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._began, self._shown_at = time.monotonic(), -math.inf
+        self._first: tuple[float, float] | None = None  # a time, and the share done by then
+        self._bar: bars.Progress | None = None
+        self._cell: Any = None
+
+    def update(
+        self, done: float, text: str, at_once: bool = False, left: float | None = None
+    ) -> None:
+        """`done` is a share. The seconds `left` are only used until the meter has its own pace."""
+        now = time.monotonic()
+        self._first = self._first or (now, done)  # set-up and a resumed part say nothing of pace
+        if done > self._first[1]:
+            left = (1 - done) * (now - self._first[0]) / (done - self._first[1])
+        if now - self._began < _QUIET_SECONDS and not at_once:
+            return
+        time_left = "" if left is None else f", about {show_duration(left)} left"
+        line = f"[{done:.0%}{time_left}] {printable(text)}"
+        pause = _NOTEBOOK_SECONDS if self._console.is_jupyter else _LINE_SECONDS
+        if self._console.is_terminal and not self._console.is_jupyter:
+            self._draw(done, line)
+        elif at_once or done == 1 or now - self._shown_at >= pause:
+            self._shown_at = now
+            self._write(line)
+
+    def say(self, text: str) -> None:
+        self._console.print(printable(text), soft_wrap=True)
+
+    def _draw(self, done: float, line: str) -> None:
+        if self._bar is None:
+            columns = bars.BarColumn(12), bars.TextColumn("{task.description}", markup=False)
+            self._bar = bars.Progress(
+                *columns, console=self._console, transient=True, redirect_stdout=False
+            )
+            self.enter_context(self._bar).add_task(line, total=1)
+        self._bar.update(self._bar.task_ids[0], completed=done, description=line, refresh=True)
+
+    def _write(self, line: str) -> None:
+        if not self._console.is_jupyter:
+            return self.say(line)
+        from IPython.display import DisplayHandle
+
+        show = self._cell.update if self._cell else None
+        self._cell = self._cell or DisplayHandle()
+        return (show or self._cell.display)({"text/plain": line}, raw=True)
+
+
+class TrainingMeter(Meter):
+    """An `on_progress` for `train`."""
+
+    _evaluations = 0
+
+    def __call__(self, progress: Progress, history: list[Point], steps: int) -> None:
+        validated = len(progress.evaluations) > self._evaluations
+        self._evaluations = len(progress.evaluations)
+        if progress.step:
+            left = progress.seconds * (steps / progress.step - 1)
+            self.update(progress.step / steps, _state(progress, history, steps), validated, left)
+
+
+class RetrainingMeter(Meter, Observer):
+    """An `observer` for `retrain`. The share and the time left are those of all its trainings."""
+
+    def noted(self, note: str) -> None:
+        self.say(f"note: {note}")
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        from trainables.config import TrialConfig  # only now, since it imports torch
+
+        self._record, self._first = record, None
+        self._evaluations = {trial.number: len(trial.evaluations) for trial in record.trials}
+        self._steps = {}
+        for trial in record.trials:
+            train = TrialConfig.from_flat(trial.config).train
+            examples = train.total_examples(record.info.data["train_questions"])
+            self._steps[trial.number] = train.steps_for(examples)
+
+    def progressed(self, trial: Trial) -> None:
+        if not trial.step:
+            return
+        trials, steps = self._record.trials, self._steps[trial.number]
+        validated = len(trial.evaluations) > self._evaluations[trial.number]
+        self._evaluations[trial.number] = len(trial.evaluations)
+        shares = [1 if each.broken else each.step / self._steps[each.number] for each in trials]
+        text = _state(trial, self._record.history(trial), steps)
+        if len(trials) > 1:
+            text = f"training {list(self._steps).index(trial.number) + 1} of {len(trials)}, {text}"
+        running = max(1, sum(each.state == "running" for each in trials))
+        left = trial.seconds * steps / trial.step * (len(trials) - sum(shares)) / running
+        self.update(sum(shares) / len(trials), text, validated, left)
+
+
+def _state(progress: Progress, history: list[Point], steps: int) -> str:
+    text = f"step {progress.step} of {steps}"
+    if history:
+        text += f", loss {history[-1].loss:.2f} (chance {history[-1].chance:.2f})"
+    if progress.evaluations:
+        text += f", validation F1 {progress.evaluations[-1].f1:.1f}"
+    return text
