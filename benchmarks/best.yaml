@@ -4,6 +4,7 @@ data:
   train: rajpurkar/squad
   vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
 model:
+  max_answer: 15
   name: bidaf
   hidden_size: 32
   narrow_flow: true

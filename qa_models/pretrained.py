@@ -121,7 +121,11 @@ class Pretrained(Reader):
         super().__init__()
         settings = encoders.read_settings(folder, config.blocks)
         self.network = import_transformers().AutoModelForQuestionAnswering.from_pretrained(
-            folder, config=settings, use_safetensors=True, dtype=torch.float32
+            folder,
+            config=settings,
+            use_safetensors=True,
+            dtype=torch.float32,
+            use_kernels=False,  # or on a GPU, transformers may download code from the Hub and run it
         )
         if self.network.config._attn_implementation == "sdpa":
             self.network.set_attn_implementation(_attention_that_never_waits())

@@ -12,7 +12,6 @@ from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
-from qa_models.data.sources import read_scorable
 from qa_models.errors import InputError
 from qatune.meters import TrainingMeter
 from search_spaces.overrides import Overrides
@@ -80,7 +79,7 @@ def train(
     if folder.path.is_file() or (folder.names() and not folder.has(_UNFINISHED)):
         raise InputError(f"{out}: already exists, and is never overwritten. Choose another --out.")
     plan = make_plan(loaded)
-    identity: dict[str, Any] = {"config": config.flat(), "data": plan.data.folder.name}
+    identity: dict[str, Any] = {"config": config.flat(), "data": plan.data.identity}
     begun = folder.read_json(_UNFINISHED) if folder.names() else identity
     if begun["data"] != identity["data"] or not config.was_stored_as(begun["config"]):
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
@@ -111,7 +110,7 @@ def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress) -> TrainRes
         return result
     model, test = training.model(), None
     if spec.data.test:
-        questions, _ = read_scorable(spec.data.test)
+        questions, _ = spec.data.read_test()
         with training_process(training.threads, training.device):
             test = summarise(questions, model.answer_all(questions))
     result = TrainResult(folder.path, progress, history, test, plan.notes)

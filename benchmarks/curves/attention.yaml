@@ -4,6 +4,7 @@ data:
   train: rajpurkar/squad
   validation_limit: 800
 model:
+  max_answer: 15
   name: transformer
   hidden_size: {choice: [16, 24]}
   heads: {choice: [1, 2]}

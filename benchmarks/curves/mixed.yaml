@@ -5,6 +5,7 @@ data:
   validation_limit: 1000
   vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
 model:
+  max_answer: 15
   one_of:
     - name: bidaf
       hidden_size: {choice: [8, 16, 24]}

@@ -4,6 +4,7 @@ data:
   train: rajpurkar/squad
   validation_limit: 1000
 model:
+  max_answer: 15
   name: transformer
   hidden_size: 48
   heads: 2

@@ -10,8 +10,8 @@ from cluster.ray_runtime.joining import code_folders
 from cluster.spec.spec import Spec
 
 _REQUIRED = [
-    *("datasets", "huggingface_hub", "jinja2", "numpy", "optuna", "pyarrow"),
-    *("pandas", "plotly", "pydantic", "pyyaml"),
+    *("datasets", "huggingface_hub", "jinja2", "nltk", "numpy", "openpyxl", "optuna"),
+    *("pandas", "pyarrow", "plotly", "pydantic", "pyyaml"),
     *("regex", "rich", "safetensors", "torch", "typer"),
 ]
 # For Ray's autoscaler, on the head.
@@ -26,7 +26,8 @@ class Image(NamedTuple):
 
 def requirements(spec: Spec, target: str) -> list[str]:
     """The versions that are installed here, so that the nodes match this machine."""
-    found = {name: versions.installed(name) for name in _REQUIRED + spec.extra_packages()}
+    names = [*_REQUIRED, *spec.extra_packages(), *spec.search.track]
+    found = {name: versions.installed(name) for name in names}
     found["ray[default,tune]"] = versions.installed("ray")
     pins = {name: f"{name}=={v.partition('+')[0]}" if v else name for name, v in found.items()}
     links, build = [], (found["torch"] or "").partition("+")[2]

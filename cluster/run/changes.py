@@ -13,7 +13,7 @@ from search_spaces.loading import as_number
 # Besides the space, these cannot change: the rungs and the decisions already made depend on them.
 _FIXED = {
     "search": ("metric", "rung_metric", "grace", "reduction", "first", "reference", "learn_from"),
-    "data": ("validation_limit",),
+    "data": ("validation_limit", "columns", "language"),
 }
 
 
@@ -70,6 +70,7 @@ def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
     }
     if isinstance(spec["data"].get("validation"), float):
         flat["data.validation"] = spec["data"]["validation"]
+    flat["search.seeds"] = spec["search"].get("seeds", 1)
     return {key: value for key, value in flat.items() if value not in (None, [])}
 
 

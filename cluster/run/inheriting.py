@@ -33,7 +33,7 @@ def inherit(plan: Plan, record: RunRecord, earlier: RunRecord) -> str:
         elif place < _RETRIED and not trial.broken and _can_be_run(plan, fitting):
             first.append(fitting)
             retried += 1
-    why = "" if comparable else ", since its data or its rungs differ"
+    why = "" if comparable else ", since its data, its rungs or its seeds differ"
     return (
         f"{len(record.trials)} of the {len(earlier.trials)} trials of {earlier.folder} are taken "
         f"over{why}, and {retried} more are tried first, as far as they fit the new space."
@@ -44,7 +44,8 @@ def _basis(info: RunInfo) -> list[object]:
     """What must be equal in two runs for their scores to be comparable."""
     prints = {role: value for role, value in info.fingerprints.items() if role != "test"}
     share = None if "validation" in prints else info.spec["data"]["validation"]
-    return [info.rungs, prints, share, info.spec["data"]["validation_limit"]]
+    reading = [info.spec["data"].get(key) or None for key in ("validation_limit", "language")]
+    return [info.rungs, prints, share, reading, info.spec["search"].get("seeds", 1)]
 
 
 def _fitting(plan: Plan, config: Config) -> Config:

@@ -10,7 +10,6 @@ from cluster.spec.needs import Needs, has_long_documents
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from cluster.spec.validation import judge
-from qa_models.data import sources
 from qa_models.data.prepared import PreparedData, prepare
 from qa_models.data.questions import Question
 from qa_models.reader import WORDS
@@ -88,6 +87,7 @@ class Plan:
         vectors = f"{summary['vectors']:,} of width {summary['vector_width']}, {spec.data.vectors}"
         lengths = {spec.length(min).total_examples(len(self.data.train)), self.rungs[-1]}
         length = " to ".join(f"{examples:,}" for examples in sorted(lengths))
+        seeds = f" for each of {search.seeds} seeds," if search.seeds > 1 else ""
         held = str(spec.resources.slot)
         if spec.resources.measures_gpus:
             held = f"{spec.resources.cpus:g} CPU, and as much of the GPUs as measures best"
@@ -100,7 +100,7 @@ class Plan:
             **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
             "chance loss": f"{summary['chance_loss']:.2f}",
             **self._lengths(),
-            "a trial": f"{length} examples on {held}",
+            "a trial": f"{length} examples{seeds} on {held}",
             "rungs": ", ".join(f"{rung:,}" for rung in self.rungs) + " examples",
             "search": f"{search.sampler} sampler, {search.scheduler} scheduler, by {search.metric}",
             "budget": " or ".join(budget) or "the whole grid",
@@ -143,8 +143,8 @@ def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
     fingerprints, test, notes = {}, list[Question](), list[str]()
     if spec.data.test:
         # Read only so that a bad file is refused now, and not after the search.
-        test, notes = sources.read_scorable(spec.data.test)
-        fingerprints["test"] = sources.fingerprint(spec.data.test, "test")
+        test, notes = spec.data.read_test()
+        fingerprints["test"] = spec.data.fingerprint("test")
     data = prepare(
         spec.data, sorted({start for each in (spec, *others) for start in each.starts()})
     )

@@ -224,7 +224,7 @@ def _accepts(model: Any, key: str) -> bool:
 def _data_config(node: Node) -> DataConfig:
     unquote_share(node)
     data = read_section(DataConfig, "data", node)
-    paths = {key: value for key, value in data if isinstance(value, str)}
+    paths = data.paths()
     return data.model_copy(
         update={k: sources.anchor(v, node.value[k].place.folder) for k, v in paths.items()}
     )

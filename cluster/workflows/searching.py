@@ -54,7 +54,8 @@ def resume(
         if record.info.finished and not record.info.error:
             refuse_changed_data(record, make_plan(spec), apart_from={"test"})
             record.save_info()
-            return record
+            with tracking(spec, record, observer):  # a tracker may have been named only now
+                return record
         backend.stop_asked = lambda: lease.stop_asked
         plan = _planned(spec, folder, backend, observer)
         refuse_changed_data(record, plan, apart_from={"test"})

@@ -19,6 +19,8 @@ def test_the_python_examples_run_in_a_notebook(tmp_path):
     )
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert "<table" in notebook.cells[-1].outputs[0].data["text/html"]
+    shown = [out.get("data", {}).get("text/plain", "") for c in notebook.cells for out in c.outputs]
+    assert any(re.match(r"\[100%, about 0s left\] .*step \d+ of \d+", text) for text in shown)
     assert "The retrained model" in qatune.load_run(tmp_path / "runs/example").report().read_text()
 
 

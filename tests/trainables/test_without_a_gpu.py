@@ -65,7 +65,6 @@ class FusedAttention(TorchFunctionMode):
 @pytest.fixture(autouse=True)
 def on_meta(monkeypatch):
     monkeypatch.setattr(devices, "best_device", lambda: META)
-    monkeypatch.setenv("USE_HUB_KERNELS", "0")
     monkeypatch.setattr(
         sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda *_: None
     )

@@ -2,18 +2,20 @@
 
 from typing import Any
 
-from cluster.spec.spec import Spec
+from cluster.spec.needs import Needs
+from cluster.spec.spec import Spec, load_spec
 from qa_models.data.files import read_json
 from qa_models.data.prepared import PreparedData
 from search_spaces.space import Config
 from search_spaces.tree import nest
 from trainables.config import LENGTHS, TrialConfig
 
+LABEL = "the default config"
 # These have no default that the spec's author would have meant, so the first that it names stands.
 _ORIGINS = ("model.name", "model.encoder", "train.init_from")
 
 
-def default_spec(searched: Spec, winner: Config) -> dict[str, Any]:
+def default_spec(searched: Spec, winner: Config, needs: Needs) -> dict[str, Any]:
     """The spec's first model with the settings that it fixes, and no word on those it searches.
 
     Where the length is searched, it is the winner's.
@@ -25,7 +27,10 @@ def default_spec(searched: Spec, winner: Config) -> dict[str, Any]:
         elif key.removeprefix("train.") in LENGTHS:
             flat[key] = winner[key]
     plain = searched.plain()
-    return {key: plain[key] for key in ("name", "data", "resources")} | nest(flat)
+    rest = {key: plain[key] for key in ("name", "data", "resources")}
+    # Loading it fills in what a saved model or an encoder implies, such as a low learning rate.
+    config = load_spec(rest | nest(flat), label=LABEL).space.grid()
+    return rest | nest(needs.complete(next(config)))
 
 
 def untuned_config(winner: TrialConfig, data: PreparedData) -> Config | None:

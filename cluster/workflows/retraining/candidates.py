@@ -7,8 +7,9 @@ from cluster.run.amending import stored_spec
 from cluster.run.objective import Objective
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
+from cluster.spec.needs import Needs
 from cluster.spec.spec import Spec, load_spec, single_spec
-from cluster.workflows.retraining.baselines import default_spec
+from cluster.workflows.retraining.baselines import LABEL, default_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.config import TrialConfig
@@ -97,8 +98,9 @@ def default_candidate(
     """
     searched, first = stored_spec(record), entrants[0].trainings[0].config
     best = next(trial for trial in record.trials if trial.number == entrants[0].trial)
-    given = default_spec(searched, best.config)
-    spec = load_spec(given, _changes(searched, overrides), "the default config")
+    needs = Needs.model_validate(record.info.data.get("needs", {}))
+    given = default_spec(searched, best.config, needs)
+    spec = load_spec(given, _changes(searched, overrides), LABEL)
     config = spec.single().flat() | {"train.seed": first["train.seed"]}
     identity = TrialConfig.from_flat(config).identity()
     for each in entrants:

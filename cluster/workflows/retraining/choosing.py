@@ -30,5 +30,5 @@ def choose(run: RunRecord, entrants: list[Candidate], default: Candidate | None)
     others = {"runner-up": leaders[1:], "reference": [e for e in references if e is not winner]}
     kept = max(winner.completed, key=lambda each: objective.quality(each.evaluations[-1]))
     rivals = {role: each[0] for role, each in others.items() if each}
-    unsearched = {"reference": each for each in entrants if each.reference}
-    return Choice(ranked, winner, kept, rivals, {"default": default} if default else unsearched)
+    found = {"reference": next((e for e in entrants if e.reference), None), "default": default}
+    return Choice(ranked, winner, kept, rivals, {role: e for role, e in found.items() if e})

@@ -22,7 +22,7 @@ def compare(
     """The gain of one config over another on the same questions, and whether it is real.
 
     The interval adds the seeds' uncertainty (Student's t) to that of the paired articles. If theirs
-    has one seed, it is taken to vary as ours does; unless it is not `trained`, and has no such luck.
+    has one seed, it is taken to vary as ours does. One that is not `trained` does not vary.
     """
     rng = np.random.default_rng(0)
     draws = _resampled(ours.mean(0) - theirs.mean(0), articles, rng)

@@ -15,7 +15,6 @@ from qa_models.answering import Prediction, summarise
 from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
-from qa_models.data.sources import read_scorable
 from qa_models.metrics import score_answer
 from trainables.config import TrialConfig
 from trainables.jobs import answers, untuned_answers
@@ -25,7 +24,7 @@ def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]
     """The model folder's `result` and `breakdown`. Without test data, they are on validation."""
     plan, winner, kept, rivals = trained.plan, choice.winner, choice.kept, choice.rivals
     test = plan.spec.data.test
-    questions = read_scorable(test)[0] if test else plan.data.validation_questions
+    questions = plan.spec.data.read_test()[0] if test else plan.data.validation_questions
     compared = winner, *rivals.values(), *choice.unsearched.values()
     scored = {training.number: training for each in compared for training in each.completed}
     jobs = [trained.job(training) for training in scored.values()]

@@ -7,7 +7,6 @@ import pytest
 
 import qatune
 from cluster.backends import preflight
-from qatune.cli.progress import RetrainingDisplay
 from trainables.training import Training
 
 SHORT = {"retrain.steps": 45}
@@ -27,7 +26,7 @@ class Witness(qatune.Observer):
 
 
 def steps_trained(run, *arguments, **options):
-    qatune.retrain(run, *arguments, **options, observer=(witness := Witness()))
+    qatune.retrain(run, *arguments, **options, baseline=False, observer=(witness := Witness()))
     return witness.steps
 
 
@@ -81,6 +80,8 @@ def test_leaders_get_fresh_seeds_and_are_picked_by_mean_validation(run):
         ("runner-up", sum(leaders) - found["trial"]),
         ("reference", last.number),
     ]
+    (baseline,) = found["baselines"]
+    assert baseline | {"trial": last.number} == found["comparisons"][1]
     again = qatune.train(run / "best/spec.yaml", run / "again")
     assert again.test == pytest.approx(found["by_seed"][found["seed"] - 1])
     assert "the mean of 2 seeds" in (run / "best/README.md").read_text()
@@ -99,12 +100,12 @@ def test_an_interrupted_retraining_goes_on(run):
 
     before, watcher = (run / "best/result.json").read_bytes(), Interrupter()
     with pytest.raises(KeyboardInterrupt):
-        qatune.retrain(run, SHORT, seeds=2, observer=watcher)
+        qatune.retrain(run, SHORT, seeds=2, observer=watcher, baseline=False)
     assert (run / "best/result.json").read_bytes() == before
     assert qatune.status(run).state == "interrupted"
     (last,) = run.glob("retraining/trials/0000/checkpoints/*/state.safetensors")
     last.write_bytes(b"")  # so that the finished training has to be repeated
-    qatune.retrain(run, SHORT, seeds=2, observer=watcher)
+    qatune.retrain(run, SHORT, seeds=2, observer=watcher, baseline=False)
     assert watcher.reports[4:] == [(1, 15), (1, 15), (1, 45), (0, 5), (0, 15), (0, 45)]
     assert qatune.status(run).state == "finished"
 
@@ -118,7 +119,7 @@ def test_a_retraining_that_diverges_leaves_the_earlier_model(run):
 
 
 def test_other_flags_reuse_what_is_trained_and_delete_nothing(run):
-    first = qatune.retrain(run, TINY, seeds=1).details
+    first = qatune.retrain(run, TINY, seeds=1, baseline=False).details
     assert steps_trained(run, TINY, seeds=2) == {2: [1, 3, 9]}
     assert steps_trained(run, {"retrain.steps": 18}, seeds=1) == {1: [2, 6, 18]}
     for other_data in ({"data.train": "synthetic:other:100"}, {"data.validation_limit": 20}):
@@ -138,7 +139,7 @@ def test_other_flags_reuse_what_the_first_release_trained(run, tmp_path):
 def test_it_concludes_from_what_finished_and_retries_the_rest_next_time(run, monkeypatch):
     with monkeypatch.context() as patch:
         fail_if(patch, lambda train: train.seed < 4)  # enough in a row to halt a driver
-        result = qatune.retrain(run, TINY, seeds=4)
+        result = qatune.retrain(run, TINY, seeds=4, baseline=False)
     (candidate,) = result.details["candidates"]
     assert (result.details["seeds"], candidate["broken"]) == ([4], [])
     assert [each["seed"] for each in candidate["unfinished"]] == [1, 2, 3]
@@ -152,7 +153,7 @@ def test_it_concludes_from_what_finished_and_retries_the_rest_next_time(run, mon
 def test_a_failure_does_not_count_against_a_config(run, monkeypatch):
     good, _ = change_trials(run, [{}, {"train.lr": 1e-8}])[:2]
     fail_if(monkeypatch, lambda train: train.lr > 1e-8 and train.seed == 1)
-    found = qatune.retrain(run, SHORT, top=2, seeds=2).details
+    found = qatune.retrain(run, SHORT, top=2, seeds=2, baseline=False).details
     assert (found["trial"], found["seeds"]) == (good.number, [2])
 
 
@@ -168,8 +169,8 @@ def test_leaders_may_differ_in_length_and_go_on_under_other_rungs(run, capsys):
     common = {"train.steps": None, "train.examples": None, "train.batch_size": 8}
     change_trials(run, [common | each for each in lengths])
     with pytest.raises(KeyboardInterrupt):
-        qatune.retrain(run, seeds=1, observer=Witness(stop_at=3))
-    qatune.retrain(run, top=2, observer=RetrainingDisplay())
+        qatune.retrain(run, seeds=1, observer=Witness(stop_at=3), baseline=False)
+    qatune.retrain(run, top=2, baseline=False)
     record = qatune.load_run(run / "retraining").record
     longest = round(0.4 * record.info.data["train_questions"])
     assert [t.evaluations[-1].examples for t in record.trials] == [72, longest]
