@@ -6,21 +6,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import regex
-
 from qa_models.data.starts import import_transformers
 from qa_models.errors import InputError
 
 Piece = tuple[int, int]  # a token's id and its segment's
-
-# What an answer may not begin or end inside: a word with a joiner in it, as in Persian, or what is
-# seen as one character, such as a letter with its accent.
-_WHOLE = regex.compile(r"\m\w+?[\u200c\u200d]\w+|\X")
-# A text without any of these has no such thing that is longer than one code point.
-_JOINING = regex.compile(
-    r"[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}\p{GCB=Prepend}\p{GCB=RI}\p{GCB=V}\p{GCB=T}]"
-)
 
 
 class Subwords:
@@ -43,7 +32,7 @@ class Subwords:
         # A lone surrogate, which JSON allows, becomes "?" and keeps its place.
         safe = text if text.isascii() else text.encode(errors="replace").decode()
         found = self._backend.encode(safe, add_special_tokens=False)
-        return found.ids or [self.padding], _widened(found.offsets, safe) or [(0, 0)]
+        return found.ids or [self.padding], found.offsets or [(0, 0)]
 
     @property
     def largest_id(self) -> int:
@@ -92,16 +81,6 @@ def _require_sentencepiece(folder: Path) -> None:
             f"{folder}: its tokenizer is a SentencePiece file, which needs two more packages: "
             "pip install sentencepiece protobuf"
         )
-
-
-def _widened(spans: list[tuple[int, int]], text: str) -> list[tuple[int, int]]:
-    """A tokenizer may drop an accent, or cut an emoji in two. Each part stands for the whole."""
-    if not spans or text.isascii() or not _JOINING.search(text):
-        return spans
-    edges = np.array([0, *(match.end() for match in _WHOLE.finditer(text))])
-    starts, ends = np.array(spans).T
-    starts, ends = edges[edges.searchsorted(starts, "right") - 1], edges[edges.searchsorted(ends)]
-    return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
 def saved_files(saveable: Any) -> dict[str, bytes]:

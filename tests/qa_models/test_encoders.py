@@ -1,12 +1,12 @@
 """Each family of encoders, as a tiny model of transformers' own class with random weights."""
 
 import json
+import re
 import shutil
 from functools import cache
 from pathlib import Path
 
 import pytest
-import regex
 import sentencepiece
 import torch
 from hypothesis import given, settings
@@ -18,6 +18,7 @@ from qa_models.data import subwords
 from qa_models.data.corpus import Corpus
 from qa_models.data.questions import Answer, Question
 from qa_models.data.subwords import Subwords
+from qa_models.data.words import widened
 from qa_models.errors import InputError
 from qa_models.pretrained import PretrainedConfig
 from tests.encoders import FAMILIES, SENTENCEPIECE, save_encoder
@@ -56,10 +57,9 @@ def test_an_answers_tokens_lead_back_to_its_characters(family, kind):
         question = Question("", "Who?", context, (Answer(parts[place], start),))
         tokens = Corpus.of([question], vocabulary).tokens
         first, last = tokens.offsets[tokens.answers[0]]
-        assert context[first[0] : last[1]].strip() == parts[place]
-        assert first[0] <= start < last[1]
-        edges = {0, *(match.end() for match in regex.finditer(r"\X", context))}
-        assert set(tokens.offsets[: tokens.contexts[0, 1]].flat) <= edges
+        begin, end = widened(context, int(first[0]), int(last[1]))
+        assert context[begin:end].strip() == parts[place]
+        assert begin <= start < end
 
     check()
 
@@ -98,7 +98,7 @@ def test_with_all_blocks_frozen_only_the_top_is_trained(family, kind):
     network = config.build(0).network.train()
     trained = {name for name, p in network.named_parameters() if p.requires_grad}
     assert trained
-    assert all(regex.search("qa_outputs|classifier|head|final_norm", name) for name in trained)
+    assert all(re.search("qa_outputs|classifier|head|final_norm", name) for name in trained)
     pair = torch.tensor([[0, 7, 2, 2, 8, 9, 2]])
     assert torch.equal(network(pair).start_logits, network(pair).start_logits)  # no dropout is left
 
