@@ -7,6 +7,7 @@ A fifth of the documents is held out as test data, on which nothing is chosen.
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,14 +19,14 @@ from qa_models.data import layouts, sources, splitting
 from qa_models.data.questions import Question
 from qa_models.data.repairing import repair
 from qa_models.metrics import score_answer
+from qa_models.trained import TrainedModel
 
 _READER = {"name": "bidaf", "hidden_size": 16, "narrow_flow": True}
-_SHORT_CONTEXTS = {"model.max_answer": 15, "train.windows_per_question": 1}
+_SHORT_CONTEXTS = {"model.max_answer": 15, "train.windows_per_question": 1, "train.epochs": 1}
 _SEARCH = {
     "model.window": {"choice": [200, 400]},
     "model.dropout": {"uniform": [0, 0.3]},
     "model.trained_words": {"choice": [100, 1000]},
-    "train.epochs": 3,
     "train.batch_size": 16,
     "train.lr": {"log": [1e-3, 3e-2]},
     "train.optimizer": {"choice": ["adamw", "muon"]},
@@ -50,16 +51,19 @@ def main() -> None:
         print(f"{label}: {lines[label]}")
     print(f"test: {len(test)} questions", flush=True)
 
-    short = qatune.train(spec, out / "short", _SHORT_CONTEXTS).folder
-    before = _report("with the limits for short contexts", short, test)
+    short = qatune.load_model(qatune.train(spec, out / "short", _SHORT_CONTEXTS).folder)
+    before = _report("with the defaults for short contexts", short, test)
     before = _report("with the defaults", _timed_training(spec, out / "defaults"), test, before)
     run = qatune.search(spec, out / "search", _SEARCH)
     assert run.winner
     print("the winner:", {key: run.winner.config[key] for key in run.record.info.searched})
-    _report("tuned", Path(qatune.retrain(run.folder).folder), test, before)
+    tuned = qatune.load_model(qatune.retrain(run.folder).folder)
+    before = _report("tuned", tuned, test, before)
+    limited = replace(tuned, config=tuned.config.model_copy(update={"max_answer": 15}))
+    _report("tuned, but with a max_answer of 15", limited, test, before)
 
 
-def _timed_training(spec: dict[str, Any], folder: Path) -> Path:
+def _timed_training(spec: dict[str, Any], folder: Path) -> TrainedModel:
     """The estimate and the training go by processor time, which other work does not stretch."""
     with mock.patch("time.perf_counter", time.process_time):
         smoke = qatune.check(spec, smoke=True).smoke
@@ -69,14 +73,14 @@ def _timed_training(spec: dict[str, Any], folder: Path) -> Path:
         f"a trial: estimated at {smoke.tries[0]['trial_seconds']:.0f} s, took "
         f"{progress.seconds:.0f} s, of which {progress.train_seconds:.0f} s were training"
     )
-    return folder
+    return qatune.load_model(folder)
 
 
 def _report(
-    label: str, model: Path, test: list[Question], before: np.ndarray | None = None
+    label: str, model: TrainedModel, test: list[Question], before: np.ndarray | None = None
 ) -> np.ndarray:
     """Print a model's test scores, and return each question's F1."""
-    answers = qatune.load_model(model).answer_all(test)
+    answers = model.answer_all(test)
     pairs = zip(test, answers, strict=True)
     em, f1 = 100 * np.array([score_answer(question, found.answer) for question, found in pairs]).T
     line = f"{label}: {em.mean():.1f} EM, {f1.mean():.1f} F1"

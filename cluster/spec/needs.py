@@ -9,7 +9,7 @@ from qa_models.data.prepared import PreparedData
 from qa_models.reader import ReaderConfig
 from qa_models.settings import Settings
 from search_spaces.space import Config
-from trainables.config import TrialConfig
+from trainables.config import LENGTHS, TrialConfig
 
 FROM_THE_DATA = ("model.max_answer", "train.windows_per_question")
 # In a context of more words than this, a window that falls anywhere mostly misses the answer.
@@ -22,6 +22,7 @@ class Needs(Settings):
     # In the tokens of each saved model or encoder that a trial may start from; under "", in words.
     max_answer: dict[str, PositiveInt] = Field(default_factory=dict)
     windows_per_question: PositiveInt = 1
+    epochs: PositiveInt | None = None  # for a spec that gives no length in any unit
 
     @classmethod
     def of(cls, data: PreparedData) -> "Needs":
@@ -29,16 +30,23 @@ class Needs(Settings):
             start: needed_max_answer(PreparedData(data.folder, start).train.tokens)
             for start in ("", *data.summary["starts"])
         }
-        return cls(max_answer=answers, windows_per_question=2 if has_long_documents(data) else 1)
+        if not has_long_documents(data):
+            return cls(max_answer=answers)
+        # One epoch reads so little of each document that it ends before a reader has learned much.
+        return cls(max_answer=answers, windows_per_question=2, epochs=3)
 
     def complete(self, given: Config) -> Config:
         """`given` with the settings that it lacks."""
         config = TrialConfig.from_flat(given)
         longest = self.longest_answer(config.model, config.start, config.train.init_from)
-        return {
-            "model.max_answer": longest,
-            "train.windows_per_question": self.windows_per_question,
-        } | given
+        return {"model.max_answer": longest} | self.lengths(given) | given
+
+    def lengths(self, given: Config) -> Config:
+        """What the data decides under `train`. It is `given` that may override it."""
+        found = {"train.windows_per_question": self.windows_per_question}
+        if self.epochs and not any(f"train.{key}" in given for key in LENGTHS):
+            found["train.epochs"] = self.epochs
+        return found
 
     def longest_answer(self, model: ReaderConfig, start: str, saved: str | None) -> int:
         """Never less than the reader's default, or than the saved model's that it starts from."""

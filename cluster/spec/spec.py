@@ -127,9 +127,12 @@ class Spec:
             if values and (key in LENGTHS or "steps" in given):
                 given[key] = extreme(values)
         windows = possible(self.space, self.listed(), "train.windows_per_question")
-        usual = (self.needs or Needs()).windows_per_question
+        decided = (self.needs or Needs()).lengths(dict.fromkeys(self.space.variants[0].leaves))
+        usual = decided["train.windows_per_question"]
         counts = (n if isinstance(n, int) and n > 0 else usual for (n,) in windows)
         given["windows_per_question"] = extreme(counts)
+        if "train.epochs" in decided and not given.keys() & set(LENGTHS):
+            given["epochs"] = decided["train.epochs"]
         return TrainConfig(**given, warmup="none")
 
     def single(self) -> TrialConfig:
@@ -203,6 +206,8 @@ def single_spec(
 ) -> dict[str, Any]:
     """A spec with no distributions left, as a winner is exported."""
     rivals = {f"train.{key}" for key in LENGTHS + WARMUP_LENGTHS}
+    if not any(getattr(config.train, key) for key in LENGTHS):
+        rivals.remove("train.epochs")  # as null, it keeps the data from deciding another length
     flat = {k: v for k, v in config.flat().items() if v is not None or k not in rivals}
     return {
         "name": name,

@@ -44,9 +44,8 @@ def judge(
     for key in config:
         if not re.fullmatch(r"(model|train)\.[^.]+", key):
             return Problem((key,), f"{key} is not a setting under model or train.")
+    config = needs.lengths(config) | config if needs else config
     sections: dict[str, Any] = {"model": {}, "train": {}} | nest(config)
-    if needs:
-        sections["train"].setdefault("windows_per_question", needs.windows_per_question)
     name = sections["model"].get("name")
     if not is_reader(name):
         return _no_reader(sections["model"])

@@ -9,7 +9,7 @@ import qatune
 from cluster.run.amending import amend, stored_spec
 from cluster.run.changes import refuse_changed_spec
 from cluster.spec.plan import make_plan
-from cluster.spec.spec import load_spec
+from cluster.spec.spec import load_spec, single_spec
 from qa_models.errors import InputError
 from tests.cluster.simulation import Simulation
 from tests.commands import tiny
@@ -79,6 +79,9 @@ def test_an_epoch_of_long_documents_has_two_windows_a_question(tmp_path):
     assert notes_on(plan, "validating may take longer than training")
     assert qatune.check(spec, ["train.windows_per_question=1"]).rungs[-1] == 16
 
+    unsaid = qatune.check(spec | {"train": {}})
+    assert (unsaid.rungs[-1], unsaid.sample(1)[0]["train.epochs"]) == (96, 3)
+
     training = Training(plan.spec.single(), plan.data)
     steps = [training.order.at(step) for step in range(4)]
     placed = {q for asked, starts in steps for q in asked[starts <= 3]}  # where the answer begins
@@ -108,12 +111,15 @@ def test_a_run_keeps_what_its_data_decided(tmp_path):
 @pytest.mark.parametrize("name", ["bidaf", {"choice": ["bidaf", "baseline"]}])
 def test_a_run_of_the_first_release_keeps_its_defaults(tmp_path, name):
     sections = {"data": contracts(tmp_path, padding=1950), "model": {"name": name}}
-    simulation = Simulation({"trials": 2}, **sections)
+    simulation = Simulation({"trials": 2}, train={"steps": None}, **sections)
     given = load_spec(simulation.info.spec).plain()
     del simulation.info.data["needs"]
     if name == "bidaf":  # with a choice of models, that release wrote no defaults either
         simulation.info.spec["model"]["max_answer"] = 15
     simulation.record.save_info()
     refuse_changed_spec(simulation.record, given)
-    (config,) = make_plan(amend(simulation.record, 3, None, ())).sample(1)
-    assert (config["model.max_answer"], config["train.windows_per_question"]) == (15, 1)
+    plan = make_plan(amend(simulation.record, 3, None, ()))
+    (config,) = plan.sample(1)
+    assert (config["model.max_answer"], plan.rungs[-1]) == (15, 16)
+    winner = single_spec("a", plan.spec.data, plan.resolve(config), plan.spec.resources)
+    assert qatune.check(winner).sample(1) == [config]  # as a retraining has it
