@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from qa_models.data.cells import as_list, is_gap, unpacked, whole_number
-from qa_models.data.columns import Roles, listed
+from qa_models.data.columns import Roles
 from qa_models.data.questions import Answer, locate_answer
 from qa_models.errors import InputError
 
@@ -29,8 +29,12 @@ def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Ans
         end = _if_offsets(row[roles.likely_end])
     if "answer" in roles.names or roles.further:
         found = list(_answers(roles.value(row, "answer"), start, context))
+        ends = [n for n in map(whole_number, as_list(unpacked(end))) if n is not None]
+        found = [_placed(each, [n - len(each.text) for n in ends], context) for each in found]
     else:
-        edges = zip(as_list(unpacked(start)), as_list(unpacked(end)), strict=False)
+        edges = list(zip(as_list(unpacked(start)), as_list(unpacked(end)), strict=False))
+        if "answer_start" not in roles.names:  # a `start` and an `end` may be of something else
+            edges = [(a, b) for a, b in edges if _are_within(a, b, context)]
         found = [_answer({"start": first, "end": last}, None, context) for first, last in edges]
     for name, offsets in roles.further:
         found += _answers(row[name], row[offsets] if offsets else None, context)
@@ -58,13 +62,18 @@ def means_no_answer(answer: Answer, context: str) -> bool:
 def is_span(value: Any) -> bool:
     """`[start, end, label]` as doccano has it, or an object with a start."""
     if isinstance(value, list | tuple):
-        return [type(each) for each in value] in ([int, int], [int, int, str])
+        are_ends = len(value) > 1 and all(type(each) in (int, float) for each in value[:2])
+        return are_ends and [type(each) for each in value[2:]] in ([], [str])
     return isinstance(value, dict) and any(value.get(key) is not None for key in _START_KEYS)
 
 
 def _if_offsets(value: Any) -> Any:
     numbers = as_list(unpacked(value))
     return value if all(whole_number(each) is not None for each in numbers) else None
+
+
+def _are_within(start: Any, end: Any, context: str) -> bool:
+    return (whole_number(start) or 0) <= (whole_number(end) or 0) <= len(context)
 
 
 def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
@@ -74,9 +83,10 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
         is_text = given.strip() in context and (given.strip() != "[]" or bool(as_list(starts)))
         if not is_text and not given.lstrip().startswith("("):
             given = unpacked(given)
-    if isinstance(given, dict) and isinstance(_first(given, _TEXT_KEYS), list):
-        own = _first(given, _START_KEYS)
-        given, starts = _first(given, _TEXT_KEYS), starts if own is None else own
+    if isinstance(given, dict):
+        text, own = _first(given, _TEXT_KEYS), _first(given, _START_KEYS)
+        if text is not None and (isinstance(text, list) or isinstance(own, list)):
+            given, starts = text, starts if own is None else own
     texts, starts = as_list(given), as_list(starts)
     if not texts or not starts:
         starts = [None] * len(texts)
@@ -101,8 +111,8 @@ def _answer(given: Any, start: Any, context: str) -> Answer:
         raise InputError(f"an answer must be text, not {given!r:.40}.")
     answer = Answer(str(given), _offset(start, "answer_start"))
     # pandas turns 1964 into 1964.0 in a column that has gaps.
-    if re.fullmatch(r"-?\d+\.0", answer.text) and not locate_answer(answer, context):
-        return Answer(answer.text.removesuffix(".0"), answer.start)
+    if re.fullmatch(r"-?\d+[.,]0", answer.text) and not locate_answer(answer, context):
+        return Answer(answer.text[:-2], answer.start)
     return answer
 
 
@@ -117,10 +127,10 @@ def _marked(span: dict[str, Any], start: Any, context: str) -> Answer:
         return _answer(text, first, context)
     last = _offset(_first(span, _END_KEYS), "answer_end")
     if first is None or last is None:
-        if span.keys() & {*_TEXT_KEYS} or (span.keys() & {*_END_KEYS} and first is None):
+        # An empty answer has a null text, or no place at either end.
+        if span.keys() & {*_TEXT_KEYS} or (first == last and span.keys() & {*_END_KEYS}):
             return Answer("", None)
-        keys = listed(map(str, span))
-        raise InputError(f"an answer has no 'text', nor a start and an end, only {keys}.")
+        raise InputError(f"an answer needs a text, or a start and an end, and is {span!r:.80}.")
     if not first <= last <= len(context):
         raise InputError(
             f"the span from {first} to {last} is not within its context of {len(context):,} "

@@ -17,6 +17,7 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _WHOLE = re.compile(r"(-?\d{1,12})(?:[.,]0{1,2})?")
+_EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0*\d")
 
 
 def is_gap(value: Any) -> bool:
@@ -28,6 +29,8 @@ def whole_number(value: Any) -> int | None:
     """pandas writes 12.0 in a column that has gaps."""
     if type(value) is int:
         return value
+    if isinstance(value, str) and _EXPONENT.fullmatch(value.strip()):
+        value = float(value)
     match = _WHOLE.fullmatch(str(value).strip()) if isinstance(value, str | float) else None
     return int(match[1]) if match else None
 

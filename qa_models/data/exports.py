@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from qa_models.data.answers import is_span
 from qa_models.data.cells import as_list, is_gap, unpacked
-from qa_models.data.columns import Columns, find, how_to_name, listed, role_of, roles_of
+from qa_models.data.columns import Columns, find, how_to_name, listed, plain_name, role_of, roles_of
 from qa_models.errors import InputError
 
 Row = dict[str, Any]
@@ -38,11 +38,13 @@ def flat(record: Row, columns: Columns) -> Flat:
         return _label_studio(record["task"] | {"annotations": [record]}, columns)
     if isinstance(record.get("data"), dict) and "context" not in record:
         return _label_studio(record, columns)
-    if isinstance(record.get("fields"), dict) and "context" not in record:
-        return _answered(row | record["fields"], _argilla_nested(record), columns)
+    if isinstance(record.get("fields"), dict) and "context" not in roles_of(record, columns).names:
+        row = _lifted(record | record["fields"], columns)
+        if "responses" in record:
+            return _answered(row, _argilla_nested(record), columns)
     if (marks := _argilla_flat(row)) is not None:
         return _answered(row, marks or None, columns)
-    if row.get("answer") in _VERDICTS and row.keys() & _PRODIGY_KEYS:
+    if row.keys() & _PRODIGY_KEYS and plain_name(f"{row.get('answer')!s:.20}") in _VERDICTS:
         return _prodigy(row, columns)
     if "answer" not in roles_of(row, columns).names:
         for key in _SPAN_KEYS:
@@ -72,6 +74,8 @@ def _answered(row: Row, marks: Marks | None, columns: Columns) -> Flat:
     named = columns.get("answer")
     if named and find(named, row) and not find(named.removesuffix(_RESPONSES), marks or {}):
         return Flat(row)  # the user has chosen one of the record's own columns
+    if not named and marks and not _answer_candidates(marks) and _has_answer(row):
+        return Flat(row)  # the annotators have only judged the record's own answer
     row = {key: value for key, value in row.items() if role_of(key) != "answer"}
     if marks is None:
         return Flat(row, NOT_ACCEPTED)
@@ -85,10 +89,20 @@ def _answered(row: Row, marks: Marks | None, columns: Columns) -> Flat:
     return Flat(row | {named or "answers": found}, "" if found else UNMARKED)
 
 
-def _answer_field(marks: Marks) -> str | None:
+def _has_answer(row: Row) -> bool:
+    return "answer" in roles_of(row, {}).names
+
+
+def _answer_candidates(marks: Marks) -> list[str]:
     named = [name for name in marks if role_of(name) == "answer"]
     spanned = [name for name, values in marks.items() if any(map(is_span, values))]
-    fields = [name for name in named if name in spanned] or spanned or named or list(marks)
+    return [name for name in named if name in spanned] or spanned or named
+
+
+def _answer_field(marks: Marks) -> str | None:
+    # A number is a rating.
+    typed = [name for name in marks if not any(type(each) is int for each in marks[name])]
+    fields = _answer_candidates(marks) or typed
     if len(fields) > 1:
         raise InputError(f"has annotations for {listed(fields)}. {how_to_name(['answer'])}")
     return fields[0] if fields else None
@@ -170,7 +184,7 @@ def _add_response(marks: Marks, name: str, value: Any, status: Any) -> None:
 
 def _prodigy(row: Row, columns: Columns) -> Flat:
     """`answer` is the verdict on the example, and the spans are stretches of its `text`."""
-    verdict, text = row["answer"], row.get("text")
+    verdict, text = plain_name(str(row["answer"])), row.get("text")
     spans = _objects(row.get("spans"))
     for number, span in enumerate(spans):
         start, end = span.get("start"), span.get("end")

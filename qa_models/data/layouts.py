@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from qa_models.data import exports
-from qa_models.data.columns import Columns, listed, roles_of
+from qa_models.data.cells import unpacked
+from qa_models.data.columns import Columns, listed, roles_of, unnamed
 from qa_models.data.questions import Question
 from qa_models.data.rows import Reading, Row, read_rows
 from qa_models.errors import InputError
@@ -55,17 +56,17 @@ def _walk(
     if not isinstance(record, dict):
         raise InputError(f"{where}: expected an object, found {record!r:.40}.")
     title = record.get(columns.get("title"), record.get("title", title))
-    holder = "paragraphs" if "paragraphs" in record else "data"
-    holds_more = isinstance(record.get(holder), list) and depth < 3
     if "qas" in record or (".paragraphs[" in f".{place}" and "question" not in record):
-        name = columns["context"] if columns.get("context") in record else "context"
-        shared = {name: _field(record, name, str, where), columns.get("title", "title"): title}
-        for n, entry in enumerate(_field(record, "qas", list, where)):
+        name = roles_of(record, columns).names.get("context")
+        if name is None:
+            raise unnamed(where, ["context"], record, columns)
+        shared = {"context": record[name], name: record[name], columns.get("title", "title"): title}
+        for n, entry in enumerate(_questions(record, where)):
             at = f"{inside}qas[{n}]"
             if not isinstance(entry, dict):
                 raise InputError(f"{source}: {at}: expected an object, found {entry!r:.40}.")
             yield Row(at, entry | shared)
-    elif holds_more and "context" not in record:
+    elif holder := _holder(record, depth, columns):
         for n, each in enumerate(record[holder]):
             yield from _walk(each, f"{inside}{holder}[{n}]", title, source, columns, depth + 1)
     elif record.keys() != {"header"}:  # MRQA's first line
@@ -95,10 +96,25 @@ def _frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]]
     return None
 
 
-def _field(holder: dict[str, Any], key: str, kind: type, where: str) -> Any:
-    if key not in holder:
-        raise InputError(f"{where}: has no {key!r}, only {listed(holder)}.")
-    if not isinstance(holder[key], kind):
-        wanted = "text" if kind is str else "a list"
-        raise InputError(f"{where}: {key!r} must be {wanted}, not {holder[key]!r:.40}.")
-    return holder[key]
+def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
+    """The key under which a record holds further records, if it does."""
+    if depth > 2 or "context" in record:
+        return None
+    for key in ("paragraphs", "data"):
+        if isinstance(record.get(key), list):
+            return key
+    holders = [
+        key
+        for key, value in (record.items() if not depth else ())
+        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if roles_of(value[0], columns).names.keys() >= {"question", "context"}
+    ]
+    return holders[0] if len(holders) == 1 else None  # such as {"examples": [...]}
+
+
+def _questions(paragraph: dict[str, Any], where: str) -> list[Any]:
+    if "qas" not in paragraph:
+        raise InputError(f"{where}: has no 'qas', only {listed(paragraph)}.")
+    if not isinstance(entries := unpacked(paragraph["qas"]), list):
+        raise InputError(f"{where}: 'qas' must be a list, not {entries!r:.40}.")
+    return entries

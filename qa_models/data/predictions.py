@@ -32,7 +32,10 @@ def checked_predictions(predictions: Mapping[Any, Any], name: str) -> dict[str, 
 
 def _entries(path: Path) -> Iterator[tuple[str, str, Any]]:
     """Each prediction's place, id and answer."""
-    for place, record in formats.records(path, "", Wanted(roles=("id",))):
+    records = list(formats.records(path, "", Wanted(roles=("id",))))
+    if not records:
+        raise InputError(f"{path}: holds no predictions.")
+    for place, record in records:
         if isinstance(record, list):
             rows = [(f"{place}[{number}]", row) for number, row in enumerate(record)]
         elif isinstance(record, dict) and not _column(_ID_KEYS, list(record)):

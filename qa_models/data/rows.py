@@ -1,5 +1,6 @@
 """From flat rows to questions."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from qa_models.errors import InputError
 
 _TRUTHS = dict.fromkeys(["true", "yes", "1", "1.0"], True)
 _TRUTHS |= dict.fromkeys(["false", "no", "0", "0.0"], False)
+_FLOAT_ID = re.compile(r"\d+\.0")
 
 
 class Row(NamedTuple):
@@ -91,8 +93,10 @@ class _RowReader:
             if is_empty and not isinstance(given, str) and roles.names.get("answer") == "answers":
                 self._nulls.append(len(self.placed))
         elif not self._has_objects:
-            self._has_objects = isinstance(unpacked(given), dict)
-            self._has_texts |= not isinstance(given, list)
+            entries = unpacked(given)
+            entries = entries if isinstance(entries, list) else [entries]
+            self._has_objects = any(isinstance(entry, dict) for entry in entries)
+            self._has_texts |= bool(entries)
 
     def finish(self) -> Reading:
         # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
@@ -101,6 +105,9 @@ class _RowReader:
             for number in self._nulls:
                 place, question = self.placed[number]
                 self.placed[number] = place, replace(question, unanswerable=False)
+        # pandas turns 7 into 7.0 in a column that has gaps.
+        if all(_FLOAT_ID.fullmatch(question.id) for _, question in self.placed if question.id):
+            self.placed = [(at, replace(q, id=q.id[:-2]) if q.id else q) for at, q in self.placed]
         questions, notes = identified(self.placed)
         for remark, places in self._remarks.items():
             first = f" The first is at {places[0]}." if places[0] else ""

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qa_models.data import files, headers
+from qa_models.data.columns import plain_name
 from qa_models.data.headers import Wanted
 from qa_models.errors import InputError
 
@@ -28,6 +29,11 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
+def _is_our_own(names: list[str]) -> bool:
+    plain = set(map(plain_name, names))
+    return plain >= set(PREDICTIONS_HEADER) - {"answer_start"} or plain >= set(QUESTIONS_HEADER)
+
+
 def sheet_rows(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield `(place, row)`. Lines above the header are skipped."""
     csv.field_size_limit(files.MOST_PIECE_BYTES)
@@ -40,7 +46,7 @@ def sheet_rows(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, d
         if separator == "\t" and _is_unquoted(path, member, above, len(names)):
             dialect["quoting"] = csv.QUOTE_NONE
         rows = _split(chain(top[above:], lines), dialect, above, len(names), path)
-        if tuple(names[:5]) == PREDICTIONS_HEADER[:5] or tuple(names[:7]) == QUESTIONS_HEADER:
+        if _is_our_own(names):
             rows = ((place, [_unguarded(cell) for cell in cells]) for place, cells in rows)
         yield from headers.named_rows((f"line {above}", names), rows, str(path), wanted)
 

@@ -129,6 +129,12 @@ def argilla(**responses):
         (ASKED | {"answer": "Osk", "Gold span": "(34, 37)"}, OSK),
         (ASKED | {"answer": "Osk", "start": "2020-01-31"}, [("Osk", None)]),
         (ASKED | {"answer 1": "to", "answer_2": "Osk", "answer_start_2": 34}, [("to", None), *OSK]),
+        (ASKED | {"answer": "Osk", "start": "3.4E+01"}, OSK),
+        (ASKED | {"answer": "Osk", "answer_end": 37}, OSK),
+        (ASKED | {"start": 1964, "end": 1982}, UNLABELLED),
+        (TASK | {"spans": [SPAN], "answer": "Accept"}, OSK),
+        (argilla(rating=[{"value": 3}]) | {"fields": ASKED | {"answer": "Osk"}}, [("Osk", None)]),
+        ({"version": 1, "examples": [ASKED | {"answer": "Osk", "start": 34}]}, OSK),
         (ASKED | {"answer": "N/A"}, UNANSWERABLE),
         (ASKED | {"context": "None left.", "answer": "none"}, [("none", None)]),
     ],
@@ -142,6 +148,7 @@ def test_what_each_kind_of_record_means(record, answers):
     ("record", "message"),
     [
         (TASK | {"label": [[34, 99, "Answer"]]}, "the span from 34 to 99 is not within"),
+        (TASK | {"answer": [SPAN | {"start": None}]}, "an answer needs a text, or a start"),
         (argilla(a=[{"value": "x"}], b=[{"value": "y"}]), "has annotations for 'a', 'b'. Say"),
     ],
 )
@@ -167,6 +174,19 @@ def test_named_columns_also_hold_for_the_copy_that_a_cluster_gets(tmp_path, reco
     (tmp_path / "copy.jsonl").write_bytes(writing.named_lines([question], columns))
     copy = read_source(str(tmp_path / "copy.jsonl"), "train", columns)
     assert (copy.questions, copy.absent) == ([question], [])
+
+
+@pytest.mark.parametrize(
+    ("other", "meant"),
+    [
+        *((other, UNANSWERABLE) for other in ("Osk", ["Osk"], "['Osk']")),
+        *((other, UNLABELLED) for other in ({"text": ["Osk"]}, "{'text': ['Osk']}", [SPAN])),
+    ],
+)
+def test_null_is_no_answer_among_texts_and_unknown_among_objects(other, meant):
+    rows = [ASKED | {"id": 7.0, "answers": other}, ASKED | {"id": None, "answers": None}]
+    first, second = layouts.from_rows([("", rows)], "file")
+    assert (first.id, meaning(second)) == ("7", meant)
 
 
 def test_a_refusal_lists_the_columns_and_shows_how_to_name_them(exports):
