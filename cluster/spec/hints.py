@@ -13,7 +13,7 @@ from trainables.config import TrainConfig
 
 def hint_for_key(name: str, section: str, known: Collection[str]) -> str:
     """`known` are the keys that `section` has. The spec's top level is the section ""."""
-    meant = our_setting(name) or _elsewhere(name, known)
+    meant = our_setting(name, section) or _elsewhere(name, known)
     if meant is None:
         return remark(name) or suggest(name, known)
     home, _, key = meant.rpartition(".")

@@ -5,9 +5,9 @@ The nearest spelling is often the wrong setting: `warmup_ratio` is nearest to `w
 
 import re
 
-# Our setting, and the others' names for it.
+# Our setting, and the others' names for it. A dotted one means that only in its section.
 _SETTINGS = {
-    "name": "run_name project experiment_name study_name",
+    "name": "run_name project experiment_name study_name search.name",
     "data.train": "train_file dataset dataset_name train_dataset",
     "data.validation": "validation_file eval_dataset eval dev val valid validation_split test_size",
     "data.validation_limit": "max_eval_samples",
@@ -28,7 +28,7 @@ _SETTINGS = {
     "train.steps": "max_steps num_training_steps max_t max_iter training_iteration",
     "train.warmup_share": "warmup_ratio warmup_proportion warmup_fraction",
     "train.warmup_steps": "num_warmup_steps",
-    "train.decay": "lr_scheduler_type lr_scheduler lr_schedule schedule",
+    "train.decay": "lr_scheduler_type lr_scheduler lr_schedule schedule train.scheduler",
     "train.optimizer": "optim optimiser",
     "train.beta1": "adam_beta1 momentum",
     "train.beta2": "adam_beta2",
@@ -68,13 +68,17 @@ _ADVICE = {
     "fit in memory is split by itself.",
     "fp16 bf16": "A GPU uses half precision by itself. For a CPU there is train.cpu_bfloat16.",
     "mode goal direction greater_is_better": "Remove it: search.metric implies its direction.",
+    "early_stopping early_stopping_patience": "Remove it: search.scheduler stops weak trials.",
+    "deepspeed fsdp": "To train one trial on several GPUs, give resources.gpus.",
+    "auto_find_batch_size": "Remove it: a batch that does not fit in memory is split by itself.",
     "output_dir storage_path local_dir": "Give the folder as --out.",
     "eval_steps eval_strategy evaluation_strategy": "Trials are scored at the rungs, which "
     "search.grace and search.reduction set.",
     "version_2_with_negative null_score_diff_threshold": "Remove it: questions without an answer "
     "are noticed, and the threshold is chosen on the validation data.",
     "per_device_eval_batch_size eval_batch_size logging_steps save_steps save_strategy "
-    "n_best_size do_train do_eval program command entity": "Remove it: there is no need for it.",
+    "n_best_size do_train do_eval program command entity time_attr brackets": "Remove it: there is "
+    "no need for it.",
 }
 # For each setting, our values and the others' names for them.
 _VALUES = {
@@ -103,9 +107,9 @@ _VALUES = {
 _VALUES["search.rung_metric"] = _VALUES["search.metric"]
 
 
-def our_setting(name: str) -> str | None:
+def our_setting(name: str, section: str = "") -> str | None:
     """The dotted key of the setting that another tool calls `name`."""
-    return _OURS.get(_plain(name))
+    return _OURS.get(f"{section}.{_plain(name)}") or _OURS.get(_plain(name))
 
 
 def remark(name: str) -> str:

@@ -129,6 +129,10 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
         message = "cannot be searched: only settings under model and train can."
     elif hint := hint_for_call(value):
         message = f"cannot be Python. {hint}"
+    elif key in ("train.warmup", "train.warmup_steps") and type(value) is float and 0 < value < 1:
+        message = f"cannot be {show_exactly(value)}. Did you mean warmup_share?"
+    elif key == "train.warmup" and type(value) is int:
+        message = f"cannot be {value}. Did you mean warmup_steps?"
     elif detail["type"] == "literal_error":
         options = re.findall(r"'(\w+)'", detail["ctx"]["expected"])
         meant = our_value(key, value) or show_exactly(value)
