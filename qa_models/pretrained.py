@@ -125,7 +125,7 @@ class Pretrained(Reader):
             config=settings,
             use_safetensors=True,
             dtype=torch.float32,
-            use_kernels=False,  # or on a GPU, transformers may download code from the Hub and run it
+            use_kernels=False,  # or on a GPU, transformers may fetch code from the Hub and run it
         )
         if self.network.config._attn_implementation == "sdpa":
             self.network.set_attn_implementation(_attention_that_never_waits())

@@ -96,7 +96,8 @@ class _Following(Observer):
         folder, size = self._record.trial_folder(trial), trial.config["train.batch_size"]
         sent = _SENT_STEPS.validate_json(folder.read(_SENT)) if folder.has(_SENT) else {}
         trained, scored = sent.get(name, (0, 0))
-        points = [point for point in self._record.history(trial) if point.step > trained]
+        history = self._record.history(trial)
+        points = [point for point in history if point.step > trained]
         rungs = trial.evaluations[scored:]
         is_known = name in sent and (name, trial.number) not in self._told
         if is_known and not (points or rungs) and trial.state != "running":
@@ -104,7 +105,8 @@ class _Following(Observer):
         rows = [_row("train", p.step * size, p.model_dump(exclude={"step"})) for p in points]
         rows += [_row("validation", scores.examples, scores.scores()) for scores in rungs]
         digest = hashlib.sha256(f"{self._group}/{trial.number}/{trial.config}".encode())
-        run = Tracked(self._search, self._group, digest.hexdigest()[:20], trial)
+        earlier = len(history) - len(points) + scored
+        run = Tracked(self._search, self._group, digest.hexdigest()[:20], trial, earlier)
         self._trackers[name].update(run, sorted(rows, key=lambda row: row[0]))
         sent[name] = points[-1].step if points else trained, len(trial.evaluations)
         folder.write_json(_SENT, sent)

@@ -18,8 +18,9 @@ class Tracker:
 
     def update(self, run: Tracked, rows: list[Row]) -> None:
         theirs = self._open[run.id] = self._open.pop(run.id, None) or _opened(run)
-        for examples, row in rows:
-            theirs.log(row | {"examples": examples})
+        for number, (examples, row) in enumerate(rows, run.earlier_rows):
+            # Offline, a resumed run would count its rows from 0 again.
+            theirs.log(row | {"examples": examples}, step=number, commit=True)
         theirs.summary.update(run.outcome())
         self._resting.discard(run.id)
         if run.trial.state == "completed" or run.trial.broken:

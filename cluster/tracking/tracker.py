@@ -13,6 +13,7 @@ class Tracked(NamedTuple):
     group: str  # tells this search from others of that name
     id: str  # the same for this trial at every resume
     trial: Trial
+    earlier_rows: int  # how many it has been sent, also by earlier drivers
 
     @property
     def name(self) -> str:

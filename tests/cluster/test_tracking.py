@@ -1,6 +1,7 @@
 """The real MLflow on a local store, and the real W&B offline."""
 
 import json
+import struct
 from collections import defaultdict
 
 import pytest
@@ -41,15 +42,26 @@ def local_trackers(tmp_path, monkeypatch, unsupervised):
     monkeypatch.chdir(tmp_path)
 
 
+def log_records(content):
+    """Of a LevelDB log, in which W&B keeps an offline run. A record may span blocks."""
+    at, record = 7, b""
+    while at < len(content):
+        if (left := -at % 32768) < 7:
+            at += left
+        size, kind = struct.unpack_from("<HB", content, at + 4)
+        record, at = record + content[at + 7 : at + 7 + size], at + 7 + size
+        if kind in (1, 4):  # whole, or the last part
+            yield record
+            record = b""
+
+
 def wandb_losses(folder):
     """The examples at which each run's validation loss was logged, by the run's id."""
     from wandb.proto.wandb_internal_pb2 import Record
-    from wandb.sdk.internal.datastore import DataStore
 
     found = defaultdict(list)
     for file in sorted(folder.glob("wandb/offline-run-*/*.wandb")):
-        (store := DataStore()).open_for_scan(str(file))
-        while data := store.scan_data():
+        for data in log_records(file.read_bytes()):
             items = Record.FromString(data).history.item
             row = {item.key or item.nested_key[0]: json.loads(item.value_json) for item in items}
             if "validation/loss" in row:

@@ -37,7 +37,8 @@ def test_the_default_config_is_announced_trained_once_and_beaten(tmp_path, capsy
     assert (default["train.lr"], default["train.beta1"]) == (0.002, 0.8)
     (baseline,) = result.details["baselines"]
     assert baseline["gain"] == pytest.approx(result.test["f1"] - baseline["f1"])
-    assert (baseline["against"], baseline["verdict"]) == ("default", "real")
+    assert baseline["against"] == "default"
+    assert baseline["interval"][0] < baseline["gain"] > 10
     assert [each["trial"] for each in result.details["candidates"]] == [result.details["trial"]]
     assert result.details["compute"]["search_seconds"] == sum(
         trial.seconds for trial in qatune.load_run(run).trials
