@@ -13,6 +13,7 @@ from cluster.spec.largest import largest_configs
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models import devices
+from qa_models.data.starts import import_transformers
 from search_spaces.loading import load, presets
 from search_spaces.overrides import read_overrides
 from tests.encoders import save_encoder, stand_in
@@ -53,9 +54,12 @@ def main() -> None:
     parser.add_argument("presets", nargs="*", default=presets())
     print("| Preset | Reader | In float32 | With autocast's casts |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
+        import_transformers()  # which silences its progress bars
+        encoders = {n: save_encoder(f"{folder}/{n}", blocks=n) for n in (6, 12)}
         for preset in parser.parse_args().presets:
-            blocks = 12 if "roberta" in str(load(preset).plain()) else 6
-            encoder = stand_in(preset, save_encoder(folder, blocks=blocks))
+            encoder = stand_in(
+                preset, encoders[12 if "roberta" in str(load(preset).plain()) else 6]
+            )
             plan = make_plan(load_spec(preset, [*read_overrides(_SMALL), *encoder]))
             for config in largest_configs(plan):
                 full = f"{operations_a_step(config, plan.data, False):,.0f}"
