@@ -38,9 +38,6 @@ def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Ans
         found = [_answer({"start": first, "end": last}, None, context) for first, last in edges]
     for name, offsets in roles.further:
         found += _answers(row[name], row[offsets] if offsets else None, context)
-    if roles.possible_starts:
-        numbers = [n for name in roles.possible_starts for n in as_list(unpacked(row[name]))]
-        found = [_placed(answer, numbers, context) for answer in found]
     found = [answer for answer in found if answer.text.strip()]
     detected = _detected(row.get("detected_answers"), context)
     placed = {answer.text for answer in detected}

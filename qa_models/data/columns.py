@@ -24,7 +24,6 @@ _TEXTS = ("text", "context_text", "passage_text", "document", "document_text", "
 _EDGE = r"(?:(?:answers?|ans|span|char)_)?{}(?:_(?:char|index|idx|offset|pos|position))?"
 _START = re.compile(_EDGE.format("(?:start|begin|offset)"))
 _END = re.compile(_EDGE.format("(?:end|stop)"))
-_LIKE_OFFSET = re.compile(r"start|begin|offset|indices|span|(?:ans|char).*(?:index|idx|pos)")
 _FURTHER = re.compile(r"answers?(?:_text)?_?(\d+)|(?:alt|alternate|alternative|other)_answers?")
 
 Columns = Mapping[str, str]  # from a role to the user's name for it
@@ -39,7 +38,7 @@ class Roles:
     # Columns such as `start`, which hold the offset if they hold a number at all.
     likely_start: str | None
     likely_end: str | None
-    possible_starts: tuple[str, ...]  # these count only where the answer stands at their value
+    unused: tuple[str, ...]
 
     def value(self, row: Mapping[str, Any], role: str) -> Any:
         return row[self.names[role]] if role in self.names else None
@@ -108,8 +107,7 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> R
             spellings = [f"{name}_start", f"answer_start_{match[1]}", f"answer_start{match[1]}"]
             spellings += [f"start_{match[1]}", f"start{match[1]}"]
             further.append((name, next(filter(None, (find(s, names) for s in spellings)), None)))
-    possible = tuple(name for name in free() if _LIKE_OFFSET.search(plain_name(name)))
-    return Roles(found, tuple(further), matching(_START), matching(_END), possible)
+    return Roles(found, tuple(further), matching(_START), matching(_END), tuple(free()))
 
 
 def unnamed(where: str, roles: list[str], names: Iterable[str], columns: Columns) -> InputError:

@@ -6,7 +6,7 @@ Haystack exports SQuAD's layout or a flat table, and needs nothing here.
 from typing import Any, NamedTuple
 
 from qa_models.data.answers import is_span
-from qa_models.data.cells import as_list, is_gap, unpacked
+from qa_models.data.cells import as_list, is_gap, unpacked, whole_number
 from qa_models.data.columns import Columns, find, how_to_name, listed, plain_name, role_of, roles_of
 from qa_models.errors import InputError
 
@@ -187,7 +187,7 @@ def _prodigy(row: Row, columns: Columns) -> Flat:
     verdict, text = plain_name(str(row["answer"])), row.get("text")
     spans = _objects(row.get("spans"))
     for number, span in enumerate(spans):
-        start, end = span.get("start"), span.get("end")
+        start, end = whole_number(span.get("start")), whole_number(span.get("end"))
         if isinstance(text, str) and is_span([start, end]) and text[start:end]:
             spans[number] = span | {"text": text[start:end]}
     row = {key: value for key, value in row.items() if key not in ("answer", "spans")}

@@ -9,6 +9,7 @@ from qa_models.data.answers import means_no_answer, read_answers
 from qa_models.data.cells import is_gap, unpacked
 from qa_models.data.columns import Columns, Roles, find, roles_of, unnamed
 from qa_models.data.identities import identified
+from qa_models.data.offset_columns import OffsetColumns
 from qa_models.data.questions import Question, check_lengths
 from qa_models.errors import InputError
 
@@ -57,6 +58,7 @@ class _RowReader:
         self._columns = columns
         self._names: dict[str, Any] = {}
         self._remarks: dict[str, list[str]] = {}
+        self._offsets = OffsetColumns()
         self._nulls: list[int] = []  # rows whose `answers` are null, or an empty cell
         self._has_objects = self._has_texts = False  # as the answers of other rows
 
@@ -83,9 +85,9 @@ class _RowReader:
         name, title = (roles.value(cells, role) for role in ("id", "title"))
         name = "" if name is None or name != name else str(name)
         title = str(title) if title and title == title else ""
-        self.placed.append(
-            (row.place, Question(name, text, context, tuple(answers), title, impossible))
-        )
+        question = Question(name, text, context, tuple(answers), title, impossible)
+        self._offsets.add(len(self.placed), question, cells, roles.unused)
+        self.placed.append((row.place, question))
 
     def _note_form(self, cells: dict[str, Any], roles: Roles, is_empty: bool) -> None:
         given = roles.value(cells, "answer")
@@ -98,6 +100,17 @@ class _RowReader:
             self._has_objects = any(isinstance(entry, dict) for entry in entries)
             self._has_texts |= bool(entries)
 
+    def _use_offset_column(self) -> list[str]:
+        if not (found := self._offsets.best()):
+            return []
+        name, starts = found
+        for number, start in starts.items():
+            place, question = self.placed[number]
+            first, *others = question.answers
+            answers = replace(first, start=start), *others
+            self.placed[number] = place, replace(question, answers=answers)
+        return [f"the answers stand at the numbers in {name!r}, so it is read as answer_start."]
+
     def finish(self) -> Reading:
         # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
         # SQuAD's write that as an empty list, so there null means that the answer is not known.
@@ -108,7 +121,9 @@ class _RowReader:
         # pandas turns 7 into 7.0 in a column that has gaps.
         if all(_FLOAT_ID.fullmatch(question.id) for _, question in self.placed if question.id):
             self.placed = [(at, replace(q, id=q.id[:-2]) if q.id else q) for at, q in self.placed]
-        questions, notes = identified(self.placed)
+        notes = self._use_offset_column()
+        questions, repeats = identified(self.placed)
+        notes += repeats
         for remark, places in self._remarks.items():
             first = f" The first is at {places[0]}." if places[0] else ""
             notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")

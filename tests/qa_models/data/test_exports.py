@@ -135,6 +135,8 @@ def argilla(**responses):
         (TASK | {"spans": [SPAN], "answer": "Accept"}, OSK),
         (argilla(rating=[{"value": 3}]) | {"fields": ASKED | {"answer": "Osk"}}, [("Osk", None)]),
         ({"version": 1, "examples": [ASKED | {"answer": "Osk", "start": 34}]}, OSK),
+        (ASKED | {"answer": "Osk", "位置": 34, "year": 1964}, OSK),
+        (TASK | {"spans": [{"start": 34.0, "end": 37.0}], "answer": "accept"}, OSK),
         (ASKED | {"answer": "N/A"}, UNANSWERABLE),
         (ASKED | {"context": "None left.", "answer": "none"}, [("none", None)]),
     ],
@@ -187,6 +189,11 @@ def test_null_is_no_answer_among_texts_and_unknown_among_objects(other, meant):
     rows = [ASKED | {"id": 7.0, "answers": other}, ASKED | {"id": None, "answers": None}]
     first, second = layouts.from_rows([("", rows)], "file")
     assert (first.id, meaning(second)) == ("7", meant)
+
+
+def test_a_number_that_fits_by_chance_is_no_offset():
+    rows = [ASKED | {"answer": "Osk", "page": page} for page in (33, 34, 35)]
+    assert {q.answers[0].start for q in layouts.from_rows([("", rows)], "file")} == {None}
 
 
 def test_a_refusal_lists_the_columns_and_shows_how_to_name_them(exports):
