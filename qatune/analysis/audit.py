@@ -4,23 +4,27 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 from cluster.run.trial import Trial
-from qatune.analysis import views
+from qatune.analysis import answers, views
+from qatune.analysis.advice import prospect, reversal
+from qatune.analysis.blind_spots import blind_spots
+from qatune.analysis.breakage import fragile_values
+from qatune.analysis.effects import effects
 from qatune.analysis.evidence import Evidence
+from qatune.analysis.labels import Labels, settings_text
 from qatune.analysis.selection import is_number
-from qatune.analysis.suggesting import Edge, edges
+from qatune.analysis.suggesting import growths, raised_grace
+from qatune.analysis.table import measured
 from search_spaces.distributions import show
 
 _FEWEST_FOR_WARMUPS = 8
 _CLEAR_DIFFERENCE = 1.64  # standard errors: one time in twenty by chance
-_LATE_SHARE = 0.7
 
 
 @dataclass(frozen=True)
 class Finding:
-    topic: str  # winner, importance, edge, rungs, warmup, stability or progress
+    topic: str  # winner, importance, untried, edge, rungs, warmup, stability or progress
     text: str
     concern: bool = False  # whether it calls for a change
 
@@ -30,55 +34,68 @@ def findings(evidence: Evidence) -> list[Finding]:
     if not sound:
         text = f"None of the {len(evidence.trials)} trials has a score, so there is no winner yet."
         return [Finding("winner", text, concern=True), *_stability(evidence)]
-    checks = (_importance, _edges, _rungs, _warmups, _stability, _progress)
-    return [_winner(evidence, sound), *(each for check in checks for each in check(evidence))]
-
-
-def settings_text(config: dict[str, Any], keys: list[str]) -> str:
-    return " ".join(
-        show(config[key]) if key == "model.name" else f"{key.split('.')[-1]}={show(config[key])}"
-        for key in keys
-        if key in config
+    checks = (
+        _importance,
+        _blind_spots,
+        _edges,
+        _rungs,
+        _warmups,
+        _stability,
+        _more_trials,
+        _longer,
     )
+    return [_winner(evidence, sound), *(each for check in checks for each in check(evidence))]
 
 
 def _winner(evidence: Evidence, sound: list[Trial]) -> Finding:
     best, rung = sound[0], len(sound[0].evaluations) - 1
-    settings = settings_text(best.config, evidence.info.searched or ["model.name"])
+    settings = settings_text(best.config, evidence.settings or ["model.name"])
     verb = "won" if best.state == "completed" else "leads so far"
-    score = best.evaluations[rung].f1
-    text = f"Trial {best.number} {verb}, with {score:.1f} F1 {evidence.where(rung)}: {settings}."
+    score, shown = best.evaluations[rung].f1, measured("f1", views.trial_row(best))
+    text = f"Trial {best.number} {verb}, with {shown} F1 {evidence.where(rung)}: {settings}."
     if second := next((trial for trial in sound[1:2] if trial.at(rung)), None):
-        text += f" Trial {second.number} is next, with {second.evaluations[rung].f1:.1f}."
+        text += f" Trial {second.number} is next, with {measured('f1', views.trial_row(second))}."
         # A question's F1 is mostly 0 or 1, so this is close to the mean's standard error.
-        error = math.sqrt(score * (100 - score) / evidence.info.data["validation_questions"])
-        if abs(score - second.evaluations[rung].f1) <= error:
-            text += " That gap may be luck, which `qatune retrain --top 3 --seeds 3` would settle."
+        luck = math.sqrt(score * (100 - score) / evidence.info.data["validation_questions"])
+        if spread := evidence.spread(rung):
+            luck = max(luck, 2 * math.sqrt(2 * spread.variance_of_mean))
+        elif surface := evidence.surface(evidence.rung):
+            luck = max(luck, 2 * math.sqrt(2) * surface.noise)
+        if abs(score - second.evaluations[rung].f1) <= luck:
+            text += " That gap may be luck, which `qatune retrain --top 3 --seeds 3` would test."
     return Finding("winner", text)
 
 
 def _importance(evidence: Evidence) -> Iterator[Finding]:
-    rows = views.importance(evidence, None).rows
-    if len(rows) > 1:
-        named = ", then ".join(f"{row['setting']} ({row['importance']:.0%})" for row in rows[:3])
-        yield Finding("importance", f"After {rows[0]['rung']:,} examples, most hung on {named}.")
+    return (Finding("importance", text) for text in answers.answers(evidence, evidence.rung))
+
+
+def _blind_spots(evidence: Evidence) -> Iterator[Finding]:
+    by_key: dict[str, list[str]] = {}
+    for spot in blind_spots(evidence):
+        by_key.setdefault(spot.key, []).append(spot.label)
+    if by_key:
+        named = "; ".join(f"{key} {', '.join(labels)}" for key, labels in by_key.items())
+        yield Finding("untried", f"Little is known of these, which had one trial or none: {named}.")
 
 
 def _edges(evidence: Evidence) -> Iterator[Finding]:
-    def sentence(edge: Edge) -> str:
-        side = "top" if edge.high else "bottom"
-        return (
-            f"The best {edge.key}, {show(edge.value)}, is at the {side} of its range, "
-            f"{edge.domain}: a better one may lie beyond."
+    found = growths(evidence)
+    for edge, grown in found:
+        label = Labels([edge.inner, edge.outer])
+        text = (
+            f"F1 still rises at the {'top' if edge.high else 'bottom'} of the range of {edge.key}, "
+            f"by {edge.rise} from {label(edge.inner)} to {label(edge.outer)}. "
+            f"A better value may lie beyond: try {grown}."
         )
-
-    found = edges(evidence)
-    yield from (Finding("edge", sentence(edge), concern=True) for edge in found)
-    if not found and len(evidence.field(0)) > 1:
-        yield Finding("edge", "No best value is at an edge that its range could grow past.")
+        yield Finding("edge", text, concern=True)
+    if not found and effects(evidence, evidence.rung):
+        yield Finding("edge", "F1 does not clearly rise at an edge that a range could grow past.")
 
 
 def _rungs(evidence: Evidence) -> Iterator[Finding]:
+    if not evidence.stopped_any:
+        return
     rows = views.funnel(evidence).rows
     for row, following in pairwise(rows):
         span = (
@@ -90,9 +107,18 @@ def _rungs(evidence: Evidence) -> Iterator[Finding]:
         how = "well" if correlation >= 0.7 else "loosely" if correlation >= 0.3 else "poorly"
         text = f"Among the {row['went_on']} trials that went on, {span} {how} "
         text += f"(rank correlation {correlation:.2f})."
-        doubtful = correlation < 0.3 and row["went_on"] >= _FEWEST_FOR_WARMUPS
-        advice = " Good configs may have been stopped there: raise search.grace." * doubtful
-        yield Finding("rungs", text + advice, doubtful)
+        if row.get("doubt", 0) >= 0.5:
+            text += f" The search's doubt in its first rung rose to {row['doubt']:.2f} of 1."
+        yield Finding("rungs", text)
+    if found := reversal(evidence):
+        label = Labels([found.favoured, found.better])
+        text = (
+            f"The first rung misleads: it favours {found.key}={label(found.favoured)}, but "
+            f"{evidence.when(found.rung)} {label(found.better)} is better by {found.gap}. "
+            "Good configs may have been stopped there: "
+            f"raise search.grace to {raised_grace(evidence):g}."
+        )
+        yield Finding("rungs", text, concern=True)
 
 
 def _warmups(evidence: Evidence) -> Iterator[Finding]:
@@ -103,7 +129,7 @@ def _warmups(evidence: Evidence) -> Iterator[Finding]:
     cut = sorted(shares.values())[(len(shares) - 1) // 2] if shares else 0
     long = [not trial.at(1) for trial in decided if shares[trial.number] > cut]
     short = [not trial.at(1) for trial in decided if shares[trial.number] <= cut]
-    if len(decided) < _FEWEST_FOR_WARMUPS or not long:
+    if len(decided) < _FEWEST_FOR_WARMUPS or not long or not evidence.stopped_any:
         return
     stopped = sum(long + short) / len(decided)
     error = math.sqrt(stopped * (1 - stopped) * (1 / len(long) + 1 / len(short)))
@@ -113,8 +139,8 @@ def _warmups(evidence: Evidence) -> Iterator[Finding]:
         f"{cut:.1%} of the run, and {sum(short)} of the {len(short)} others"
     )
     if biased:
-        advice = "They may only have been slow to start: raise search.grace, or shorten them."
-        yield Finding("warmup", f"Long warm-ups were stopped more often: {counts}. {advice}", True)
+        caution = "They may only have been slow to start, so this search says little about them."
+        yield Finding("warmup", f"Long warm-ups were stopped more often: {counts}. {caution}")
     else:
         yield Finding("warmup", f"Long warm-ups were not clearly stopped more often: {counts}.")
 
@@ -143,19 +169,30 @@ def _stability(evidence: Evidence) -> Iterator[Finding]:
         yield Finding(
             "stability", f"No trial was unstable, at learning rates up to {show(max(rates))}."
         )
+    for each in fragile_values(evidence):
+        text = (
+            f"With {each.key}={show(each.value)}, {each.broke} of {each.trials} trials broke, "
+            f"against {each.others_broke} of the {each.others} others."
+        )
+        yield Finding("stability", text)
 
 
-def _progress(evidence: Evidence) -> Iterator[Finding]:
-    best, count = evidence.trials[0], len(evidence.trials)
-    if best.state != "completed":
+def _more_trials(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.trials[0].state != "completed" or not effects(evidence, evidence.rung):
         return
-    if count >= 4:
-        place = 1 + sum(trial.number < best.number for trial in evidence.trials)
-        rising = place > _LATE_SHARE * count
-        verdict = "was still rising, so more trials may pay" if rising else "had stopped rising"
-        when = f"{count - place} of the {count} trials began after the winner"
-        yield Finding("progress", f"The best score {verdict}: {when}.", rising)
-    if len(best.evaluations) > 1:
+    if (found := prospect(evidence)) and found.clear:
+        text = (
+            f"More trials may pay: with {settings_text(found.changes, list(found.changes))}, the "
+            f"winner's config should gain {found.gain} {evidence.when(evidence.rung)}."
+        )
+        yield Finding("progress", text, concern=True)
+    else:
+        yield Finding("progress", "The scores point to no untried config that would clearly win.")
+
+
+def _longer(evidence: Evidence) -> Iterator[Finding]:
+    best = evidence.trials[0]
+    if best.state == "completed" and len(best.evaluations) > 1:
         before, last = best.evaluations[-2:]
         gain = last.f1 - before.f1
         verdict = "a longer retraining should gain more" if gain > 1 else "it has levelled off"

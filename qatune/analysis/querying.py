@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cluster.run.record import RunInfo, RunRecord
+from cluster.run.trial import Trial
 from qa_models.errors import InputError
-from qatune.analysis import selection, views
+from qatune.analysis import marginals, selection, views
 from qatune.analysis.evidence import Evidence
 from qatune.analysis.retrained import read_best
+from qatune.analysis.seeds import spread_columns
 from qatune.analysis.table import Row, Table
 from search_spaces.errors import suggest
 
@@ -20,12 +22,15 @@ class Query:
     where: str | Sequence[str] = ()
     sort: str | None = None
     top: int | None = None
+    at_best: str | None = None
 
 
 def table(records: Sequence[RunRecord], query: Query) -> Table:
     """Several runs get a row each. With a view or keys, their tables follow one another."""
     if query.top is not None and query.top < 1:
         raise InputError(f"--top {query.top}: must be at least 1.")
+    if query.at_best and not query.by:
+        raise InputError("--at-best needs --by, as in --by warmup --at-best lr.")
     if len(records) == 1:
         return _one(records[0], query)
     if not (query.view or query.by):
@@ -45,6 +50,7 @@ def _one(record: RunRecord, query: Query) -> Table:
     settings = [*info.searched, *(key for trial in trials[:200] for key in trial.config)]
     known = views.TRIAL_COLUMNS + views.OTHER_COLUMNS + settings
     rung = None if query.rung is None else selection.rung_index(query.rung, info.rungs)
+    by_score = False
     for expression in [query.where] if isinstance(query.where, str) else query.where:
         key, holds = selection.condition(expression, known)
         if (
@@ -53,17 +59,33 @@ def _one(record: RunRecord, query: Query) -> Table:
             and (query.by or query.view not in (None, "trials", "proposers"))
         ):
             raise InputError(f"--where {expression}: say with --rung which rung's score is meant.")
+        by_score = by_score or key in (*selection.SCORES, "state", "rung")
         trials = [trial for trial in trials if holds(views.trial_row(trial, rung))]
-    evidence = Evidence(info, trials)
+    found = _asked(info, trials, query, rung, settings)
+    if by_score and (query.by or query.view == "importance"):
+        caution = "--where chose these trials by how they did, so the intervals do not hold."
+        found.shown.notes.append(caution)
+    return _ordered(found, query)
+
+
+def _asked(
+    info: RunInfo, trials: list[Trial], query: Query, rung: int | None, settings: list[str]
+) -> Table:
     if query.by:
         names = query.by.split(",") if isinstance(query.by, str) else query.by
         keys = [selection.full_key(name, settings) for name in names]
         if query.view or len(keys) > 2 or len(set(keys)) < len(keys):
             raise InputError("--by takes one key or two different ones, and no --view.")
-        return _ordered(views.by_keys(evidence, keys, rung), query)
+        if not query.at_best:
+            return marginals.by_keys(Evidence(info, trials, keys), keys, rung)
+        tuned = selection.full_key(query.at_best, settings)
+        if len(keys) > 1 or tuned in keys:
+            raise InputError("--at-best takes one setting, and --by one other.")
+        evidence = Evidence(info, trials, [*keys, tuned])
+        return marginals.at_best(evidence, keys[0], tuned, rung)
     if (view := query.view or "trials") not in views.VIEWS:
         raise InputError(f"--view {view}: is not a view. {suggest(view, views.VIEWS)}")
-    return _ordered(views.VIEWS[view](evidence, rung), query)
+    return views.VIEWS[view](Evidence(info, trials), rung)
 
 
 def _ordered(found: Table, query: Query) -> Table:
@@ -71,8 +93,7 @@ def _ordered(found: Table, query: Query) -> Table:
         return found
     known = [*found.columns, *found.all_columns()]
     rows = selection.sorted_rows(found.rows, query.sort, known) if query.sort else found.rows
-    notes = found.notes[bool(found.grid) :]  # the first is about the grid's cells
-    return replace(found, rows=rows[: query.top], notes=notes, grid=None)
+    return replace(found, rows=rows[: query.top], grid=None)
 
 
 def _comparison(records: Sequence[RunRecord]) -> Table:
@@ -88,6 +109,7 @@ def _summary(record: RunRecord) -> Row:
     return (
         {"trials": len(record.trials), "seconds": record.info.seconds, "winner": best.get("trial")}
         | {key: best.get(key) for key in ("rung", *selection.SCORES)}
+        | spread_columns(winner.evaluations[-1] if winner else None)
         | {f"test_{key}": test.get(key) for key in ("f1", "em")}
         | {key: best[key] for key in record.info.searched if key in best}
     )

@@ -1,12 +1,14 @@
 """A run, opened for reading."""
 
-from collections.abc import Sequence
+import math
+import time
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
-from cluster.workflows.status import open_as_it_stands
+from cluster.workflows.status import open_as_it_stands, statuses
 from qa_models.errors import InputError
 from qatune.analysis import audit, querying
 from qatune.analysis.audit import Finding
@@ -21,6 +23,8 @@ from trainables.storage import LocalFolder, Location
 
 if TYPE_CHECKING:
     import pandas
+
+_REST = 4  # times as long as a report took, so that following leaves the processor to the search
 
 
 class Run:
@@ -58,7 +62,7 @@ class Run:
         return list(map(trial_row, self.trials))
 
     def table(self, view: str | None = None, **options: Any) -> "pandas.DataFrame":
-        """As the `table` command, with `by`, `rung`, `where`, `sort` and `top`."""
+        """As the `table` command, with `by`, `at_best`, `rung`, `where`, `sort` and `top`."""
         return querying.table([self.record], Query(view, **options)).frame()
 
     def findings(self) -> list[Finding]:
@@ -76,9 +80,26 @@ class Run:
 
     def report(self, out: str | Path | None = None) -> Location:
         """Write the HTML report, by default to `RUN/report.html`."""
-        from qatune.analysis.report.page import report_html
+        return self._write_report(out, None)
 
-        return self._write("report.html", out, report_html(self.record))
+    def follow_report(self, out: str | Path | None = None, every: float = 30) -> Iterator[Location]:
+        """Write the report every so many seconds until the search ends, yielding its place each
+        time. A browser that has the page open loads it again by itself."""
+        if not 1 <= every < math.inf:
+            raise InputError(f"--every {every:g}: must be at least 1 second.")
+        watched, run = statuses(self.folder), self
+        try:
+            while next(watched).active:
+                began = time.monotonic()
+                run = load_run(self.folder)
+                written = run._write_report(out, every)
+                took = time.monotonic() - began
+                yield written
+                time.sleep(max(every - took, _REST * took))
+        except (KeyboardInterrupt, GeneratorExit):
+            run.report(out)  # so that the page does not claim to be following
+            raise
+        yield load_run(self.folder).report(out)
 
     def to_optuna(self, storage: str | Path) -> str:
         """Add the run to a database URL or an SQLite file as a new study. Returns its name."""
@@ -95,6 +116,11 @@ class Run:
 
     def _evidence(self) -> Evidence:
         return Evidence(self.record.info, self.trials)
+
+    def _write_report(self, out: str | Path | None, reload_seconds: float | None) -> Location:
+        from qatune.analysis.report.page import report_html
+
+        return self._write("report.html", out, report_html(self.record, reload_seconds))
 
     def _write(self, name: str, out: str | Path | None, text: str) -> Location:
         folder = self.record.folder

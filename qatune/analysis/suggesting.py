@@ -1,19 +1,17 @@
-"""The spec to search next: ranges grown where the best value sat at an edge."""
+"""The spec to search next, which follows the audit's advice."""
 
 import copy
 import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from cluster.run.trial import Trial
+from qatune.analysis.advice import Edge, reversal, rising_edges
 from qatune.analysis.evidence import Evidence
-from qatune.analysis.selection import is_number
+from qatune.analysis.listing import first_configs
 from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import ONE_OF
 
-_EDGE_SHARE = 0.1
-_FEWEST_TRIALS = 3
 # How far each setting may grow and be valid. Others are left as they are.
 _COUNTS = ("hidden_size", "heads", "blocks", "layers", "modelling_layers", "modelling_blocks")
 _COUNTS_TOO = ("convolutions", "kernel", "feedforward", "char_filters", "trained_words")
@@ -28,46 +26,34 @@ _LIMITS = {f"model.{name}": (1, math.inf) for name in _COUNTS + _COUNTS_TOO} | {
 }
 
 
-@dataclass(frozen=True)
-class Edge:
-    key: str
-    name: str  # the key with its branch, as in "model[1].heads"
-    value: Any
-    domain: Distribution
-    high: bool
-    grown: Distribution
-
-
-def edges(evidence: Evidence) -> list[Edge]:
-    """The best trial's values that sit at an end of their range, where the range can grow."""
-    if len(evidence.field(0)) < _FEWEST_TRIALS or (best := evidence.trials[0]).broken:
-        return []
-    found = []
-    for key, leaf in evidence.space.best_variants(best.config)[0].leaves.items():
-        value, marks = best.config.get(key), leaf.domain.landmarks()
-        if key not in _LIMITS or not all(map(is_number, [value, *marks])) or len(set(marks)) < 2:
-            continue
-        scale = math.log if isinstance(leaf.domain, Range) and leaf.domain.log else float
-        low, high, at = min(marks), max(marks), best.config[key]
-        share = (scale(max(at, low)) - scale(low)) / (scale(high) - scale(low))
-        if _EDGE_SHARE < share < 1 - _EDGE_SHARE or (
-            isinstance(leaf.domain, Choice) and low < at < high
-        ):
-            continue
-        grown = _grown(leaf.domain, share > 0.5, *_limits(key, evidence))
-        if grown != leaf.domain:
-            found.append(Edge(key, leaf.name, value, leaf.domain, share > 0.5, grown))
-    return found
+def growths(evidence: Evidence) -> list[tuple[Edge, Distribution]]:
+    """Each rising edge that its range can grow past, with the grown range."""
+    found = [
+        (edge, _grown(edge.domain, edge.high, *_limits(edge.key, evidence)))
+        for edge in rising_edges(evidence)
+        if edge.key in _LIMITS
+    ]
+    return [(edge, grown) for edge, grown in found if grown != edge.domain]
 
 
 def next_spec(evidence: Evidence, run: str) -> dict[str, Any]:
-    """It starts from this run's trials, so that none of them is trained again."""
+    """It starts from this run's trials, which are not trained again unless the rungs change."""
     spec = copy.deepcopy(evidence.info.spec)
-    for edge in edges(evidence):
-        _put(spec, edge.name, edge.grown)
+    for edge, grown in growths(evidence):
+        _put(spec, edge.name, grown)
     _avoid_instability(spec, evidence)
-    spec["search"] |= {"start_from": run, "first": [], "seed": spec["search"]["seed"] + 1}
+    first = first_configs(evidence)
+    spec["search"] |= {"start_from": run, "first": first, "seed": spec["search"]["seed"] + 1}
+    if reversal(evidence):
+        spec["search"]["grace"] = raised_grace(evidence)
     return spec
+
+
+def raised_grace(evidence: Evidence) -> float:
+    """The share of the shortest training at which the second rung lies. It must be below 1."""
+    rungs = evidence.info.rungs
+    shortest = min(trial.length or rungs[-1] for trial in evidence.trials)
+    return min(0.99, float(f"{rungs[1] / shortest:.3g}"))
 
 
 def _limits(key: str, evidence: Evidence) -> tuple[float, float]:
@@ -100,14 +86,17 @@ def _grown(domain: Distribution, upwards: bool, least: float, most: float) -> Di
 
 
 def _avoid_instability(spec: dict[str, Any], evidence: Evidence) -> None:
-    """End the learning rate's range at the first unstable rate above all that trained soundly."""
+    """End the learning rate's range by the first unstable rate above all that trained soundly."""
     sound = [t.config["train.lr"] for t in evidence.trials if t.evaluations and not t.broken]
     beyond = [
         t for t in evidence.trials if t.unstable and t.config["train.lr"] > max(sound, default=0)
     ]
     given = spec["train"].get("lr")
     for kind in given.keys() & {"log", "uniform"} if isinstance(given, dict) and beyond else ():
-        (low, high), limit = given[kind], float(f"{min(map(_rate, beyond)):.2g}")
+        limit = min(map(_rate, beyond))
+        if sound:  # the rate at which training breaks lies anywhere in a wide gap, so take half
+            limit = min(limit, max(2 * max(sound), math.sqrt(limit * max(sound))))
+        (low, high), limit = given[kind], float(f"{limit:.2g}")
         given[kind] = [low if sound and low < limit else min(low, limit / 10), min(high, limit)]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from cluster import text
+from qatune.analysis.labels import Labels
 from search_spaces.distributions import show
 
 if TYPE_CHECKING:
@@ -14,7 +15,8 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _DIGITS = {"f1": 1, "em": 1, "mean_f1": 1, "best_f1": 1, "test_f1": 1, "test_em": 1, "seconds": 0}
-_DIGITS |= {"loss": 2, "mean_loss": 2, "importance": 2, "predicts_next": 2}
+_DIGITS |= {"loss": 2, "mean_loss": 2, "importance": 2, "predicts_next": 2, "doubt": 2}
+_DIGITS |= {"estimate": 1, "effect": 1, "behind": 1, "gain": 1, "seed_sd": 1}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,16 @@ class Table:
         return list(dict.fromkeys([key for row in self.rows for key in row] or self.columns))
 
     def cells(self) -> list[list[str]]:
-        return [[cell(key, row.get(key)) for key in self.columns] for row in self.rows]
+        """A number is followed by its spread or its interval, if its row has one."""
+        plain = [key for key in self.columns if key not in _DIGITS]
+        labels = {key: Labels(row.get(key) for row in self.rows) for key in plain}
+        return [
+            [
+                cell(key, row.get(key), labels[key]) if key in labels else measured(key, row)
+                for key in self.columns
+            ]
+            for row in self.rows
+        ]
 
     def numeric(self) -> list[bool]:
         return [
@@ -63,17 +74,18 @@ class Table:
         rule = " | ".join("--:" if number else "---" for number in self.shown.numeric())
         table = "\n".join(f"| {line} |" for line in (header, rule, *body))
         return (
-            "\n\n".join([text.markdown(self.title), table, *map(text.markdown, self.notes)]) + "\n"
+            "\n\n".join([text.markdown(self.title), table, *map(text.markdown, self.shown.notes)])
+            + "\n"
         )
 
     def latex(self) -> str:
         """It needs the booktabs package."""
-        header, *body = (f"{line} \\\\" for line in self._lines(text.latex, " & "))
+        header, *body = (f"{line} \\\\" for line in self._lines(_latex, " & "))
         alignment = "".join("r" if number else "l" for number in self.shown.numeric())
         lines = [
             r"\begin{table}",
             r"\centering",
-            f"\\caption{{{text.latex(' '.join([self.title, *self.notes]))}}}",
+            f"\\caption{{{_latex(' '.join([self.title, *self.shown.notes]))}}}",
             f"\\begin{{tabular}}{{{alignment}}}",
             *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
             r"\end{tabular}",
@@ -86,9 +98,23 @@ class Table:
         return [separator.join(map(escape, line)) for line in lines]
 
 
-def cell(key: str, value: Any) -> str:
+def cell(key: str, value: Any, label: Callable[[Any], str] = show) -> str:
     if value is None:
         return "-"
     if key in _DIGITS and type(value) in (int, float):
-        return f"{value:.{_DIGITS[key]}f}"
-    return text.printable(show(value))
+        return f"{value:z.{_DIGITS[key]}f}"
+    return text.printable(label(value))
+
+
+def measured(key: str, row: Row) -> str:
+    """As `60.1 ± 0.4` with a deviation over seeds, and as `60.1 [59.3, 60.9]` with an interval."""
+    shown = cell(key, row.get(key))
+    if (deviation := row.get(f"{key}_sd")) is not None:
+        return f"{shown} ± {cell(key, deviation)}"
+    if (low := row.get(f"{key}_low")) is not None:
+        return f"{shown} [{cell(key, low)}, {cell(key, row[f'{key}_high'])}]"
+    return shown
+
+
+def _latex(line: str) -> str:
+    return text.latex(line).replace("±", r"$\pm$")

@@ -2,19 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
-from statistics import fmean
 
 from cluster.run.trial import Trial
-from qatune.analysis.evidence import Evidence, Level, rank_correlation
-from qatune.analysis.table import Row, Table, cell
+from qatune.analysis.effects import effects
+from qatune.analysis.evidence import Evidence, rank_correlation
+from qatune.analysis.labels import Labels
+from qatune.analysis.regression.estimates import Estimate, student
+from qatune.analysis.seeds import spread_columns
+from qatune.analysis.table import Row, Table
 
 TRIAL_COLUMNS = ["trial", "state", "step", "rung", "f1", "em", "loss", "seconds"]
 OTHER_COLUMNS = ["examples", "parameters", "reason", "proposer"]
-_FEWEST_FOR_GROUPS = 8
-_FEWEST_FOR_IMPORTANCE, _TRIALS_A_SETTING = 12, 2
 
 
 def trial_row(trial: Trial, rung: int | None = None) -> Row:
@@ -27,6 +27,7 @@ def trial_row(trial: Trial, rung: int | None = None) -> Row:
         "examples": trial.examples,
         "rung": last and last.examples,
         **{name: getattr(last, name, None) for name in ("f1", "em", "loss")},
+        **spread_columns(last),
         "seconds": trial.seconds,
         "parameters": trial.parameters,
         "reason": trial.reason,
@@ -36,88 +37,90 @@ def trial_row(trial: Trial, rung: int | None = None) -> Row:
 
 
 def leaderboard(evidence: Evidence, rung: int | None) -> Table:
-    columns = TRIAL_COLUMNS + evidence.info.searched
     if rung is None:
         title = "Trials, best first. Scores are on validation, after the examples under rung."
-        return Table(title, list(map(trial_row, evidence.trials)), columns)
-    rows = [
-        trial_row(trial)
-        | trial.evaluations[rung].model_dump()
-        | {"rung": trial.evaluations[rung].examples}
-        for trial in evidence.field(rung)
-    ]
-    return Table(f"Trials {evidence.where(rung)}, best first.", rows, columns)
+        rows = list(map(trial_row, evidence.trials))
+    else:
+        title = f"Trials {evidence.where(rung)}, best first."
+        rows = [
+            trial_row(trial, rung) | trial.evaluations[rung].model_dump(exclude={"by_seed"})
+            for trial in evidence.field(rung)
+        ]
+    board = Table(title, rows, TRIAL_COLUMNS + evidence.settings)
+    return _with_seeds(board, evidence, rung) if any("seeds" in row for row in rows) else board
+
+
+def _with_seeds(board: Table, evidence: Evidence, rung: int | None) -> Table:
+    """As an ablation is printed: each config's settings, scores and gain over a baseline."""
+    if rung is None:
+        rung = max(len(trial.evaluations) for trial in evidence.trials) - 1
+    field, spread = evidence.field(rung), evidence.spread(rung)
+    counts = " or ".join(map(str, sorted({row["seeds"] for row in board.rows if "seeds" in row})))
+    notes = [f"A score is the mean ± the standard deviation of {counts} seeds."]
+    scores = ["f1", "em", "loss"]
+    if spread and len(field) > 1:
+        has_reference = evidence.info.spec["search"]["reference"]
+        reference = next((t for t in field if has_reference and t.listed == 0), None)
+        baseline = reference or field[0]
+        reach = student(spread.freedom) * math.sqrt(2 * spread.variance_of_mean)
+        others = {t.number: t.evaluations[rung].f1 for t in field if t is not baseline}
+        for row in board.rows:
+            if row["trial"] in others:
+                gain = others[row["trial"]] - baseline.evaluations[rung].f1
+                row |= Estimate(gain, gain - reach, gain + reach).columns("gain")
+        scores.insert(1, "gain")
+        named = f"trial {baseline.number}{', the reference' if reference else ''}"
+        notes.append(
+            f"The gain is in F1 over {named}, with a 95% interval from the seeds of all configs."
+        )
+    varied = [key for key in ("state", "rung") if len({row[key] for row in board.rows}) > 1]
+    title = board.title if varied else f"Trials {evidence.where(rung)}, best first."
+    return Table(title, board.rows, ["trial", *evidence.settings, *varied, *scores], notes)
 
 
 def proposers(evidence: Evidence, rung: int | None) -> Table:
     """The leaderboard, with who chose each config."""
     board = leaderboard(evidence, rung)
-    return replace(board, columns=[*TRIAL_COLUMNS, "proposer", *evidence.info.searched])
-
-
-def by_keys(evidence: Evidence, keys: Sequence[str], rung: int | None) -> Table:
-    """A marginal for one key, and a cross-table for two."""
-    levels = [evidence.levels(key) for key in keys]
-    groups: dict[tuple[Level, ...], set[int]] = {}
-    for trial in evidence.trials:
-        if all(trial.number in each for each in levels):
-            groups.setdefault(tuple(each[trial.number] for each in levels), set()).add(trial.number)
-    if rung is None:  # the last that no group has dropped out by
-        later = range(1, evidence.usual_rung(_FEWEST_FOR_GROUPS) + 1)
-        fields = {at: {trial.number for trial in evidence.field(at)} for at in later}
-        rung = max((at for at in later if all(g & fields[at] for g in groups.values())), default=0)
-    scored = {trial.number: trial.evaluations[rung] for trial in evidence.field(rung)}
-    broken = {trial.number for trial in evidence.broke_before(rung)}
-    rows = []
-    for group in sorted(groups, key=lambda group: [order for order, _ in group]):
-        scores = [scored[number] for number in groups[group] if number in scored]
-        rows.append(
-            {key: value for key, (_, value) in zip(keys, group, strict=True)}
-            | {
-                "rung": evidence.info.rungs[rung],
-                "trials": len(groups[group]),
-                "scored": len(scores),
-                "broken": len(groups[group] & broken),
-                "mean_f1": fmean(each.f1 for each in scores) if scores else None,
-                "best_f1": max((each.f1 for each in scores), default=None),
-                "mean_loss": fmean(each.loss for each in scores) if scores else None,
-            }
-        )
-    title = f"F1 by {' and '.join(keys)}, {evidence.where(rung)}."
-    notes = ["Only trials that passed the earlier rungs are scored here."] * (rung > 0)
-    columns = [*keys, "trials", "scored", "broken", "mean_f1", "best_f1", "mean_loss"]
-    if len(keys) == 1:
-        return Table(title, rows, columns, notes)
-    across = [
-        value for _, value in sorted({group[1] for group in groups}, key=lambda each: each[0])
-    ]
-    lines: dict[str, Row] = {}
-    corner = f"{keys[0]} \\ {keys[1].partition('.')[2]}"
-    for row in rows:
-        line = lines.setdefault(cell("", row[keys[0]]), {corner: cell("", row[keys[0]])})
-        line[cell("", row[keys[1]])] = f"{cell('f1', row['mean_f1'])} ({row['scored']})"
-    grid = Table(title, list(lines.values()), [corner, *(cell("", value) for value in across)])
-    notes.insert(0, "A cell gives the mean F1 and, in brackets, the number of trials scored.")
-    return Table(title, rows, columns, notes, grid)
+    others = [key for key in board.columns if key not in evidence.settings]
+    return replace(board, columns=[*others, "proposer", *evidence.settings])
 
 
 def importance(evidence: Evidence, rung: int | None) -> Table:
-    from cluster.search.studies import importances
-
-    needed = max(_FEWEST_FOR_IMPORTANCE, _TRIALS_A_SETTING * len(evidence.info.searched))
-    rung = evidence.usual_rung(needed) if rung is None else rung
-    title = f"How much each setting sets the best quarter of trials apart, {evidence.where(rung)}."
-    columns, field = ["setting", "importance", "trials"], evidence.field(rung)
-    if len(field) < needed:
-        note = f"Withheld: it takes {needed} trials at one rung, and there are {len(field)}."
-        return Table(title, [], columns, [note])
-    ranked = field + evidence.broke_before(rung)
-    rows = [
-        {"setting": key, "importance": float(share), "rung": evidence.info.rungs[rung]}
-        | {"trials": sum(key in trial.config for trial in ranked)}
-        for key, share in importances(evidence.space, ranked).items()
+    rung = evidence.rung if rung is None else rung
+    title = f"How much each setting changes F1, {evidence.where(rung)}."
+    columns = ["setting", "verdict", "effect", "from", "to"]
+    surface, found = evidence.surface(rung), effects(evidence, rung)
+    if surface is None or not found:
+        note = (
+            f"Withheld: {len(evidence.field(rung))} scores are too few to tell effects from noise."
+        )
+        return Table(title, [], columns, [note if evidence.axes else "Withheld: nothing varies."])
+    variances, rows = {}, []
+    for key in found:
+        variances[key] = float(surface.along(key, surface.axes[key].points(9), False).values.var())
+    for key, effect in found.items():
+        label = Labels([effect.worse, effect.better])
+        rows.append(
+            {"setting": key, "verdict": effect.verdict, **effect.gap.columns("effect")}
+            | {"from": label(effect.worse), "to": label(effect.better)}
+            | {"importance": variances[key] / (sum(variances.values()) + surface.noise**2)}
+            | {"rung": evidence.info.rungs[rung]}
+            | {"trials": sum(key in trial.config for trial in evidence.field(rung))}
+        )
+    notes = [
+        "The effect is the F1 gained from one value to the other, with a 95% interval.",
+        "The verdict is stricter, since it counts that several settings are tested.",
     ]
-    return Table(title, rows, columns, ["By Optuna's PED-ANOVA. Configs that broke count as last."])
+    return Table(title, rows, columns, notes)
+
+
+def doubt(evidence: Evidence) -> float | None:
+    """How little the search came to trust its first rung, from 0 to 1, if it stopped any trial."""
+    from cluster.search.standings import Standings
+
+    if not (evidence.stopped_any and evidence.field(1)):
+        return None
+    return Standings(evidence.info.objective, evidence.trials).doubt
 
 
 def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
@@ -142,7 +145,11 @@ def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
         )
     columns = ["rung", "reached", "went_on", "stopped", "broke_before", "best_f1", "predicts_next"]
     note = "The last column is the rank correlation with the next rung, among trials that went on."
-    return Table("How many trials reached each rung.", rows, columns, [note])
+    notes = [note]
+    if (doubted := doubt(evidence)) is not None:
+        rows[0]["doubt"] = doubted
+        notes.append(f"The search's doubt in its first rung is {doubted:.2f}, from 0 to 1.")
+    return Table("How many trials reached each rung.", rows, columns, notes)
 
 
 def failures(evidence: Evidence, _rung: int | None = None) -> Table:
@@ -161,7 +168,7 @@ def failures(evidence: Evidence, _rung: int | None = None) -> Table:
 
 
 def pareto(evidence: Evidence, rung: int | None) -> Table:
-    rung = evidence.usual_rung(3) if rung is None else rung
+    rung = evidence.rung if rung is None else rung
     rows = sorted(leaderboard(evidence, rung).rows, key=lambda row: (-row["f1"], row["seconds"]))
     for cost, front in (("seconds", "time_front"), ("parameters", "size_front")):
         least = math.inf

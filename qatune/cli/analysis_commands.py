@@ -12,7 +12,7 @@ from qatune.analysis import querying
 from qatune.analysis.run import Run
 from qatune.analysis.views import VIEWS
 from qatune.cli.options import Format, FormatOption, RunArgument, print_json
-from qatune.cli.terminal import console, leaderboard, plain_table, say
+from qatune.cli.terminal import ablation, console, leaderboard, plain_table, say
 
 
 class TableFormat(StrEnum):
@@ -31,6 +31,9 @@ def table(
     by: Annotated[
         str | None, typer.Option(metavar="KEY[,KEY]", help="A marginal or a cross-table.")
     ] = None,
+    at_best: Annotated[
+        str | None, typer.Option(metavar="KEY", help="With --by: each value at its own best KEY.")
+    ] = None,
     rung: Annotated[str | None, typer.Option(help="first, last, 1, 2... or its examples.")] = None,
     where: Annotated[list[str] | None, typer.Option(help="A filter, such as 'lr<0.01'.")] = None,
     sort: Annotated[str | None, typer.Option(metavar="KEY", help="-KEY reverses it.")] = None,
@@ -39,24 +42,27 @@ def table(
 ) -> None:
     """Print a run's trials, best first, or another view of them."""
     records = [_load(run).record for run in runs]
-    found = querying.table(records, querying.Query(view, by or (), rung, where or (), sort, top))
+    query = querying.Query(view, by or (), rung, where or (), sort, top, at_best)
+    found = querying.table(records, query)
     if output is TableFormat.json:
         return print_json(found.rows)
     if output is not TableFormat.text:
         return print(getattr(found, output)(), end="")
     console().print(found.title + "\n")
-    if "state" in found.columns and "step" in found.columns:
-        searched = list(dict.fromkeys(key for record in records for key in record.info.searched))
-        console().print(leaderboard(found.rows, searched, "proposer" in found.columns))
-        for row in found.rows:
-            if row["state"] in ("diverged", "collapsed", "out_of_memory", "failed"):
-                say(
-                    f"Trial {row['trial']} {row['state'].replace('_', ' ')}: {row['reason']}",
-                    wrap=True,
-                )
+    is_leaderboard = "trial" in found.columns and "em" in found.columns
+    if is_leaderboard and "gain" not in found.columns:
+        settings = [key for key in found.columns if "." in key]
+        console().print(leaderboard(found.rows, settings, "proposer" in found.columns))
+    elif is_leaderboard:
+        console().print(ablation(found))
     elif found.rows:
         console().print(plain_table(found.shown))
-    for note in found.notes:
+    for row in found.rows if is_leaderboard else ():
+        if row["state"] in ("diverged", "collapsed", "out_of_memory", "failed"):
+            say(
+                f"Trial {row['trial']} {row['state'].replace('_', ' ')}: {row['reason']}", wrap=True
+            )
+    for note in found.shown.notes:
         say(note, wrap=True)
     return None
 
@@ -87,13 +93,21 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default RUN/report.html.")
     ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep it up to date until the search ends.")
+    ] = False,
+    every: Annotated[float, typer.Option(metavar="SECONDS", help="With --follow.")] = 30,
     output: FormatOption = Format.text,
 ) -> None:
     """Write a run's report, as one HTML file that works offline."""
-    written = _load(run).report(out)
-    return (
-        print_json({"report": str(written)}) if output is Format.json else say(f"Wrote {written}")
-    )
+    loaded = _load(run)
+    reports = loaded.follow_report(out, every) if follow else iter([loaded.report(out)])
+    written = next(reports)
+    if output is Format.text:
+        say(f"Wrote {written}" + (", which will follow the search to its end." if follow else ""))
+    list(reports)
+    if output is Format.json:
+        print_json({"report": str(written)})
 
 
 def export(

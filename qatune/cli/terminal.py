@@ -9,8 +9,8 @@ from rich.text import Text
 
 from cluster.text import printable
 from qatune.analysis import table as tables
-from qatune.analysis.audit import settings_text
-from qatune.analysis.table import Row, cell
+from qatune.analysis.labels import labels_of, settings_text
+from qatune.analysis.table import Row, measured
 
 _STYLES = {"completed": "green", "running": "cyan", "stopped": "dim", "interrupted": "yellow"}
 
@@ -29,6 +29,8 @@ def leaderboard(rows: Sequence[Row], searched: list[str], proposers: bool = Fals
     columns = {"run": "run"} if rows and "run" in rows[0] else {}
     columns |= {"trial": "trial", "state": "state", "rung": "rung", "f1": "F1", "em": "EM"}
     columns |= {"loss": "loss", "seconds": "sec"}
+    if any("seeds" in row for row in rows):  # their spread takes the room
+        del columns["loss"], columns["seconds"]
     columns |= {"proposer": "proposer"} if proposers else {}
     for key, header in columns.items():
         table.add_column(
@@ -37,10 +39,23 @@ def leaderboard(rows: Sequence[Row], searched: list[str], proposers: bool = Fals
             no_wrap=key != "run",
         )
     table.add_column("settings", overflow="fold")
+    labels = labels_of(rows, searched)
     for row in rows:
-        cells = {key: Text(cell(key, row[key])) for key in columns}
+        cells = {key: Text(measured(key, row)) for key in columns}
         cells["state"].stylize(_STYLES.get(row["state"], "red"))
-        table.add_row(*cells.values(), Text(printable(settings_text(row, searched))))
+        table.add_row(*cells.values(), Text(printable(settings_text(row, searched, labels))))
+    return table
+
+
+def ablation(found: tables.Table) -> Table:
+    """A leaderboard of several seeds. Its wider scores leave no room for the loss."""
+    settings = [key for key in found.columns if "." in key]
+    labels = labels_of(found.rows, settings)
+    rows = [row | {"settings": settings_text(row, settings, labels)} for row in found.rows]
+    columns = [key for key in found.columns if key not in (*settings, "loss")]
+    table = plain_table(tables.Table(found.title, rows, [*columns, "settings"]))
+    for column in table.columns[:-1]:
+        column.no_wrap = True
     return table
 
 

@@ -11,34 +11,41 @@ from cluster.run.record import RunRecord
 from cluster.spec.settings import show_duration
 from cluster.text import printable
 from cluster.workflows.retraining.verdicts import retraining_sentences
-from qatune.analysis import audit, views
+from qatune.analysis import answers, audit, views
 from qatune.analysis.evidence import Evidence
-from qatune.analysis.report import charts
+from qatune.analysis.report import charts, setting_charts
+from qatune.analysis.report.drawing import Chart
 from qatune.analysis.retrained import read_best
 from qatune.analysis.suggesting import next_spec
 from search_spaces.loading import dump
 
 _HEALTH_CURVES = 4  # of the best trials, and as many of those that broke
-_FEWEST_FOR_SETTINGS = 20
 
 
-def report_html(record: RunRecord) -> str:
+def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
+    """With `reload_seconds`, the page loads itself again that often."""
     evidence = Evidence(record.info, record.info.ranked(record.trials))
-    importance = views.importance(evidence, None)
-    rung = evidence.usual_rung(_FEWEST_FOR_SETTINGS)
     sound = [trial for trial in evidence.trials if not trial.broken][:_HEALTH_CURVES]
     broken = [trial for trial in evidence.trials if trial.broken][:_HEALTH_CURVES]
     histories = [(trial, history) for trial in sound + broken if (history := record.history(trial))]
     result, breakdown = (read_best(record.folder, stem) for stem in ("result", "breakdown"))
-    scored, by_importance = bool(evidence.field(0)), [row["setting"] for row in importance.rows]
 
-    shown: dict[str, list[charts.Chart]] = {"health": charts.health(histories) if histories else []}
-    if scored:
+    shown: dict[str, list[Chart]] = {"health": charts.health(histories) if histories else []}
+    if evidence.field(0):
         shown["progress"] = [charts.best_so_far(evidence), charts.learning_curves(evidence)]
-    if scored and record.info.searched:
-        shown["parallel"] = [charts.parallel_coordinates(evidence, rung)]
-        shown["slices"] = charts.slices(evidence, rung)
-        shown["heat"] = charts.heat_maps(evidence, rung, by_importance)
+    rungs = []
+    for rung, heat in setting_charts.heat_maps(evidence).items() if evidence.settings else ():
+        shown[f"parallel-{rung}"] = [setting_charts.parallel_coordinates(evidence, rung)]
+        shown[f"slices-{rung}"], shown[f"heat-{rung}"] = setting_charts.slices(evidence, rung), heat
+        rungs.append(
+            {
+                "number": rung,
+                "name": evidence.when(rung).capitalize(),
+                "scored": f"{len(evidence.field(rung)):,}",
+                "importance": views.importance(evidence, rung),
+                "answers": list(answers.answers(evidence, rung)),
+            }
+        )
     if any(spell.node for trial in evidence.trials for spell in trial.spells):
         shown["timeline"] = [charts.timeline(evidence)]
     if breakdown:
@@ -58,8 +65,9 @@ def report_html(record: RunRecord) -> str:
         retrained=retraining_sentences(result) if result and "seeds" in result else [],
         samples=[each | {"parts": _marked(each)} for each in (breakdown or {}).get("samples", [])],
         charts=shown,
-        where=evidence.where(rung),
-        importance=importance,
+        rungs=rungs,
+        usual_rung=evidence.rung,
+        reload_seconds=reload_seconds,
         funnel=views.funnel(evidence),
         failures=views.failures(evidence),
         trials=views.leaderboard(evidence, None),

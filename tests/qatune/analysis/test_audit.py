@@ -18,7 +18,7 @@ def said(run, topic):
 def test_an_edge_is_named_and_its_range_grown(simulate):
     run = simulate({"trials": 30}, lambda config: -math.log10(config["train.lr"]))
     assert "train.lr" in said(run, "edge")[0].text
-    assert "top of its range" in said(run, "edge")[0].text
+    assert "top of the range" in said(run, "edge")[0].text
     assert qatune.load_run(run).next_spec()["train"]["lr"] == {"log": [1e-5, 0.3]}
 
 
@@ -39,14 +39,7 @@ def test_a_bias_against_long_warmups_is_found_only_where_it_is(simulate, penalty
         return config["train.lr"] + penalty * config["train.warmup_share"]
 
     run = simulate({"trials": 60}, loss, train={"warmup_share": {"uniform": [0, 0.5]}})
-    assert said(run, "warmup")[0].concern == bool(penalty)
-
-
-@pytest.mark.parametrize("direction", [1, -1])
-def test_whether_the_best_score_was_still_rising(simulate, direction):
-    first = [{"train.lr": 10.0**-n} for n in range(1, 6)][::direction]
-    run = simulate({"trials": 5, "first": first}, lambda config: config["train.lr"])
-    assert said(run, "progress")[0].concern == (direction == 1)
+    assert said(run, "warmup")[0].text.startswith("Long warm-ups were stopped") == bool(penalty)
 
 
 @settings(max_examples=12)

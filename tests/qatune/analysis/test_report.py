@@ -2,14 +2,19 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
 import qatune
+from cluster.run.lease import driving
 from cluster.workflows.retraining.breakdown import breakdown
 from qa_models.answering import Prediction
 from qa_models.data.questions import Answer, Question
+from tests.cluster.simulation import Simulation
+from tests.qatune.analysis.noisy import reversing, saved
+from trainables.storage import open_folder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
@@ -34,7 +39,7 @@ def opened(browser, tmp_path):
             "request", lambda request: request.url.startswith("file:") or faults.append(request)
         )
         page.goto(qatune.load_run(run).report(tmp_path / "report.html").as_uri())
-        page.wait_for_function("() => !document.querySelector('.plot:empty')")
+        page.wait_for_function("() => !document.querySelector('.plot:empty:not([hidden] *)')")
         return page
 
     yield open_report
@@ -44,11 +49,39 @@ def opened(browser, tmp_path):
 @pytest.mark.parametrize("width", [1200, 375])
 def test_every_chart_is_drawn_and_the_page_fits(opened, run, width):
     page = opened(run, width)
-    groups = page.eval_on_selector_all(".plot", "plots => plots.map(p => p.dataset.group)")
+    groups = page.eval_on_selector_all(
+        ".plot:visible", "plots => plots.map(p => p.dataset.group.split('-')[0])"
+    )
     assert set(groups) == {"progress", "health", "parallel", "slices", "heat", "timeline"}
     assert page.locator(".plot:has(.js-line, .point, .hm)").count() == len(groups)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("h2").first.inner_text() == "Findings"
+
+
+def test_the_reader_switches_rungs_and_is_told_where_they_differ(opened, tmp_path):
+    page = opened(saved(tmp_path / "run", 60, reversing, train={"lr": {"log": [1e-4, 1e-1]}}))
+    notes = page.locator("figure:has([data-group^=slices]):visible", has_text="model.blocks")
+    assert page.locator(".rungs [aria-pressed=true]").inner_text().startswith("After 120 ")
+    assert "After 40 examples: it matters, and 1 is highest." in notes.inner_text()
+    page.locator(".rungs button").first.click()
+    assert "it matters, and 4 is highest." in notes.inner_text()
+    assert "model.blocks matters: 1 beats" in page.locator(".answers:visible").inner_text()
+    assert (notes.locator(".point").count() >= 60, page.url[-7:]) == (True, "#rung-1")
+
+
+def test_the_report_follows_a_search_to_its_end(tmp_path, monkeypatch):
+    simulation = Simulation({"trials": 4, "sampler": "random"})
+    simulation.run(until=2)
+    run = simulation.save(tmp_path / "run")
+    monkeypatch.setattr("qatune.analysis.run.time", SimpleNamespace(monotonic=float, sleep=float))
+    with driving(open_folder(run)):
+        reports = qatune.load_run(run).follow_report()
+        first = next(reports).read_text()
+        simulation.run()
+        simulation.save(run)
+    (last,) = (path.read_text() for path in reports)
+    assert ("location.reload(), 30000" in first, "not finished" in first) == (True, True)
+    assert ("location.reload(), 30000" in last, "4 trials in" in last) == (False, True)
 
 
 def test_the_trials_sort_by_number_and_scores_within_their_rung(opened, run):

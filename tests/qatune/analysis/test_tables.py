@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 import shutil
 from statistics import fmean
 
@@ -44,7 +45,9 @@ def test_a_continuous_key_is_binned_and_shows_what_broke(run):
 
 def test_importance_finds_the_rate_or_is_withheld(run, simulate):
     table = qatune.load_run(run).table("importance")
-    assert (table.setting[0], table.importance[0] > 0.5) == ("train.lr", True)
+    assert table.setting.tolist() == ["train.lr", "model.heads", "model.blocks"]
+    assert table.verdict.tolist() == ["mattered early", "matters", "hardly matters"]
+    assert table.importance[0] > 0.5
     withheld = qatune.load_run(simulate({"trials": 5})).table("importance")
     assert (withheld.empty, withheld.attrs["notes"][0][:8]) == (True, "Withheld")
 
@@ -87,6 +90,9 @@ def test_filter_sort_and_top(run):
     [
         ({"by": "haeds"}, "Did you mean heads"),
         ({"by": "lr,heads,blocks"}, "one key or two"),
+        ({"at_best": "lr"}, "needs --by"),
+        ({"by": "lr", "at_best": "lr"}, "one other"),
+        ({"by": "warmup", "at_best": "lr"}, "same value in every"),
         ({"where": "lr"}, "expected KEY=VALUE"),
         ({"where": "lr<small"}, "needs a number"),
         ({"rung": 7}, "take first, last"),
@@ -114,6 +120,17 @@ def test_every_view_fits_80_columns_in_every_state(run, simulate, request_, caps
         assert "…" not in shown
         for form in ("json", "csv", "markdown", "latex"):
             assert printed(capsys, folder, *request_, "--format", form).strip()
+
+
+@pytest.mark.parametrize("request_", [[], ["--by", "beta2"], ["--by", "warmup,beta2"]])
+def test_values_that_differ_never_print_alike(simulate, request_, capsys):
+    values = [0.999, 0.99901, 0.99902, 0.9999]
+    run = simulate(
+        {"trials": 4, "sampler": "grid"}, train={"lr": 0.01, "beta2": {"choice": values}}
+    )
+    for form in ("text", "markdown"):
+        numbers = re.findall(r"0\.99\d+", printed(capsys, run, *request_, "--format", form))
+        assert sorted(map(float, numbers)) == values
 
 
 def test_all_of_it_works_without_ray_and_torch(run, tmp_path):

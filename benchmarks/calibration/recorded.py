@@ -1,0 +1,49 @@
+"""False alarms on real trainings, whose noise is neither normal nor even."""
+
+from random import Random
+
+from benchmarks.record_curves import CURVES, read_curves
+from cluster.run.record import RunInfo
+from cluster.run.trial import Trial
+from cluster.spec.settings import SearchSettings
+from qatune.analysis.effects import effects
+from qatune.analysis.evidence import Evidence
+from search_spaces.loading import parse
+from search_spaces.tree import Place
+
+TABLES = ("attention", "mixed", "readers")
+_DECOYS = {"train.decoy_level": {"choice": [1, 2, 4]}, "train.decoy_share": {"uniform": [0, 1]}}
+
+
+def decoys_said_to_matter(runs, spec, number, count=40):
+    """Add two settings that training never saw to some of the recorded runs, and judge them."""
+    rng, trials = Random(number), []
+    for run in rng.sample(runs, count):
+        config = run["config"] | dict(
+            zip(_DECOYS, (rng.choice([1, 2, 4]), rng.random()), strict=True)
+        )
+        scores = [{"step": 0, "seconds": 0, "em": 0} | each for each in run["evaluations"]]
+        trials.append(
+            Trial(number=run["number"], config=config, state=run["state"], evaluations=scores)
+        )
+    train = spec["train"] | {key.partition(".")[2]: domain for key, domain in _DECOYS.items()}
+    info = RunInfo(
+        created="",
+        spec=spec | {"train": train, "search": SearchSettings().model_dump()},
+        searched=[],
+        versions={},
+        rungs=[each.examples for each in max((t.evaluations for t in trials), key=len)],
+    )
+    info.searched = Evidence(info, []).space.searched_keys()
+    evidence = Evidence(info, info.ranked(trials))
+    found = effects(evidence, evidence.rung)
+    return any(found[key].verdict in ("matters", "mattered early") for key in _DECOYS)
+
+
+def _spec(name):
+    return parse((CURVES / f"{name}.yaml").read_text(), lambda _: Place(name, CURVES)).plain()
+
+
+def false_alarms(numbers):
+    tables = [(read_curves(n), _spec(n)) for n in TABLES]
+    return [decoys_said_to_matter(*tables[number % len(tables)], number) for number in numbers]

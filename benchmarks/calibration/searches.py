@@ -1,0 +1,94 @@
+"""Searches of a made-up task, played by the real driver, samplers and policies."""
+
+import copy
+import math
+import pickle
+from dataclasses import replace
+from statistics import fmean
+
+from benchmarks.calibration.truth import MODEL, TRAIN, Truth
+from cluster.backends.simulated import Simulated
+from cluster.run.amending import stored_spec
+from cluster.run.beginning import add_plan, new_record
+from cluster.run.inheriting import inherit
+from cluster.run.record import RunRecord
+from cluster.spec.plan import make_plan
+from cluster.spec.spec import load_spec
+from tests.commands import tiny
+from trainables.causes import Diverged
+from trainables.jobs import Report
+from trainables.progress import Evaluation, Progress
+from trainables.storage.memory import MemoryFolder
+
+_SLOTS = 2
+_GRID = {
+    "model": MODEL | {"dropout": 0.2, "blocks": {"int": [1, 4]}},
+    "train": TRAIN | {"lr": 3e-3, "warmup_share": 0.05},
+}
+KINDS = {
+    "default, 40": {"search": {"trials": 40}},
+    "default, 20": {"search": {"trials": 20}},
+    "random, 40": {"search": {"trials": 40, "sampler": "random"}},
+    "unstopped, 40": {"search": {"trials": 40, "sampler": "random", "scheduler": "none"}},
+    "grid, 36": _GRID | {"search": {"trials": 36, "sampler": "grid", "scheduler": "none"}},
+    "ablation, 6 × 3 seeds": {
+        "model": _GRID["model"] | {"blocks": {"int": [1, 2]}},
+        "train": _GRID["train"] | {"warmup": "linear"},
+        "search": {"trials": 6, "seeds": 3, "sampler": "grid", "scheduler": "none"},
+    },
+}
+
+
+def searched(kind, number, cache=None):
+    """The record of one search of task `number`. It is kept in the folder `cache`, if given."""
+    path = cache and cache / f"{'-'.join(kind.replace(',', '').split()[:2])}-{number}.pickle"
+    if path and path.exists():
+        return RunRecord(MemoryFolder(), *pickle.loads(path.read_bytes()))
+    sections = {"model": MODEL, "train": TRAIN} | KINDS[kind]
+    sections["search"] = sections["search"] | {"seed": number}
+    record = play(tiny(**sections), Truth(number))
+    if path:
+        cache.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(pickle.dumps((record.info, record.trials)))
+    return record
+
+
+def continued(spec, earlier, truth):
+    """A search of `spec` that takes over the earlier trials, and has as much time as they had."""
+    spec = copy.deepcopy(spec)
+    spec["search"] |= {"trials": None, "time": earlier.info.seconds, "start_from": None}
+    return play(spec, truth, earlier)
+
+
+def play(spec, truth, earlier=None):
+    plan = make_plan(load_spec(spec))
+    record = new_record(plan.spec, MemoryFolder())
+    add_plan(record, plan)
+    if earlier:
+        inherit(plan, record, earlier)
+        plan = replace(plan, spec=stored_spec(record))
+
+    seeds = plan.spec.search.seeds
+
+    def advance(trial):
+        examples = plan.rungs[len(trial.evaluations)]
+        share, step = examples / plan.rungs[-1], math.ceil(examples / 8)
+        seconds = share * (70 + 10 * trial.config["model.blocks"])
+        progress = Progress(
+            step=step, examples=examples, seconds=seconds, evaluations=trial.evaluations
+        )
+        if truth.breaks(trial.config):
+            progress.break_down(Diverged(what="The loss", step=step, lr=trial.config["train.lr"]))
+            return seconds - trial.seconds, Report(progress=progress)
+        by_seed = [truth.scores(trial.config, share, seed) for seed in range(seeds)]
+        scores = {name: fmean(each[name] for each in by_seed) for name in by_seed[0]}
+        scores |= {"by_seed": by_seed} if seeds > 1 else {}
+        progress.evaluations.append(
+            Evaluation(examples=examples, step=step, seconds=seconds, **scores)
+        )
+        if share == 1:
+            progress.complete()
+        return seconds - trial.seconds, Report(progress=progress)
+
+    Simulated(advance, _SLOTS).search(plan, record)
+    return record

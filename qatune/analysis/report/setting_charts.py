@@ -1,0 +1,235 @@
+"""The report's charts of F1 against the settings. Each is of one rung, and notes where another
+rung would lead to another conclusion."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from cluster.run.trial import Trial
+from qatune.analysis import marginals
+from qatune.analysis.effects import Effect, effects
+from qatune.analysis.evidence import Evidence
+from qatune.analysis.labels import Labels, short
+from qatune.analysis.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    Chart,
+    lines_trace,
+    new_chart,
+    tick,
+)
+from qatune.analysis.seeds import spread_columns
+from qatune.analysis.selection import is_number, sortable
+from qatune.analysis.table import Table
+
+_MOST_HEAT_MAPS = 4
+_CURVE_POINTS = 25
+_INK, _BAND = "#1c2530", "rgba(28,37,48,.13)"
+
+
+def scored_rungs(evidence: Evidence) -> list[int]:
+    return [rung for rung in range(evidence.last_rung + 1) if evidence.field(rung)]
+
+
+def _elsewhere(evidence: Evidence, rung: int, conclusions: dict[int, str]) -> str:
+    """Those of the other rungs that differ from this one's."""
+    differing: dict[str, list[str]] = {}
+    for other, text in conclusions.items():
+        if text != conclusions.get(rung):
+            differing.setdefault(text, []).append(evidence.when(other))
+    return " ".join(
+        f"{' and '.join(when).capitalize()}: {text}." for text, when in differing.items()
+    )
+
+
+def parallel_coordinates(evidence: Evidence, rung: int) -> Chart:
+    """Drawn as plain lines, because plotly's own needs WebGL."""
+    field = sorted(evidence.field(rung), key=lambda trial: -trial.evaluations[rung].f1)
+    axes = {key: [t.config.get(key) for t in field] for key in evidence.settings}
+    axes["F1"] = [round(trial.evaluations[rung].f1, 1) for trial in field]
+    heights, labels = [], []
+    for x, (key, values) in enumerate(axes.items()):
+        height, ticks = _axis(values, evidence.is_log(key))
+        heights.append([height[value] for value in values])
+        look = {"showarrow": False, "bgcolor": "rgba(255,255,255,.85)", "font": {"size": 10}}
+        labels += [{"x": x, "y": height[v], "text": tick(v, Labels(ticks)), **look} for v in ticks]
+    lines = [
+        [(x, column[row], f"trial {trial.number}") for x, column in enumerate(heights)]
+        for row, trial in enumerate(field)
+    ]
+    best = math.ceil(len(lines) / 5)
+    data = [
+        lines_trace("the rest", lines[best:], GREY, width=0.7),
+        lines_trace("best fifth", lines[:best], BLUE),
+    ]
+    chart = new_chart(f"Parallel coordinates, {evidence.where(rung)}", data, "", "")
+    names = [key.rpartition(".")[2] for key in axes]
+    chart["layout"]["xaxis"] |= {"tickvals": list(range(len(axes))), "ticktext": names}
+    chart["layout"] |= {"annotations": labels, "yaxis": {"visible": False}}
+    leaders = {r: f"trial {_leader(evidence, r)} leads" for r in scored_rungs(evidence)}
+    return chart | {"wide": True, "note": _elsewhere(evidence, rung, leaders)}
+
+
+def _axis(values: list[Any], log: bool) -> tuple[dict[Any, float], list[Any]]:
+    """Each value's height from 0 to 1, and the values to label. A missing one lies below."""
+    known = sorted({value for value in values if value is not None}, key=sortable)
+    if len(known) > 6 and all(map(is_number, known)):
+        scale = math.log if log and known[0] > 0 else float
+        low, high = scale(known[0]), scale(known[-1])
+        height, ticks = {v: (scale(v) - low) / (high - low) for v in known}, [known[0], known[-1]]
+    else:
+        height, ticks = {v: (n + 0.5) / len(known) for n, v in enumerate(known)}, known
+    return height | {None: -0.12}, ticks + [None] * (None in values)
+
+
+def _leader(evidence: Evidence, rung: int) -> int:
+    return max(evidence.field(rung), key=lambda trial: trial.evaluations[rung].f1).number
+
+
+def slices(evidence: Evidence, rung: int) -> list[Chart]:
+    """For each setting the trials, and the estimate that allows for the other settings."""
+    charts = []
+    for key in evidence.settings:
+        values = {t.config[key] for t in evidence.trials if key in t.config}
+        axis, label = evidence.axes.get(key), evidence.labels[key]
+        continuous = bool(axis and axis.continuous and all(map(is_number, values)))
+        places = {value: value if continuous else tick(value, label) for value in values}
+        data = [
+            _dots(evidence.field(rung), key, rung, places),
+            *_estimate(evidence, key, rung, places),
+        ]
+        broke = [t for t in evidence.broke_before(rung) if key in t.config]
+        if broke:  # they have no score, so they lie along the floor
+            crosses = [(places[t.config[key]], 0.03, f"trial {t.number} {t.state}") for t in broke]
+            look = {"yaxis": "y2", "marker": {"symbol": "x", "color": RED}}
+            data.append(lines_trace("broke", [crosses], RED, "markers") | look)
+        found = {r: effects(evidence, r).get(key) for r in scored_rungs(evidence)}
+        effect = found[rung]
+        chart = new_chart(f"{key}: {effect.verdict}" if effect else key, data, "", "F1")
+        order = [places[value] for value in sorted(values, key=sortable)]
+        scale = {"type": "log" if evidence.is_log(key) else "linear"}
+        categories = {"type": "category", "categoryarray": order, "range": [-0.5, len(order) - 0.5]}
+        chart["layout"]["xaxis"] |= scale if continuous else categories
+        floor = {"overlaying": "y", "range": [0, 1], "visible": False}
+        chart["layout"] |= {"showlegend": False, "yaxis2": floor}
+        charts.append(chart | {"note": _other_effects(evidence, rung, found)})
+    return charts
+
+
+def _dots(field: list[Trial], key: str, rung: int, places: dict[Any, Any]) -> Chart:
+    having = [trial for trial in field if key in trial.config]
+    dots = [
+        (places[t.config[key]], round(t.evaluations[rung].f1, 2), f"trial {t.number}")
+        for t in having
+    ]
+    trace = lines_trace("scored", [dots], BLUE, "markers")
+    trace["marker"] |= (
+        {"opacity": 0.6, "size": 6} if len(dots) < 150 else {"opacity": 0.25, "size": 4}
+    )
+    spreads = [spread_columns(trial.evaluations[rung]).get("f1_sd") for trial in having]
+    if any(spreads):
+        trace["error_y"] = {"array": spreads, "color": GREY, "thickness": 1, "width": 0}
+    return trace
+
+
+def _estimate(evidence: Evidence, key: str, rung: int, places: dict[Any, Any]) -> list[Chart]:
+    """A line in a band for a continuous setting, and diamonds with bars for any other."""
+    surface = evidence.surface(rung)
+    if not (surface and (axis := surface.axes.get(key))):
+        return []
+    values = axis.points(_CURVE_POINTS)
+    if axis.continuous and not all(map(is_number, places.values())):
+        values = [value for value in values if value in places]
+    found = surface.along(key, values)
+    estimates = [found.at(n) for n in range(len(values))]
+    at = [places.get(value, value) for value in values]
+    line = [(x, each.value, str(each)) for x, each in zip(at, estimates, strict=True)]
+    if not all(map(is_number, at)):
+        bars = {"array": [each.high - each.value for each in estimates], "color": _INK}
+        look = {"marker": {"symbol": "diamond", "size": 9, "color": ORANGE}, "error_y": bars}
+        return [lines_trace("estimate", [line], _INK, "markers") | look]
+    band = {
+        "type": "scatter",
+        "mode": "none",
+        "x": at + at[::-1],
+        "y": [each.high for each in estimates] + [each.low for each in reversed(estimates)],
+        "fill": "toself",
+        "fillcolor": _BAND,
+        "hoverinfo": "skip",
+    }
+    return [band, lines_trace("estimate", [line], ORANGE)]
+
+
+def _other_effects(evidence: Evidence, rung: int, found: dict[int, Effect | None]) -> str:
+    conclusions = {}
+    for other, effect in found.items():
+        if effect and effect.matters:
+            best = Labels([effect.best])(effect.best)
+            about = "about " if evidence.axes[effect.key].continuous else ""
+            conclusions[other] = f"it matters, and {about}{best} is highest"
+        elif effect:
+            small = effect.verdict == "hardly matters"
+            conclusions[other] = "it hardly matters" if small else "cannot tell"
+    return _elsewhere(evidence, rung, conclusions)
+
+
+def heat_maps(evidence: Evidence) -> dict[int, list[Chart]]:
+    """By rung. The pairs are the same at each: the usual ones, and the two that matter most."""
+    usual = [
+        ("model.heads", "model.blocks"),
+        *(("train.lr", f"train.{key}") for key in ("warmup", "warmup_steps", "warmup_share")),
+    ]
+    pairs = [pair for pair in usual if set(pair) <= evidence.axes.keys()]
+    leading = tuple(dict.fromkeys([*effects(evidence, evidence.rung), *evidence.axes]))[:2]
+    if len(leading) == 2 and set(leading) not in map(set, pairs):
+        pairs.append((leading[0], leading[1]))
+    charts: dict[int, list[Chart]] = {rung: [] for rung in scored_rungs(evidence)}
+    for keys in pairs[:_MOST_HEAT_MAPS]:
+        tables = {rung: marginals.by_keys(evidence, keys, rung) for rung in charts}
+        tables = {
+            r: table for r, table in tables.items() if any(row["scored"] for row in table.rows)
+        }
+        highest = {rung: _highest_cell(table, keys) for rung, table in tables.items()}
+        for rung, table in tables.items():
+            charts[rung].append(
+                _heat_map(table, keys) | {"note": _elsewhere(evidence, rung, highest)}
+            )
+    return charts
+
+
+def _shade(table: Table) -> str:
+    return "estimate" if marginals.shows_estimates(table.rows) else "mean_f1"
+
+
+def _highest_cell(table: Table, keys: Sequence[str]) -> str:
+    shade = _shade(table)
+    best = max((row for row in table.rows if row["scored"]), key=lambda row: row[shade])
+    named = (f"{short(key)} {Labels(row[key] for row in table.rows)(best[key])}" for key in keys)
+    return f"the highest is {' with '.join(named)}"
+
+
+def _heat_map(table: Table, keys: Sequence[str]) -> Chart:
+    rows, shade = [row for row in table.rows if row["scored"]], _shade(table)
+    down, across = (Labels(row[key] for row in table.rows) for key in keys)
+    texts, legend = marginals.cell_texts(rows)
+    trace = {
+        "type": "heatmap",
+        "y": [tick(row[keys[0]], down) for row in rows],
+        "x": [tick(row[keys[1]], across) for row in rows],
+        "z": [row[shade] for row in rows],
+        "text": texts,
+        "texttemplate": "%{text}",
+        "hoverinfo": "skip",
+        "colorscale": [[0, "#eef4fa"], [1, "#7db4e0"]],
+        "textfont": {"color": _INK},
+        "showscale": False,
+    }
+    chart = new_chart(f"F1 by {' and '.join(keys)}", [trace], keys[1], keys[0])
+    grid = table.shown
+    orders = {"xaxis": grid.columns[1:], "yaxis": [row[grid.columns[0]] for row in grid.rows]}
+    for name, order in orders.items():
+        look = {"type": "category", "categoryarray": [*map(tick, order)], "showgrid": False}
+        chart["layout"][name] |= look
+    return chart | {"legend": " ".join(legend)}
