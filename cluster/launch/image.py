@@ -12,7 +12,7 @@ from cluster.spec.spec import Spec
 _REQUIRED = [
     *("datasets", "huggingface_hub", "jinja2", "nltk", "numpy", "openpyxl", "optuna"),
     *("pandas", "pyarrow", "plotly", "pydantic", "pyyaml"),
-    *("regex", "rich", "safetensors", "torch", "typer"),
+    *("regex", "rich", "safetensors", "scipy", "torch", "typer"),
 ]
 # For Ray's autoscaler, on the head.
 _CLOUD_LIBRARIES = {"aws": ["boto3"], "gcp": ["google-api-python-client", "cryptography"]}
