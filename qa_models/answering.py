@@ -1,6 +1,6 @@
 """Running a reader over whole contexts, to answer questions and score the answers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from qa_models.decoding import best_span
 from qa_models.metrics import score, score_answer
 from qa_models.reader import Reader, ReaderConfig
 
-_BATCH_TOKENS = 4096
+_BATCH_TOKENS, _BATCH_TOKENS_ON_GPU = 4096, 32_768
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,23 @@ class Prediction:
 
 
 def answer_all(
-    reader: Reader, config: ReaderConfig, corpus: Corpus, questions: Sequence[Question]
+    reader: Reader,
+    config: ReaderConfig,
+    corpus: Corpus,
+    questions: Sequence[Question],
+    on_progress: Callable[[float, int], None] | None = None,
 ) -> list[Prediction]:
-    """Each question's best span. `corpus` is their tokenised form."""
+    """Each question's best span. `corpus` is their tokenised form.
+
+    `on_progress` is told the share of the text that has been read, and how many are answered.
+    """
     tokens, predictions = corpus.tokens, {}
     may_miss = any(question.unanswerable for question in questions)
+    read, to_read = 0, int(tokens.contexts[:, 1].sum())
     for index, logits in context_logits(reader, config, corpus):
+        read += len(logits)
+        if on_progress:
+            on_progress(read / to_read, len(predictions) + 1)
         # One softmax over the whole context, so that losses compare across window sizes.
         with np.errstate(invalid="ignore"):
             mass = np.logaddexp.reduce(logits, 0)
@@ -92,7 +103,8 @@ def context_logits(
     reader.eval()
     lengths = corpus.tokens.contexts[:, 1]
     unfinished: dict[int, np.ndarray] = {}
-    for group in _window_groups(config, corpus):
+    on_cpu = next(reader.parameters()).device.type == "cpu"
+    for group in _window_groups(config, corpus, _BATCH_TOKENS if on_cpu else _BATCH_TOKENS_ON_GPU):
         rows = _fitting_logits(reader, config, corpus, group)
         for row, (question, (start, keep_from, keep_to)) in zip(rows, group, strict=True):
             if not keep_from:
@@ -121,13 +133,17 @@ def _window_logits(
     device = next(reader.parameters()).device
     questions = np.array([question for question, _ in group])
     starts = np.array([window.start for _, window in group])
-    batch = make_batch(corpus, questions, starts, config.window, config.max_question)
+    batch = make_batch(
+        corpus, questions, starts, config.window, config.max_question, device.type != "cpu"
+    )
     with devices.autocast(device):
         return reader(batch.to(device)).float().cpu().numpy()
 
 
-def _window_groups(config: ReaderConfig, corpus: Corpus) -> Iterator[list[tuple[int, Window]]]:
-    """All windows, longest first, in groups of about `_BATCH_TOKENS` tokens."""
+def _window_groups(
+    config: ReaderConfig, corpus: Corpus, tokens: int
+) -> Iterator[list[tuple[int, Window]]]:
+    """All windows, longest first, in groups of about so many tokens."""
     lengths = corpus.tokens.contexts[:, 1]
     stride = config.stride or config.window // 2
     windows = [
@@ -137,6 +153,6 @@ def _window_groups(config: ReaderConfig, corpus: Corpus) -> Iterator[list[tuple[
     ]
     done = 0
     while done < len(windows):
-        rows = max(1, _BATCH_TOKENS // min(config.window, lengths[windows[done][0]]))
+        rows = max(1, tokens // min(config.window, lengths[windows[done][0]]))
         yield windows[done : done + rows]
         done += rows

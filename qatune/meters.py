@@ -40,7 +40,7 @@ class Meter(ExitStack):
         """`done` is a share. The seconds `left` are only used until the meter has its own pace."""
         now = time.monotonic()
         self._first = self._first or (now, done)  # set-up and a resumed part say nothing of pace
-        if done > self._first[1]:
+        if done > self._first[1] and (now - self._first[0] >= _QUIET_SECONDS or done == 1):
             left = (1 - done) * (now - self._first[0]) / (done - self._first[1])
         if now - self._began < _QUIET_SECONDS and not at_once:
             return
@@ -48,7 +48,7 @@ class Meter(ExitStack):
         line = f"[{done:.0%}{time_left}] {printable(text)}"
         pause = _NOTEBOOK_SECONDS if self._console.is_jupyter else _LINE_SECONDS
         if self._console.is_terminal and not self._console.is_jupyter:
-            self._draw(done, line)
+            self._draw(done, line, at_once)
         elif at_once or done == 1 or now - self._shown_at >= pause:
             self._shown_at = now
             self._write(line)
@@ -56,14 +56,14 @@ class Meter(ExitStack):
     def say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
 
-    def _draw(self, done: float, line: str) -> None:
+    def _draw(self, done: float, line: str, at_once: bool) -> None:
         if self._bar is None:
             columns = bars.BarColumn(12), bars.TextColumn("{task.description}", markup=False)
             self._bar = bars.Progress(
                 *columns, console=self._console, transient=True, redirect_stdout=False
             )
             self.enter_context(self._bar).add_task(line, total=1)
-        self._bar.update(self._bar.task_ids[0], completed=done, description=line, refresh=True)
+        self._bar.update(self._bar.task_ids[0], completed=done, description=line, refresh=at_once)
 
     def _write(self, line: str) -> None:
         if not self._console.is_jupyter:

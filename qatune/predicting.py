@@ -16,6 +16,7 @@ from qa_models.data.spreadsheets import PREDICTIONS_HEADER
 from qa_models.errors import InputError
 from qa_models.reader import WORDS
 from qa_models.trained import TrainedModel
+from qatune.meters import Meter
 from qatune.outputs import output_file, write_output
 from qatune.reading import read_data
 from trainables.storage import LocalFolder, Location, open_folder
@@ -99,7 +100,12 @@ def answer_with_notes(
 ) -> tuple[list[Prediction], list[str]]:
     """The answers, and warnings about whatever held the model back. Each begins with `place`."""
     corpus, config = Corpus.of(questions, model.vocabulary), model.config
-    found = answer_all(model.reader, config, corpus, questions)
+    with Meter() as meter:
+
+        def show(share: float, answered: int) -> None:
+            meter.update(share, f"{answered:,} of {len(questions):,} questions answered")
+
+        found = answer_all(model.reader, config, corpus, questions, show)
     unit = "words" if config.tokenizer == WORDS else "tokens"
     notes = cut_notes(corpus.tokens, config, place, unit, _OPTIONS)
     notes += [f"{place}: {note}" for note in languages.model_notes(questions, [model.source])]

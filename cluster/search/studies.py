@@ -1,4 +1,4 @@
-"""A run as Optuna sees it: its distributions, its parameters' importance, and a stored study."""
+"""A run as Optuna sees it: its distributions, and a stored study."""
 
 import warnings
 from collections.abc import Iterator
@@ -41,20 +41,6 @@ def quiet_optuna() -> Iterator[None]:
             yield
     finally:
         optuna.logging.set_verbosity(before)
-
-
-def importances(space: Space, ranked: list[Trial]) -> dict[str, float]:
-    """PED-ANOVA: how much each setting sets the best quarter of `ranked` apart. They sum to 1."""
-    domains = _domains(space, ranked)
-    with quiet_optuna():
-        study = optuna.create_study(direction="minimize")
-        study.add_trials(
-            _frozen(trial, domains, TrialState.COMPLETE, rank) for rank, trial in enumerate(ranked)
-        )
-        evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-        return optuna.importance.get_param_importances(
-            study, evaluator=evaluator, params=list(domains)
-        )
 
 
 def export_study(record: RunRecord, space: Space, storage: str) -> str:

@@ -23,7 +23,6 @@ from qatune.cli.options import (
     print_json,
     warn,
 )
-from qatune.cli.progress import RetrainingDisplay, TrainingDisplay
 from qatune.cli.terminal import say
 from trainables.storage import Location
 
@@ -38,7 +37,7 @@ def train(
     output: FormatOption = Format.text,
 ) -> None:
     """Train one config, without Ray."""
-    result = qatune.train(spec, out, changes or (), TrainingDisplay())
+    result = qatune.train(spec, out, changes or ())
     for note in result.notes:
         warn(note)
     if result.state == "completed" or output is Format.json:
@@ -55,10 +54,13 @@ def retrain(
     changes: SetOption = None,
     address: AnyAddressOption = None,
     output: FormatOption = Format.text,
+    baseline: Annotated[
+        bool, typer.Option(help="Compare with the default config, which takes one more training.")
+    ] = True,
 ) -> None:
     """Train a run's leaders again, score the best on test, and write RUN/best."""
     result = qatune.retrain(
-        run, changes or (), top=top, seeds=seeds, address=address, observer=RetrainingDisplay()
+        run, changes or (), top=top, seeds=seeds, address=address, baseline=baseline
     )
     if result is None:
         return show_submitted(run, output)
@@ -147,8 +149,8 @@ def evaluate(
 def _show(summary: dict[str, Any], sentences: list[str], folder: Location, output: Format) -> None:
     if output is Format.json:
         return print_json(summary | {"model": str(folder)})
-    say(
+    trained = (
         f"Trained on {summary['examples']:,} examples in {show_duration(summary['seconds'])}, "
         f"{summary['examples_per_second']:.0f} a second."
     )
-    return say("\n".join([*sentences, f"The model is in {folder}"]))
+    return say("\n".join([*sentences, trained, f"The model is in {folder}"]))

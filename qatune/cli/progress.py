@@ -1,7 +1,6 @@
-"""A search or a training as it goes, on standard error: live on a terminal, else as lines."""
+"""A search as it goes, on standard error: live on a terminal, else as lines."""
 
 import math
-import time
 from collections import Counter
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -15,15 +14,12 @@ from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.observer import Observer
 from cluster.spec.settings import show_duration
-from qatune.analysis.audit import settings_text
+from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.terminal import console, leaderboard, say
-from trainables.progress import Point, Progress
 
 if TYPE_CHECKING:
     from cluster.spec.plan import Plan, Smoke
-
-_LINE_SECONDS = 20
 
 
 def show_plan(plan: "Plan", stderr: bool) -> None:
@@ -59,16 +55,14 @@ def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
         )
 
 
-class _Display(Observer):
-    def noted(self, note: str) -> None:
-        say(f"note: {note}", stderr=True)
-
-
-class SearchDisplay(_Display, ExitStack):
+class SearchDisplay(Observer, ExitStack):
     def __init__(self) -> None:
         ExitStack.__init__(self)
         self._console = console(stderr=True)
         self.record: RunRecord | None = None
+
+    def noted(self, note: str) -> None:
+        say(f"note: {note}", stderr=True)
 
     def planned(self, plan: "Plan") -> None:
         show_plan(plan, stderr=True)
@@ -141,42 +135,3 @@ class SearchDisplay(_Display, ExitStack):
 def census(run: Run) -> str:
     states = Counter(trial.state for trial in run.trials)
     return ", ".join(f"{count} {state.replace('_', ' ')}" for state, count in states.items())
-
-
-class RetrainingDisplay(_Display):
-    def started(self, record: RunRecord, budget: Budget) -> None:
-        self._record = record
-        self._displays = {trial.number: TrainingDisplay() for trial in record.trials}
-        for number, display in enumerate(self._displays.values()):
-            display.label = f"training {number + 1} of {len(record.trials)}, " * (
-                len(record.trials) > 1
-            )
-
-    def progressed(self, trial: Trial) -> None:
-        from trainables.config import TrialConfig  # only now, since it imports torch
-
-        train = TrialConfig.from_flat(trial.config).train
-        steps = train.steps_for(train.total_examples(self._record.info.data["train_questions"]))
-        self._displays[trial.number](trial, self._record.history(trial), steps)
-
-
-class TrainingDisplay:
-    def __init__(self) -> None:
-        self.label = ""
-        self._shown_at = -math.inf
-        self._evaluations = 0
-
-    def __call__(self, progress: Progress, history: list[Point], steps: int) -> None:
-        validated = len(progress.evaluations) > self._evaluations
-        if (
-            not history
-            or not progress.step
-            or not (validated or time.monotonic() - self._shown_at >= _LINE_SECONDS)
-        ):
-            return
-        self._shown_at, self._evaluations = time.monotonic(), len(progress.evaluations)
-        left = progress.train_seconds * (steps / progress.step - 1)
-        line = f"[about {show_duration(left)} left] {self.label}step {progress.step} of {steps}"
-        line += f", loss {history[-1].loss:.2f} (chance {history[-1].chance:.2f})"
-        line += f", validation F1 {progress.evaluations[-1].f1:.1f}" if validated else ""
-        say(line, stderr=True)

@@ -11,7 +11,7 @@ import typer
 
 import qatune
 from cluster.spec.settings import show_duration
-from qatune.analysis.audit import settings_text
+from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.analysis_commands import show_findings
 from qatune.cli.cluster_commands import show_submitted
