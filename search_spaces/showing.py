@@ -1,7 +1,6 @@
-"""Values as text, so that two that differ are not shown alike."""
+"""Values as text, so that two that were written differently are not shown alike."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 _DIGITS = 3
@@ -26,19 +25,3 @@ def show_exactly(value: Any) -> str:
         return str(value)
     texts = (f"{value:.{digits}g}" for digits in range(_DIGITS, _ALL_DIGITS + 1))
     return next((text for text in texts if float(text) == value), str(value))
-
-
-def show_apart(values: Iterable[Any]) -> list[str]:
-    """Like `show`, for values that stand together. Those that would read alike get more digits."""
-    values = list(values)
-    texts = {value: show(value) for value in values if isinstance(value, float)}
-    wholes = {value for value in values if type(value) is int}
-    for digits in range(_DIGITS + 1, _ALL_DIGITS + 1):
-        readings: dict[float, set[float]] = {whole: {whole} for whole in wholes}
-        for value, text in texts.items():
-            readings.setdefault(float(text), set()).add(value)
-        alike = [value for group in readings.values() if len(group) > 1 for value in group]
-        if not alike:
-            break
-        texts |= {v: f"{v:.{digits}g}" for v in alike if v in texts and float(texts[v]) != v}
-    return [texts[value] if isinstance(value, float) else show(value) for value in values]

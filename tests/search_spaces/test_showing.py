@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from search_spaces.showing import show, show_apart, show_exactly
+from search_spaces.showing import show, show_exactly
 
 
 @pytest.mark.parametrize(
@@ -23,10 +23,8 @@ def test_only_drawn_numbers_are_rounded(value, text):
 
 
 @settings(max_examples=100, derandomize=True)
-@given(st.floats(1e-9, 1e9), st.lists(st.integers(1, 17), max_size=5))
-def test_values_that_differ_are_shown_apart(base, closeness):
-    values = [base, round(base), base, *(base * (1 + 10.0**-digit) for digit in closeness)]
-    read = [float(text) for text in show_apart(values)]
-    assert len(set(read)) == len(set(values)) == len(set(zip(read, values, strict=True)))
-    assert read == pytest.approx(values, rel=0.01)
-    assert float(show_exactly(base)) == base
+@given(st.floats(1e-9, 1e9), st.integers(1, 12))
+def test_a_written_number_is_shown_as_it_is(drawn, digits):
+    written = float(f"{drawn:.{digits}g}")
+    assert float(show(written)) == written
+    assert float(show_exactly(drawn)) == drawn
