@@ -46,7 +46,7 @@ def answers(evidence: Evidence, rung: int) -> Iterator[str]:
 
 
 def _basis(evidence: Evidence, surface: Surface, rung: int) -> str:
-    text = f"The settings are judged by the {len(evidence.field(rung))} trials scored "
+    text = f"The settings are judged by the {len(evidence.field(rung)):,} trials scored "
     text += f"{evidence.when(rung)}, with 95% intervals in brackets. "
     if spread := evidence.spread(rung):
         text += f"Seeds differ by {spread.deviation:.1f} F1, as a standard deviation."

@@ -139,7 +139,7 @@ def _warmups(evidence: Evidence) -> Iterator[Finding]:
         f"{cut:.1%} of the run, and {sum(short)} of the {len(short)} others"
     )
     if biased:
-        caution = "They may only have been slow to start, so this search says little about them."
+        caution = "They may only have been slow to start."
         yield Finding("warmup", f"Long warm-ups were stopped more often: {counts}. {caution}")
     else:
         yield Finding("warmup", f"Long warm-ups were not clearly stopped more often: {counts}.")

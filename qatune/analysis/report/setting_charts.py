@@ -67,6 +67,7 @@ def parallel_coordinates(evidence: Evidence, rung: int) -> Chart:
     chart = new_chart(f"Parallel coordinates, {evidence.where(rung)}", data, "", "")
     names = [key.rpartition(".")[2] for key in axes]
     chart["layout"]["xaxis"] |= {"tickvals": list(range(len(axes))), "ticktext": names}
+    chart["layout"]["xaxis"]["range"] = [-0.2, len(axes) - 0.8]
     chart["layout"] |= {"annotations": labels, "yaxis": {"visible": False}}
     leaders = {r: f"trial {_leader(evidence, r)} leads" for r in scored_rungs(evidence)}
     return chart | {"wide": True, "note": _elsewhere(evidence, rung, leaders)}
@@ -109,7 +110,9 @@ def slices(evidence: Evidence, rung: int) -> list[Chart]:
         effect = found[rung]
         chart = new_chart(f"{key}: {effect.verdict}" if effect else key, data, "", "F1")
         order = [places[value] for value in sorted(values, key=sortable)]
-        scale = {"type": "log" if evidence.is_log(key) else "linear"}
+        scale: Chart = {"type": "log" if evidence.is_log(key) else "linear", "tickformat": "~g"}
+        if continuous and evidence.is_log(key) and max(values) > 50 * min(values):
+            scale["dtick"] = 1  # a label for each power of ten, since more would overlap
         categories = {"type": "category", "categoryarray": order, "range": [-0.5, len(order) - 0.5]}
         chart["layout"]["xaxis"] |= scale if continuous else categories
         floor = {"overlaying": "y", "range": [0, 1], "visible": False}
@@ -191,12 +194,20 @@ def heat_maps(evidence: Evidence) -> dict[int, list[Chart]]:
         tables = {
             r: table for r, table in tables.items() if any(row["scored"] for row in table.rows)
         }
-        highest = {rung: _highest_cell(table, keys) for rung, table in tables.items()}
         for rung, table in tables.items():
-            charts[rung].append(
-                _heat_map(table, keys) | {"note": _elsewhere(evidence, rung, highest)}
-            )
+            rivals = {r: each for r, each in tables.items() if r == rung or _disagree(table, each)}
+            highest = {r: _highest_cell(each, keys) for r, each in rivals.items()}
+            note = _elsewhere(evidence, rung, highest)
+            charts[rung].append(_heat_map(table, keys) | {"note": note})
     return charts
+
+
+def _disagree(first: Table, second: Table) -> bool:
+    """Whether the highest cell of one rung is surely worse at the other, or did not get there."""
+    pairs = zip(first.rows, second.rows, strict=True)
+    verdicts = [{a.get("verdict"), b.get("verdict")} for a, b in pairs]
+    judged = any("highest" in each for each in verdicts)
+    return not judged or {"highest", "worse"} in verdicts or {"highest", None} in verdicts
 
 
 def _shade(table: Table) -> str:
@@ -232,4 +243,5 @@ def _heat_map(table: Table, keys: Sequence[str]) -> Chart:
     for name, order in orders.items():
         look = {"type": "category", "categoryarray": [*map(tick, order)], "showgrid": False}
         chart["layout"][name] |= look
+        chart["layout"][name]["title"]["standoff"] = 12
     return chart | {"legend": " ".join(legend)}
