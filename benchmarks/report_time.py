@@ -1,13 +1,19 @@
 """How long the report of a simulated run of 2,000 trials takes, against just listing its trials."""
 
+import os
 import tempfile
-import time
 from pathlib import Path
 
 from tests.cluster.simulation import Simulation
 from tests.commands import qatune
 
 TRIALS = 2000
+
+
+def processor_seconds() -> float:
+    """Of the commands that have ended. Unlike the clock's, it hardly depends on other work."""
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def main() -> None:
@@ -18,13 +24,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         run, seconds = simulation.save(Path(scratch)), []
         for line in (["table", run, "--format", "json"], ["report", run]):
-            began = time.perf_counter()
+            began = processor_seconds()
             qatune(*line)
-            seconds.append(time.perf_counter() - began)
+            seconds.append(processor_seconds() - began)
         size = (run / "report.html").stat().st_size / 2**20
     print(
-        f"The report of {TRIALS:,} trials takes {seconds[1]:.1f} s and {size:.1f} MB, "
-        f"{seconds[1] / seconds[0]:.1f} times as long as their table."
+        f"The report of {TRIALS:,} trials takes {seconds[1]:.1f} processor seconds and "
+        f"{size:.1f} MB, {seconds[1] / seconds[0]:.1f} times as long as their table."
     )
 
 

@@ -13,7 +13,7 @@ from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import Config
 
 # The confidence of the intervals that must lie above 0 for each kind of advice.
-_EDGE_CONFIDENCE, _REVERSAL_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.5, 0.8
+_EDGE_CONFIDENCE, _REVERSAL_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.8, 0.8
 _EDGE_SHARE = 0.2  # the tried values must reach this near to the end of a range
 _LEADER_SHARE = 0.4  # and the leader must be this near
 _LEAST_RISE = 0.25  # in F1. A curve that rises less is about to level off.
@@ -56,6 +56,11 @@ def rising_edges(evidence: Evidence) -> list[Edge]:
         early = evidence.rung < evidence.last_rung
         if curve.best != outer or (early and key in _WARMUPS and not high):
             continue  # a short warm-up leads at an early rung whatever it does to the end
+        if not (
+            surface.axes[key].continuous
+            or _is_a_step(evidence, key, leaf.domain, values[inner], values[outer])
+        ):
+            continue
         if (
             curve.gap(outer, inner, _EDGE_CONFIDENCE).low > _LEAST_RISE
             and _from_end(leaf.domain, values[outer], high) <= _EDGE_SHARE
@@ -66,6 +71,13 @@ def rising_edges(evidence: Evidence) -> list[Edge]:
                 Edge(key, leaf.name, leaf.domain, high, values[inner], values[outer], rise)
             )
     return found
+
+
+def _is_a_step(evidence: Evidence, key: str, domain: Distribution, inner: Any, outer: Any) -> bool:
+    """Whether no untried value lies between the two, and the rise rests on more than one trial."""
+    low, high = sorted((inner, outer))
+    others = sum(trial.config.get(key, outer) != outer for trial in evidence.field(0))
+    return others > 1 and not any(low < value < high for value in domain.values() or ())
 
 
 def _from_end(domain: Distribution, value: float, high: bool) -> float:

@@ -40,9 +40,11 @@ def answers(evidence: Evidence, rung: int) -> Iterator[str]:
         named = [f"{each.key} {each.at_most:.1f}" for each in found if each.verdict == verdict]
         if named:
             yield f"{opening}: {', '.join(named)}."
-    for key in _ISOLATED:
-        if {key, _RATE} <= surface.axes.keys():
-            yield _at_best_rate(evidence, surface, key, rung)
+    keys = [key for key in _ISOLATED if {key, _RATE} <= surface.axes.keys()]
+    texts = {key: _at_best_rate(evidence, surface, key, rung) for key in keys}
+    yield from filter(None, texts.values())
+    if untold := [short(key) for key, text in texts.items() if not text]:
+        yield f"Cannot tell which {' or '.join(untold)} is best when each has its own best rate."
 
 
 def _basis(evidence: Evidence, surface: Surface, rung: int) -> str:
@@ -75,14 +77,14 @@ def _told(evidence: Evidence, effect: Effect, rung: int) -> str:
     return text + ("." if near.possible == near.likely else f", and perhaps {span(near.possible)}.")
 
 
-def _at_best_rate(evidence: Evidence, surface: Surface, key: str, rung: int) -> str:
+def _at_best_rate(evidence: Evidence, surface: Surface, key: str, rung: int) -> str | None:
     values = [[value] for value in points(surface, key)]
     rows = isolated(surface, key, values, _RATE, effects(evidence, rung)[key].matters)
     best = next(row for row in rows if row.behind is None)
     label = Labels([*(row.value for row in rows), best.tuned])
     beaten = [f"{label(row.value)} by {row.behind}" for row in rows if row.worse]
     if not beaten:
-        return f"Cannot tell which {short(key)} is best when each has its own best rate."
+        return None
     text = f"With each {short(key)} at its own best rate, {label(best.value)} (at "
     text += f"{label(best.tuned)}) beats {' and '.join(beaten)}."
     return text + (" Cannot tell it from the rest." if len(beaten) < len(rows) - 1 else "")

@@ -113,8 +113,8 @@ def _rungs(evidence: Evidence) -> Iterator[Finding]:
     if found := reversal(evidence):
         label = Labels([found.favoured, found.better])
         text = (
-            f"The first rung misleads: it favours {found.key}={label(found.favoured)}, but "
-            f"{evidence.when(found.rung)} {label(found.better)} is better by {found.gap}. "
+            f"The first rung seems to mislead: it favours {found.key}={label(found.favoured)}, but "
+            f"{evidence.when(found.rung)} {label(found.better)} leads by {found.gap}. "
             "Good configs may have been stopped there: "
             f"raise search.grace to {raised_grace(evidence):g}."
         )

@@ -22,7 +22,7 @@ from search_spaces.space import Space
 from search_spaces.tree import Node, Place, flatten
 
 _MOST_LEVELS, _BINS = 8, 4
-_ENOUGH, _TRIALS_A_SETTING = 12, 2
+_ENOUGH, _MORE_THAN_SETTINGS = 12, 6  # trials at a rung
 _FEWEST_TO_FIT = 6  # trials of one seed each, below which the noise is anybody's guess
 _MOST_EARLIER_RUNGS = 2  # in a regression, besides the first
 Level = tuple[Any, Any]  # what sorts it, and the value or the bin's label
@@ -39,7 +39,7 @@ class Evidence:
     def rung(self) -> int:
         """The rung that tables, audit and report go by: the last that has enough trials."""
         counts = [len(self.field(rung)) for rung in range(len(self.info.rungs))]
-        enough = max(_ENOUGH, _TRIALS_A_SETTING * len(self.settings))
+        enough = max(_ENOUGH, len(self.settings) + _MORE_THAN_SETTINGS)
         enough = min(enough, len(self.field(0)) // 2 + 1) if self.stopped_any else 1
         return max((rung for rung, count in enumerate(counts) if count >= enough), default=0)
 

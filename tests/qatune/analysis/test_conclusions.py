@@ -109,6 +109,14 @@ def test_what_was_hardly_tried_is_named_and_tried_next(search):
     assert [config["train.lr"] for config in listed] == [0.000237, 0.00133, 0.0075]
 
 
+@pytest.mark.parametrize(("poor", "grown"), [([1], False), ([1, 1, 1], False), ([2, 2, 2], True)])
+def test_a_list_grows_only_if_its_last_step_is_known_to_rise(search, poor, grown):
+    first = [{"model.heads": heads} for heads in [*poor, *[4] * (9 - len(poor))]]
+    model = MODEL | {"blocks": 1}
+    run = search(9, lambda config, _: 4 * config["model.heads"], model, RATE, first=first)
+    assert (8 in run.next_spec()["model"]["heads"]["choice"]) == grown
+
+
 def test_a_value_that_breaks_training_is_named(search):
     run = search(30, nothing, train=RATE, breaks=lambda config: config["model.heads"] == 4)
     assert re.search(r"With model.heads=4, (\d+) of \1 trials broke, against 0 ", told(run))
