@@ -40,7 +40,7 @@ def answer_all(
 
     `on_progress` is told the share of the text that has been read, and how many are answered.
     """
-    tokens, predictions = corpus.tokens, {}
+    tokens, predictions = corpus.tokens, dict[int, Prediction]()
     may_miss = any(question.unanswerable for question in questions)
     read, to_read = 0, int(tokens.contexts[:, 1].sum())
     for index, logits in context_logits(reader, config, corpus):

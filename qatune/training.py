@@ -1,13 +1,14 @@
 """`train`: one config into a model folder, without Ray."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from cluster.backends.packings import Packings, whole_machine
 from cluster.run.lease import driving
 from cluster.search.observer import Observer
+from cluster.spec.needs import Needs
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
@@ -78,13 +79,15 @@ def train(
         raise InputError(f"{out}: `train` writes to a folder of this machine.")
     if folder.path.is_file() or (folder.names() and not folder.has(_UNFINISHED)):
         raise InputError(f"{out}: already exists, and is never overwritten. Choose another --out.")
+    begun = folder.read_json(_UNFINISHED) if folder.names() else None
+    if begun and "train.windows_per_question" not in begun["config"]:
+        loaded = replace(loaded, needs=Needs())  # release 0.1.0 took no default from the data
     plan = make_plan(loaded)
-    identity: dict[str, Any] = {"config": config.flat(), "data": plan.data.identity}
-    begun = folder.read_json(_UNFINISHED) if folder.names() else identity
-    if begun["data"] != identity["data"] or not config.was_stored_as(begun["config"]):
+    begun = begun or {"config": config.flat(), "data": plan.data.identity}
+    if begun["data"] != plan.data.identity or not config.was_stored_as(begun["config"]):
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
     with driving(folder), TrainingMeter() as meter:
-        folder.write_json(_UNFINISHED, identity)
+        folder.write_json(_UNFINISHED, begun)
         try:
             result = _train(plan, folder, on_progress or meter)
         finally:

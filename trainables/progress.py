@@ -92,6 +92,11 @@ class Progress(BaseModel):
         else:
             self._become("collapsed", cause)
 
+    def break_down_with(self, one: "Progress", seed: int) -> None:
+        """Of several seeds, `one` has broken down."""
+        self._become(one.state, one.cause)
+        self.reason = f"On seed {seed}: {one.reason}"
+
     def _become(self, state: State, cause: Cause | None) -> None:
         self.state, self.cause, self.reason = state, cause, str(cause or "")
 

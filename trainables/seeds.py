@@ -76,8 +76,7 @@ class SeededTrainings:
         progress.evaluations = [_mean(scores) for scores in rungs]
         last = self._training.progress
         if last.broken:
-            progress.state, progress.cause = last.state, last.cause
-            progress.reason = f"On seed {self._training.config.train.seed}: {last.reason}"
+            progress.break_down_with(last, self._training.config.train.seed)
         elif all(each.state == "completed" for each in every):
             progress.complete()
 

@@ -117,7 +117,8 @@ def test_the_retraining_goes_on_to_its_end(copy_of, without_ray):
     result = qatune.retrain(run, top=2, seeds=2, observer=witness)
     # Of the four trainings, the first was finished, and the second had reached step 15 of 45.
     assert min(witness.reports) == (1, 15)
-    assert {number for number, step in witness.reports if step == 45} == {1, 2, 3}
+    # A fifth, of the default config, is what the winner is now compared with.
+    assert {number for number, step in witness.reports if step == 45} == {1, 2, 3, 4}
     assert [len(each["by_seed"]) for each in result.details["candidates"]] == [2, 2]
     assert qatune.status(run).state == "finished"
     answers = qatune.predict(result.folder, "synthetic:test:30")
