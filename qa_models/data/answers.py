@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from qa_models.data.cells import as_list, is_gap, unpacked, whole_number
+from qa_models.data.cells import as_list, is_gap, is_null, unpacked, whole_number
 from qa_models.data.columns import Roles
-from qa_models.data.questions import Answer, locate_answer
+from qa_models.data.questions import Answer
+from qa_models.data.respelling import respelt
 from qa_models.errors import InputError
 
 # QuAC and SubjQA append these to every context, and mark them where there is no answer.
@@ -39,7 +40,7 @@ def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Ans
     for name, offsets in roles.further:
         found += _answers(row[name], row[offsets] if offsets else None, context)
     found = [answer for answer in found if answer.text.strip()]
-    detected = _detected(row.get("detected_answers"), context)
+    detected = detected_answers(row.get("detected_answers"), context)
     placed = {answer.text for answer in detected}
     return detected + [answer for answer in found if answer.text not in placed]
 
@@ -78,8 +79,10 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
     if isinstance(given, str):
         # Text that stands in the context is the answer, even if it looks like a list.
         is_text = given.strip() in context and (given.strip() != "[]" or bool(as_list(starts)))
-        if not is_text and not given.lstrip().startswith("("):
+        if not is_text and not re.match(r"\s*\((?!['\"])", given):  # "(1, 2)" is no tuple
             given = unpacked(given)
+    if _is_pair(given) and context.startswith(given[0], given[1]):
+        given = [given]
     if isinstance(given, dict):
         text, own = _first(given, _TEXT_KEYS), _first(given, _START_KEYS)
         if text is not None and (isinstance(text, list) or isinstance(own, list)):
@@ -100,17 +103,20 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
 def _answer(given: Any, start: Any, context: str) -> Answer:
     if isinstance(given, list | tuple) and is_span(given):
         given = {"start": given[0], "end": given[1]}
+    if _is_pair(given):
+        given, start = given
     if isinstance(given, dict):
         return _marked(given, start, context)
     if is_gap(given):
         return Answer("", None)
     if isinstance(given, bool) or not isinstance(given, str | int | float):
         raise InputError(f"an answer must be text, not {given!r:.40}.")
-    answer = Answer(str(given), _offset(start, "answer_start"))
-    # pandas turns 1964 into 1964.0 in a column that has gaps.
-    if re.fullmatch(r"-?\d+[.,]0", answer.text) and not locate_answer(answer, context):
-        return Answer(answer.text[:-2], answer.start)
-    return answer
+    return respelt(Answer(str(given), _offset(start, "answer_start")), context)
+
+
+def _is_pair(given: Any) -> bool:
+    """Whether this is a text and its offset."""
+    return isinstance(given, list | tuple) and list(map(type, given)) == [str, int]
 
 
 def _marked(span: dict[str, Any], start: Any, context: str) -> Answer:
@@ -141,7 +147,7 @@ def _first(holder: dict[str, Any], keys: tuple[str, ...]) -> Any:
 
 
 def _offset(value: Any, name: str) -> int | None:
-    if is_gap(value) or str(value).strip().lower() == "nan":
+    if is_null(value):
         return None
     number = whole_number(value)
     if number is None:
@@ -157,7 +163,7 @@ def _placed(answer: Answer, numbers: list[Any], context: str) -> Answer:
     return answer
 
 
-def _detected(given: Any, context: str) -> list[Answer]:
+def detected_answers(given: Any, context: str) -> list[Answer]:
     """MRQA's spans, which may differ from its accepted answers in case and punctuation."""
     found = []
     try:

@@ -17,12 +17,25 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _WHOLE = re.compile(r"(-?\d{1,12})(?:[.,]0{1,2})?")
+_NULL = re.compile(r"\s*(?:nan|none|null|na|<na>|#n/a)\s*", re.IGNORECASE)
 _EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0*\d")
 
 
 def is_gap(value: Any) -> bool:
     """Whether this is an empty cell: null, blank text, or pandas' NaN."""
     return value is None or value != value or (isinstance(value, str) and not value.strip())
+
+
+def is_null(value: Any) -> bool:
+    """A gap, or one as R, SQL or Python spell it. For cells in which no text is expected."""
+    return is_gap(value) or (isinstance(value, str) and bool(_NULL.fullmatch(value)))
+
+
+def without_floats(texts: list[str]) -> list[str]:
+    """A column's cells. pandas turns every 7 into 7.0 in one that has gaps."""
+    if all(re.fullmatch(r"-?\d+\.0", text) for text in texts if text):
+        return [text.removesuffix(".0") for text in texts]
+    return texts
 
 
 def whole_number(value: Any) -> int | None:

@@ -21,10 +21,12 @@ ROLES = {
 }
 # These hold the context only where no column has a better name for it.
 _TEXTS = ("text", "context_text", "passage_text", "document", "document_text", "content")
-_EDGE = r"(?:(?:answers?|ans|span|char)_)?{}(?:_(?:char|index|idx|offset|pos|position))?"
+_EDGE = r"(?:(?:answers?|ans|span|char)_?)?{}(?:_?(?:char|index|idx|offset|pos|position))?"
 _START = re.compile(_EDGE.format("(?:start|begin|offset)"))
 _END = re.compile(_EDGE.format("(?:end|stop)"))
-_FURTHER = re.compile(r"answers?(?:_text)?_?(\d+)|(?:alt|alternate|alternative|other)_answers?")
+_ORDINALS = "alt|alternate|alternative|other|first|second|third"
+# The columns of further accepted answers, given a pattern for the name of the first.
+_FURTHER = rf"{{0}}_?(\d+)|(?:{_ORDINALS})_?{{0}}(?:_?\d+)?"
 
 Columns = Mapping[str, str]  # from a role to the user's name for it
 
@@ -65,8 +67,9 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
 
 
+@lru_cache(4096)
 def role_of(name: str) -> str | None:
-    return next((role for role, names in ROLES.items() if plain_name(name) in names), None)
+    return next((role for role, names in ROLES.items() if find(name, names)), None)
 
 
 def find(name: str, among: Iterable[str]) -> str | None:
@@ -74,7 +77,11 @@ def find(name: str, among: Iterable[str]) -> str | None:
     among = list(among)
     if name in among:
         return name
-    return next((each for each in among if plain_name(each) == plain_name(name) != ""), None)
+    return next((each for each in among if _letters(each) == _letters(name) != ""), None)
+
+
+def _letters(name: str) -> str:
+    return plain_name(name).replace("_", "")
 
 
 def roles_of(names: Iterable[str], columns: Columns) -> Roles:
@@ -84,6 +91,8 @@ def roles_of(names: Iterable[str], columns: Columns) -> Roles:
 @lru_cache(256)
 def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> Roles:
     found = {role: name for role, given in columns if (name := find(given, names)) is not None}
+    is_named = "answer" in found and not role_of(found["answer"])
+    stem = re.escape(plain_name(found["answer"])) if is_named else "answers?(?:_?text)?"
 
     def free() -> list[str]:
         return [name for name in names if name not in found.values()]
@@ -103,7 +112,7 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> R
         take("answer", ["text"])  # as in Haystack's table
     further = []
     for name in free():
-        if match := _FURTHER.fullmatch(plain_name(name)):
+        if match := re.fullmatch(_FURTHER.format(stem), plain_name(name)):
             spellings = [f"{name}_start", f"answer_start_{match[1]}", f"answer_start{match[1]}"]
             spellings += [f"start_{match[1]}", f"start{match[1]}"]
             further.append((name, next(filter(None, (find(s, names) for s in spellings)), None)))

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from qa_models.data import columns, languages, sources
+from qa_models.data.fingerprints import Content, content_of
 from qa_models.data.questions import Question
 from qa_models.data.rows import Reading
 from qa_models.settings import Settings
@@ -31,8 +32,11 @@ class DataConfig(Settings):
         """The test questions that can be scored, and notes on them."""
         return sources.read_scorable(self.paths()["test"], self.columns, self.language)
 
+    def content(self, role: str) -> Content:
+        return content_of(self.paths()[role], role, self.columns)
+
     def fingerprint(self, role: str) -> str:
-        return sources.fingerprint(self.paths()[role], role, self.columns)
+        return self.content(role).fingerprint()
 
     @field_validator("validation")
     @classmethod

@@ -16,7 +16,9 @@ Marks = dict[str, list[Any]]
 
 _VERDICTS = ("accept", "reject", "ignore")
 _PRODIGY_KEYS = {"spans", "text", "_input_hash", "_task_hash", "_view_id"}
-_SPAN_KEYS = ("spans", "label", "labels", "entities")
+_SPAN_KEYS = ("spans", "label", "labels", "entities", "annotation", "annotations")
+# What Label Studio's flat exports add to each annotation.
+_STUDIO_KEYS = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
 _NESTED_KEYS = ("meta", "metadata")
 _RESPONSES = ".responses"
 UNMARKED = (
@@ -41,11 +43,13 @@ def flat(record: Row, columns: Columns) -> Flat:
     if isinstance(record.get("fields"), dict) and "context" not in roles_of(record, columns).names:
         row = _lifted(record | record["fields"], columns)
         if "responses" in record:
-            return _answered(row, _argilla_nested(record), columns)
+            return _answered(_with_external_id(row), _argilla_nested(record), columns)
     if (marks := _argilla_flat(row)) is not None:
-        return _answered(row, marks or None, columns)
+        return _answered(_with_external_id(row), marks or None, columns)
     if row.keys() & _PRODIGY_KEYS and plain_name(f"{row.get('answer')!s:.20}") in _VERDICTS:
         return _prodigy(row, columns)
+    if row.keys() >= {"annotation_id", "annotator"} and (found := _studio_flat(row, columns)):
+        return found
     if "answer" not in roles_of(row, columns).names:
         for key in _SPAN_KEYS:
             spans = unpacked(row.get(key))
@@ -142,6 +146,23 @@ def _label_studio(task: Row, columns: Columns) -> Flat:
     return _answered(row, marks if done else None, columns)
 
 
+def _studio_flat(row: Row, columns: Columns) -> Flat | None:
+    """The spans have a column of the project's choosing, which JSON-MIN omits if there are none."""
+    roles = roles_of(row, columns)
+    if is_gap(row["annotation_id"]) and is_gap(roles.value(row, "answer")):
+        return _answered({k: row[k] for k in row if k != roles.names.get("answer")}, None, {})
+    if "answer" in roles.names:
+        return None
+    entered = {key: as_list(unpacked(row[key])) for key in roles.unused if key not in _STUDIO_KEYS}
+    marks = {key: values for key, values in entered.items() if any(map(is_span, _objects(values)))}
+    return _answered(row, marks, columns) if marks or not any(entered.values()) else None
+
+
+def _with_external_id(row: Row) -> Row:
+    """Argilla 1 keeps the id that a record was imported with apart from its own."""
+    return row if is_gap(row.get("external_id")) else row | {"id": row["external_id"]}
+
+
 def _argilla_nested(record: Row) -> Marks | None:
     """Only people's responses are read, and not a model's suggestions."""
     responses, marks = record.get("responses"), Marks()
@@ -170,11 +191,16 @@ def _argilla_flat(row: Row) -> Marks | None:
             for number, value in enumerate(as_list(unpacked(row[key]))):
                 status = statuses[number] if number < len(statuses) else None
                 _add_response(marks, key.removesuffix(_RESPONSES), value, status)
-        elif f"{key}-suggestion" in row:  # Argilla 1
+        elif f"{key}-suggestion" in row or ("external_id" in row and _are_responses(row[key])):
             is_argilla = True
             for response in _objects(row[key]):
                 _add_response(marks, key, response.get("value"), response.get("status"))
     return marks if is_argilla else None
+
+
+def _are_responses(value: Any) -> bool:
+    """Argilla 1 has a column of these for each question, and its later releases a suggestion's."""
+    return any(each.keys() >= {"user_id", "value"} for each in _objects(value))
 
 
 def _add_response(marks: Marks, name: str, value: Any, status: Any) -> None:

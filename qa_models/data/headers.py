@@ -32,7 +32,10 @@ class Wanted:
         return unnamed(source, self._lacking(cells), cells, self.columns)
 
     def _lacking(self, cells: list[str]) -> list[str]:
-        return [role for role in self.roles if role not in roles_of(cells, self.columns).names]
+        """A column that is named as `meta.key` may be inside the cells of `meta`."""
+        found = roles_of(cells, self.columns).names
+        outer = {role: name.partition(".")[0] for role, name in self.columns.items()}
+        return [role for role in self.roles if role not in found and outer.get(role) not in cells]
 
 
 def named_rows(
@@ -58,7 +61,7 @@ def named_rows(
             name: cell if cell.strip() else None for name, cell in zip(names, cells, strict=False)
         }
         for role in wanted.roles:
-            if row.get(roles[role]) is None:
+            if role in roles and row.get(roles[role]) is None:
                 raise InputError(
                     f"{source}: {place}: its {role} is empty. Every row needs its own."
                 )

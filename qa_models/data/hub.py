@@ -1,6 +1,8 @@
 """Hugging Face data sets and files. Their libraries are imported only when one is asked for."""
 
+import logging
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,9 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
 
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             loaded = datasets.load_from_disk(name)
+        elif folder.is_dir():
+            with _quietly(datasets):
+                loaded = datasets.load_dataset(name)
         else:
             loaded = datasets.load_dataset(name)
     except Exception as error:  # the library raises a dozen kinds, with no common base
@@ -29,6 +34,18 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
         loaded = loaded[choose_split(name, list(loaded), split, role)]
     for number, row in enumerate(loaded, 1):
         yield f"row {number}", row
+
+
+@contextmanager
+def _quietly(datasets: Any) -> Iterator[None]:
+    """Nothing is downloaded, so bars tell little, and what is logged is raised too."""
+    with ExitStack() as stack:
+        stack.callback(datasets.logging.set_verbosity, datasets.logging.get_verbosity())
+        datasets.logging.set_verbosity(logging.CRITICAL)
+        if datasets.is_progress_bar_enabled():
+            stack.callback(datasets.enable_progress_bars)
+            datasets.disable_progress_bars()
+        yield
 
 
 def download_vectors(address: str) -> Path:

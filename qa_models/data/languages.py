@@ -10,6 +10,19 @@ from qa_models.data.words import UNSPACED
 from qa_models.score_rules import RULES
 
 LANGUAGES = [code for code in RULES if code]
+# What else people call them: in English, in the language itself, and by other codes.
+_NAMES = {
+    "en": "english eng",
+    "ar": "arabic ara العربية",
+    "de": "german deutsch deu ger",
+    "es": "spanish español espanol spa",
+    "hi": "hindi hin हिन्दी हिंदी",
+    "vi": "vietnamese vie",
+    "zh": "chinese mandarin zho chi cmn cn 中文",
+    "zh-cmrc": "cmrc cmrc2018",
+    "ja": "japanese jpn jp jsquad 日本語",
+    "ko": "korean kor korquad 한국어",
+}
 MULTILINGUAL_MODEL = "deepset/xlm-roberta-base-squad2"
 _ENGLISH_MODEL = re.compile(
     r"(distilbert|google-bert)/(distil)?bert-(base|large)-(un)?cased.*"
@@ -26,14 +39,16 @@ _LOOKED_AT = 200  # questions
 
 
 def checked(language: str) -> str:
-    """The key of a language's rules, also for such as `zh-CN`. Raises ValueError if it has none."""
+    """The key of a language's rules, also for `zh-CN` or `Chinese`. Else raises ValueError."""
     code = language.strip().lower().replace("_", "-")
-    for each in (code, f"zh-{code}", code.partition("-")[0]):
-        if each in LANGUAGES:
-            return each
+    for name in (code, re.split(r"[-. ]", code)[0]):
+        for key in LANGUAGES:
+            if name == key or name in _NAMES[key].split():
+                return key
     raise ValueError(
         f"has no published rules for {language!r}, only for {', '.join(LANGUAGES)}. Leave it out "
-        "to score by SQuAD's rules"
+        "to score by SQuAD's rules, which suit any language with spaces between its words. For one "
+        "without, such as Thai, ja counts characters. Reading and training need no language"
     )
 
 

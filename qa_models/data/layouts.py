@@ -48,7 +48,7 @@ def _walk(
 ) -> Iterator[Row]:
     where, inside = f"{source}: {place}" if place else source, f"{place}." if place else ""
     if isinstance(record, dict) and not depth:
-        record = _frame_rows(record, columns) or record
+        record = frame_rows(record, columns) or record
     if isinstance(record, list) and not depth:
         for n, each in enumerate(record):
             yield from _walk(each, f"{place}[{n}]", title, source, columns, 1)
@@ -56,6 +56,8 @@ def _walk(
     if not isinstance(record, dict):
         raise InputError(f"{where}: expected an object, found {record!r:.40}.")
     title = record.get(columns.get("title"), record.get("title", title))
+    if _has_objects(record.get("questions")):
+        record = {"qas": record["questions"]} | record
     if "qas" in record or (".paragraphs[" in f".{place}" and "question" not in record):
         name = roles_of(record, columns).names.get("context")
         if name is None:
@@ -76,11 +78,14 @@ def _walk(
             raise InputError(f"{where}: {error}") from None
 
 
-def _frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
+def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
     """The rows of a whole table in one object, in each way that pandas writes one."""
     names, rows = table.get("columns"), table.get("data")
     if isinstance(names, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
-        return [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        rows = [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        index = table.get("index")
+        is_indexed = isinstance(index, list) and len(index) == len(rows)
+        return list(map(_labelled, index or [], rows)) if is_indexed else rows
     cells = list(table.values())
     if len(cells) > 1 and all(type(c) is list and len(c) == len(cells[0]) for c in cells):
         rows = [dict(zip(table, row, strict=True)) for row in zip(*cells, strict=True)]
@@ -90,10 +95,20 @@ def _frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]]
     if all("question" in roles_of(row, columns).names for row in cells):  # an object for each row
         if table.keys() & {"data", "fields"}:
             return None
-        return [row if key.isdecimal() else {"id": key} | row for key, row in table.items()]
+        return list(map(_labelled, table, cells))
     if len(cells) > 1 and all(each.keys() == cells[0].keys() for each in cells):
-        return [{name: table[name][index] for name in table} for index in cells[0]]
+        return [_labelled(key, {name: table[name][key] for name in table}) for key in cells[0]]
     return None
+
+
+def _labelled(index: Any, row: dict[str, Any]) -> dict[str, Any]:
+    """An index of texts holds the ids. One of numbers only counts the rows."""
+    is_id = isinstance(index, str) and not index.isdecimal() and "id" not in roles_of(row, {}).names
+    return {"id": index} | row if is_id else row
+
+
+def _has_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
@@ -106,7 +121,7 @@ def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
     holders = [
         key
         for key, value in (record.items() if not depth else ())
-        if isinstance(value, list) and value and isinstance(value[0], dict)
+        if _has_objects(value)
         if roles_of(value[0], columns).names.keys() >= {"question", "context"}
     ]
     return holders[0] if len(holders) == 1 else None  # such as {"examples": [...]}

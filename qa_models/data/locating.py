@@ -75,7 +75,7 @@ def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
     for texts in (forms, bare):
         patterns = [_loose_pattern(text) for text in texts if any(map(str.isalnum, text))]
         found = [m.span() for each in patterns for m in re.finditer(each, context, re.IGNORECASE)]
-        if spans := [span for span in found if not any(_cuts_word(context, n) for n in span)]:
+        if spans := [span for span in found if not any(cuts_word(context, n) for n in span)]:
             return spans
     return []
 
@@ -88,7 +88,7 @@ def _loose_pattern(text: str) -> str:
     return " +".join("".join(map(alike, word)) for word in text.split())
 
 
-def _cuts_word(context: str, offset: int) -> bool:
+def cuts_word(context: str, offset: int) -> bool:
     """Scripts without spaces have no case either, and may be cut anywhere."""
     pair = context[offset - 1 : offset + 1] if offset else ""
     return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)

@@ -1,28 +1,48 @@
 """Files of predictions: qatune's own, and those that transformers writes."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from qa_models.data import files, formats
 from qa_models.data.answers import SENTINELS
-from qa_models.data.cells import is_gap
-from qa_models.data.columns import find, listed
+from qa_models.data.cells import is_gap, without_floats
+from qa_models.data.columns import listed, plain_name, roles_of
 from qa_models.data.headers import Wanted
+from qa_models.data.layouts import frame_rows
 from qa_models.errors import InputError
 
-_ANSWER_KEYS = ("prediction_text", "prediction", "predicted_answer", "answer", "text")
-_ID_KEYS = ("id", "qid", "question_id")
+_PREDICTED = r"pred(?:icted|ictions?)?|model"
+# Best first: beside a prediction, a plain `answer` is the accepted one.
+_ANSWER_NAMES = (
+    "prediction_text",
+    rf"(?:{_PREDICTED})_?(?:answers?|text|answer_text|output)|answer_?(?:{_PREDICTED})",
+    "(?:model_)?pred(?:icted|ictions?|s)?",
+    "answer(?:_text)?",
+    "text",
+)
 _FORMS = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a prediction_text.'
 
 
 def read_predictions(path: Path) -> dict[str, str]:
-    found: dict[str, str] = {}
     with files.reading(path):
-        for place, key, answer in _entries(path):
-            text = _text(answer, key, f"{path}: {place}" if place else str(path))
-            if found.setdefault(key, text) != text:
-                raise InputError(f"{path}: {place}: id {key} has a second, different prediction.")
+        records = list(formats.records(path, "", Wanted(roles=("id",))))
+    if not records:
+        raise InputError(f"{path}: holds no predictions.")
+    entries, rows = [], []
+    for place, record in records:
+        if (held := _rows(record, place)) is not None:
+            rows += [_entry(row, at, path) for at, row in held]
+        else:
+            where = f"{path}: {place}" if place else str(path)
+            entries += [(place, *each) for each in checked_predictions(record, where).items()]
+    places, keys, texts = ([row[number] for row in rows] for number in range(3))
+    texts = without_floats(texts) if "" in texts else texts
+    found: dict[str, str] = {}
+    for place, key, text in (*entries, *zip(places, without_floats(keys), texts, strict=True)):
+        if found.setdefault(key, text) != text:
+            raise InputError(f"{path}: {place}: id {key} has a second, different prediction.")
     return found
 
 
@@ -30,39 +50,57 @@ def checked_predictions(predictions: Mapping[Any, Any], name: str) -> dict[str, 
     return {str(key): _text(answer, str(key), name) for key, answer in predictions.items()}
 
 
-def _entries(path: Path) -> Iterator[tuple[str, str, Any]]:
-    """Each prediction's place, id and answer."""
-    records = list(formats.records(path, "", Wanted(roles=("id",))))
-    if not records:
-        raise InputError(f"{path}: holds no predictions.")
-    for place, record in records:
-        if isinstance(record, list):
-            rows = [(f"{place}[{number}]", row) for number, row in enumerate(record)]
-        elif isinstance(record, dict) and not _column(_ID_KEYS, list(record)):
-            yield from ((place, key, answer) for key, answer in record.items())
-            continue
-        else:
-            rows = [(place, record)]
-        for at, row in rows:
-            if not isinstance(row, dict) or not _is_row(list(row)):
-                what = f"only {listed(row)}" if isinstance(row, dict) else f"{row!r:.40}"
-                raise InputError(f"{path}: {at or 'it'} holds {what}. {_FORMS}")
-            key, answer = (row[_column(names, list(row))] for names in (_ID_KEYS, _ANSWER_KEYS))
-            yield at, str(key), "" if is_gap(answer) else answer
+def _rows(record: Any, place: str) -> list[tuple[str, Any]] | None:
+    """The rows with their places, or None if the record goes from ids to answers."""
+    if isinstance(record, dict):
+        name = _id_name(record)
+        if name and isinstance(record[name], list | dict):
+            record = frame_rows(record, {}) or record
+        elif not name:
+            held = (record.get(key) for key in ("predictions", "data"))
+            table = (
+                frame_rows(record, {}) if "columns" in record else next(filter(None, held), None)
+            )
+            if not (isinstance(table, list) and table and _is_row(table[0])):
+                return None
+            record = table
+    if isinstance(record, list):
+        return [(f"{place}[{number}]", row) for number, row in enumerate(record)]
+    return [(place, record)]
 
 
-def _column(known: tuple[str, ...], names: list[str]) -> str | None:
-    return next(filter(None, (find(each, names) for each in known)), None)
+def _entry(row: Any, place: str, path: Path) -> tuple[str, str, str]:
+    """A row's place, id and answer."""
+    if not _is_row(row):
+        what = f"only {listed(row)}" if isinstance(row, dict) else f"{row!r:.40}"
+        raise InputError(f"{path}: {place or 'it'} holds {what}. {_FORMS}")
+    key, answer = str(row[_id_name(row)]), row[_answer_name(row)]
+    if is_gap(answer):
+        answer = ""
+    elif type(answer) in (int, float):  # a table keeps a year as a number
+        answer = str(answer)
+    return place, key, _text(answer, key, f"{path}: {place}" if place else str(path))
 
 
-def _is_row(names: list[str]) -> bool:
-    return bool(_column(_ID_KEYS, names) and _column(_ANSWER_KEYS, names))
+def _id_name(row: dict[str, Any]) -> str | None:
+    """A mapping of many ids is no row, and is not worth a look at each key."""
+    return roles_of(row, {}).names.get("id") if len(row) < 1000 else None
+
+
+def _answer_name(row: dict[str, Any]) -> str | None:
+    return next(
+        (n for each in _ANSWER_NAMES for n in row if re.fullmatch(each, plain_name(n))), None
+    )
+
+
+def _is_row(row: Any) -> bool:
+    return isinstance(row, dict) and bool(_id_name(row) and _answer_name(row))
 
 
 def _text(answer: Any, key: str, where: str) -> str:
     if isinstance(answer, list) and answer and isinstance(answer[0], dict):
         answer = answer[0]  # an n-best list is in order, best first
-    if isinstance(answer, dict) and (name := _column(_ANSWER_KEYS, list(answer))):
+    if isinstance(answer, dict) and (name := _answer_name(answer)):
         answer = answer[name]
     if not isinstance(answer, str):
         hint = " If these are null odds, use the predictions file." * isinstance(answer, float)

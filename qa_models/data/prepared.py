@@ -27,7 +27,7 @@ from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.errors import InputError
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 3
+_VERSION = 4
 # This stays, so that an unfinished training knows its data again after an upgrade.
 _IDENTITY_VERSION = 2
 _VECTORS_VERSION = 2
@@ -78,24 +78,27 @@ def _stored_question(row: dict[str, Any], language: str) -> Question:
 
 def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
-    prints = {"train": config.fingerprint("train")}
-    if isinstance(config.validation, str):
-        prints["validation"] = config.fingerprint("validation")
+    roles = ["train", "validation"] if isinstance(config.validation, str) else ["train"]
+    contents = {role: config.content(role) for role in roles}
+    prints = {role: content.digest for role, content in contents.items()}
     vectors, vectors_print = cached_vectors(config.vectors)
     prints |= {"vectors": vectors_print} if vectors_print else {}
     prints |= {f"model {name}": starts.start_digest(name) for name in start_names}
     share = None if "validation" in prints else config.validation
-    key: list[Any] = [prints, share, config.validation_limit]
+    key: list[Any] = [share, config.validation_limit]
     if config.columns or config.language:
         key += [sorted((config.columns or {}).items()), config.language]
 
     def build(folder: Path) -> None:
         summary = _build(config, _open_vectors(vectors), start_names, folder)
-        summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
-        summary["identity"] = entry_name("data", [_IDENTITY_VERSION, *key])
+        lasting = prints | {role: content.fingerprint() for role, content in contents.items()}
+        summary |= {"vectors_entry": vectors.name, "fingerprints": lasting}
+        summary["identity"] = entry_name("data", [_IDENTITY_VERSION, lasting, *key])
         (folder / "summary.json").write_text(json.dumps(summary))
 
-    return PreparedData(cached("data", [_VERSION, *key], build))
+    # Two data sets that are read alike may have different fingerprints.
+    names = [content.source for content in contents.values()]
+    return PreparedData(cached("data", [_VERSION, prints, names, *key], build))
 
 
 def cached_vectors(source: str | None) -> tuple[Path, str | None]:

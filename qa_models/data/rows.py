@@ -1,21 +1,24 @@
 """From flat rows to questions."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from qa_models.data.answers import means_no_answer, read_answers
-from qa_models.data.cells import is_gap, unpacked
+from qa_models.data.cells import is_gap, is_null, unpacked, without_floats
 from qa_models.data.columns import Columns, Roles, find, roles_of, unnamed
 from qa_models.data.identities import identified
+from qa_models.data.locating import cuts_word
 from qa_models.data.offset_columns import OffsetColumns
-from qa_models.data.questions import Question, check_lengths
+from qa_models.data.questions import Answer, Question, check_lengths
 from qa_models.errors import InputError
 
-_TRUTHS = dict.fromkeys(["true", "yes", "1", "1.0"], True)
-_TRUTHS |= dict.fromkeys(["false", "no", "0", "0.0"], False)
-_FLOAT_ID = re.compile(r"\d+\.0")
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+_CUT_WORDS = (
+    "have a span that begins or ends inside a word. Offsets must count characters, not tokens, and "
+    "the end is one past the last"
+)
 
 
 class Row(NamedTuple):
@@ -77,8 +80,12 @@ class _RowReader:
                 remarks.append(
                     f"have {marker.text.strip()!r} as their answer, which is read as unanswerable"
                 )
+        has_texts = "answer" in roles.names or bool(roles.further)
+        if not has_texts and any(_cuts_a_word(answer, context) for answer in answers):
+            remarks.append(_CUT_WORDS)
         if impossible is None:
-            impossible = not answers and ("answer" in roles.names or bool(roles.further))
+            has_ends = roles.names.keys() >= {"answer_start", "answer_end"}
+            impossible = not answers and (has_texts or has_ends)
             self._note_form(cells, roles, impossible)
         for remark in remarks:
             self._remarks.setdefault(remark, []).append(row.place)
@@ -118,9 +125,11 @@ class _RowReader:
             for number in self._nulls:
                 place, question = self.placed[number]
                 self.placed[number] = place, replace(question, unanswerable=False)
-        # pandas turns 7 into 7.0 in a column that has gaps.
-        if all(_FLOAT_ID.fullmatch(question.id) for _, question in self.placed if question.id):
-            self.placed = [(at, replace(q, id=q.id[:-2]) if q.id else q) for at, q in self.placed]
+        ids = without_floats([question.id for _, question in self.placed])
+        self.placed = [
+            (place, question if name == question.id else replace(question, id=name))
+            for (place, question), name in zip(self.placed, ids, strict=True)
+        ]
         notes = self._use_offset_column()
         questions, repeats = identified(self.placed)
         notes += repeats
@@ -129,6 +138,11 @@ class _RowReader:
             notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
         absent = [role for role, name in self._columns.items() if find(name, self._names) is None]
         return Reading(questions, notes, list(self._names), absent)
+
+
+def _cuts_a_word(answer: Answer, context: str) -> bool:
+    start = answer.start
+    return start is not None and any(cuts_word(context, start + n) for n in (0, len(answer.text)))
 
 
 def _text(cells: dict[str, Any], name: str) -> str:
@@ -140,7 +154,7 @@ def _text(cells: dict[str, Any], name: str) -> str:
 
 
 def _truth(stated: Any) -> bool | None:
-    if is_gap(stated):
+    if is_null(stated):
         return None
     if str(stated).strip().lower() not in _TRUTHS:
         raise InputError(f"is_impossible must be true or false, not {stated!r:.40}.")

@@ -1,15 +1,14 @@
 """What `data` may name: a file, a folder, a Hugging Face data set or synthetic questions."""
 
-import hashlib
-import json
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from qa_models.data import formats, hub, languages, layouts, shards, synthetic
 from qa_models.data.columns import Columns, how_to_name, listed
-from qa_models.data.files import file_digest, split_member
+from qa_models.data.files import split_member
 from qa_models.data.headers import Wanted
+from qa_models.data.literal_rows import literal_cells
 from qa_models.data.questions import Question
 from qa_models.data.repairing import for_scoring
 from qa_models.data.rows import Reading
@@ -101,15 +100,19 @@ def naming_answers(reading: Reading) -> str:
     return f"Its columns are {listed(reading.names)}. {how_to_name(['answer'])}"
 
 
-def fingerprint(source: str, role: str, columns: Columns | None = None) -> str:
-    """A digest that changes when the source's content does."""
-    if Path(source).is_file():
-        formats.refuse_oversized(Path(source))
-        return file_digest(Path(source))
-    digest = hashlib.sha256()
-    for question in read_source(source, role, columns).questions:
-        digest.update(json.dumps(layouts.to_row(question)).encode())
-    return digest.hexdigest()
+def plain_records(source: str, role: str) -> layouts.Records:
+    """The rows of a data set as `datasets` gives them, or those of a file in a zip."""
+    if not source or source.startswith(synthetic.PREFIX):
+        return
+    path = str(Path(source).expanduser())
+    file, member = split_member(path)
+    if not Path(file).is_file():
+        yield from hub.dataset_rows(*_name_and_split(path), role)
+    elif member.endswith((".json", ".jsonl", ".parquet")):
+        yield from formats.records(Path(file), member, Wanted())
+    else:
+        for place, row in formats.records(Path(file), member, Wanted()):
+            yield place, literal_cells(row)
 
 
 def _name_and_split(source: str) -> tuple[str, str]:

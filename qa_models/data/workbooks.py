@@ -15,7 +15,8 @@ from qa_models.data.headers import Wanted
 from qa_models.errors import InputError
 
 _MOST_COLUMNS = 256  # one formatted cell far to the right can make a sheet 16,384 wide
-_NUMBER_FORMAT = re.compile(r"(#,##)?(0+)(?:\.(0+))?(%)?")
+_NUMBER_FORMAT = re.compile(r"([$€£¥]?)(#,##)?(0+)(?:\.(0+))?(%)?")
+_FORMAT_MARKS = re.compile(r';.*|_.|["\\]')  # the part for negative numbers, padding and quoting
 
 
 def is_workbook(path: Path) -> bool:
@@ -96,8 +97,8 @@ def _shown(cell: Any) -> str:
         return value.date().isoformat()
     if type(value) not in (int, float):
         return "" if value is None else str(value)
-    if form := _NUMBER_FORMAT.fullmatch(cell.number_format):
-        grouped, digits, decimals, percent = form.groups("")
+    if form := _NUMBER_FORMAT.fullmatch(_FORMAT_MARKS.sub("", cell.number_format)):
+        currency, grouped, digits, decimals, percent = form.groups("")
         padding = "," if grouped else f"0{len(digits)}"
-        return f"{value:{padding}.{len(decimals)}{percent or 'f'}}"
+        return f"{currency}{value:{padding}.{len(decimals)}{percent or 'f'}}"
     return f"{value:.15g}"

@@ -1,6 +1,7 @@
 import pytest
 
 import qatune
+from qa_models.data.languages import checked
 from qa_models.data.questions import Answer, Question
 from qa_models.metrics import score_answer
 
@@ -54,3 +55,10 @@ def test_published_scores(public_data, system, em, f1, missing):
 def test_each_language_has_its_benchmarks_rules(language, prediction, gold, em, f1):
     question = Question("q", "?", "", (Answer(gold, 0),), language=language)
     assert score_answer(question, prediction) == pytest.approx((em, f1))
+
+
+def test_a_language_may_be_named_as_people_do():
+    names = ("de-DE", "zh_CN", "Chinese", "Chinese (Simplified)", "en_US.UTF-8", "CMRC", "日本語")
+    assert [checked(name) for name in names] == ["de", "zh", "zh", "zh", "en", "zh-cmrc", "ja"]
+    with pytest.raises(ValueError, match="which suit any language with spaces"):
+        checked("fr")

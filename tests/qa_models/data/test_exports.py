@@ -137,6 +137,17 @@ def argilla(**responses):
         ({"version": 1, "examples": [ASKED | {"answer": "Osk", "start": 34}]}, OSK),
         (ASKED | {"answer": "Osk", "位置": 34, "year": 1964}, OSK),
         (TASK | {"spans": [{"start": 34.0, "end": 37.0}], "answer": "accept"}, OSK),
+        (ASKED | {"answerText": "Osk", "answerStart": 34, "isImpossible": "n"}, OSK),
+        (ASKED | {"answer": "NA", "answer_start": "NA", "is_impossible": "NA"}, UNANSWERABLE),
+        (ASKED | {"answer_start": -1, "answer_end": -1}, UNANSWERABLE),
+        (ASKED | {"answers": "[('Osk', 34)]"}, OSK),
+        (ASKED | {"answer": "('Osk', 34)"}, OSK),
+        (ASKED | {"answer": "to", "Second answer": "Osk"}, [("to", None), ("Osk", None)]),
+        ({"passage": CONTEXT, "questions": [{"question": "?", "answer": [SPAN]}]}, OSK),
+        (TASK | {"annotator": 1, "annotation_id": 4, "spot": [SPAN]}, OSK),
+        (TASK | {"annotator": 1, "annotation_id": 4}, UNANSWERABLE),
+        (TASK | {"annotator": None, "annotation_id": None, "answer": None}, UNLABELLED),
+        (TASK | {"annotation": [SPAN], "prediction": [SPAN | {"start": 0, "end": 3}]}, OSK),
         (ASKED | {"answer": "N/A"}, UNANSWERABLE),
         (ASKED | {"context": "None left.", "answer": "none"}, [("none", None)]),
     ],
@@ -189,6 +200,58 @@ def test_null_is_no_answer_among_texts_and_unknown_among_objects(other, meant):
     rows = [ASKED | {"id": 7.0, "answers": other}, ASKED | {"id": None, "answers": None}]
     first, second = layouts.from_rows([("", rows)], "file")
     assert (first.id, meaning(second)) == ("7", meant)
+
+
+@pytest.mark.parametrize(
+    ("stored", "spelt"),
+    [(2.5, "2.50"), ("1200.0", "1,200"), (7, "7"), ("2020-05-03", "May 3, 2020"), (20, "20")],
+)
+def test_a_stored_number_or_date_is_spelt_as_in_its_context(stored, spelt):
+    row = {"question": "?", "context": "On May 3, 2020, 007 paid 2.50 for 7 of 1,200 nails."}
+    (question,) = layouts.from_rows([("", row | {"answer": stored})], "file")
+    assert question.answers[0].text == spelt
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        ASKED | {"external_id": "a", "answer": [{"user_id": "u", "value": "Osk"}]},
+        {"question": {"a": "Where?"}, "context": {"a": CONTEXT}, "answer": {"a": "Osk"}},
+        {"index": ["a"], "columns": [*ASKED, "answer"], "data": [[*ASKED.values(), "Osk"]]},
+    ],
+)
+def test_an_id_is_found_where_argilla_and_pandas_keep_it(record):
+    (question,) = layouts.from_rows([("", record)], "file")
+    assert (question.id, meaning(question)) == ("a", [("Osk", None)])
+
+
+def test_ends_that_cut_a_word_are_warned_of():
+    (note,) = layouts.read_records([("", ASKED | {"start": 34, "end": 36})], "file", {}).notes
+    assert "one past the last" in note
+
+
+def test_a_named_answer_brings_only_its_own_further_answers(tmp_path):
+    file = tmp_path / "a.csv"
+    file.write_text("meta,context,gold,gold 2,answer 2\n{'ask': '?'},To Osk,Osk,To Osk,To\n")
+    (question,) = read_source(
+        str(file), "test", {"question": "meta.ask", "answer": "gold"}
+    ).questions
+    assert (question.question, meaning(question)) == ("?", [("Osk", None), ("To Osk", None)])
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "em"),
+    [
+        ("a.csv", "id,prediction\n1.0,1964.0\n2.0,\n", 100),
+        ("a.csv", "id,answer,pred\n1,1964,In\n2,,In\n", 0),
+        ("a.json", '{"id": {"0": 1, "1": 2}, "prediction_text": {"0": 1964.0, "1": null}}', 100),
+        ("a.json", '{"predictions": [{"id": 1, "prediction_text": "1964"}]}', 50),
+    ],
+)
+def test_predictions_in_a_table(tmp_path, name, text, em):
+    (tmp_path / "gold.csv").write_text("id,question,context,answer\n1,?,In 1964,1964\n2,?,In,\n")
+    (tmp_path / name).write_text(text)
+    assert qatune.evaluate(tmp_path / "gold.csv", tmp_path / name).em == em
 
 
 def test_a_number_that_fits_by_chance_is_no_offset():

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from qa_models import InputError
-from qa_models.data import files, sources
+from qa_models.data import files, fingerprints
 from qa_models.data.sources import read_questions
 
 ROW = json.dumps({"question": "When?", "context": "In 1851.", "answers": ["1851"]})
@@ -52,9 +52,9 @@ def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
     with (tmp_path / "huge.json").open("wb") as sparse:
         sparse.write(b'{"data": [')
         sparse.truncate(files.MOST_FILE_BYTES)
-    monkeypatch.setattr(sources, "file_digest", lambda path: pytest.fail("it was read whole"))
+    monkeypatch.setattr(fingerprints, "file_digest", lambda path: pytest.fail("it was read whole"))
     with pytest.raises(InputError, match="may hold 1 GB"):
-        sources.fingerprint(str(tmp_path / "huge.json"), "train")
+        fingerprints.content_of(str(tmp_path / "huge.json"), "train")
 
 
 @pytest.mark.parametrize("chunk", [7, 2**20])

@@ -1,0 +1,91 @@
+"""Rows taken at their word, which is what the fingerprint of a data set is made of.
+
+Stored runs hold such fingerprints, so nothing here may follow a change in what rows mean.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from qa_models.data.answers import detected_answers
+from qa_models.data.cells import unpacked
+from qa_models.data.columns import plain_name
+from qa_models.data.identities import identified
+from qa_models.data.questions import Answer, Question
+from qa_models.errors import InputError
+
+_OTHER_NAMES = {
+    **dict.fromkeys(["questions", "query", "question_text"], "question"),
+    **dict.fromkeys(["contexts", "passage", "paragraph"], "context"),
+    **dict.fromkeys(["answer", "answer_text", "answers_text"], "answers"),
+    **dict.fromkeys(["answers_answer_start", "answer_starts"], "answer_start"),
+    **dict.fromkeys(["qid", "question_id"], "id"),
+}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
+
+
+def literal_questions(records: Iterable[tuple[str, Any]]) -> list[Question]:
+    """Empty unless all the rows are in the plainest layouts."""
+    try:
+        return identified((at, q) for at, record in records for q in _walk(record, None))[0]
+    except (InputError, LookupError, TypeError, ValueError, AttributeError):
+        return []
+
+
+def literal_cells(cells: dict[str, Any]) -> dict[str, Any]:
+    """A row of a CSV file, in which line ends are all alike and an answer may spell a list."""
+    row: dict[str, Any] = {k: re.sub("\r\n?", "\n", v or "") for k, v in _named(cells).items()}
+    if "answers" in row and (row["answers"] == "[]" or row["answers"] not in row["context"]):
+        row["answers"] = unpacked(row["answers"])
+    if row.get("answers") == "":
+        row["answers"] = []
+    return row | {"answer_start": unpacked(row.get("answer_start"))}
+
+
+def _walk(record: Any, title: Any) -> Iterator[Question]:
+    if isinstance(record, list):
+        for each in record:
+            yield from _walk(each, title)
+        return
+    title = record.get("title", title)
+    holder = "paragraphs" if "paragraphs" in record else "data"
+    if "qas" in record:
+        yield from (_question(_named(each), record["context"], title) for each in record["qas"])
+    elif holder in record and "context" not in record:
+        yield from _walk(record[holder], title)
+    elif record.keys() != {"header"}:
+        row = _named(record)
+        yield _question(row, row["context"], row.get("title"))
+
+
+def _named(row: dict[str, Any]) -> dict[str, Any]:
+    return {_OTHER_NAMES.get(plain_name(key), plain_name(key)): row[key] for key in row} | row
+
+
+def _question(row: dict[str, Any], context: str, title: Any) -> Question:
+    name, stated = (
+        "" if row.get(key) is None else str(row[key]) for key in ("id", "is_impossible")
+    )
+    impossible = _TRUTHS[stated.strip().lower()]
+    answers = []
+    if not impossible:
+        answers = detected_answers(row.get("detected_answers"), context)
+        placed = {answer.text for answer in answers}
+        answers += [answer for answer in _answers(row) if answer.text not in placed]
+    if impossible is None:
+        impossible = not answers and row.get("answers") is not None
+    return Question(name, row["question"], context, tuple(answers), str(title or ""), impossible)
+
+
+def _answers(row: dict[str, Any]) -> Iterator[Answer]:
+    given, starts = row.get("answers"), row.get("answer_start")
+    if isinstance(given, dict):
+        given, starts = given["text"], given.get("answer_start")
+    texts = given if isinstance(given, list) else [] if given is None or given != given else [given]
+    if not texts or starts in (None, "", []):
+        starts = [None] * len(texts)
+    for text, start in zip(texts, starts if isinstance(starts, list) else [starts], strict=True):
+        if isinstance(text, dict):
+            text, start = text["text"], text.get("answer_start")
+        offset = float(str("" if start is None else start).strip().replace(",", ".") or "nan")
+        yield Answer(str(text), int(offset) if offset >= 0 else None)
