@@ -6,6 +6,7 @@ from typing import Any
 
 from qa_models.data.cells import as_list, is_gap, is_null, unpacked, whole_number
 from qa_models.data.columns import Roles
+from qa_models.data.locating import locate_span
 from qa_models.data.questions import Answer
 from qa_models.data.respelling import respelt
 from qa_models.errors import InputError
@@ -43,6 +44,16 @@ def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Ans
     detected = detected_answers(row.get("detected_answers"), context)
     placed = {answer.text for answer in detected}
     return detected + [answer for answer in found if answer.text not in placed]
+
+
+def has_empty_ends(row: Mapping[str, Any], roles: Roles) -> bool:
+    """Whether the row has columns for a span's start and end, and marks nothing with them."""
+    start = roles.names.get("answer_start", roles.likely_start)
+    end = roles.names.get("answer_end", roles.likely_end)
+    if not start or not end:
+        return False
+    edges = [*as_list(unpacked(row[start])), *as_list(unpacked(row[end]))]
+    return all(is_null(edge) or whole_number(edge) in (0, -1) for edge in edges)
 
 
 def means_no_answer(answer: Answer, context: str) -> bool:
@@ -134,6 +145,7 @@ def _marked(span: dict[str, Any], start: Any, context: str) -> Answer:
         if span.keys() & {*_TEXT_KEYS} or (first == last and span.keys() & {*_END_KEYS}):
             return Answer("", None)
         raise InputError(f"an answer needs a text, or a start and an end, and is {span!r:.80}.")
+    first, last = locate_span(first, last, context)
     if not first <= last <= len(context):
         raise InputError(
             f"the span from {first} to {last} is not within its context of {len(context):,} "

@@ -108,7 +108,7 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> R
     for role, known in ROLES.items():
         take(role, known)
     take("context", _TEXTS)
-    if "answer_start" in found:
+    if "answer_start" in found or matching(_START):
         take("answer", ["text"])  # as in Haystack's table
     further = []
     for name in free():

@@ -52,11 +52,29 @@ def locate_text(answer: str, offset: int | None, context: str) -> Location | Non
     return Location(*min(spans, key=lambda s: abs(s[0] - (stated or 0))), True) if spans else None
 
 
+def locate_span(start: int, end: int, context: str) -> tuple[int, int]:
+    """A span without its text counts JavaScript's units if only that makes it whole words."""
+
+    def is_whole(first: int, last: int) -> bool:
+        text = context[first:last]
+        is_trim = last <= len(context) and text == text.strip()
+        return is_trim and not cuts_word(context, first) and not cuts_word(context, last)
+
+    if is_whole(start, end) or 2 * end > len(context.encode("utf-16-le", "replace")):
+        return start, end
+    first, last = (_characters_before(edge, context, "utf-16-le", 2) for edge in (start, end))
+    return (first, last) if is_whole(first, last) else (start, end)
+
+
+def _characters_before(offset: int, context: str, encoding: str, width: int) -> int:
+    before = context[:offset].encode(encoding, "replace")[: offset * width]
+    return len(before.decode(encoding, "ignore"))
+
+
 def _recounted(stated: int, context: str) -> Iterator[int]:
     """The offset in code points, for each other way in which tools count."""
     for encoding, width in (("utf-8", 1), ("utf-16-le", 2)):  # bytes, and JavaScript's units
-        before = context[:stated].encode(encoding, "replace")[: stated * width]
-        yield len(before.decode(encoding, "ignore"))
+        yield _characters_before(stated, context, encoding, width)
     # A line end may have been one character when the offset was taken, and be two now.
     start = stated
     for match in re.finditer("\r\n", context):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from qa_models.data.answers import means_no_answer, read_answers
+from qa_models.data.answers import has_empty_ends, means_no_answer, read_answers
 from qa_models.data.cells import is_gap, is_null, unpacked, without_floats
 from qa_models.data.columns import Columns, Roles, find, roles_of, unnamed
 from qa_models.data.identities import identified
@@ -84,8 +84,7 @@ class _RowReader:
         if not has_texts and any(_cuts_a_word(answer, context) for answer in answers):
             remarks.append(_CUT_WORDS)
         if impossible is None:
-            has_ends = roles.names.keys() >= {"answer_start", "answer_end"}
-            impossible = not answers and (has_texts or has_ends)
+            impossible = not answers and (has_texts or has_empty_ends(cells, roles))
             self._note_form(cells, roles, impossible)
         for remark in remarks:
             self._remarks.setdefault(remark, []).append(row.place)
