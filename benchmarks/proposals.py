@@ -27,7 +27,7 @@ def main() -> None:
         spec = replace(plan.spec, search=plan.spec.search.model_copy(update={"trials": trials}))
         driver, cells = Simulated(advance, 64).search(replace(plan, spec=spec)), []
         for name in ("guided", "tpe"):
-            search, seconds = Situation(driver.record, spec, driver.budget), []
+            search, seconds = Situation(driver.record, driver.plan, driver.budget), []
             search.settings = spec.search.model_copy(update={"sampler": name})
             proposer = Proposer(plan, search)
             for seed in range(_TIMED):

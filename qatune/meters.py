@@ -23,7 +23,7 @@ _QUIET_SECONDS = 2  # work that ends sooner shows nothing
 _LINE_SECONDS, _NOTEBOOK_SECONDS = 20, 1
 
 
-class Meter(ExitStack):
+class Meter(ExitStack, Observer):
     """Use it in a `with` block, which takes the bar away."""
 
     def __init__(self) -> None:
@@ -53,7 +53,10 @@ class Meter(ExitStack):
             self._shown_at = now
             self._write(line)
 
-    def say(self, text: str) -> None:
+    def noted(self, note: str) -> None:
+        self._say(f"note: {note}")
+
+    def _say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)
 
     def _draw(self, done: float, line: str, at_once: bool) -> None:
@@ -67,7 +70,7 @@ class Meter(ExitStack):
 
     def _write(self, line: str) -> None:
         if not self._console.is_jupyter:
-            return self.say(line)
+            return self._say(line)
         from IPython.display import DisplayHandle
 
         show = self._cell.update if self._cell else None
@@ -88,11 +91,8 @@ class TrainingMeter(Meter):
             self.update(progress.step / steps, _state(progress, history, steps), validated, left)
 
 
-class RetrainingMeter(Meter, Observer):
+class RetrainingMeter(Meter):
     """An `observer` for `retrain`. The share and the time left are those of all its trainings."""
-
-    def noted(self, note: str) -> None:
-        self.say(f"note: {note}")
 
     def started(self, record: RunRecord, budget: Budget) -> None:
         from trainables.config import TrialConfig  # only now, since it imports torch

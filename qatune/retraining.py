@@ -39,8 +39,11 @@ def retrain(
     address: str | None = None,
     observer: Observer | None = None,
     baseline: bool = True,
+    trial: int | None = None,
 ) -> RetrainResult | None:
     """Train the `top` trials on `seeds` fresh seeds each, and write the best to `RUN/best`.
+
+    `trial` is the number of one to take in their place, such as a quicker one.
 
     It reuses whatever an earlier call has trained, and concludes from the trainings that finish.
     An earlier `best` is kept as `best-1`, `best-2` and so on. With the address of a Jobs API it
@@ -50,5 +53,7 @@ def retrain(
     the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
     with RetrainingMeter() as meter:
-        written = flow.retrain(run, overrides, top, seeds, address, observer or meter, baseline)
+        written = flow.retrain(
+            run, overrides, top, seeds, address, observer or meter, baseline, trial
+        )
     return written and RetrainResult(*written)

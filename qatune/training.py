@@ -89,7 +89,7 @@ def train(
     with driving(folder), TrainingMeter() as meter:
         folder.write_json(_UNFINISHED, begun)
         try:
-            result = _train(plan, folder, on_progress or meter)
+            result = _train(plan, folder, on_progress or meter, meter)
         finally:
             ranks.dismiss()
         (folder / _UNFINISHED).delete()
@@ -97,9 +97,11 @@ def train(
     return result
 
 
-def _train(plan: Plan, folder: LocalFolder, on_progress: OnProgress) -> TrainResult:
+def _train(
+    plan: Plan, folder: LocalFolder, on_progress: OnProgress, observer: Observer
+) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
-    slot = whole_machine(plan, Packings(spec.resources, Observer()))
+    slot = whole_machine(plan, Packings(spec.resources, observer))
     training = Training(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
     checkpoints.restore(training, folder / "checkpoints")
     progress, history = training.progress, training.history

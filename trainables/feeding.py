@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,8 +42,10 @@ class Feeder:
         self, config: TrialConfig, corpus: Corpus, order: TrainingOrder, device: torch.device
     ) -> None:
         self._model, self._corpus, self._order, self._device = config.model, corpus, order, device
-        self._thread = None if device.type == "cpu" else ThreadPoolExecutor(1, "feeder")
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
+        # A new thread's device is GPU 0, where every rank would then open a context.
+        settle = partial(torch.cuda.set_device, self._stream.device) if self._stream else None
+        self._thread = None if device.type == "cpu" else ThreadPoolExecutor(1, "feeder", settle)
         self._coming: dict[tuple[int, Split], Future[list[Part]]] = {}
 
     def parts(self, step: int, split: Split) -> list[Part]:

@@ -165,12 +165,14 @@ class Learner:
             pulse.beat("training", slow=True)
         try:
             return self._backward(parts, self._compiled)
-        except RuntimeError as error:
+        except Exception as error:  # the compiler raises many kinds
             if self.config.train.compile != "auto" or devices.is_out_of_memory(error):
                 raise
             print(f"Training goes on uncompiled, since compiling failed: {error!s:.500}")
         self._compiled, self._compiles_from = None, math.inf
         self.optimizer.zero_grad()
+        release_gpu_memory()
+        self._seed(step)
         return self._backward(parts, reader)
 
     def _backward(self, parts: Iterable[Part], reader: Callable[[TokenBatch], Tensor]) -> Tensor:

@@ -46,6 +46,8 @@ def limit_gpu_memory(share: float) -> None:
 
 def release_gpu_memory() -> None:
     if torch.cuda.is_initialized():
+        if "torch._inductor.cudagraph_trees" in sys.modules:  # whose pool nothing else frees
+            torch.compiler.reset()
         gc.collect()
         torch.cuda.empty_cache()
 

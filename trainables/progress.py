@@ -66,6 +66,7 @@ class Progress(BaseModel):
     train_seconds: float = 0.0
     cpu_seconds: float = 0.0  # the processor time of `train_seconds`, over all threads
     parameters: int = 0
+    latency_ms: float | None = None  # of one typical question; measured with the first validation
     peak_memory_mb: float = 0.0  # of the process, which may have run earlier trials
     peak_gpu_mb: float = 0.0
     device: str = ""

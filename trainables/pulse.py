@@ -14,6 +14,7 @@ from trainables.causes import Stage
 # The first units of a stage may compile, tune or download, so they say little about later ones.
 _FIRST_UNITS = 3
 _SEND_SECONDS = 0.5
+_SLOW_SECONDS = 3600
 # A unit is overdue once it has taken this many times as long as the slowest before it.
 _TIMES_FIRST, _TIMES_LATER = 3, 20
 
@@ -27,18 +28,20 @@ class Beat(NamedTuple):
 class _Pulse:
     def __init__(self, send: Callable[[Beat], None]) -> None:
         self.last = Beat()
-        self._send = send
+        self._send, self._overdue_after = send, 0.0
         self._units: Counter[Stage | None] = Counter()
         self._began = self._sent = time.monotonic()
 
     def begin(self, stage: Stage | None, slow: bool = False) -> None:
         now, last = time.monotonic(), self.last
-        overdue_after = last.overdue_after
+        overdue_after = self._overdue_after
         if last.stage in ("training", "validating"):
             times = _TIMES_FIRST if last.first else _TIMES_LATER
             overdue_after = max(overdue_after, times * (now - self._began))
         self._units[stage] += 1
-        self.last = Beat(stage, slow or self._units[stage] <= _FIRST_UNITS, overdue_after)
+        self._overdue_after = overdue_after
+        first = slow or self._units[stage] <= _FIRST_UNITS
+        self.last = Beat(stage, first, max(overdue_after, _SLOW_SECONDS if slow else 0))
         self._began = now
         if self.last != last or now - self._sent > _SEND_SECONDS:
             self._sent = now
@@ -55,7 +58,7 @@ def listen(send: Callable[[Beat], None]) -> None:
 
 
 def beat(stage: Stage, slow: bool = False) -> None:
-    """A `slow` unit is given as long as the first of its stage."""
+    """A `slow` unit, such as one that compiles, is given an hour."""
     _pulse.begin(stage, slow)
 
 

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from subprocess import Popen, TimeoutExpired
 from typing import Any, NamedTuple
+from unittest.mock import patch
 from weakref import ref
 
 import safetensors.torch
@@ -261,9 +262,12 @@ def _follow(connection: Connection, task: _Task) -> _Task:
 def _form_group(backend: str, meeting: str, rank: int, ranks: int) -> None:
     """All are on one machine, so they listen on its loopback interface alone."""
     loopback = socket.if_indextoname(1)
-    for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-        os.environ[name] = loopback
-    dist.init_process_group(backend, rank=rank, world_size=ranks, init_method=f"file://{meeting}")
+    interfaces = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    with patch.dict(os.environ, interfaces):
+        own_gpu = torch.device("cuda", rank) if backend == "nccl" else None  # so it connects now
+        dist.init_process_group(
+            backend, f"file://{meeting}", rank=rank, world_size=ranks, device_id=own_gpu
+        )
 
 
 def _abort() -> None:

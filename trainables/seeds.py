@@ -72,6 +72,7 @@ class SeededTrainings:
             setattr(progress, name, sum(getattr(each, name) for each in every))
         for name in ("peak_memory_mb", "peak_gpu_mb", "batch_parts"):
             setattr(progress, name, max(getattr(each, name) for each in every))
+        progress.latency_ms = every[0].latency_ms
         rungs = zip(*(each.evaluations for each in every), strict=False)
         progress.evaluations = [_mean(scores) for scores in rungs]
         last = self._training.progress

@@ -5,7 +5,7 @@ from typing import Any
 
 from trainables import ranks
 from trainables.jobs import Fetch, Job
-from trainables.process import training_process
+from trainables.process import limit_gpu_memory, training_process
 from trainables.training import Training
 from trainables.validation_time import validation_seconds
 
@@ -30,6 +30,7 @@ def try_out(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
         validating = validation_seconds(training)
     finally:
         ranks.dismiss()
+        limit_gpu_memory(1 if job.gpus else 0)  # this may be the user's own process
     pace = (progress.examples - timed_from[0]) / (progress.train_seconds - timed_from[1])
     shown = {"device", "parameters", "peak_memory_mb", "peak_gpu_mb", "batch_parts"}
     return progress.model_dump(include=shown) | {

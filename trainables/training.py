@@ -18,6 +18,7 @@ from trainables import health, pulse, ranks
 from trainables.averaging import WeightAverage
 from trainables.causes import Diverged, TooLarge
 from trainables.config import TrialConfig
+from trainables.latency import latency_ms
 from trainables.learner import Learner
 from trainables.learner import initial_reader as initial_reader
 from trainables.optimizers import optimizer_tensors, restore_optimizer
@@ -160,10 +161,11 @@ class Training(Learner):
     def _validate(self, rung: int, began: float) -> None:
         pulse.rest()
         progress, questions = self.progress, self.data.validation_questions
-        reader, corpus = self.scored_reader, self.data.validation
+        reader, model, corpus = self.scored_reader, self.config.model, self.data.validation
         pulse.beat("validating")
         with reader.register_forward_pre_hook(lambda *_: pulse.beat("validating")):
-            answers = answer_all(reader, self.config.model, corpus, questions)
+            answers = answer_all(reader, model, corpus, questions)
+            progress.latency_ms = progress.latency_ms or latency_ms(reader, model, self.data)
         pulse.rest()
         threshold = choose_threshold(questions, answers)
         scores = summarise(questions, abstaining(answers, threshold))
@@ -215,6 +217,8 @@ class Training(Learner):
         self.progress = Progress.model_validate(
             state["progress"] | {"device": self.progress.device}
         )
+        if self.device.type != "cpu":  # it may now have more of a GPU, or a larger one
+            self.progress.batch_parts = 1
         self.split = self.split._replace(parts=self.progress.batch_parts)
         self.history = [Point.model_validate(point) for point in state["history"]]
         # It may have been saved with other rungs.

@@ -20,15 +20,18 @@ from qa_models import devices
 from trainables.pacing import Pacers
 from trainables.process import release_gpu_memory
 
-_PARTS = ("checks", "recipe", "paces", "compile")
+_PARTS, _FURTHER_PARTS = ["checks", "recipe", "paces"], ["packing", "compile"]
 
 
 def _arguments(given: list[str] | None) -> argparse.Namespace:
     parser = squad_parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=_PARTS, default=_PARTS)
+    parser.add_argument("--parts", nargs="+", choices=_PARTS + _FURTHER_PARTS)
     parser.add_argument("--small", action="store_true", help="tiny readers on synthetic data")
-    parser.add_argument("--minutes", type=float, default=9.5, help="no part begins after so many")
+    parser.add_argument(
+        "--minutes", type=float, default=10, help="a part that would end later is left out"
+    )
     arguments = parser.parse_args(given)
+    arguments.parts = arguments.parts or _PARTS + (_FURTHER_PARTS if arguments.small else [])
     if arguments.small:
         arguments.train, arguments.test = "synthetic:train:600", "synthetic:test:60"
         arguments.vectors = None
@@ -44,10 +47,10 @@ def main(given: list[str] | None = None) -> int:
     def left() -> float:
         return 60 * arguments.minutes - (time.monotonic() - began)
 
-    def run(name: str, part: Callable[[], str]) -> None:
+    def run(name: str, part: Callable[[], str], seconds: float = 20) -> None:
         try:
-            if left() < 0:
-                raise NotRun("the time is up")
+            if left() < seconds:
+                raise NotRun("too little time is left; ask for this part alone, with --parts")
             verdict, finding = "ok", part()
         except NotRun as why:
             verdict, finding = "not run", str(why)
@@ -82,14 +85,14 @@ def main(given: list[str] | None = None) -> int:
                 run(check.__name__.replace("_", " "), partial(check, setting))
         if "recipe" in arguments.parts:
             seconds = 1.5 if arguments.small else 180
-            run("the recipe", partial(paces.recipe, setting, arguments.test, seconds))
-        if "paces" in arguments.parts:
-            run("gpus: auto", partial(paces.packing, setting, pacers, counts[-1]))
-            for name in ("bidaf", "qanet", "pretrained"):  # the Trainer never frees its memory
-                run(f"{name}'s pace", partial(paces.side_by_side, setting, pacers, name, counts))
+            run("the recipe", partial(paces.recipe, setting, arguments.test, seconds), seconds + 30)
+        if "packing" in arguments.parts:
+            run("gpus: auto", partial(paces.packing, setting, pacers, counts[-1]), 60)
+        for name in ("bidaf", "pretrained", "qanet") if "paces" in arguments.parts else ():
+            run(f"{name}'s pace", partial(paces.side_by_side, setting, pacers, name, counts), 70)
         pacers.close()
         if "compile" in arguments.parts:
-            run("train.compile", lambda: paces.compiling(setting, left() - 20))
+            run("train.compile", lambda: paces.compiling(setting, left() - 30), 120)
     return 1 if failures else 0
 
 

@@ -82,10 +82,12 @@ def float16(setting: Setting) -> str:
     """As a GPU without bfloat16 trains."""
     _needs_gpu(setting)
     with patch.object(devices, "half_type", lambda *_: torch.float16):
-        training = _finished(setting.training("transformer", {"train.steps": 60}))
-    first, last = training.history[0].loss, training.history[-1].loss
-    finding = f"{training.progress.state}, with the loss going from {first:.2f} to {last:.2f}"
-    return _require(training.progress.state == "completed" and last < first, finding)
+        training = _finished(setting.training("transformer", {"train.steps": 100}))
+    last = training.history[-1]
+    finding = f"{training.progress.state}, at a loss of {last.loss:.2f} (chance {last.chance:.2f})"
+    return _require(
+        training.progress.state == "completed" and last.loss < last.chance - 0.5, finding
+    )
 
 
 def fused_attention(setting: Setting) -> str:

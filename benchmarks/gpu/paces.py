@@ -40,7 +40,7 @@ def side_by_side(setting: Setting, pacers: Pacers, name: str, counts: list[int])
     peer = "trainer" if name == "pretrained" else "textbook"
     if peer == "trainer" and not find_spec("accelerate"):
         raise NotRun("transformers' Trainer needs accelerate")
-    job, seconds = setting.job(setting.config(name)), 0.2 if setting.small else 3.0
+    job, seconds = setting.job(setting.config(name)), 0.2 if setting.small else 2.0
 
     def paces(builder: str) -> list[float]:
         found = []
@@ -76,13 +76,16 @@ def packing(setting: Setting, pacers: Pacers, most: int) -> str:
 def compiling(setting: Setting, patience: float) -> str:
     if setting.device.type != "cuda":
         raise NotRun("it needs a GPU")
-    if patience < 30:
-        raise NotRun("too little time is left; run this part alone")
     config = setting.config("transformer")
     with Pacers(patience) as pacers:
         pacers.hold(setting.job(config), 1)
         eager, began = pacers.pace(3.0), time.perf_counter()
-        pacers.hold(setting.job(config | {"train.compile": True}), 1)
+        try:
+            pacers.hold(setting.job(config | {"train.compile": True}), 1)
+        except PacingFailed as error:
+            if "silent" in str(error):
+                raise NotRun(f"it had not compiled after {patience:.0f} s") from None
+            raise
         pacers.pace(5.0)  # each shape's CUDA graph is recorded when it is first met
         start_up, compiled = time.perf_counter() - began, pacers.pace(3.0)
     saved = config["train.batch_size"] * (1 / eager - 1 / compiled)

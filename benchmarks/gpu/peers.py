@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import time
+import weakref
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -46,11 +47,13 @@ def trainer(job: Job) -> Train:
     torch.set_num_threads(job.threads)
     config = TrialConfig.from_flat(job.config | ENDLESS)
     data, device = PreparedData(Path(job.data), config.start), devices.best_device()
-    deadlines, counts = SimpleQueue[float](), SimpleQueue[int | Exception]()
+    deadlines, counts = SimpleQueue[float | None](), SimpleQueue[int | Exception]()
 
     class Gate(transformers.TrainerCallback):
         def on_train_begin(self, *_: Any, **__: Any) -> None:
             self.deadline, self.steps = deadlines.get(), 0
+            if self.deadline is None:
+                raise SystemExit
 
         def on_step_end(self, *_: Any, **__: Any) -> None:
             self.steps += 1
@@ -98,6 +101,7 @@ def trainer(job: Job) -> Train:
         return count
 
     threading.Thread(target=run, daemon=True).start()
+    weakref.finalize(train, deadlines.put, None)  # which ends the thread, and frees the model
     return _warmed(train)
 
 

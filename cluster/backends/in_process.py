@@ -27,7 +27,9 @@ class InProcess(Backend):
         self.slot = whole_machine(plan, self.packings)
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
-        return [work(job.model_copy(update={"gpus": 1}), None, *shared) for job in jobs]
+        """Once it has admitted a plan, the work has this machine's GPU, as the trainings do."""
+        changes = {"gpus": 1} if self.slot else {}
+        return [work(job.model_copy(update=changes), None, *shared) for job in jobs]
 
     def _run(self, driver: Driver) -> None:
         slot = self.slot or whole_machine(driver.plan, self.packings)

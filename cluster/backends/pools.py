@@ -48,11 +48,20 @@ def pools_of(
     return pools
 
 
-def claim(pools: Mapping[Slot, Pool], others: Iterable[Claim], least_gpus: float) -> Claim:
+def free_slots(
+    pools: Mapping[Slot, Pool], placed: Iterable[Claim], waiting: Collection[Claim]
+) -> dict[Slot, int]:
+    """Of the pools that have any. `waiting` are the claims whose trials have not reported yet."""
+    free = Counter({usual: pool.slots for usual, pool in pools.items()})
+    for each in (*placed, *waiting):
+        free[each.pool] -= each.slots
+    # A trial that needs several slots of one GPU would otherwise never find them free at once.
+    held_back = {each.pool for each in waiting if each.slots > 1}
+    return {usual: count for usual, count in free.items() if count > 0 and usual not in held_back}
+
+
+def claim(pools: Mapping[Slot, Pool], free: Mapping[Slot, int], least_gpus: float) -> Claim:
     """In the pool with the most free slots."""
-    taken: Counter[Slot] = Counter()
-    for other in others:
-        taken[other.pool] += other.slots
-    usual = max(pools, key=lambda slot: pools[slot].slots - taken[slot])
+    usual = max(free, key=free.__getitem__)
     gpus = max(usual.gpus, least_gpus) if usual.gpus else 0
     return Claim(usual, pools[usual].nodes, usual._replace(gpus=gpus))

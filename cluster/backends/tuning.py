@@ -16,7 +16,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from cluster.backends.pools import Claim, Pool, claim, pools_of
+from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.backends.roster import Roster
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, bundle, live_nodes
@@ -142,15 +142,13 @@ class _Searcher(_Unpickled, Searcher):
             self._look()
         if not self.slots and not self._running:
             time.sleep(_LOOK_SECONDS / 5)  # Tune has nothing to wait for, and would spin
-        if not self._has_room() or now - self._asked_in_vain_at < _LOOK_SECONDS:
+        if now - self._asked_in_vain_at < _LOOK_SECONDS or not (free := self._free_slots()):
             return None
         trial = self._driver.next_trial()
         if trial is None:
             self._asked_in_vain_at = now
             return None if self._running else Searcher.FINISHED
-        taken = claim(
-            self._pools, [each.claim for each in self._running.values()], trial.least_gpus
-        )
+        taken = claim(self._pools, free, trial.least_gpus)
         self._running[trial_id] = _Running(trial, self._fit.keys() & taken.nodes, taken, now)
         job = self._driver.job(trial, self._data, taken.slot).model_dump_json()
         searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
@@ -158,13 +156,12 @@ class _Searcher(_Unpickled, Searcher):
         place = {"nodes": nodes, "cpus": taken.slot.cpus, "gpus": taken.slot.gpus}
         return {"job": job, "trial": trial.number, **place, **searched}
 
-    def _has_room(self) -> bool:
+    def _free_slots(self) -> dict[Slot, int]:
         running = self._running.values()
-        # A trial that needs several slots of one GPU would never find them free at once.
-        if any(each.claim.slots > 1 and not each.has_reported for each in running):
-            return False
-        most = self._driver.plan.spec.search.concurrency or math.inf
-        return len(running) < most and sum(each.claim.slots for each in running) < self.slots
+        if len(running) >= (self._driver.plan.spec.search.concurrency or math.inf):
+            return {}
+        placed = (each.claim for each in running if each.has_reported)
+        return free_slots(self._pools, placed, [e.claim for e in running if not e.has_reported])
 
     def is_stranded(self, trial_id: str) -> bool:
         """Whether a trial that has no worker yet should be offered again, to today's nodes."""

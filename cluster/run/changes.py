@@ -71,6 +71,7 @@ def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
     if isinstance(spec["data"].get("validation"), float):
         flat["data.validation"] = spec["data"]["validation"]
     flat["search.seeds"] = spec["search"].get("seeds", 1)
+    flat |= _leaves(spec["search"].get("limits", {}), ".search.limits")
     return {key: value for key, value in flat.items() if value not in (None, [])}
 
 

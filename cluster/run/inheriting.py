@@ -1,5 +1,7 @@
 """Starting a search from an earlier run's trials."""
 
+from collections.abc import Callable
+
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
 from cluster.run.vetting import Allowed
@@ -10,11 +12,14 @@ from trainables.config import TrialConfig
 _RETRIED = 3
 
 
-def inherit(plan: Plan, record: RunRecord, earlier: RunRecord) -> str:
+def inherit(
+    plan: Plan, record: RunRecord, earlier: RunRecord, allows: Callable[[TrialConfig], bool]
+) -> str:
     """Fill a new record, and say what was done.
 
     An earlier trial is taken over whole if its config is in the new space and its scores mean the
     same: same data, same rungs. The best of the others are tried first, as far as they fit.
+    `allows` tells whether a config keeps within the new search's limits.
     """
     comparable = _basis(earlier.info) == _basis(record.info)
     first = record.info.spec["search"]["first"]
@@ -28,6 +33,7 @@ def inherit(plan: Plan, record: RunRecord, earlier: RunRecord) -> str:
         is_reference = same_reference and trial.listed == 0
         # Its own config is looked into only if the new spec names the same reader and start.
         usable = comparable and not allowed.fault(trial)
+        usable = usable and allows(TrialConfig.from_flat(trial.config))
         if usable and (is_reference or _is_same(plan, fitting, trial)):
             _take_over(record, earlier, trial, is_reference)
         elif place < _RETRIED and not trial.broken and _can_be_run(plan, fitting):

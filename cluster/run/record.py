@@ -27,6 +27,8 @@ class RunInfo(BaseModel):
     rungs: list[int] = []  # in examples; the last is a trial's whole length
     data: dict[str, Any] = {}
     fingerprints: dict[str, str] = {}
+    # Under `search.limits`: the latency in milliseconds and the parameters, by a digest of a shape.
+    costs: dict[str, tuple[float, int]] = {}
     seconds: float = 0.0  # spent searching, over all resumes
     finished: bool = False
     error: str = ""  # why the last driver gave up

@@ -48,11 +48,12 @@ class Trial(Progress):
         return progress.state == "running" and (progress.step, len(progress.evaluations)) < ours
 
     def take(self, progress: Progress) -> None:
-        """Take over what a worker reports. Earlier scores stay, since decisions rest on them."""
+        """Take over what a worker reports. Earlier figures stay, since decisions rest on them."""
         evaluations = self.evaluations + progress.evaluations[len(self.evaluations) :]
+        latency = self.latency_ms or progress.latency_ms
         for name, value in progress:
             setattr(self, name, value)
-        self.evaluations = evaluations
+        self.evaluations, self.latency_ms = evaluations, latency
 
     def stop(self, cause: Cause | None = None) -> None:
         """The search does not want more of it for now. Without a cause, it keeps the one it has."""

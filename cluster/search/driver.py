@@ -21,6 +21,7 @@ from trainables import checkpoints
 from trainables.causes import Cause, ProcessDied, Raised
 from trainables.jobs import Job
 from trainables.logs import Log
+from trainables.progress import Progress
 from trainables.reports import Report
 from trainables.secrets import redacted
 
@@ -61,7 +62,7 @@ class Driver:
         retried = [trial for trial in failed if suspects is None or trial.number in suspects]
         self._interrupt(retried)
         self._failures = Failures(record.trials, retried)
-        self._situation = Situation(record, spec, self.budget)
+        self._situation = Situation(record, self.plan, self.budget)
         self.dispatcher = Dispatcher(self.plan, self._situation)
         record.info.finished, record.info.error, record.info.suspects = False, "", None
         record.save_info()
@@ -131,7 +132,7 @@ class Driver:
             self._changed(trial)
         if progress is None:
             return trial.state == "running"
-        if progress.state == "out_of_memory" and 0 < self._shares.get(trial.number, 0) < 1:
+        if self._has_outgrown_its_share(trial, progress):
             trial.outgrow(self._shares[trial.number])
             self._log(trial, f"{trial.reason}\n{progress.reason}")
             self._changed(trial)
@@ -195,6 +196,13 @@ class Driver:
         self.error = self.error or self._failures.of_storage()
         self._log(trial, trace)
         self._changed(trial)
+
+    def _has_outgrown_its_share(self, trial: Trial, progress: Progress) -> bool:
+        """A split batch is several times slower. It is left so only in a share that the user set."""
+        is_split = progress.state == "running" and progress.batch_parts > 1
+        is_split = is_split and self.plan.spec.resources.measures_gpus
+        shares = 0 < self._shares.get(trial.number, 0) < 1
+        return shares and (is_split or progress.state == "out_of_memory")
 
     def _running(self) -> list[Trial]:
         return [trial for trial in self.record.trials if trial.state == "running"]

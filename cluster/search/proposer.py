@@ -29,18 +29,25 @@ class Proposer:
 
     def propose(self) -> Trial | None:
         """None if the space is used up."""
-        trials = self._search.trials
+        trials, within = self._search.trials, self._search.within
         number = trials[-1].number + 1 if trials else 0
         # A trial has a generator of its own, so a resumed search draws what it would have drawn.
         rng = random.Random(f"{self._search.settings.seed}/{number}")
         for listed, candidate in self._candidates(rng):
             config = self._plan.resolve(candidate.config)
-            if config and config.identity() not in self._tried:
+            # A shape that was not measured, and a recipe that is too large, move to one that fits.
+            is_wanted = candidate.proposer in ("recipe", "earlier run")
+            if config and not within.allows(config):
+                moves = listed is None and (is_wanted or not within.cost(config))
+                config = self._plan.resolve(within.nearest(candidate.config)) if moves else None
+            if config and within.allows(config) and config.identity() not in self._tried:
+                cost = within.cost(config)
                 self._tried.add(config.identity())
                 length = config.train.total_examples(len(self._plan.data.train))
                 return Trial(
                     number=number,
                     config=config.flat(),
+                    latency_ms=cost[0] if cost else None,
                     listed=listed,
                     recipe=candidate.proposer == "recipe",
                     proposer=candidate.proposer,

@@ -4,12 +4,14 @@ from cluster.run.lessons import read_lessons
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
+from cluster.search.limits import Within
 from cluster.search.standings import Standings
-from cluster.spec.spec import Spec
+from cluster.spec.plan import Plan
 
 
 class Situation:
-    def __init__(self, record: RunRecord, spec: Spec, budget: Budget) -> None:
+    def __init__(self, record: RunRecord, plan: Plan, budget: Budget) -> None:
+        spec = plan.spec
         self.settings = spec.search
         self.space_size = spec.space.size()  # infinite if it has a continuous range
         self.budget = budget
@@ -19,6 +21,7 @@ class Situation:
         self.objective = record.info.objective
         self.standings = Standings(self.objective, self.trials)
         self.lessons = read_lessons(record.folder)  # from the runs of `search.learn_from`
+        self.within = Within(plan, record.info.costs)  # the configs that `search.limits` allow
         self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
         self.new_configs_fail = False  # so many have in a row that no more are tried for now

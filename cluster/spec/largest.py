@@ -1,4 +1,4 @@
-"""The configs of a space that need the most memory."""
+"""The configs of a space that need the most memory, and those that need the least."""
 
 import random
 from collections.abc import Callable, Sequence
@@ -18,10 +18,15 @@ _TRIES = 4000
 def largest_configs(plan: Plan) -> list[TrialConfig]:
     """One for each model in the space."""
     largest: dict[str, TrialConfig] = {}
-    corners = [config for v in plan.spec.space.variants for config in _corners(plan, v)]
+    corners = [plan.spec.typed(c) for v in plan.spec.space.variants for c in _corners(plan, v)]
     for config in sorted(corners, key=lambda c: parameter_count(plan, c) * c.train.batch_size):
         largest[config.model.name] = config
     return list(largest.values())
+
+
+def smallest_draws(plan: Plan) -> list[Config]:
+    """One for each model of each branch."""
+    return [config for v in plan.spec.space.variants for config in _corners(plan, v, sign=-1)]
 
 
 def parameter_count(plan: Plan, config: TrialConfig) -> int:
@@ -47,11 +52,11 @@ class _Uninitialised(TorchFunctionMode):
         return given["tensor"] if func is torch.nn.init.normal_ else func(*args, **given)
 
 
-def _corners(plan: Plan, variant: Variant) -> list[TrialConfig]:
-    """From a valid config, raise each size in turn as far as the others allow."""
+def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
+    """From a valid config, raise each size in turn as far as the others allow, or lower it."""
     choose, corners = random_chooser(random.Random(0)), []
     sizes = {
-        key: sorted(filter(_is_size, leaf.domain.landmarks()), reverse=True)
+        key: sorted(filter(_is_size, leaf.domain.landmarks()), reverse=sign > 0)
         for key, leaf in variant.leaves.items()
         if leaf.searched and (key.startswith("model.") or key == "train.batch_size")
     }
@@ -63,9 +68,10 @@ def _corners(plan: Plan, variant: Variant) -> list[TrialConfig]:
         top = config | {key: values[0] for key, values in sizes.items() if values}
         config = top if plan.resolve(top) else config
         for key, values in [*sizes.items()] * 2:  # twice, as one size may make room for another
-            raised = [config | {key: value} for value in values if value > (config[key] or 0)]
+            beyond = [v for v in values if config[key] is None or sign * (v - config[key]) > 0]
+            raised = [config | {key: value} for value in beyond]
             config = next((each for each in raised if plan.resolve(each)), config)
-        corners.append(TrialConfig.from_flat(config))
+        corners.append(config)
     return corners
 
 

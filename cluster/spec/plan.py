@@ -88,6 +88,7 @@ class Plan:
         lengths = {spec.length(min).total_examples(len(self.data.train)), self.rungs[-1]}
         length = " to ".join(f"{examples:,}" for examples in sorted(lengths))
         seeds = f" for each of {search.seeds} seeds," if search.seeds > 1 else ""
+        limits = ", ".join(f"{key} {value:,}" for key, value in search.limits if value)
         held = str(spec.resources.slot)
         if spec.resources.measures_gpus:
             held = f"{spec.resources.cpus:g} CPU, and as much of the GPUs as measures best"
@@ -104,6 +105,7 @@ class Plan:
             "rungs": ", ".join(f"{rung:,}" for rung in self.rungs) + " examples",
             "search": f"{search.sampler} sampler, {search.scheduler} scheduler, by {search.metric}",
             "budget": " or ".join(budget) or "the whole grid",
+            **({"limits": limits} if limits else {}),
             **({"plan": self.outlook} if self.outlook else {}),
             **({"learns from": ", ".join(search.learn_from)} if search.learn_from else {}),
         }

@@ -16,6 +16,7 @@ SamplerName = Literal["guided", "tpe", "random", "grid"]
 PolicyName = Literal["planned", "asha", "none"]
 TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/
 DEFAULT_TRIALS = 20
+LATENCY_MARGIN = 1.1  # so that a winner keeps its limit when it is timed again
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) *([smhd]) *"
 
@@ -40,6 +41,25 @@ def show_duration(seconds: float) -> str:
     return f"{minutes}m{rest:02d}s" if minutes else f"{rest}s"
 
 
+class Limits(Settings):
+    """What a winner must keep within."""
+
+    latency_ms: float | None = Field(None, gt=0)
+    parameters: int | None = Field(None, ge=1)
+
+    @property
+    def given(self) -> bool:
+        return bool(self.latency_ms or self.parameters)
+
+    @property
+    def most(self) -> tuple[float, float]:
+        """Of the measured latency, and of the parameters."""
+        return (self.latency_ms or math.inf) / LATENCY_MARGIN, self.parameters or math.inf
+
+    def allow(self, latency_ms: float, parameters: int) -> bool:
+        return latency_ms <= self.most[0] and parameters <= self.most[1]
+
+
 class SearchSettings(Settings):
     trials: int | None = Field(None, ge=1)
     time: float | None = None  # seconds
@@ -58,7 +78,13 @@ class SearchSettings(Settings):
     start_from: str | None = Field(None, min_length=1)
     learn_from: list[str] = Field(default_factory=list)
     keep_checkpoints: int = Field(5, ge=0)
+    limits: Limits = Limits()
     track: list[TrackerName] = Field(default_factory=list)
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _null_is_no_limit(cls, value: Any) -> Any:
+        return {} if value is None else value
 
     @field_validator("track", mode="before")
     @classmethod
@@ -108,17 +134,12 @@ class Slot(NamedTuple):
         return f"{self.cpus:g} CPU and {self.gpus:g} GPU{processes}"
 
 
-def _processes(resources: dict[str, Any]) -> int:
-    gpus = resources.get("gpus", "auto")
-    return resources.get("processes") or (1 if gpus == "auto" else max(1, int(gpus)))
-
-
 class Resources(Settings):
     """For each trial."""
 
+    cpus: float = Field(1, gt=0)  # left at 1, it is 1 for each process
     gpus: float | Literal["auto"] = 0.0
     processes: int | None = Field(None, ge=1)  # one for each GPU if not given
-    cpus: float = Field(default_factory=lambda given: float(_processes(given)), gt=0)
     patience: float = 120.0  # seconds without progress, after which a trial may count as hung
     node_wait: float = 1800.0  # seconds without a node that can run a trial, before giving up
 
@@ -130,8 +151,9 @@ class Resources(Settings):
     @property
     def slot(self) -> Slot:
         """Under `gpus: auto`, until a node has been measured, each process has one GPU."""
-        processes = _processes(dict(self))
-        return Slot(self.cpus, processes if self.gpus == "auto" else self.gpus, processes)
+        gpus = (self.processes or 1) if self.gpus == "auto" else self.gpus
+        processes = self.processes or max(1, int(gpus))
+        return Slot(processes if self.cpus == 1 else self.cpus, gpus, processes)
 
     @property
     def threads(self) -> int:

@@ -9,6 +9,7 @@ from cluster.spec.hints import hint_for_key, readers_with
 from cluster.spec.needs import Needs
 from cluster.spec.origins import saved_settings
 from cluster.spec.other_names import our_setting, our_value
+from cluster.spec.settings import Limits
 from qa_models.errors import InputError
 from qa_models.registry import config_class, is_reader, reader_names
 from qa_models.settings import Conflict
@@ -120,6 +121,8 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
     if not detail["loc"]:  # a rule of the user's own reader, raised as a plain ValueError
         return Problem((f"{section}.name",), f"{section}: {cause}.", conflict=True)
     name, value = str(detail["loc"][0]), detail["input"]
+    if (section, name) == ("search", "limits") and detail["loc"][1:]:
+        kind, section, name = Limits, "search.limits", str(detail["loc"][1])
     key = f"{section}.{name}"
     if detail["type"] == "extra_forbidden":
         message = _unknown(kind, section, name)

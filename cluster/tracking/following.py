@@ -1,6 +1,8 @@
 """Passing a search's trials on to its trackers, in a thread, so that no trial waits for one."""
 
 import hashlib
+import math
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,9 +19,10 @@ from cluster.spec.spec import Spec
 from cluster.tracking.tracker import Row, Tracked, Tracker
 from trainables.secrets import redacted
 
-# In a trial's folder: by tracker, the last step of the history and the number of rungs sent.
+# In a trial's folder, for each tracker: the history's last step, the rungs and the state sent.
 _SENT = "tracked.json"
-_SENT_STEPS = TypeAdapter(dict[str, tuple[int, int]])
+_SENT_STEPS = TypeAdapter(dict[str, tuple[int, int, str]])
+_RETRY_SECONDS = 60
 
 
 def refuse_missing_trackers(spec: Spec) -> None:
@@ -48,7 +51,8 @@ class _Following(Observer):
         self._record, self._observer, self._names = record, observer, spec.search.track
         self._search, self._group = spec.name, f"{spec.slug}-{record.info.created}"
         self._trackers: dict[str, Tracker] = {}
-        self._complained: set[str] = set()
+        self._retry_at: dict[str, float] = {}  # for each tracker that has failed
+        self._closing = False
         self._waiting: dict[int, Trial] = {}  # only a trial's newest state is sent
         self._told: dict[tuple[str, int], tuple[str, int, int]] = {}  # by tracker and trial
         self._thread = ThreadPoolExecutor(1, "tracking")
@@ -69,6 +73,8 @@ class _Following(Observer):
 
     def close(self) -> None:
         """Also sends what a tracker has missed, such as the trials from before it was named."""
+        self._closing = True  # each gets one more chance, since a dead server is slow to fail
+        self._thread.submit(self._retry_at.update, dict.fromkeys(self._retry_at, 0.0))
         for trial in self._record.trials:
             self._queue(trial)
         self._thread.shutdown()
@@ -85,7 +91,8 @@ class _Following(Observer):
             return
         state = trial.state, trial.step, len(trial.evaluations)
         for name in self._names:
-            if self._told.get((name, number)) != state:
+            is_due = time.monotonic() >= self._retry_at.get(name, 0)
+            if is_due and self._told.get((name, number)) != state:
                 with self._harmless(name):
                     self._update(name, trial)
                     self._told[name, number] = state
@@ -95,20 +102,19 @@ class _Following(Observer):
             self._trackers[name] = import_module(f"cluster.tracking.to_{name}").Tracker()
         folder, size = self._record.trial_folder(trial), trial.config["train.batch_size"]
         sent = _SENT_STEPS.validate_json(folder.read(_SENT)) if folder.has(_SENT) else {}
-        trained, scored = sent.get(name, (0, 0))
+        trained, scored, state = sent.get(name, (0, 0, ""))
         history = self._record.history(trial)
         points = [point for point in history if point.step > trained]
         rungs = trial.evaluations[scored:]
-        is_known = name in sent and (name, trial.number) not in self._told
-        if is_known and not (points or rungs) and trial.state != "running":
-            return  # an earlier driver has sent all of it
+        if state == trial.state and not (points or rungs):
+            return
         rows = [_row("train", p.step * size, p.model_dump(exclude={"step"})) for p in points]
         rows += [_row("validation", scores.examples, scores.scores()) for scores in rungs]
         digest = hashlib.sha256(f"{self._group}/{trial.number}/{trial.config}".encode())
         earlier = len(history) - len(points) + scored
         run = Tracked(self._search, self._group, digest.hexdigest()[:20], trial, earlier)
         self._trackers[name].update(run, sorted(rows, key=lambda row: row[0]))
-        sent[name] = points[-1].step if points else trained, len(trial.evaluations)
+        sent[name] = points[-1].step if points else trained, len(trial.evaluations), trial.state
         folder.write_json(_SENT, sent)
 
     @contextmanager
@@ -116,10 +122,13 @@ class _Following(Observer):
         try:
             yield
         except Exception as error:  # each library has its own, and none may end the search
-            if name not in self._complained:
-                self._complained.add(name)
+            if name not in self._retry_at:
                 said = redacted(str(error)).strip().partition("\n")[0]
-                self.noted(f"{name} failed ({said:.300}). The search goes on, and tries it again.")
+                self.noted(
+                    f"{name} failed ({said:.300}). The search goes on. Whatever is still missing "
+                    f"at its end, `qatune resume RUN --track {name}` sends."
+                )
+            self._retry_at[name] = math.inf if self._closing else time.monotonic() + _RETRY_SECONDS
 
 
 def _row(kind: str, examples: int, values: dict[str, float]) -> Row:

@@ -1,5 +1,6 @@
 """An experiment for each search's name, at MLFLOW_TRACKING_URI or else in the working folder."""
 
+import os
 import time
 
 from mlflow import MlflowClient
@@ -13,6 +14,7 @@ _STATUSES = {"running": "RUNNING", "completed": "FINISHED", "stopped": "FINISHED
 
 class Tracker:
     def __init__(self) -> None:
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # by default, for 4 minutes
         self._client = MlflowClient()
         self._runs: dict[str, str] = {}  # MLflow's ids by ours
 

@@ -19,6 +19,7 @@ from cluster.ray_runtime.joining import is_jobs_address
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, Smoke, make_plan
 from cluster.spec.spec import Spec, load_spec
+from cluster.workflows.surveying import measure_costs
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 
@@ -44,6 +45,8 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
             slots = backend.slots
         else:
             slots = backend.slots if address else max(1, preflight.local_slots(spec))
+        if smoke or not (address or notes):  # what is measured here must hold for the search
+            measure_costs(plan, backend, Notes())
         tried = smoke_test(plan, backend, slots) if smoke else None
     shown = [row["reason"] for row in backend.packings.rows()]  # with the smoke test's figures
     notes = [note for note in notes if not note.endswith(tuple(shown))]

@@ -11,10 +11,12 @@ from cluster.run.lease import Lease, driving
 from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
 from cluster.search.driver import Driver
+from cluster.search.limits import Within
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
 from cluster.tracking.following import refuse_missing_trackers, tracking
+from cluster.workflows.surveying import measure_costs
 from search_spaces.overrides import Overrides
 from trainables.storage import Folder
 
@@ -27,9 +29,11 @@ def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> R
     lessons = gather_lessons(spec)
     with backend:
         plan = _planned(spec, folder, backend, observer)
+        costs = measure_costs(plan, backend, observer)
         with driving(folder) as lease:
             refuse_existing(folder)
             record = new_record(spec, folder)
+            record.info.costs = costs
             save_lessons(folder, lessons)
             record.save_info()
             _drive(plan, record, lease, backend, observer)
@@ -75,10 +79,12 @@ def _drive(
     plan: Plan, record: RunRecord, lease: Lease, backend: Backend, observer: Observer
 ) -> None:
     if not record.info.rungs:  # no driver has got as far as starting trials
+        record.info.costs = record.info.costs or measure_costs(plan, backend, observer)
         add_plan(record, plan)
         if earlier := plan.spec.search.start_from:
             record.trials.clear()
-            observer.noted(inherit(plan, record, RunRecord.open(earlier)))
+            allows = Within(plan, record.info.costs).allows
+            observer.noted(inherit(plan, record, RunRecord.open(earlier), allows))
             plan = replace(plan, spec=stored_spec(record))
     with tracking(plan.spec, record, observer) as tracked:
         backend.drive(Driver(plan, record, lease, tracked))

@@ -24,6 +24,14 @@ class BiRNN(nn.Module):
         self.dropout = nn.Dropout(dropout)
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        if not x.is_cuda:
+            return self._both_ways(x, mask)
+        # Autocast gives cuDNN's RNNs float16 even when it is set to bfloat16. There is then no loss
+        # scaling, and small gradients would round to 0.
+        with torch.autocast("cuda", enabled=False):
+            return self._both_ways(x.float(), mask)
+
+    def _both_ways(self, x: Tensor, mask: Tensor) -> Tensor:
         rows, length = mask.shape
         steps = torch.arange(length, device=x.device)[:, None]
         mirrored = torch.where(mask.T, mask.sum(1) - 1 - steps, steps)

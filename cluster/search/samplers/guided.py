@@ -17,7 +17,6 @@ from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
 from cluster.search.situation import Situation
 from cluster.search.studies import quiet_optuna
-from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.optuna_sampler import COST, RungSampler
 from cluster.search.surrogate.prior import Guess, Prior
 from cluster.search.telling import Teller, best_and_newest, suggest
@@ -37,7 +36,7 @@ _SCREENING_SHARE = 0.7  # roughly, of a time budget: the rest goes on finishing 
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._cube, self._teller = Cube(self._space), Teller(self._space)
+        self._teller = Teller(self._space)
         self._models = models_of(self._space)
         self._prior: Prior | None = None
 
@@ -45,15 +44,16 @@ class GuidedSampler:
         yield from self._openings(search, rng)
         if rng.random() < _RANDOM_SHARE and len(search.trials) >= _TRIALS_BEFORE_RANDOM:
             return
-        self._prior = self._prior or Prior(self._cube, self._guesses(), search.lessons)
+        cube = search.within.cube
+        self._prior = self._prior or Prior(cube, self._guesses(), search.lessons)
         told = best_and_newest(search.standings.ranked(), _BEST_TOLD, _NEWEST_TOLD)
         trials = [trial for _, trial in told if self._lies_inside(trial)]
         informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
-        if not self._cube.axes:
+        if not cube.axes:
             return
         seed, doubt = rng.getrandbits(32), search.standings.doubt
         with quiet_optuna():
-            sampler = RungSampler(self._cube, self._prior, seed, _to_come(search), doubt)
+            sampler = RungSampler(cube, self._prior, seed, _to_come(search), doubt)
             study = optuna.create_study(sampler=sampler, direction="maximize")
         study.add_trials(self._told(trial, search) for trial in trials)
         for _ in range(_TRIES):

@@ -122,7 +122,7 @@ class Cube:
     def random(self, count: int, rng: np.random.Generator) -> np.ndarray:
         variants = rng.integers(len(self._fixed), size=count)
         drawn = self._snapped(rng.random((count, len(self.axes))))
-        return np.where(self._free[variants], drawn, self._fixed[variants])
+        return self.allowed(np.where(self._free[variants], drawn, self._fixed[variants]))
 
     def around(
         self, points: np.ndarray, spread: np.ndarray, rng: np.random.Generator
@@ -133,7 +133,11 @@ class Cube:
         redrawn = is_choice & (rng.random(points.shape) < spread)
         moved = self._snapped(np.where(redrawn, rng.random(points.shape), moved))
         is_branch = np.array([not axis.key for axis in self.axes], bool)
-        return np.where(is_branch | np.isnan(points), points, moved)
+        return self.allowed(np.where(is_branch | np.isnan(points), points, moved))
+
+    def allowed(self, points: np.ndarray) -> np.ndarray:
+        """The nearest points that may be tried. Without `search.limits`, all may."""
+        return points
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """`[points, features]`, with 0 for the middle of an axis and for one that is not taken."""

@@ -48,9 +48,9 @@ class Candidate:
 
 
 def candidates(
-    record: RunRecord, top: int, seeds: int | None, overrides: Overrides
+    record: RunRecord, top: int, seeds: int | None, overrides: Overrides, chosen: int | None
 ) -> list[Candidate]:
-    """The `top` trials, and the reference if the spec has one.
+    """The `top` trials or the `chosen` one, and the reference if the spec has one.
 
     They get seeds that the search has not used, so that its luck is not repeated. Only a single
     leader for which no `seeds` are asked keeps its own.
@@ -58,10 +58,12 @@ def candidates(
     for flag, count in (("--top", top), ("--seeds", seeds)):
         if count is not None and count < 1:
             raise InputError(f"{flag} {count}: must be at least 1.")
-    if record.winner() is None:
+    if chosen is None and record.winner() is None:
         raise InputError(f"{record.folder}: has no fully trained trial yet. Run `qatune resume`.")
     searched = stored_spec(record)
     leaders = [t for t in record.info.ranked(record.trials) if t.evaluations and not t.broken][:top]
+    if chosen is not None:
+        leaders = [_chosen(record, chosen, top)]
     references = [t for t in record.trials if searched.search.reference and t.listed == 0]
     changes = _changes(searched, overrides)
     fresh = seeds is not None or top > 1
@@ -87,6 +89,19 @@ def candidates(
             Candidate(trial.number, spec, trainings, trial in leaders, trial in references)
         )
     return found
+
+
+def _chosen(record: RunRecord, number: int, top: int) -> Trial:
+    trial = next((each for each in record.trials if each.number == number), None)
+    if top > 1:
+        raise InputError("give either --trial or --top.")
+    if trial is None:
+        raise InputError(
+            f"--trial {number}: {record.folder} has {len(record.trials)} trials, from 0 up."
+        )
+    if trial.state in ("diverged", "collapsed"):
+        raise InputError(f"--trial {number}: it {trial.state}, and would again. {trial.reason}")
+    return trial
 
 
 def default_candidate(

@@ -38,15 +38,18 @@ def retrain(
     address: str | None,
     observer: Observer,
     baseline: bool = True,
+    trial: int | None = None,
 ) -> tuple[Location, dict[str, Any]] | None:
     """The model's folder and its result.json, or None if the work was submitted to a cluster.
 
     With `baseline`, a spec that has no reference gets one more training, of the default config.
     """
     record, overrides = RunRecord.open(run), read_overrides(overrides)
-    entrants = candidates(record, top, seeds, overrides)
+    entrants = candidates(record, top, seeds, overrides, trial)
     if address and is_jobs_address(address):
-        _submit(record, address, top, seeds, overrides, baseline)
+        given = {"top": top, "seeds": seeds, "trial": trial}
+        flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
+        _submit(record, address, flags + ([] if baseline else ["--no-baseline"]), overrides)
         return None
     submitting.take_back(record.folder, "retrain")
     default = _default(record, entrants, overrides, observer) if baseline else None
@@ -90,22 +93,13 @@ def _compute(run: RunRecord, retrained: list[Candidate]) -> dict[str, float]:
     }
 
 
-def _submit(
-    record: RunRecord,
-    address: str,
-    top: int,
-    seeds: int | None,
-    overrides: Overrides,
-    baseline: bool,
-) -> None:
+def _submit(record: RunRecord, address: str, flags: list[str], overrides: Overrides) -> None:
     submitting.refuse_other_data(overrides)
     jobs_api.check_cluster(address)
     submitting.refuse_active_job(record.folder)
     submitting.ship_if_local(record, stored_spec(record))
-    arguments = [f"--top={top}"] + ([] if seeds is None else [f"--seeds={seeds}"])
-    arguments += [] if baseline else ["--no-baseline"]
-    arguments += [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
-    jobs_api.send(address, record.folder, "retrain", arguments)
+    changes = [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
+    jobs_api.send(address, record.folder, "retrain", flags + changes)
 
 
 def _backend(
@@ -116,7 +110,11 @@ def _backend(
     # For the added training alone, it must also be a long one, and no GPU be lost to the winner.
     if added and not preflight.this_machine()["gpus"]:
         several |= max(trial.seconds for trial in run.trials) > _RAY_SECONDS
-    if address or (several and preflight.local_slots(entrants[0].spec) > 1 and find_spec("ray")):
+    spec, have = entrants[0].spec, preflight.this_machine()
+    may_share = (
+        spec.resources.measures_gpus and have["gpus"] and have["cpus"] >= 2 * spec.resources.cpus
+    )
+    if address or (several and (may_share or preflight.local_slots(spec) > 1) and find_spec("ray")):
         return ray_backend(address)
     return InProcess()
 

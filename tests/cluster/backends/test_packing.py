@@ -8,11 +8,16 @@ import pytest
 
 import qatune
 from cluster.backends.packings import measurement
+from cluster.run.lease import Lease
+from cluster.search.driver import Driver
 from cluster.spec.settings import SearchSettings, Slot
+from tests.cluster.simulation import Simulation
 from tests.commands import TINY, spec_file, tiny
 from tests.commands import qatune as run_command
 from tests.misbehaving import NAME
 from tests.ray_cluster import ray_cluster
+from trainables.progress import Progress
+from trainables.reports import Report
 
 
 @pytest.mark.parametrize(
@@ -79,3 +84,13 @@ def test_each_kind_is_packed_as_measured_and_a_trial_that_outgrows_its_share_get
     first_three = [trial.spells[0] for trial in trials[:3]]
     assert max(spell.began for spell in first_three) < min(spell.ended for spell in first_three)
     assert any(small in spell.node for spell in first_three)
+
+
+@pytest.mark.parametrize(("gpus", "outgrows"), [("auto", True), (0.25, False)])
+def test_a_split_batch_is_a_reason_for_more_only_in_a_measured_share(gpus, outgrows):
+    simulation = Simulation({"trials": 1}, resources={"gpus": gpus})
+    driver = Driver(simulation.plan, simulation.record, Lease(), qatune.Observer())
+    trial = driver.next_trial()
+    driver.job(trial, "", Slot(1, 0.25))
+    goes_on = driver.report(trial, Report(progress=Progress(step=1, batch_parts=2)), "node")
+    assert (goes_on, trial.least_gpus) == ((False, 0.5) if outgrows else (True, 0))

@@ -1,0 +1,71 @@
+"""Before a search with `search.limits`: measuring its shapes, and refusing it if none fits."""
+
+import math
+
+import numpy as np
+
+from cluster.backends.backend import Backend
+from cluster.search.limits import Within, bears_on_cost, shapes_of
+from cluster.search.observer import Observer
+from cluster.search.surrogate.cube import Cube
+from cluster.spec.plan import Plan
+from cluster.spec.settings import LATENCY_MARGIN
+from search_spaces.showing import show
+from search_spaces.space import Config
+from trainables.survey import Cost, survey
+
+
+def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str, Cost]:
+    """By shape, measured in one slot while no trial runs. Empty if the spec has no limits."""
+    limits, place = plan.spec.search.limits, plan.spec.place("search.limits")
+    if not limits.given:
+        return {}
+    shapes, cube = shapes_of(plan), Cube(plan.spec.space)
+    configs = [plan.spec.typed(config).flat() for config in shapes.values()]
+    features = cube.features(np.array([cube.locate(config) for config in shapes.values()]))
+    job = plan.job(configs[0], backend.data(plan))
+    (found,) = backend.map(survey, plan, [job], configs, features, limits.most)
+    measured = {n: cost for n, cost in found.items() if not isinstance(cost, str)}
+    if not measured:
+        raise place.error(f"search.limits: no config could be measured. {found[0]}")
+    fitting = [n for n in measured if limits.allow(*measured[n])]
+    if not fitting:
+        nearest = min(measured, key=lambda n: max(np.divide(measured[n], limits.most)))
+        latency, size = measured[nearest]
+        needed = [f"latency_ms to {math.ceil(10 * LATENCY_MARGIN * latency) / 10:g}"]
+        needed = needed * (latency > limits.most[0]) + [f"parameters to {size}"] * (
+            size > limits.most[1]
+        )
+        raise place.error(
+            f"search.limits: no config keeps within them. The nearest is "
+            f"{_named(plan, configs[nearest], measured[nearest])}. Raise {' and '.join(needed)}, "
+            "or add smaller models to the space."
+        )
+    costs = {digest: measured[n] for n, digest in enumerate(shapes) if n in measured}
+    _refuse_listed(plan, Within(plan, costs))
+    slowest = max(fitting, key=lambda n: measured[n])
+    observer.noted(
+        f"{len(fitting):,} of the {len(measured):,} shapes of model that were measured keep within "
+        f"search.limits. The slowest is {_named(plan, configs[slowest], measured[slowest])}."
+    )
+    if errors := [error for error in found.values() if isinstance(error, str)]:
+        observer.noted(f"{len(errors):,} more could not be built, and are left out. {errors[0]}")
+    return costs
+
+
+def _refuse_listed(plan: Plan, within: Within) -> None:
+    for position, listed in enumerate(plan.spec.listed()):
+        drawn = [plan.spec.typed(config) for config in plan.sample(20, listed)]
+        known = [(cost, config) for config in drawn if (cost := within.cost(config))]
+        if known and not any(map(within.allows, drawn)):
+            cost, config = min(known, key=lambda each: each[0])
+            key = "reference" if position == 0 and plan.spec.search.reference else "first"
+            raise plan.spec.place(f"search.{key}").error(
+                f"search.{key}: {_named(plan, config.flat(), cost)}, which is over search.limits."
+            )
+
+
+def _named(plan: Plan, config: Config, cost: Cost) -> str:
+    keys = [key for key in plan.spec.space.searched_keys() if bears_on_cost(key) and key in config]
+    settings = " ".join(f"{key.partition('.')[2]}={show(config[key])}" for key in keys)
+    return f"{settings or config['model.name']}, with {cost[0]:.1f} ms and {cost[1]:,} parameters"

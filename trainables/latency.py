@@ -1,0 +1,54 @@
+"""The time that a reader takes to answer one typical validation question."""
+
+import time
+from statistics import median
+
+import numpy as np
+import torch
+
+from qa_models.data import words
+from qa_models.data.corpus import Vocabulary
+from qa_models.data.lexicon import Lexicon
+from qa_models.data.prepared import PreparedData
+from qa_models.data.questions import Question
+from qa_models.data.vectors import Vectors
+from qa_models.reader import WORDS, Reader, ReaderConfig
+from qa_models.trained import TrainedModel
+
+_FEWEST_TIMES, _MOST_TIMES, _ENOUGH_SECONDS = 3, 9, 0.1
+
+
+def typical_question(data: PreparedData) -> Question:
+    """The one with the median context, by characters, so that every reader gets the same."""
+    questions = sorted(data.validation_questions, key=lambda each: len(each.context))
+    return questions[len(questions) // 2]
+
+
+def latency_ms(reader: Reader, config: ReaderConfig, data: PreparedData) -> float:
+    """From the text to the answer, with torch's present threads and the reader's device.
+
+    Other work on the machine is kept out of it. With one thread of a CPU, this is that thread's
+    processor time, which stands still while others run. Otherwise it is the quickest of the tries.
+    """
+    question = typical_question(data)
+    model = TrainedModel(config, reader, _vocabulary(config, data, question))
+    one_thread = torch.get_num_threads() == 1 and next(reader.parameters()).device.type == "cpu"
+    clock, seconds = time.thread_time if one_thread else time.perf_counter, list[float]()
+    model.answer_all([question])  # the first call is slow
+    while len(seconds) < (_FEWEST_TIMES if sum(seconds) > _ENOUGH_SECONDS else _MOST_TIMES):
+        began = clock()
+        model.answer_all([question])
+        seconds.append(clock() - began)
+    return 1000 * (median(seconds) if one_thread else min(seconds))
+
+
+def _vocabulary(config: ReaderConfig, data: PreparedData, question: Question) -> Vocabulary:
+    """All word vectors take seconds to load. Those of the question's words are as quick to use."""
+    table = data.validation.table
+    if config.tokenizer != WORDS or table is None:
+        return data.vocabulary()
+    text = f"{question.question} {question.context}"
+    known = sorted({text[start:end].lower() for start, end in words.tokenize(text)})
+    return Lexicon(
+        known, Vectors(known, np.resize(table.vectors, (len(known), table.vectors.shape[1])))
+    )

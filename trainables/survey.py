@@ -1,0 +1,65 @@
+"""For `search.limits`: the latency and size of untrained readers, which training never changes."""
+
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from qa_models import devices
+from qa_models.data import cache
+from qa_models.data.prepared import PreparedData
+from trainables.config import TrialConfig
+from trainables.jobs import Fetch, Job
+from trainables.latency import latency_ms
+from trainables.learner import initial_reader
+from trainables.process import training_process
+
+Cost = tuple[float, int]  # the latency in milliseconds, and the parameters
+
+_FIRST = 32  # so many are measured in any case
+_MOST, _SECONDS = 300, 60.0  # it ends after either, once something fits
+_MOST_IN_VAIN = 10  # times as long, if nothing does
+_HOPELESS = 1.3  # a config is passed over if it is expected to exceed a limit by this factor
+
+
+def survey(
+    job: Job,
+    fetch: Fetch | None,
+    configs: list[dict[str, Any]],
+    features: np.ndarray,
+    limits: tuple[float, float],
+) -> dict[int, Cost | str]:
+    """By its number, the cost of each config that was measured, or why it could not be built.
+
+    In a large space, a regression on the configs' `features` learns where the limits lie, so that
+    the time goes on those that may fit.
+    """
+    folder, began = cache.fetched(job.data, fetch), time.monotonic()
+    device = devices.best_device() if job.gpus else torch.device("cpu")
+    costs: dict[int, Cost] = {}
+    errors: dict[int, Cost | str] = {}
+    for number, flat in enumerate(configs):
+        if len(costs) >= _FIRST:
+            fitting = any(np.all(np.less_equal(cost, limits)) for cost in costs.values())
+            patience = _SECONDS if fitting else _MOST_IN_VAIN * _SECONDS
+            if len(costs) >= _MOST or time.monotonic() - began > patience:
+                break
+            if np.any(_expected(features, costs, number) > _HOPELESS * np.array(limits)):
+                continue
+        try:
+            config = TrialConfig.from_flat(flat)
+            data = PreparedData(folder, config.start)
+            with training_process(job.threads, device):
+                reader = initial_reader(config, data).to(device)
+                size = sum(parameter.numel() for parameter in reader.parameters())
+                costs[number] = latency_ms(reader, config.model, data), size
+        except Exception as error:  # a user's reader may raise anything
+            errors[number] = f"{type(error).__name__}: {error}"
+    return errors | costs
+
+
+def _expected(features: np.ndarray, costs: dict[int, Cost], number: int) -> np.ndarray:
+    inputs = np.column_stack([features, np.ones(len(features))])
+    logs = np.log(np.maximum(list(costs.values()), 1e-6))
+    return np.exp(inputs[number] @ np.linalg.lstsq(inputs[list(costs)], logs)[0])
