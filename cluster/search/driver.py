@@ -198,7 +198,7 @@ class Driver:
         self._changed(trial)
 
     def _has_outgrown_its_share(self, trial: Trial, progress: Progress) -> bool:
-        """A split batch is several times slower. It is left so only in a share that the user set."""
+        """A split batch is much slower. It is left so only in a share that the user set."""
         is_split = progress.state == "running" and progress.batch_parts > 1
         is_split = is_split and self.plan.spec.resources.measures_gpus
         shares = 0 < self._shares.get(trial.number, 0) < 1
