@@ -11,10 +11,12 @@ from benchmarks.calibration.recorded import false_alarms
 from benchmarks.calibration.searches import KINDS, searched
 from benchmarks.calibration.truth import Truth
 
+_FEWEST = 5  # tasks for a row of their own
 MEASURES = {
     "false effect": "A setting with no effect is said to matter",
     "found": "An effect of twice the deviation is found",
     "found at the rung": "Found, and borne out at the audit's rung",
+    "ideal": "Found by an ideal test of one rung",
     "marginal": "Covered: a marginal",
     "cell": "Covered: a cell of a cross-table",
     "effect": "Covered: an effect",
@@ -51,7 +53,9 @@ def following(numbers, cache):
         for change in ["anything", *sorted({each.change for each in outcomes})]:
             chosen = [each for each in outcomes if change in ("anything", each.change)]
             gains = [each.gain for each in chosen]
-            reach = 1.96 * stdev(gains) / len(gains) ** 0.5 if len(gains) > 1 else float("nan")
+            if len(gains) < _FEWEST:
+                continue
+            reach = 1.96 * stdev(gains) / len(gains) ** 0.5
             print(
                 f"| {kind} | {change} | {len(gains)} | {fmean(gains):+.2f} ± {reach:.2f} "
                 f"| {sum(gain > 0 for gain in gains)} | {sum(gain < 0 for gain in gains)} "

@@ -1,7 +1,7 @@
 """Holding what qatune says of one search against the truth."""
 
 import itertools
-from statistics import fmean
+from statistics import NormalDist, fmean, pstdev
 
 import numpy as np
 
@@ -20,7 +20,8 @@ _CROSSED = ("model.heads", "model.blocks")
 def judge(record, truth):
     """For each measure, whether it held in each case that this search has."""
     evidence = Evidence(record.info, record.info.ranked(record.trials))
-    checks = (_claims, _intervals, _seeds if evidence.spread(0) else _advice)
+    seeded = record.info.spec["search"]["seeds"] > 1
+    checks = (_claims, _intervals, _seeds if seeded else _advice)
     return {name: cases for check in checks for name, cases in check(evidence, truth).items()}
 
 
@@ -65,7 +66,22 @@ def _claims(evidence, truth):
         claim = claims.get(truth.planted)
         found = bool(claim) and _true_gap(evidence, truth, *claim) > 0
         cases |= {"found": [found], "found at the rung": [found and claim[1] == rung]}
+        cases["ideal"] = [ideal_power(evidence, truth)]
     return cases
+
+
+def ideal_power(evidence, truth):
+    """The chance of finding the planted effect if its shape, the noise and all other effects were
+    known. It goes by the last rung that every scored trial reached."""
+    field = evidence.field(0)
+    if not field:
+        return 0.0
+    share = _share(evidence, min(len(trial.evaluations) for trial in field) - 1)
+    changed = (field[0].config | {truth.planted: t.config[truth.planted]} for t in field)
+    trainings = len(field) * evidence.info.spec["search"]["seeds"]
+    signal = pstdev(truth.f1(config, share) for config in changed) * trainings**0.5
+    needed = NormalDist().inv_cdf(1 - 0.025 / len(evidence.settings))
+    return NormalDist().cdf(signal / truth.deviation - needed)
 
 
 def _intervals(evidence, truth):

@@ -22,6 +22,7 @@ from qatune.analysis.seeds import Spread
 _STEPS = 10
 _TERM_PRIOR_WEIGHT = 1.5
 _NOISE_PRIOR_WEIGHT = 3.0  # a later rung's noise starts as the first's, worth this many trials
+_SEEDS_WEIGHT = 12  # the most that the seeds' spread counts for, in trials, against a poor fit
 _LEAST_NOISE = 0.01  # a variance, so that identical scores divide nothing by zero
 _CARRIED, _CARRIED_WEIGHT = 0.6, 6.0  # the share of the noise expected to carry over
 _SOUGHT = 0.7, 0.2  # the variances, over the noise's, of weights and changes that a test looks for
@@ -162,11 +163,11 @@ class Fit:
                 prior, weight = earlier * (1 - carried**2), _NOISE_PRIOR_WEIGHT
             least = seeds.variance_of_mean * (1 - carried**2) if seeds else 0.0
             if seeds:  # they show the least that the noise can be
-                prior, weight = least, 1.0
+                prior, weight = least, min(seeds.freedom, _SEEDS_WEIGHT)
             spare = max(0.0, len(error) - float((self._grams[n] * covariance).sum()))
             noise = (self._trust[n] @ error**2 + weight * prior) / (spare + weight)
             self._noises[n] = noise = max(noise, least, _LEAST_NOISE)
-            known = seeds.freedom * (least / noise) ** 2 - weight if seeds else 0.0
+            known = (seeds.freedom - weight) * (least / noise) ** 2 if seeds else 0.0
             self._freedoms[n] = max(1.0, spare + weight + known)
             limit = _OUTLIER * noise**0.5
             self._trust[n] = limit / abs(error).clip(limit)

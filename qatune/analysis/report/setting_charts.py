@@ -225,12 +225,16 @@ def _heat_map(table: Table, keys: Sequence[str]) -> Chart:
     rows, shade = [row for row in table.rows if row["scored"]], _shade(table)
     down, across = (Labels(row[key] for row in table.rows) for key in keys)
     texts, legend = marginals.cell_texts(rows)
+    grid = table.shown
+    xs, ys = grid.columns[1:], [row[grid.columns[0]] for row in grid.rows]
+    # The whole matrix is given, since plotly misplaces the texts if a row or a column is empty.
+    at = {(down(row[keys[0]]), across(row[keys[1]])): n for n, row in enumerate(rows)}
     trace = {
         "type": "heatmap",
-        "y": [tick(row[keys[0]], down) for row in rows],
-        "x": [tick(row[keys[1]], across) for row in rows],
-        "z": [row[shade] for row in rows],
-        "text": texts,
+        "y": [*map(tick, ys)],
+        "x": [*map(tick, xs)],
+        "z": [[rows[at[y, x]][shade] if (y, x) in at else None for x in xs] for y in ys],
+        "text": [[texts[at[y, x]] if (y, x) in at else "" for x in xs] for y in ys],
         "texttemplate": "%{text}",
         "hoverinfo": "skip",
         "colorscale": [[0, "#eef4fa"], [1, "#7db4e0"]],
@@ -238,10 +242,7 @@ def _heat_map(table: Table, keys: Sequence[str]) -> Chart:
         "showscale": False,
     }
     chart = new_chart(f"F1 by {' and '.join(keys)}", [trace], keys[1], keys[0])
-    grid = table.shown
-    orders = {"xaxis": grid.columns[1:], "yaxis": [row[grid.columns[0]] for row in grid.rows]}
-    for name, order in orders.items():
-        look = {"type": "category", "categoryarray": [*map(tick, order)], "showgrid": False}
-        chart["layout"][name] |= look
+    for name in ("xaxis", "yaxis"):
+        chart["layout"][name] |= {"type": "category", "showgrid": False}
         chart["layout"][name]["title"]["standoff"] = 12
     return chart | {"legend": " ".join(legend)}
