@@ -42,7 +42,7 @@ def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str,
             "or add smaller models to the space."
         )
     costs = {digest: measured[n] for n, digest in enumerate(shapes) if n in measured}
-    _refuse_listed(plan, Within(plan, costs))
+    _check_listed(plan, Within(plan, costs), observer)
     slowest = max(fitting, key=lambda n: measured[n])
     observer.noted(
         f"{len(fitting):,} of the {len(measured):,} shapes of model that were measured keep within "
@@ -53,16 +53,16 @@ def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str,
     return costs
 
 
-def _refuse_listed(plan: Plan, within: Within) -> None:
+def _check_listed(plan: Plan, within: Within, observer: Observer) -> None:
     for position, listed in enumerate(plan.spec.listed()):
         drawn = [plan.spec.typed(config) for config in plan.sample(20, listed)]
         known = [(cost, config) for config in drawn if (cost := within.cost(config))]
         if known and not any(map(within.allows, drawn)):
             cost, config = min(known, key=lambda each: each[0])
-            key = "reference" if position == 0 and plan.spec.search.reference else "first"
-            raise plan.spec.place(f"search.{key}").error(
-                f"search.{key}: {_named(plan, config.flat(), cost)}, which is over search.limits."
-            )
+            over = f"{_named(plan, config.flat(), cost)}, is over search.limits"
+            if position == 0 and plan.spec.search.reference:
+                raise plan.spec.place("search.reference").error(f"search.reference: {over}.")
+            observer.noted(f"search.first: {over}, and is left out.")
 
 
 def _named(plan: Plan, config: Config, cost: Cost) -> str:
