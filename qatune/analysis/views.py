@@ -14,7 +14,8 @@ from qatune.analysis.seeds import spread_columns
 from qatune.analysis.table import Row, Table
 
 TRIAL_COLUMNS = ["trial", "state", "step", "rung", "f1", "em", "loss", "seconds"]
-OTHER_COLUMNS = ["examples", "parameters", "reason", "proposer"]
+FRONTS = {"latency_ms": "latency_front", "parameters": "size_front", "seconds": "time_front"}
+OTHER_COLUMNS = ["examples", "parameters", "latency_ms", "reason", "proposer"]
 
 
 def trial_row(trial: Trial, rung: int | None = None) -> Row:
@@ -30,6 +31,7 @@ def trial_row(trial: Trial, rung: int | None = None) -> Row:
         **spread_columns(last),
         "seconds": trial.seconds,
         "parameters": trial.parameters,
+        "latency_ms": trial.latency_ms,
         "reason": trial.reason,
         "proposer": trial.proposer,
         **trial.config,
@@ -170,13 +172,18 @@ def failures(evidence: Evidence, _rung: int | None = None) -> Table:
 def pareto(evidence: Evidence, rung: int | None) -> Table:
     rung = evidence.rung if rung is None else rung
     rows = sorted(leaderboard(evidence, rung).rows, key=lambda row: (-row["f1"], row["seconds"]))
-    for cost, front in (("seconds", "time_front"), ("parameters", "size_front")):
-        least = math.inf
-        for row in sorted(sorted(rows, key=itemgetter(cost)), key=lambda row: -row["f1"]):
+    for cost, front in FRONTS.items():
+        least, known = math.inf, [row for row in rows if row[cost] is not None]
+        for row in rows:
+            row[front] = None  # a run of the first release has no latencies
+        for row in sorted(sorted(known, key=itemgetter(cost)), key=lambda row: -row["f1"]):
             row[front], least = row[cost] < least, min(least, row[cost])
-    columns = ["trial", "f1", "seconds", "parameters", "time_front", "size_front"]
-    note = "A trial is on a front if no other is both as good and cheaper."
-    return Table(f"F1 against time and size, {evidence.where(rung)}.", rows, columns, [note])
+    note = (
+        "A trial is on a front if no other is both as good and cheaper. Latency is that of one "
+        "answer, and seconds are of training. `qatune retrain RUN --trial N` takes any of them."
+    )
+    title = f"F1 against latency, size and time, {evidence.where(rung)}."
+    return Table(title, rows, ["trial", "f1", *FRONTS, *FRONTS.values()], [note])
 
 
 VIEWS = {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 from cluster.run.trial import Trial
@@ -17,6 +18,7 @@ from qatune.analysis.report.drawing import (
     new_chart,
     tick,
 )
+from qatune.analysis.views import FRONTS, pareto
 from trainables.progress import Point
 
 _STATES = {"stopped": GREY, "interrupted": ORANGE, "running": "#2a9d8f", "completed": BLUE}
@@ -105,6 +107,22 @@ def health(histories: list[tuple[Trial, list[Point]]]) -> list[Chart]:
         chart["layout"]["yaxis"]["type"] = "log" if name != "loss" or spread else "linear"
         charts.append(chart)
     return charts
+
+
+def fronts(evidence: Evidence, rung: int) -> list[Chart]:
+    """F1 against latency and against size, with a line through the trials that nothing beats."""
+    rows, found = pareto(evidence, rung).rows, []
+    for cost, name, unit in (("latency_ms", "latency", "ms"), ("parameters", "size", "parameters")):
+        known = sorted((row for row in rows if row[cost]), key=itemgetter(cost))
+        points = [(row[cost], row["f1"], f"trial {row['trial']}") for row in known]
+        front = [point for point, row in zip(points, known, strict=True) if row[FRONTS[cost]]]
+        data = [
+            lines_trace("trials", [points], GREY, "markers"),
+            lines_trace("front", [front], BLUE, "lines+markers", shape="hv"),
+        ]
+        if points:
+            found.append(new_chart(f"F1 against {name}", data, unit, "F1"))
+    return found
 
 
 def timeline(evidence: Evidence) -> Chart:

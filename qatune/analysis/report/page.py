@@ -37,6 +37,7 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
     for rung, heat in setting_charts.heat_maps(evidence).items() if evidence.settings else ():
         shown[f"parallel-{rung}"] = [setting_charts.parallel_coordinates(evidence, rung)]
         shown[f"slices-{rung}"], shown[f"heat-{rung}"] = setting_charts.slices(evidence, rung), heat
+        shown[f"fronts-{rung}"] = charts.fronts(evidence, rung)
         rungs.append(
             {
                 "number": rung,

@@ -161,3 +161,13 @@ def test_no_csv_cell_is_a_formula(text):
 
 def test_text_stays_text_in_latex():
     assert latex("[a_b] 5% \\input{x}") == r"{[}a\_b{]} 5\% \textbackslash{}input\{x\}"
+
+
+def test_the_front_of_latency_leaves_out_a_trial_that_has_none(simulate):
+    run = qatune.load_run(simulate({"trials": 4, "scheduler": "none"}))
+    for trial, latency in zip(run.trials, [9.0, None, 12.0, 3.0], strict=True):
+        trial.latency_ms = latency
+        run.record.save_trial(trial)
+    run = qatune.load_run(run.folder)
+    assert run.table("pareto").latency_front.tolist() == [True, None, False, True]
+    assert "<figcaption>F1 against latency" in run.report().read_text()
