@@ -16,11 +16,12 @@ _SPEC = {
     "model": {
         "name": "pretrained",
         "encoder": "sentence-transformers/all-MiniLM-L6-v2",
-        "blocks": {"int": [1, 6]},
+        "blocks": {"choice": [1, 2, 4, 6]},
         "dropout": 0,
     },
-    "train": {"examples": 800, "batch_size": 8, "lr": 3e-4, "warmup_share": 0.1, "clip": 1},
-    "search": {"sampler": "grid"},
+    "train": {"examples": 1800, "batch_size": 8, "lr": 3e-4, "warmup_share": 0.1, "clip": 1},
+    "search": {"sampler": "grid", "scheduler": "none"},
+    "retrain": {"examples": 80},  # only to get a model folder: weights do not change its latency
 }
 
 
@@ -37,7 +38,7 @@ def wall_ms(folder: Path, question: Question) -> float:
 
 def main() -> None:
     parser = squad_parser(__doc__)
-    parser.add_argument("--limits", type=float, nargs="+", default=[30, 60], help="in ms")
+    parser.add_argument("--limits", type=float, nargs="+", default=[30, 50], help="in ms")
     parser.add_argument("--out", type=Path, default=Path("runs/limits"))
     arguments = parser.parse_args()
     spec = _SPEC | {"data": {"train": arguments.train, "validation_limit": 200}}

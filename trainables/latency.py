@@ -1,7 +1,6 @@
 """The time that a reader takes to answer one typical validation question."""
 
 import time
-from statistics import median
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from qa_models.data.vectors import Vectors
 from qa_models.reader import WORDS, Reader, ReaderConfig
 from qa_models.trained import TrainedModel
 
-_FEWEST_TIMES, _MOST_TIMES, _ENOUGH_SECONDS = 3, 9, 0.1
+_FEWEST_TIMES, _MOST_TIMES = 4, 40
 
 
 def typical_question(data: PreparedData) -> Question:
@@ -24,22 +23,25 @@ def typical_question(data: PreparedData) -> Question:
     return questions[len(questions) // 2]
 
 
-def latency_ms(reader: Reader, config: ReaderConfig, data: PreparedData) -> float:
+def latency_ms(
+    reader: Reader, config: ReaderConfig, data: PreparedData, enough_seconds: float = 0.05
+) -> float:
     """From the text to the answer, with torch's present threads and the reader's device.
 
     Other work on the machine is kept out of it. With one thread of a CPU, this is that thread's
-    processor time, which stands still while others run. Otherwise it is the quickest of the tries.
+    processor time, which stands still while others run, at the lower quartile of the tries, since
+    others also clear its caches. Otherwise it is the time of the quickest try.
     """
     question = typical_question(data)
     model = TrainedModel(config, reader, _vocabulary(config, data, question))
     one_thread = torch.get_num_threads() == 1 and next(reader.parameters()).device.type == "cpu"
     clock, seconds = time.thread_time if one_thread else time.perf_counter, list[float]()
     model.answer_all([question])  # the first call is slow
-    while len(seconds) < (_FEWEST_TIMES if sum(seconds) > _ENOUGH_SECONDS else _MOST_TIMES):
+    while len(seconds) < (_FEWEST_TIMES if sum(seconds) > enough_seconds else _MOST_TIMES):
         began = clock()
         model.answer_all([question])
         seconds.append(clock() - began)
-    return 1000 * (median(seconds) if one_thread else min(seconds))
+    return 1000 * float(np.quantile(seconds, 0.25 if one_thread else 0))
 
 
 def _vocabulary(config: ReaderConfig, data: PreparedData, question: Question) -> Vocabulary:

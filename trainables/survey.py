@@ -37,6 +37,7 @@ def survey(
     """
     folder, began = cache.fetched(job.data, fetch), time.monotonic()
     device = devices.best_device() if job.gpus else torch.device("cpu")
+    each_seconds = min(1.0, max(0.1, 10 / len(configs)))  # a few shapes can be timed well
     costs: dict[int, Cost] = {}
     errors: dict[int, Cost | str] = {}
     for number, flat in enumerate(configs):
@@ -53,7 +54,7 @@ def survey(
             with training_process(job.threads, device):
                 reader = initial_reader(config, data).to(device)
                 size = sum(parameter.numel() for parameter in reader.parameters())
-                costs[number] = latency_ms(reader, config.model, data), size
+                costs[number] = latency_ms(reader, config.model, data, each_seconds), size
         except Exception as error:  # a user's reader may raise anything
             errors[number] = f"{type(error).__name__}: {error}"
     return errors | costs
