@@ -1,22 +1,27 @@
 """Running a reader over whole contexts, to answer questions and score the answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
 
-from qa_models import devices
-from qa_models.data.batches import make_batch
 from qa_models.data.corpus import NO_ANSWER, Corpus
+from qa_models.data.padding import padded_windows
 from qa_models.data.questions import Question
 from qa_models.data.windows import Window, reading_windows
 from qa_models.data.words import widened
-from qa_models.decoding import best_span
+from qa_models.decoding import ranked_spans
+from qa_models.engine import Engine
 from qa_models.metrics import score, score_answer
-from qa_models.reader import Reader, ReaderConfig
+from qa_models.settings import WindowConfig
 
-_BATCH_TOKENS, _BATCH_TOKENS_ON_GPU = 4096, 32_768
+if TYPE_CHECKING:
+    from qa_models.reader import Reader
+
+# How many spans are tried for each answer that is wanted. A text may repeat one word throughout.
+_TRIES = 100
 
 
 @dataclass(frozen=True)
@@ -24,14 +29,17 @@ class Prediction:
     answer: str  # context[start:end], which is empty for "no answer"
     start: int
     end: int
-    probability: float  # of the best span, among all spans
-    score: float  # the best span's start and end logits, where "no answer" has 0
+    probability: float  # of its span, among all spans
+    score: float  # its span's start and end logits, where "no answer" has 0
     loss: float | None  # of the known answer, where there is one
 
 
+Found = TypeVar("Found", bound=Prediction)
+
+
 def answer_all(
-    reader: Reader,
-    config: ReaderConfig,
+    reader: "Reader | Engine",
+    config: WindowConfig,
     corpus: Corpus,
     questions: Sequence[Question],
     on_progress: Callable[[float, int], None] | None = None,
@@ -40,32 +48,66 @@ def answer_all(
 
     `on_progress` is told the share of the text that has been read, and how many are answered.
     """
-    tokens, predictions = corpus.tokens, dict[int, Prediction]()
-    may_miss = any(question.unanswerable for question in questions)
-    read, to_read = 0, int(tokens.contexts[:, 1].sum())
-    for index, logits in context_logits(reader, config, corpus):
-        read += len(logits)
+    lengths, predictions = corpus.tokens.contexts[:, 1], dict[int, Prediction]()
+    read, to_read = 0, int(lengths.sum())
+    for index, (best,) in best_answers(reader, config, corpus, questions, 1):
+        predictions[index] = best
+        read += int(lengths[index])
         if on_progress:
-            on_progress(read / to_read, len(predictions) + 1)
+            on_progress(read / to_read, len(predictions))
+    return [predictions[index] for index in range(len(questions))]
+
+
+def best_answers(
+    reader: "Reader | Engine",
+    config: WindowConfig,
+    corpus: Corpus,
+    questions: Sequence[Question],
+    count: int,
+) -> Iterator[tuple[int, list[Prediction]]]:
+    """Each question's number and up to `count` distinct answers, as soon as it has been read."""
+    tokens = corpus.tokens
+    may_miss = any(question.unanswerable for question in questions)
+    for index, logits in context_logits(reader, config, corpus):
         # One softmax over the whole context, so that losses compare across window sizes.
         with np.errstate(invalid="ignore"):
             mass = np.logaddexp.reduce(logits, 0)
             whole = float((np.logaddexp(mass, 0) if may_miss else mass).sum())
-        start, end = logits.T
-        first, last = best_span(start, end, config.max_answer)
-        question, known, best = questions[index], tokens.answers[index], start[first] + end[last]
+        question, known = questions[index], tokens.answers[index]
         loss = whole if question.unanswerable else None
         if known[0] != NO_ANSWER:
-            loss = whole - float(start[known[0]] + end[known[1]])
+            loss = whole - float(logits[known[0], 0] + logits[known[1], 1])
         offsets = tokens.offsets[tokens.contexts[index, 0] :]
+        spans = _spans(question.context, offsets, logits, config.max_answer)
+        found = (
+            Prediction(text, begin, begin + len(text), float(np.exp(own - mass.sum())), own, loss)
+            for text, begin, own in islice(spans, _TRIES * count)
+        )
+        yield index, distinct(found, count)
+
+
+def _spans(
+    context: str, offsets: np.ndarray, logits: np.ndarray, max_answer: int
+) -> Iterator[tuple[str, int, float]]:
+    """The text, offset and score of each span, best first."""
+    start, end = logits.T
+    for first, last in ranked_spans(start, end, max_answer):
         begin, stop = int(offsets[first, 0]), int(offsets[last, 1])
-        text = question.context[begin:stop].lstrip()  # a subword may begin with its space
+        text = context[begin:stop].lstrip()  # a subword may begin with its space
         begin = stop - len(text)
-        begin, stop = widened(question.context, begin, begin + len(text.rstrip()))
-        text = question.context[begin:stop]
-        probability = float(np.exp(best - mass.sum()))
-        predictions[index] = Prediction(text, begin, stop, probability, float(best), loss)
-    return [predictions[index] for index in range(len(questions))]
+        begin, stop = widened(context, begin, begin + len(text.rstrip()))
+        yield context[begin:stop], begin, float(start[first] + end[last])
+
+
+def distinct(ranked: Iterable[Found], count: int) -> list[Found]:
+    """The first `count` that differ in more than case and spacing. Only the first may be blank."""
+    kept: dict[str, Found] = {}
+    for found in ranked:
+        if found.answer or not kept:
+            kept.setdefault(" ".join(found.answer.casefold().split()), found)
+        if len(kept) == count:
+            break
+    return list(kept.values())
 
 
 def choose_threshold(
@@ -83,9 +125,15 @@ def choose_threshold(
     return float(scores[best] + above) / 2 if totals[best] > 0 else None
 
 
-def abstaining(predictions: list[Prediction], threshold: float | None) -> list[Prediction]:
+def abstaining(predictions: list[Found], threshold: float | None) -> list[Found]:
     least = -np.inf if threshold is None else threshold
     return [replace(p, answer="", start=0, end=0) if p.score < least else p for p in predictions]
+
+
+def confident(ranked: list[Found], threshold: float | None) -> list[Found]:
+    """Those of one question's answers that reach the threshold, or else one empty answer."""
+    best, *others = abstaining(ranked, threshold)
+    return [best, *(other for other in others if other.answer)]
 
 
 def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) -> dict[str, float]:
@@ -97,15 +145,14 @@ def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) 
 
 
 def context_logits(
-    reader: Reader, config: ReaderConfig, corpus: Corpus
+    reader: "Reader | Engine", config: WindowConfig, corpus: Corpus
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Each question's number and `[context length, 2]` logits, stitched from its windows."""
-    reader.eval()
+    engine = _engine(reader)
     lengths = corpus.tokens.contexts[:, 1]
     unfinished: dict[int, np.ndarray] = {}
-    on_cpu = next(reader.parameters()).device.type == "cpu"
-    for group in _window_groups(config, corpus, _BATCH_TOKENS if on_cpu else _BATCH_TOKENS_ON_GPU):
-        rows = _fitting_logits(reader, config, corpus, group)
+    for group in _window_groups(config, corpus, engine.batch_tokens):
+        rows = _fitting_logits(engine, config, corpus, group)
         for row, (question, (start, keep_from, keep_to)) in zip(rows, group, strict=True):
             if not keep_from:
                 unfinished[question] = np.empty((lengths[question], 2))
@@ -114,42 +161,38 @@ def context_logits(
                 yield question, unfinished.pop(question)
 
 
+def _engine(reader: "Reader | Engine") -> Engine:
+    if isinstance(reader, Engine):
+        return reader
+    from qa_models.torch_engine import TorchEngine  # an exported model answers without torch
+
+    return TorchEngine(reader)
+
+
 def _fitting_logits(
-    reader: Reader, config: ReaderConfig, corpus: Corpus, group: list[tuple[int, Window]]
-) -> list[np.ndarray]:
-    try:
-        return list(_window_logits(reader, config, corpus, group))
-    except (RuntimeError, MemoryError) as error:
-        if len(group) == 1 or not devices.is_out_of_memory(error):
-            raise
-    halves = group[: len(group) // 2], group[len(group) // 2 :]
-    return [row for half in halves for row in _fitting_logits(reader, config, corpus, half)]
-
-
-@torch.no_grad()
-def _window_logits(
-    reader: Reader, config: ReaderConfig, corpus: Corpus, group: list[tuple[int, Window]]
-) -> np.ndarray:
-    device = next(reader.parameters()).device
+    engine: Engine, config: WindowConfig, corpus: Corpus, group: list[tuple[int, Window]]
+) -> Sequence[np.ndarray]:
     questions = np.array([question for question, _ in group])
     starts = np.array([window.start for _, window in group])
-    batch = make_batch(
-        corpus, questions, starts, config.window, config.max_question, device.type != "cpu"
-    )
-    with devices.autocast(device):
-        return reader(batch.to(device)).float().cpu().numpy()
+    sizes = config.window, config.max_question, engine.few_shapes
+    try:
+        return engine.logits(padded_windows(corpus, questions, starts, *sizes))
+    except Exception as error:
+        if len(group) == 1 or not engine.is_out_of_memory(error):
+            raise
+    halves = group[: len(group) // 2], group[len(group) // 2 :]
+    return [row for half in halves for row in _fitting_logits(engine, config, corpus, half)]
 
 
 def _window_groups(
-    config: ReaderConfig, corpus: Corpus, tokens: int
+    config: WindowConfig, corpus: Corpus, tokens: int
 ) -> Iterator[list[tuple[int, Window]]]:
     """All windows, longest first, in groups of about so many tokens."""
     lengths = corpus.tokens.contexts[:, 1]
-    stride = config.stride or config.window // 2
     windows = [
         (question, window)
         for question in np.argsort(-lengths, kind="stable").tolist()
-        for window in reading_windows(int(lengths[question]), config.window, stride)
+        for window in reading_windows(int(lengths[question]), config.window, config.window_step)
     ]
     done = 0
     while done < len(windows):

@@ -156,7 +156,7 @@ class Pretrained(Reader):
     def _joined(self, batch: TokenBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """One sequence a row, padded at its end: ids, segments, mask, and the context's places."""
         before, asked, between, read, after = self._subwords.template
-        device, rows = batch.context.device, len(batch.context)
+        device, rows = batch.context.device, batch.context.shape[0]
 
         def text(tokens: Tensor, piece: Piece, mask: Tensor) -> Tensor:
             return torch.stack([tokens, torch.full_like(tokens, piece[1]), mask.long()], 2)

@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import safetensors.torch
-from pydantic import Field, model_validator
+from pydantic import Field
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from qa_models.settings import Conflict, Settings
+from qa_models.settings import WindowConfig
 
 WORDS = "words"
 
@@ -40,19 +40,9 @@ def decay_groups(parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
     ]
 
 
-class ReaderConfig(Settings, ABC):
+class ReaderConfig(WindowConfig, ABC):
     # What may differ from a saved model's settings when training goes on from its weights.
     ADJUSTABLE: ClassVar[set[str]] = {"dropout", "window", "stride", "max_answer", "max_question"}
-
-    name: str
-    window: int = Field(400, ge=2)
-    stride: int | None = Field(None, ge=1)  # half a window if not given
-    max_answer: int = Field(15, ge=1)  # a plan raises this default to what its answers need
-    max_question: int = Field(64, ge=1)
-
-    @property
-    def window_step(self) -> int:
-        return self.stride or self.window // 2
 
     @property
     @abstractmethod
@@ -77,16 +67,6 @@ class ReaderConfig(Settings, ABC):
     def unused(self) -> set[str]:
         """The settings that have no effect, given the others."""
         return set()
-
-    @model_validator(mode="after")
-    def _windows_leave_no_gap(self) -> Self:
-        if self.stride and self.stride > self.window:
-            raise Conflict(
-                f"a stride of {self.stride} skips text between windows of {self.window}. "
-                "Make it at most the window",
-                ("model.stride", "model.window"),
-            )
-        return self
 
 
 class WordReaderConfig(ReaderConfig):

@@ -1,8 +1,8 @@
 """The base of every typed config, and the error for settings that do not go together."""
 
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 
 class Conflict(ValueError):
@@ -36,3 +36,27 @@ class Settings(BaseModel):
         ):
             raise ValueError(f"takes no true or false, but is {str(value).lower()}")
         return value
+
+
+class WindowConfig(Settings):
+    """The settings that answering needs of any reader, exported or not."""
+
+    name: str
+    window: int = Field(400, ge=2)
+    stride: int | None = Field(None, ge=1)  # half a window if not given
+    max_answer: int = Field(15, ge=1)  # a plan raises this default to what its answers need
+    max_question: int = Field(64, ge=1)
+
+    @property
+    def window_step(self) -> int:
+        return self.stride or self.window // 2
+
+    @model_validator(mode="after")
+    def _windows_leave_no_gap(self) -> Self:
+        if self.stride and self.stride > self.window:
+            raise Conflict(
+                f"a stride of {self.stride} skips text between windows of {self.window}. "
+                "Make it at most the window",
+                ("model.stride", "model.window"),
+            )
+        return self

@@ -15,9 +15,10 @@ _HOMES = {
     "check": "qatune.searching",
     "compare": "qatune.analysis.run",
     "evaluate": "qatune.scoring",
+    "export_onnx": "qatune.exporting",
     "inspect_data": "qatune.inspecting",
     "launch_files": "qatune.launching",
-    "load_model": "qatune.predicting",
+    "load_model": "qatune.loading",
     "load_run": "qatune.analysis.run",
     "logs": "qatune.watching",
     "predict": "qatune.predicting",
@@ -38,6 +39,7 @@ __all__ = [
     "check",
     "compare",
     "evaluate",
+    "export_onnx",
     "inspect_data",
     "launch_files",
     "load_model",
@@ -58,9 +60,11 @@ if TYPE_CHECKING:
     from cluster.search.observer import Observer
     from qa_models.errors import InputError
     from qatune.analysis.run import Run, compare, load_run
+    from qatune.exporting import export_onnx
     from qatune.inspecting import inspect_data
     from qatune.launching import launch_files
-    from qatune.predicting import load_model, predict
+    from qatune.loading import load_model
+    from qatune.predicting import predict
     from qatune.retraining import retrain
     from qatune.scoring import evaluate
     from qatune.searching import check, resume, search, submit

@@ -1,9 +1,13 @@
 """The one file that a command makes of a data file."""
 
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from qa_models.errors import InputError
-from trainables.storage import LocalFolder
 
 
 def output_file(out: str | Path | None, data: str | Path) -> Path | None:
@@ -14,7 +18,30 @@ def output_file(out: str | Path | None, data: str | Path) -> Path | None:
 
 
 def write_output(target: Path, content: bytes) -> None:
+    with replacing(target) as stream:
+        stream.write(content)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[IO[bytes]]:
+    """What is written takes the place of `target` only once it is whole."""
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
     try:
-        LocalFolder(target.parent).write(target.name, content)
+        with writing_to(target):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as stream:
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def writing_to(target: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{target}: cannot be written ({error.strerror}).") from None

@@ -1,17 +1,28 @@
-"""Reading the one data file that a command is given."""
+"""Reading the one data file or table that a call is given."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
 from qa_models.data import columns as naming
-from qa_models.data import languages
+from qa_models.data import in_memory, languages, layouts
 from qa_models.data.rows import Reading
-from qa_models.data.sources import read_source
+from qa_models.data.sources import in_language, read_source
 from qa_models.errors import InputError
+
+Data = str | Path | in_memory.Rows
+
+
+def data_name(data: Data) -> str:
+    return str(data) if isinstance(data, str | os.PathLike) else "data"
 
 
 def read_data(
-    data: str | Path, role: str, columns: Mapping[str, str] | None, language: str | None = None
+    data: Data,
+    role: str,
+    columns: Mapping[str, str] | None,
+    language: str | None = None,
+    read: layouts.Read = layouts.read_records,
 ) -> Reading:
     """Unlike a spec's `columns`, which are for several files, these must all be in `data`."""
     try:
@@ -22,7 +33,11 @@ def read_data(
         code = languages.checked(language) if language else None
     except ValueError as error:
         raise InputError(f"--language {error}.") from None
-    reading = read_source(str(data), role, names, code)
+    name = data_name(data)
+    if isinstance(data, str | os.PathLike):
+        reading = read_source(name, role, names, code, read)
+    else:
+        reading = in_language(read(in_memory.records(data, name), name, names), code)
     if reading.absent:
-        raise naming.unnamed(str(data), reading.absent, reading.names, names)
+        raise naming.unnamed(name, reading.absent, reading.names, names)
     return reading

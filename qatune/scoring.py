@@ -1,21 +1,26 @@
 """Scoring predictions as the official scripts do."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from qa_models.data.predictions import checked_predictions, read_predictions
+from qa_models.data import in_memory
+from qa_models.data.predictions import checked_predictions, predictions_in, read_predictions
 from qa_models.data.questions import Question
 from qa_models.data.sources import scorable
 from qa_models.metrics import Scores, score
-from qatune.reading import read_data
+from qa_models.model import Model
+from qatune.batch.answering import new_job
+from qatune.reading import Data, data_name, read_data
 
 _MANY = 0.01  # the share of ids without a partner from which the files may not belong together
 
 
 def evaluate(
-    data: str | Path,
-    predictions: str | Path | Mapping[str, str],
+    data: Data,
+    predictions: str | Path | Mapping[str, Any] | in_memory.Rows | Model,
     first_answer_only: bool = False,
     *,
     columns: Mapping[str, str] | None = None,
@@ -23,21 +28,37 @@ def evaluate(
 ) -> Scores:
     """EM and F1 from 0 to 100, by SQuAD's rules or by those of `language`.
 
-    `predictions` is `{id: answer}`, or a file that `predict` or transformers wrote.
+    `predictions` is `{id: answer}`, a file that `predict` or transformers wrote, such a table in
+    memory, or a loaded model, which then answers. `data` is whatever `predict` takes.
     """
     reading = read_data(data, "test", columns, language)
     if first_answer_only:
         cut = [replace(question, answers=question.answers[:1]) for question in reading.questions]
         reading = replace(reading, questions=cut)
-    questions, notes = scorable(reading, str(data), {})
-    if isinstance(predictions, Mapping):
-        name, answers = "predictions", checked_predictions(predictions, "predictions")
+    questions, notes = scorable(reading, data_name(data), {})
+    name = str(predictions) if isinstance(predictions, str | os.PathLike) else "predictions"
+    if isinstance(predictions, Model):
+        answers = _answers_of(predictions, questions, data_name(data), notes)
+    elif isinstance(predictions, Mapping):
+        answers = checked_predictions(predictions, name)
+    elif isinstance(predictions, str | os.PathLike):
+        answers = read_predictions(Path(predictions).expanduser())
     else:
-        name, answers = str(predictions), read_predictions(Path(predictions).expanduser())
+        answers = predictions_in(list(in_memory.records(predictions, name)), name)
     unlabelled = {q.id for q in reading.questions} - {q.id for q in questions}
     answers = {key: answer for key, answer in answers.items() if key not in unlabelled}
     notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
     return replace(score(questions, answers), notes=notes)
+
+
+def _answers_of(
+    model: Model, questions: list[Question], place: str, notes: list[str]
+) -> dict[str, str]:
+    with new_job(model, None) as job:
+        for question in questions:
+            job.questions.add(question)
+        job.answer(place, notes.append)
+        return {question.id: found[0].answer for question, found in job}
 
 
 def _mismatches(questions: list[Question], answers: dict[str, str]) -> list[str]:

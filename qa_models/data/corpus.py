@@ -11,7 +11,7 @@ import numpy as np
 from qa_models.data import words
 from qa_models.data.lexicon import Lexicon, WordTable
 from qa_models.data.questions import Question, locate
-from qa_models.data.subwords import Subwords
+from qa_models.data.subwords import Splitter, Subwords
 
 NO_ANSWER = -1
 Vocabulary = Lexicon | Subwords
@@ -91,8 +91,8 @@ class Corpus:
         return len(self.tokens.questions)
 
     @classmethod
-    def of(cls, questions: list[Question], vocabulary: Vocabulary) -> "Corpus":
-        if isinstance(vocabulary, Subwords):
+    def of(cls, questions: list[Question], vocabulary: Lexicon | Splitter) -> "Corpus":
+        if isinstance(vocabulary, Splitter):
             return cls(tokenise(questions, vocabulary.split), None)
         tokens, spellings = tokenise_words(questions)
         return cls(tokens, vocabulary.describe(spellings))

@@ -27,7 +27,7 @@ def identified(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], 
         context, digest = contexts[question.context]
         name = question.id
         if not name:
-            name = hashlib.sha256(digest + json.dumps(question.question).encode()).hexdigest()[:16]
+            name = derived_stem(digest, question.question)
             twins[name] += 1
             name = f"{name}-{twins[name]}"
         number = numbers.setdefault((name, question.question, context), len(questions))
@@ -57,6 +57,11 @@ def identified(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], 
             + (f" In all, {len(reused):,} questions are renamed." if reused[1:] else "")
         )
     return questions, notes
+
+
+def derived_stem(digest: bytes, question: str) -> str:
+    """How the id begins of a question that has none. `digest` is its context's."""
+    return hashlib.sha256(digest + json.dumps(question).encode()).hexdigest()[:16]
 
 
 def _joined(first: Question, second: Question) -> Question:

@@ -1,7 +1,7 @@
 """The layouts of question data: SQuAD's nested articles, MRQA's paragraphs, and flat rows."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from qa_models.data import exports
@@ -12,12 +12,16 @@ from qa_models.data.rows import Reading, Row, read_rows
 from qa_models.errors import InputError
 
 Records = Iterable[tuple[str, Any]]  # each with its place in the source
+Read = Callable[[Records, str, Columns], Reading]  # as `read_records`
 
 
 def read_records(records: Records, source: str, columns: Columns) -> Reading:
     """Read records that are each in any of the layouts."""
-    rows = (row for place, each in records for row in _walk(each, place, None, source, columns))
-    return read_rows(rows, source, columns)
+    return read_rows(rows_of(records, source, columns), source, columns)
+
+
+def rows_of(records: Records, source: str, columns: Columns) -> Iterator[Row]:
+    return (row for place, each in records for row in _walk(each, place, None, source, columns))
 
 
 def from_rows(records: Records, source: str) -> list[Question]:

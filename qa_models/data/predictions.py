@@ -7,7 +7,7 @@ from typing import Any
 
 from qa_models.data import files, formats
 from qa_models.data.answers import SENTINELS
-from qa_models.data.cells import is_gap, without_floats
+from qa_models.data.cells import is_gap, whole_number, without_floats
 from qa_models.data.columns import listed, plain_name, roles_of
 from qa_models.data.headers import Wanted
 from qa_models.data.layouts import frame_rows
@@ -28,14 +28,18 @@ _FORMS = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a pr
 def read_predictions(path: Path) -> dict[str, str]:
     with files.reading(path):
         records = list(formats.records(path, "", Wanted(roles=("id",))))
+    return predictions_in(records, str(path))
+
+
+def predictions_in(records: list[tuple[str, Any]], path: str) -> dict[str, str]:
     if not records:
         raise InputError(f"{path}: holds no predictions.")
     entries, rows = [], []
     for place, record in records:
         if (held := _rows(record, place)) is not None:
-            rows += [_entry(row, at, path) for at, row in held]
+            rows += [_entry(row, at, path) for at, row in held if not _is_runner_up(row)]
         else:
-            where = f"{path}: {place}" if place else str(path)
+            where = f"{path}: {place}" if place else path
             entries += [(place, *each) for each in checked_predictions(record, where).items()]
     places, keys, texts = ([row[number] for row in rows] for number in range(3))
     texts = without_floats(texts) if "" in texts else texts
@@ -69,7 +73,13 @@ def _rows(record: Any, place: str) -> list[tuple[str, Any]] | None:
     return [(place, record)]
 
 
-def _entry(row: Any, place: str, path: Path) -> tuple[str, str, str]:
+def _is_runner_up(row: Any) -> bool:
+    """Whether `predict --top-k` wrote it, for an answer other than the best."""
+    is_ours = isinstance(row, dict) and row.keys() >= {"rank", "probability", "score"}
+    return is_ours and (whole_number(row["rank"]) or 1) > 1
+
+
+def _entry(row: Any, place: str, path: str) -> tuple[str, str, str]:
     """A row's place, id and answer."""
     if not _is_row(row):
         what = f"only {listed(row)}" if isinstance(row, dict) else f"{row!r:.40}"
@@ -79,7 +89,7 @@ def _entry(row: Any, place: str, path: Path) -> tuple[str, str, str]:
         answer = ""
     elif type(answer) in (int, float):  # a table keeps a year as a number
         answer = str(answer)
-    return place, key, _text(answer, key, f"{path}: {place}" if place else str(path))
+    return place, key, _text(answer, key, f"{path}: {place}" if place else path)
 
 
 def _id_name(row: dict[str, Any]) -> str | None:

@@ -41,6 +41,8 @@ def check_lengths(question: str, context: str, place: str = "") -> None:
 def one_question(question: str, context: str) -> Question:
     """A question that is asked directly, and not read from a file."""
     for name, text in (("question", question), ("context", context)):
+        if not isinstance(text, str):
+            raise InputError(f"the {name} must be text, not {text!r:.40}.")
         if not text.strip():
             raise InputError(f"the {name} is empty.")
     check_lengths(question, context)

@@ -1,6 +1,6 @@
 """From flat rows to questions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -37,7 +37,12 @@ class Reading:
     absent: list[str] = field(default_factory=list)  # roles whose named column it does not have
 
 
-def read_rows(rows: Iterable[Row], source: str, columns: Columns) -> Reading:
+Identify = Callable[[list[tuple[str, Question]]], tuple[list[Question], list[str]]]
+
+
+def read_rows(
+    rows: Iterable[Row], source: str, columns: Columns, identify: Identify = identified
+) -> Reading:
     reader = _RowReader(columns)
     for row in rows:
         where = f"{source}: {row.place}" if row.place else source
@@ -50,7 +55,7 @@ def read_rows(rows: Iterable[Row], source: str, columns: Columns) -> Reading:
             raise InputError(f"{where}: {error}") from None
     if not reader.placed:
         raise InputError(f"{source}: holds no questions.")
-    return reader.finish()
+    return reader.finish(identify)
 
 
 class _RowReader:
@@ -117,7 +122,7 @@ class _RowReader:
             self.placed[number] = place, replace(question, answers=answers)
         return [f"the answers stand at the numbers in {name!r}, so it is read as answer_start."]
 
-    def finish(self) -> Reading:
+    def finish(self, identify: Identify) -> Reading:
         # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
         # SQuAD's write that as an empty list, so there null means that the answer is not known.
         if self._has_objects or not self._has_texts:
@@ -130,7 +135,7 @@ class _RowReader:
             for (place, question), name in zip(self.placed, ids, strict=True)
         ]
         notes = self._use_offset_column()
-        questions, repeats = identified(self.placed)
+        questions, repeats = identify(self.placed)
         notes += repeats
         for remark, places in self._remarks.items():
             first = f" The first is at {places[0]}." if places[0] else ""

@@ -33,10 +33,17 @@ def read_questions(source: str, role: str = "test") -> list[Question]:
 
 
 def read_source(
-    source: str, role: str, columns: Columns | None = None, language: str | None = None
+    source: str,
+    role: str,
+    columns: Columns | None = None,
+    language: str | None = None,
+    read: layouts.Read = layouts.read_records,
 ) -> Reading:
     """Read a source. `role` picks the split of a data set that names none."""
-    reading = _read(source, role, columns or {})
+    return in_language(_read(source, role, columns or {}, read), language)
+
+
+def in_language(reading: Reading, language: str | None) -> Reading:
     if language:
         return replace(
             reading, questions=[replace(q, language=language) for q in reading.questions]
@@ -44,21 +51,21 @@ def read_source(
     return reading
 
 
-def _read(source: str, role: str, columns: Columns) -> Reading:
+def _read(source: str, role: str, columns: Columns, read: layouts.Read) -> Reading:
     if source.startswith(synthetic.PREFIX):
         return Reading(synthetic.read(source))
     path = Path(source).expanduser()
     file, member = split_member(str(path))
     if Path(file).is_file():
         records = formats.records(Path(file), member, Wanted(columns))
-        return layouts.read_records(records, str(path), columns)
+        return read(records, str(path), columns)
     name, split = _name_and_split(str(path))
     if Path(name).is_dir() and not shards.needs_datasets(Path(name)):
         paths, notes = shards.shard_files(Path(name), split, role)
-        reading = layouts.read_records(_shard_records(Path(name), paths, columns), source, columns)
+        reading = read(_shard_records(Path(name), paths, columns), source, columns)
         return replace(reading, notes=notes + reading.notes)
     if Path(name).is_dir() or _is_hub_name(name):
-        return layouts.read_records(hub.dataset_rows(name, split, role), source, columns)
+        return read(hub.dataset_rows(name, split, role), source, columns)
     raise InputError(f"{source}: no such file or folder.")
 
 

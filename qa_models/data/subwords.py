@@ -12,20 +12,14 @@ from qa_models.errors import InputError
 Piece = tuple[int, int]  # a token's id and its segment's
 
 
-class Subwords:
-    def __init__(self, folder: Path) -> None:
-        library = import_transformers()
-        try:
-            self._tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-            self._backend = self._tokenizer.backend_tokenizer
-        except Exception as error:  # the library raises many kinds, with no common base
-            _require_sentencepiece(folder)
-            raise InputError(f"{folder}: has no tokenizer that gives offsets ({error}).") from error
-        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
-            raise InputError(f"{folder}: has no tokenizer files, such as tokenizer.json.")
-        self._backend.no_truncation()
-        self._backend.no_padding()
-        self._backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text
+class Splitter:
+    """Cuts text with a `tokenizers.Tokenizer`, which needs neither transformers nor torch."""
+
+    def __init__(self, backend: Any, padding: int) -> None:
+        self._backend, self.padding = backend, padding
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True  # "[SEP]" in a user's text stays text
 
     def split(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
         """The ids, and each one's start and end offset. Blank text has one empty token."""
@@ -33,6 +27,23 @@ class Subwords:
         safe = text if text.isascii() else text.encode(errors="replace").decode()
         found = self._backend.encode(safe, add_special_tokens=False)
         return found.ids or [self.padding], found.offsets or [(0, 0)]
+
+    def as_json(self) -> str:
+        return self._backend.to_str()
+
+
+class Subwords(Splitter):
+    def __init__(self, folder: Path) -> None:
+        library = import_transformers()
+        try:
+            self._tokenizer = library.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+            backend = self._tokenizer.backend_tokenizer
+        except Exception as error:  # the library raises many kinds, with no common base
+            _require_sentencepiece(folder)
+            raise InputError(f"{folder}: has no tokenizer that gives offsets ({error}).") from error
+        if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
+            raise InputError(f"{folder}: has no tokenizer files, such as tokenizer.json.")
+        super().__init__(backend, self._tokenizer.pad_token_id or 0)
 
     @property
     def largest_id(self) -> int:
@@ -42,10 +53,6 @@ class Subwords:
         added = self._backend.get_added_tokens_decoder()
         used += [number for number, token in added.items() if not token.special]
         return max(self._backend.get_vocab_size(with_added_tokens=False) - 1, *used)
-
-    @property
-    def padding(self) -> int:
-        return self._tokenizer.pad_token_id or 0
 
     @property
     def has_segments(self) -> bool:

@@ -3,8 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import IO, Any
 
 from qa_models.data import layouts
 from qa_models.data.columns import ROLES, Columns
@@ -51,6 +51,19 @@ def parquet_file(rows: Sequence[dict[str, Any]]) -> bytes:
     stream = io.BytesIO()
     parquet.write_table(pyarrow.Table.from_pylist([_encodable(row) for row in rows]), stream)
     return stream.getvalue()
+
+
+def write_parquet(
+    stream: IO[bytes], types: dict[str, str], pieces: Iterable[Sequence[dict[str, Any]]]
+) -> None:
+    """A piece of rows at a time. `types` has Arrow's name for the type of each column."""
+    import pyarrow
+    from pyarrow import parquet
+
+    schema = pyarrow.schema(types.items())
+    with parquet.ParquetWriter(stream, schema) as writer:
+        for rows in pieces:
+            writer.write_table(pyarrow.Table.from_pylist([*map(_encodable, rows)], schema))
 
 
 def _encodable(value: Any) -> Any:

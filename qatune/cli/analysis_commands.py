@@ -11,7 +11,15 @@ import qatune
 from qatune.analysis import querying
 from qatune.analysis.run import Run
 from qatune.analysis.views import VIEWS
-from qatune.cli.options import Format, FormatOption, RunArgument, print_json
+from qatune.cli.options import (
+    ColumnOption,
+    Format,
+    FormatOption,
+    RunArgument,
+    named_columns,
+    print_json,
+    warn,
+)
 from qatune.cli.terminal import ablation, console, leaderboard, plain_table, say
 
 
@@ -111,21 +119,57 @@ def report(
 
 
 def export(
-    run: RunArgument,
+    run: Annotated[str, typer.Argument(metavar="RUN|MODEL", help="A run; for --onnx, a model.")],
     optuna: Annotated[
         str | None, typer.Option(metavar="STORAGE", help="An SQLite file, or a database URL.")
     ] = None,
     tensorboard: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A new one.")] = None,
+    onnx: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="A new one, which answers without torch.")
+    ] = None,
+    int8: Annotated[
+        bool, typer.Option("--int8", help="Faster and smaller, but some answers change.")
+    ] = False,
+    data: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Questions to check --onnx on.")
+    ] = None,
+    column: ColumnOption = None,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
+    ] = False,
+    output: FormatOption = Format.text,
 ) -> None:
-    """Export a run for optuna-dashboard or TensorBoard."""
+    """Export a run for optuna-dashboard or TensorBoard, or a model as ONNX."""
+    if onnx is None:
+        if int8 or data or column or trust_code:
+            raise qatune.InputError("--int8, --data, --column and --trust-code need --onnx FOLDER.")
+        return _export_run(run, optuna, tensorboard, output)
+    if optuna or tensorboard:
+        raise qatune.InputError("--onnx takes a model, and --optuna and --tensorboard take a run.")
+    columns = named_columns(column)
+    result = qatune.export_onnx(
+        run, onnx, int8=int8, data=data, columns=columns, trust_code=trust_code, warn=warn
+    )
+    if output is Format.json:
+        return print_json(asdict(result) | {"folder": str(result.folder)})
+    return say("\n".join(result.sentences()))
+
+
+def _export_run(run: str, optuna: str | None, tensorboard: Path | None, output: Format) -> None:
     if not (optuna or tensorboard):
-        raise qatune.InputError("give --optuna STORAGE, --tensorboard FOLDER, or both.")
-    loaded = _load(run)
+        raise qatune.InputError(
+            "give --optuna STORAGE, --tensorboard FOLDER, or both; or for a model, --onnx FOLDER."
+        )
+    loaded, written = _load(run), {}
     if tensorboard:
         loaded.to_tensorboard(tensorboard)
-        say(f"Wrote curves to {tensorboard}")
+        written["tensorboard"] = str(tensorboard)
+        say(f"Wrote curves to {tensorboard}", stderr=output is Format.json)
     if optuna:
-        say(f"Added the study {loaded.to_optuna(optuna)} to the Optuna storage.")
+        written["study"] = study = loaded.to_optuna(optuna)
+        say(f"Added the study {study} to the Optuna storage.", stderr=output is Format.json)
+    if output is Format.json:
+        print_json(written)
 
 
 def _load(run: str) -> Run:

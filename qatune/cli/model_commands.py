@@ -8,7 +8,6 @@ import typer
 
 import qatune
 from cluster.spec.settings import show_duration
-from qa_models.data.questions import one_question
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
     AnyAddressOption,
@@ -27,7 +26,7 @@ from qatune.cli.terminal import say
 from trainables.storage import Location
 
 if TYPE_CHECKING:
-    from qa_models.trained import TrainedModel
+    from qa_models.model import Model
 
 
 def train(
@@ -68,7 +67,7 @@ def retrain(
 
 
 def predict(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="From train or retrain.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="From train, retrain or export.")],
     data: Annotated[str | None, typer.Argument(metavar="[DATA]", help="Questions.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help=".json, .csv or .parquet.")
@@ -88,36 +87,58 @@ def predict(
     max_answer: Annotated[
         int | None, typer.Option(metavar="TOKENS", help="How long an answer may be.")
     ] = None,
+    stride: Annotated[
+        int | None, typer.Option(metavar="TOKENS", help="How far apart a long text's windows are.")
+    ] = None,
+    top_k: Annotated[
+        int | None, typer.Option(metavar="K", help="Give the K best distinct answers.")
+    ] = None,
     output: FormatOption = Format.text,
 ) -> None:
     """Answer a file of questions, or one question."""
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain}
-    options |= {"max_question": max_question, "max_answer": max_answer}
+    options |= {"max_question": max_question, "max_answer": max_answer, "stride": stride}
     if data is not None and question is None and context is None:
-        columns = named_columns(column)
-        answers = qatune.predict(model, data, out, columns=columns, warn=warn, **options)
-        if out is None or output is Format.json:
-            print_json(answers)
-        else:
-            say(f"Wrote {len(answers):,} answers to {out}")
+        _answer_file(model, data, out, named_columns(column), top_k, output, options)
     elif data is None and out is None and question is not None and context is not None:
-        _answer_one(qatune.load_model(model, **options), question, context, output)
+        _answer_one(qatune.load_model(model, **options), question, context, top_k, output)
     else:
         raise qatune.InputError("give either DATA (with --out), or both --question and --context.")
 
 
-def _answer_one(model: "TrainedModel", question: str, context: str, output: Format) -> None:
-    from qatune.predicting import answer_with_notes  # which imports torch
+def _answer_file(
+    model: str,
+    data: str,
+    out: Path | None,
+    columns: dict[str, str],
+    top_k: int | None,
+    output: Format,
+    options: dict[str, Any],
+) -> None:
+    from qatune.predicting import answered
 
-    (found,), notes = answer_with_notes(model, [one_question(question, context)], "--question")
-    for note in notes:
-        warn(note)
+    if out is None or output is Format.json:
+        options |= {"columns": columns, "top_k": top_k, "warn": warn}
+        return print_json(qatune.predict(model, data, out, **options))
+    with answered(model, data, out, columns, top_k, warn, **options) as job:
+        done = "answers" if top_k is None else "questions' answers"
+        return say(f"Wrote {job.questions.count:,} {done} to {out}")
+
+
+def _answer_one(
+    model: "Model", question: str, context: str, top_k: int | None, output: Format
+) -> None:
+    from qatune.batch.answer_files import shown
+    from qatune.predicting import answer_one
+
+    found = answer_one(model, question, context, top_k, warn)
     if output is Format.json:
-        print_json({key: value for key, value in asdict(found).items() if key != "loss"})
-    else:
-        say(found.answer)
-        if not found.answer:
-            say("The model finds no answer in this context.", stderr=True)
+        return print_json([*map(shown, found)] if top_k else shown(found[0]))
+    for each in found:
+        say(each.answer)
+    if not found[0].answer:
+        say("The model finds no answer in this context.", stderr=True)
+    return None
 
 
 def evaluate(

@@ -1,0 +1,128 @@
+"""An exported model beside transformers, on one core, with the same windows and questions.
+
+    python -m benchmarks.answer_speed dev-v1.1.json --questions 500
+    python -m benchmarks.answer_speed 200423_covidQA.json --questions 4
+    python -m benchmarks.answer_speed train-v1.1.json --join 8 --sides int8 --strides 192 320 384
+
+Times are processor times, with tokenising and decoding. The sides take turns question by question.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+import qatune
+from qa_models.data.questions import Question
+from qa_models.data.sources import read_questions
+from qa_models.data.starts import start_folder
+from qa_models.engine import Engine
+from qa_models.exported import ExportedModel
+from qa_models.metrics import score_answer
+from qa_models.model import Model
+
+MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+
+
+class Eager(Engine):
+    """transformers' own model, with its default attention, on one unpadded window at a time."""
+
+    batch_tokens = 1
+
+    def __init__(self) -> None:
+        folder = start_folder(MODEL)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self._first, self._separator = tokenizer.cls_token_id, tokenizer.sep_token_id
+        self._network = transformers.AutoModelForQuestionAnswering.from_pretrained(folder).eval()
+
+    @torch.inference_mode()
+    def logits(self, arrays: dict[str, np.ndarray]) -> list[np.ndarray]:
+        question, context = (arrays[n][arrays[f"{n}_mask"]] for n in ("question", "context"))
+        ids = [self._first, *question, self._separator, *context, self._separator]
+        output = self._network(input_ids=torch.tensor([ids]))
+        logits = torch.stack([output.start_logits[0], output.end_logits[0]], 1)
+        first = len(question) + 2
+        outside = torch.cat([logits[:first], logits[-1:]]).logsumexp(0)
+        return [(logits[first:-1] - outside).numpy()]
+
+
+def sample(source: str, count: int, join: int) -> list[Question]:
+    """With `join`, a context is so many paragraphs of its article, its own among them."""
+    questions, draws = read_questions(source), random.Random(0)
+    articles: dict[str, dict[str, None]] = {}
+    for question in questions:
+        articles.setdefault(question.title, {})[question.context] = None
+    chosen = []
+    for question in draws.sample(questions, count):
+        paragraphs = list(articles[question.title])
+        first = max(0, paragraphs.index(question.context) - draws.randrange(join))
+        chosen.append(replace(question, context="\n\n".join(paragraphs[first : first + join])))
+    return chosen
+
+
+def open_sides(names: list[str], strides: list[int], exports: Path) -> dict[str, Model]:
+    model, sides = qatune.load_model(f"hf://{MODEL}"), {}
+    for name in names:
+        if name == "transformers":
+            side = replace(model, reader=Eager())
+        elif name == "torch":
+            side = model
+        else:
+            if not (exports / name).exists():
+                qatune.export_onnx(model, exports / name, int8=name == "int8", warn=lambda _: None)
+            side = ExportedModel.load(exports / name, threads=1)
+        for stride in strides:
+            sides[f"{name}, stride {stride}"] = qatune.load_model(side, stride=stride)
+    return sides
+
+
+def race(sides: dict[str, Model], questions: list[Question]) -> None:
+    seconds, scores, answers = ({name: [] for name in sides} for _ in range(3))
+    for side in sides.values():
+        side.answer("Is it warm?", "Now it is.")
+    for question in questions:
+        for name, side in sides.items():
+            began = time.process_time()
+            answer = side.answer(question.question, question.context).answer
+            seconds[name].append(time.process_time() - began)
+            scores[name].append(100 * score_answer(question, answer)[1])
+            answers[name].append(answer)
+    words = np.mean([len(question.context.split()) for question in questions])
+    print(f"{len(questions)} questions, on contexts of {words:,.0f} words on average\n")
+    print("| Side | ms a question | Times as fast | F1 | Against the first | Other answers |")
+    print("|---|---|---|---|---|---|")
+    first = next(iter(sides))
+    for name in sides:
+        gains = np.subtract(scores[name], scores[first])
+        changed = sum(a != b for a, b in zip(answers[name], answers[first], strict=True))
+        print(
+            f"| {name} | {1000 * np.mean(seconds[name]):,.0f} "
+            f"| {sum(seconds[first]) / sum(seconds[name]):.2f} | {np.mean(scores[name]):.1f} "
+            f"| {gains.mean():+.2f} ± {gains.std() / len(gains) ** 0.5:.2f} | {changed} |"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--questions", type=int, default=100)
+    parser.add_argument("--join", type=int, default=1, help="paragraphs to a context")
+    kinds = ["transformers", "torch", "float32", "int8"]
+    parser.add_argument("--sides", nargs="+", choices=kinds, default=["transformers", "int8"])
+    parser.add_argument("--strides", nargs="+", type=int, default=[192])
+    parser.add_argument("--exports", type=Path, help="where to keep them between runs")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as scratch:
+        sides = open_sides(options.sides, options.strides, options.exports or Path(scratch))
+        race(sides, sample(options.data, options.questions, options.join))
+
+
+if __name__ == "__main__":
+    main()

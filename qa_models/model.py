@@ -1,0 +1,133 @@
+"""What a loaded model can be asked, whether torch runs it or ONNX Runtime."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self, overload
+
+from qa_models.answering import Prediction, best_answers, confident
+from qa_models.data.chunks import chunks
+from qa_models.data.corpus import Corpus
+from qa_models.data.in_memory import Rows, asked_questions
+from qa_models.data.lexicon import Lexicon
+from qa_models.data.questions import Question, one_question
+from qa_models.data.subwords import Splitter
+from qa_models.engine import Engine
+from qa_models.errors import InputError
+from qa_models.passages import PassageAnswer, passage_questions, ranked_across
+from qa_models.settings import WindowConfig
+
+if TYPE_CHECKING:
+    from qa_models.reader import Reader
+
+_SPARE_POSITIONS = 16  # of an encoder, for its special tokens
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    config: WindowConfig
+    reader: "Reader | Engine"
+    vocabulary: Lexicon | Splitter
+    threshold: float | None = None  # it gives no answer whose score is lower
+    source: str = ""  # the name or folder of a model that transformers has trained
+
+    @property
+    @abstractmethod
+    def positions(self) -> int:
+        """How many tokens its encoder can read at once; 0 if there is no limit."""
+
+    @property
+    def reads_words(self) -> bool:
+        return isinstance(self.vocabulary, Lexicon)
+
+    @overload
+    def answer(self, question: str, context: str) -> Prediction: ...
+    @overload
+    def answer(self, question: str, context: str, *, top_k: int) -> list[Prediction]: ...
+    @overload
+    def answer(
+        self, question: str, context: list[str] | tuple[str, ...], *, top_k: int | None = None
+    ) -> list[PassageAnswer]: ...
+    def answer(self, question: str, context: Any, *, top_k: int | None = None) -> Any:
+        """The best span of `context`, or an empty one if the model finds no answer there.
+
+        With `top_k`, a list of up to so many distinct answers, best first. Given several passages,
+        a list that is ranked across them: each passage's best answer, or the `top_k` best of all.
+        """
+        if isinstance(context, str):
+            return self.answer_all([one_question(question, context)], top_k=top_k)[0]
+        asked = passage_questions(question, context)
+        found = list(self._ranked(asked, answer_count(top_k)))
+        return confident(ranked_across(asked, found, top_k), self.threshold)
+
+    @overload
+    def answer_all(
+        self, questions: Rows, *, top_k: None = None, columns: Mapping[str, str] | None = None
+    ) -> list[Prediction]: ...
+    @overload
+    def answer_all(
+        self, questions: Rows, *, top_k: int, columns: Mapping[str, str] | None = None
+    ) -> list[list[Prediction]]: ...
+    def answer_all(
+        self, questions: Rows, *, top_k: int | None = None, columns: Mapping[str, str] | None = None
+    ) -> Any:
+        """What `answer` gives for each row of a list of dicts, a DataFrame or a `datasets` set."""
+        found = self._ranked(asked_questions(questions, columns), answer_count(top_k))
+        kept = (confident(ranked, self.threshold) for ranked in found)
+        return [ranked if top_k else ranked[0] for ranked in kept]
+
+    def _ranked(self, questions: Iterable[Question], count: int) -> Iterator[list[Prediction]]:
+        for chunk in chunks(questions):
+            corpus = Corpus.of(chunk, self.vocabulary)
+            found = dict(best_answers(self.reader, self.config, corpus, chunk, count))
+            yield from (found[index] for index in range(len(chunk)))
+
+    def abstaining(self) -> Self:
+        """The model, giving no answer where it scores "no answer" above the best span."""
+        if self.threshold is not None:
+            return self
+        if self.reads_words:
+            raise InputError(
+                "--abstain: this reader has no threshold for giving no answer. It learns one if "
+                "its training and validation data have unanswerable questions."
+            )
+        return replace(self, threshold=0.0)
+
+    def with_limits(
+        self, max_question: int | None, max_answer: int | None, stride: int | None = None
+    ) -> Self:
+        """The model with other limits, in its own tokens. None keeps a limit as it is."""
+        given = {"max_question": max_question, "max_answer": max_answer, "stride": stride}
+        limits = {name: value for name, value in given.items() if value is not None}
+        for name, value in limits.items():
+            if value < 1:
+                raise InputError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
+        config = self.config.model_copy(update=self._room_for(max_question or 0) | limits)
+        if config.window_step > config.window:
+            raise InputError(
+                f"--stride may be at most {config.window}, this model's window, or text is skipped."
+            )
+        return replace(self, config=config)
+
+    def _room_for(self, max_question: int) -> dict[str, Any]:
+        """A shorter window, if the encoder cannot read it together with a longer question."""
+        before = self.config
+        room = max(self.positions - _SPARE_POSITIONS, before.window + before.max_question)
+        window = room - max_question
+        if not self.positions or window >= before.window:
+            return {}
+        if window < room // 4:
+            raise InputError(
+                f"--max-question may be at most {room - room // 4} for this model, which reads "
+                f"{self.positions} tokens at once and needs some of them for the context."
+            )
+        return {"window": window, "stride": None}
+
+
+def answer_count(top_k: Any) -> int:
+    if top_k is None:
+        return 1
+    if isinstance(top_k, bool) or not isinstance(top_k, Integral) or int(top_k) < 1:
+        raise InputError(f"--top-k (top_k) must be a whole number from 1 up, not {top_k!r:.40}.")
+    return int(top_k)

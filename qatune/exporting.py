@@ -1,0 +1,147 @@
+"""Exporting a model to ONNX, and checking the export against it."""
+
+import copy
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qa_models.data.questions import Question
+from qa_models.errors import InputError
+from qa_models.exported import ExportedModel, import_extra
+from qa_models.model import Model
+from qatune.loading import load_model
+from qatune.outputs import writing_to
+from qatune.reading import Data, data_name, read_data
+from trainables.storage import Location
+
+if TYPE_CHECKING:
+    from qa_models.exporting.comparing import Side
+    from qa_models.trained import TrainedModel
+
+_MOST_QUESTIONS = 200  # of the user's, for the check
+_MOST_BYTES = 2**31
+_ROUNDING = 0.01  # of a logit. A graph that is further off computes something else
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    folder: Path
+    int8: bool
+    questions: int  # that both answered
+    changed: int  # how many of their answers differ
+    logit_difference: float  # the largest that was seen
+    model: "Side"
+    export: "Side"
+
+    def sentences(self) -> list[str]:
+        model, export = self.model, self.export
+        lines = [f"Answers: {self.changed:,} of {self.questions:,} differ from the model's."]
+        if model.f1 is not None and export.f1 is not None:
+            lines.append(f"F1: {export.f1:.1f}, against {model.f1:.1f}.")
+        return [
+            *lines,
+            f"Time: {export.milliseconds:.1f} ms a question on one core, against "
+            f"{model.milliseconds:.1f} ms.",
+            f"Size: {export.bytes / 1e6:.2f} MB, against {model.bytes / 1e6:.2f} MB.",
+            f"The export is in {self.folder}",
+        ]
+
+
+def export_onnx(
+    model: Location | Model,
+    out: str | Path,
+    *,
+    int8: bool = False,
+    data: Data | None = None,
+    columns: Mapping[str, str] | None = None,
+    trust_code: bool = False,
+    warn: Callable[[str], None] = warnings.warn,
+) -> ExportResult:
+    """Write a new folder that `load_model` and `predict` run without torch.
+
+    The export and the model then answer up to 200 questions of `data`, or else made-up ones.
+    """
+    folder = Path(out).expanduser()
+    if "://" in str(out):
+        raise InputError(f"{out}: an export is written to a local folder. Copy it from there.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{out}: is already there. Name a new folder for the export.")
+    for package in ("onnx", "onnxruntime"):
+        import_extra(package)
+    from qa_models.exporting import comparing
+
+    questions = comparing.made_up_questions() if data is None else _sample(data, columns, warn)
+    trained = _on_cpu(load_model(model, trust_code=trust_code))
+    weights = sum(map(len, trained.files().values()))
+    if weights > _MOST_BYTES:
+        raise InputError(f"the model has {weights / 1e9:.1f} GB, and an ONNX file holds 2.1 GB.")
+    with writing_to(folder):
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.parent) as scratch:
+            draft = Path(scratch, "export")
+            draft.mkdir()
+            exported, difference = _checked_export(trained, draft, int8)
+            size = sum(path.stat().st_size for path in draft.iterdir())
+            sizes = weights, size
+            before, after, changed = comparing.compare(trained, exported, questions, sizes)
+            draft.rename(folder)
+    if int8 and data is None:
+        warn(
+            "the export was checked on made-up questions. To see what --int8 does to your own "
+            "answers, give some with --data (in Python, data=)."
+        )
+    return ExportResult(folder, int8, len(questions), changed, difference, before, after)
+
+
+def _sample(
+    data: Data, columns: Mapping[str, str] | None, warn: Callable[[str], None]
+) -> list[Question]:
+    reading = read_data(data, "test", columns)
+    for note in reading.notes:
+        warn(f"{data_name(data)}: {note}")
+    total = len(reading.questions)
+    count = min(total, _MOST_QUESTIONS)
+    return [reading.questions[number * total // count] for number in range(count)]
+
+
+def _on_cpu(model: Model) -> "TrainedModel":
+    from qa_models.trained import TrainedModel
+
+    if not isinstance(model, TrainedModel):
+        raise InputError("the model is an export already. Name the one that it was made from.")
+    if next(model.reader.parameters()).device.type == "cpu":
+        return model
+    return replace(model, reader=copy.deepcopy(model.reader).cpu())
+
+
+def _checked_export(model: "TrainedModel", folder: Path, int8: bool) -> tuple[ExportedModel, float]:
+    """The graph is checked before it is quantised, while any difference is still a fault."""
+    from qa_models.exporting import comparing
+    from qa_models.exporting.folder import quantise_export, write_export
+
+    name = model.source or f"the {model.config.name} reader"
+    try:
+        write_export(model, folder, int8)
+        exported = ExportedModel.load(folder, threads=1)
+        difference = comparing.logit_difference(model, exported)
+        is_right = difference <= _ROUNDING
+        if is_right and int8:
+            quantise_export(folder)
+            exported = ExportedModel.load(folder, threads=1)
+            difference = comparing.logit_difference(model, exported)
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:  # torch and ONNX Runtime raise many kinds, with no common base
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{name} cannot be exported for every batch size and length ({cause:.300})."
+        ) from error
+    if not is_right:
+        raise InputError(
+            f"{name} cannot be exported: the graph's logits are up to {difference:.3g} off. Its "
+            "code may branch on a tensor's size or values, which a graph cannot follow."
+        )
+    return exported, difference

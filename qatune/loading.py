@@ -1,0 +1,66 @@
+"""Opening a model, wherever it is and whichever engine runs it."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from qa_models.description import EXPORTED
+from qa_models.errors import InputError
+from qa_models.exported import ExportedModel
+from qa_models.model import Model
+from trainables.storage import LocalFolder, Location, open_folder
+
+
+def load_model(
+    folder: Location | Model,
+    *,
+    trust_code: bool = False,
+    abstain: bool = False,
+    max_question: int | None = None,
+    max_answer: int | None = None,
+    stride: int | None = None,
+) -> Model:
+    """Open a folder that `train`, `retrain` or `export` wrote. It needs nothing outside itself.
+
+    A model of transformers' that is trained to answer may be named too: its folder, or
+    `hf://OWNER/NAME`. It always answers, unless `abstain` lets it give no answer, as one trained on
+    SQuAD v2.0 can. A reader that is not qatune's own is imported only with `trust_code`.
+    `max_question`, `max_answer` and `stride` replace the model's own. A loaded model is copied with
+    those changes.
+    """
+    model = folder if isinstance(folder, Model) else _open(folder, trust_code)
+    model = model.with_limits(max_question, max_answer, stride)
+    return model.abstaining() if abstain else model
+
+
+def _open(folder: Location, trust_code: bool) -> Model:
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(f"the model must be a folder or a loaded model, not {folder!r:.40}.")
+    if str(folder).startswith("hf://"):
+        return _from_transformers(str(folder).removeprefix("hf://"))
+    source = open_folder(folder)
+    if isinstance(source, LocalFolder):
+        if source.has("config.json") and not source.has("model.json"):
+            return _from_transformers(str(source.path))
+        if not source.path.exists():
+            raise InputError(f"{folder}: no such model folder. One on the Hub is hf://OWNER/NAME.")
+        return _open_local(Path(folder).expanduser(), trust_code)
+    if not (source.has("model.json") or source.has(EXPORTED)):
+        raise InputError(f"{folder}: is not a model folder, since it has no model.json.")
+    with tempfile.TemporaryDirectory() as copy:
+        source.copy_to(LocalFolder(Path(copy)))
+        return _open_local(Path(copy), trust_code)
+
+
+def _open_local(folder: Path, trust_code: bool) -> Model:
+    if (folder / EXPORTED).exists():
+        return ExportedModel.load(folder)
+    from qa_models.trained import TrainedModel  # which imports torch
+
+    return TrainedModel.load(folder, trust_code)
+
+
+def _from_transformers(name: str) -> Model:
+    from qa_models.trained import TrainedModel
+
+    return TrainedModel.from_transformers(name)
