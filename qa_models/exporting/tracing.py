@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 
 from qa_models.data.batches import as_batch
 from qa_models.exported import OUTPUT
+from qa_models.exporting.longformer import traceable_longformer
 from qa_models.reader import Reader
 
 OPSET = 20
@@ -29,7 +30,8 @@ def trace(reader: Reader, arrays: dict[str, np.ndarray], path: Path, fused: bool
     names = [field.name for field in fields(as_batch(arrays)) if field.name not in _FOR_TRAINING]
     axes = {name: _free_axes(name) for name in names} | {OUTPUT: _free_axes("context")}
     # The tracer warns of every `if`. Whether the graph is right is checked on other shapes instead.
-    with warnings.catch_warnings(action="ignore"), torch.no_grad(), _more_operators():
+    quiet = warnings.catch_warnings(action="ignore")
+    with quiet, torch.no_grad(), _more_operators(), traceable_longformer(reader):
         torch.onnx.export(
             _Flat(reader, arrays, names, fused).eval(),
             tuple(torch.from_numpy(arrays[name]) for name in names),

@@ -56,10 +56,13 @@ def retrain(
     baseline: Annotated[
         bool, typer.Option(help="Compare with the default config, which takes one more training.")
     ] = True,
+    trial: Annotated[
+        int | None, typer.Option(metavar="N", help="Train this trial in place of the leaders.")
+    ] = None,
 ) -> None:
     """Train a run's leaders again, score the best on test, and write RUN/best."""
     result = qatune.retrain(
-        run, changes or (), top=top, seeds=seeds, address=address, baseline=baseline
+        run, changes or (), top=top, seeds=seeds, address=address, baseline=baseline, trial=trial
     )
     if result is None:
         return show_submitted(run, output)

@@ -19,7 +19,7 @@ from qa_models.data.vectors import Vectors
 from qa_models.registry import READERS
 from qa_models.trained import TrainedModel
 from tests import commands
-from tests.encoders import save_encoder
+from tests.encoders import FAMILIES, save_encoder
 
 QUESTIONS = [
     *synthetic.read("synthetic:other:5"),
@@ -68,7 +68,7 @@ def test_a_word_reader_gives_the_same_logits(settings, tmp_path):
     assert_exports_exactly(untrained(settings), tmp_path / "onnx")
 
 
-@pytest.mark.parametrize("kind", ["bert", "roberta"])
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", *FAMILIES])
 def test_an_encoder_gives_the_same_logits(kind, tmp_path):
     (tmp_path / kind).mkdir()
     assert_exports_exactly(of_encoder(save_encoder(tmp_path / kind, kind)), tmp_path / "onnx")

@@ -1,5 +1,7 @@
 """`search.limits`. Sizes are real, and latencies are the sizes in thousands, unless it is said."""
 
+import json
+
 import pytest
 
 import qatune
@@ -8,6 +10,7 @@ from cluster.spec.largest import parameter_count
 from cluster.spec.spec import load_spec
 from cluster.workflows import searching
 from cluster.workflows.surveying import measure_costs
+from qatune.cli.main import main
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 from tests.commands import tiny
 from trainables import survey
@@ -87,7 +90,7 @@ def test_what_cannot_be_kept_is_refused_before_any_training(timed_by_size, searc
         qatune.check(tiny(model=WIDTHS, search=search))
 
 
-def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsupervised):
+def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsupervised, capfd):
     model = {"hidden_size": {"choice": [4, 128]}}
     spec = tiny(model=model, train={"steps": 2}, search={"sampler": "grid", "scheduler": "none"})
     run = tmp_path / "run"
@@ -95,7 +98,9 @@ def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsup
     small, large = sorted(record.trials, key=lambda trial: trial.parameters)
     assert small.latency_ms > 0 < large.latency_ms
     loser = record.info.ranked(record.trials)[1]
-    details = qatune.retrain(run, trial=loser.number, baseline=False).details
+    with pytest.raises(SystemExit, match="0"):
+        main(["retrain", str(run), f"--trial={loser.number}", "--no-baseline", "--format=json"])
+    details = json.loads(capfd.readouterr().out)
     assert (details["trial"], details["parameters"]) == (loser.number, loser.parameters)
     assert details["latency_ms"] > 0
     with pytest.raises(qatune.InputError, match="has 2 trials"):
