@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from tokenizers import Tokenizer
 
 import qatune
 from qa_models.answering import context_logits
@@ -127,6 +128,21 @@ def test_the_graph_has_the_documented_inputs(export):
         "question_mask": ["windows", "question_length"],
     }
     assert [each.name for each in session.get_outputs()] == ["logits"]
+
+
+def test_the_documented_steps_answer_without_qatune(stored, export):
+    tokenizer = Tokenizer.from_file(str(export / "tokenizer.json"))
+    session = onnxruntime.InferenceSession(export / "model.onnx")
+    longest = json.loads((export / "export.json").read_text())["model"]["max_answer"]
+    for asked in QUESTIONS[:3]:
+        texts = {"question": asked.question, "context": asked.context}
+        split = {n: tokenizer.encode(text, add_special_tokens=False) for n, text in texts.items()}
+        ids = {name: np.array([each.ids]) for name, each in split.items()}
+        masks = {f"{name}_mask": np.ones_like(each, bool) for name, each in ids.items()}
+        start, end = session.run(["logits"], ids | masks)[0][0].T
+        spans = [(a, b) for a in range(len(start)) for b in range(a, min(a + longest, len(end)))]
+        best = max(start[first] + end[last] for first, last in spans)
+        assert qatune.load_model(stored).answer(**texts).score == pytest.approx(best, abs=1e-4)
 
 
 def test_nothing_is_overwritten_or_exported_twice(stored, export, tmp_path):

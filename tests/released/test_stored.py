@@ -55,3 +55,13 @@ def test_the_pretrained_model_scores_what_it_scored():
     answers = qatune.predict(model, "synthetic:test:30")
     assert qatune.evaluate("synthetic:test:30", answers).f1 == pytest.approx(recorded["f1"])
     assert recorded["f1"] > 10
+
+
+@pytest.mark.parametrize(
+    ("export", "model", "count"),
+    [("export-words", "format-1/best", 60), ("export-pretrained", "pretrained", 30)],
+)
+def test_an_export_scores_what_its_model_scored(export, model, count):
+    recorded = json.loads((STORED.parent / model / "result.json").read_text())["test"]
+    scores = qatune.evaluate(f"synthetic:test:{count}", qatune.load_model(STORED.parent / export))
+    assert scores.f1 == pytest.approx(recorded["f1"])
