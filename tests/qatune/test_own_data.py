@@ -135,9 +135,9 @@ def test_what_predict_writes_is_read_back_unchanged(saved, inputs, tmp_path, end
     assert qatune.evaluate(out, out).em == 100
     if ending == "csv":
         with out.open(encoding="utf-8-sig", newline="") as file:
-            assert not any(
-                cell.startswith(tuple("=+-@")) for row in csv.reader(file) for cell in row
-            )
+            rows = list(csv.DictReader(file))
+        assert min(float(row.pop("score")) for row in rows) < 0  # a number needs no apostrophe
+        assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row.values())
 
 
 def test_predict_counts_what_is_cut_and_takes_other_limits(saved, inputs, capsys):

@@ -145,7 +145,7 @@ def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(original, 
 
     damage = Damage()
     try:
-        with pytest.raises(qatune.SearchFailed, match=r"Trial \d failed: InputError"):
+        with pytest.raises(qatune.SearchFailed, match=r"Trial \d failed: JSONDecodeError"):
             qatune.search(spec, tmp_path / "run", observer=damage)
     finally:
         damage.file.write_bytes(damage.content)

@@ -52,7 +52,7 @@ def test_every_chart_is_drawn_and_the_page_fits(opened, run, width):
     groups = page.eval_on_selector_all(
         ".plot:visible", "plots => plots.map(p => p.dataset.group.split('-')[0])"
     )
-    assert set(groups) == {"progress", "health", "parallel", "slices", "heat", "timeline"}
+    assert set(groups) == {"progress", "fronts", "health", "parallel", "slices", "heat", "timeline"}
     assert page.locator(".plot:has(.js-line, .point, .hm)").count() == len(groups)
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("h2").first.inner_text() == "Findings"
