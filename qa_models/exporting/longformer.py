@@ -4,7 +4,7 @@ transformers works on overlapping chunks through strided views, which a trace fi
 Here the same attention is a mask over all pairs of tokens.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from torch.nn import functional as F
 @contextmanager
 def traceable_longformer(reader: nn.Module) -> Iterator[None]:
     """It changes nothing in a reader that holds no Longformer."""
-    others = {
+    others: dict[str, tuple[str, Callable[..., Any]]] = {
         "LongformerSelfAttention": ("forward", _attend),
         "LongformerModel": ("_pad_to_window_size", _leave_unpadded),
     }
