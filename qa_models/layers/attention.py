@@ -101,10 +101,20 @@ class SeparableConvolution(nn.Module):
         self.activation = _ACTIVATIONS[config.activation]()
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        mix = self._sum_shifts if torch.compiler.is_compiling() else self._convolve
+        return self.activation(self.pointwise(mix(x * mask[:, :, None])))
+
+    def _convolve(self, x: Tensor) -> Tensor:
         # [B, T, width] is already a channels-last image of height 1, so nothing is copied.
-        image = (x * mask[:, :, None]).unsqueeze(1).permute(0, 3, 1, 2)
-        mixed = self.depthwise(image).permute(0, 2, 3, 1).squeeze(1)[:, : x.shape[1]]
-        return self.activation(self.pointwise(mixed))
+        image = x.unsqueeze(1).permute(0, 3, 1, 2)
+        return self.depthwise(image).permute(0, 2, 3, 1).squeeze(1)[:, : x.shape[1]]
+
+    def _sum_shifts(self, x: Tensor) -> Tensor:
+        """The same, for torch's compiler, which fails on such an image if its length is free."""
+        taps = self.depthwise.weight.flatten(1).unbind(1)
+        padded = F.pad(x, (0, 0, len(taps) // 2, len(taps) // 2))
+        first, *rest = (padded.narrow(1, n, x.shape[1]) * tap for n, tap in enumerate(taps))
+        return sum(rest, first)
 
 
 class Residual(nn.Module):

@@ -1,10 +1,12 @@
-"""torch's tracer is the real one. Its code generator, which takes minutes, is left out."""
+"""torch's tracer is the real one. Its code generator takes minutes, so it gets one layer."""
 
 import math
+import shutil
 
 import pytest
 import torch
 
+from qa_models.layers.attention import SeparableConvolution
 from tests.trainables.test_training import BASE, finish, start
 from trainables.compiling import first_compiled_step
 from trainables.config import TrialConfig
@@ -55,3 +57,25 @@ def test_a_failure_to_compile_ends_only_a_training_that_asked_for_it(data, monke
             finish(training)
     else:
         assert finish(training).history == finish(start(data, {"train.steps": 4})).history
+
+
+@pytest.mark.parametrize(
+    ("kernel", "backend"), [(1, "aot_eager"), (4, "aot_eager"), (5, "inductor")]
+)
+def test_a_compiled_convolution_has_the_same_values_and_gradients(kernel, backend):
+    if backend == "inductor" and not shutil.which("g++"):
+        pytest.skip("torch's code generator needs g++")
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    config = TrialConfig.from_flat(BASE | TRANSFORMER | {"model.hidden_size": 8})
+    layer = SeparableConvolution(config.model, kernel)
+    compiled = torch.compile(layer, dynamic=True, backend=backend)
+    for length in (6, 11):
+        x = torch.randn(2, length, 8, requires_grad=True)
+        mask = torch.arange(length) < torch.tensor([[length], [3]])
+        outputs = [run(x, mask) for run in (layer, compiled)]
+        torch.testing.assert_close(*outputs)
+        inputs = [x, *layer.parameters()]
+        torch.testing.assert_close(
+            *(torch.autograd.grad(y.square().sum(), inputs) for y in outputs)
+        )
