@@ -1,4 +1,4 @@
-"""torch's tracer is the real one. Its code generator takes minutes, so it gets one layer."""
+"""torch's tracer is the real one. Its code generator takes minutes, so it gets one reader."""
 
 import math
 import shutil
@@ -59,17 +59,25 @@ def test_a_failure_to_compile_ends_only_a_training_that_asked_for_it(data, monke
         assert finish(training).history == finish(start(data, {"train.steps": 4})).history
 
 
-@pytest.mark.parametrize(
-    ("kernel", "backend"), [(1, "aot_eager"), (4, "aot_eager"), (5, "inductor")]
-)
-def test_a_compiled_convolution_has_the_same_values_and_gradients(kernel, backend):
-    if backend == "inductor" and not shutil.which("g++"):
-        pytest.skip("torch's code generator needs g++")
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch's code generator needs g++")
+def test_generated_code_trains_qanet_as_plain_steps_do(data):
+    changes = {"model.name": "qanet", "model.heads": 2, "model.blocks": 1, "model.dropout": 0}
+    changes |= {"model.passes": 1, "model.char_filters": 4, "train.steps": 6}
+    losses = [
+        [point.loss for point in finish(start(data, changes | {"train.compile": asked})).history]
+        for asked in (True, False)
+    ]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("kernel", [1, 4, 5])
+def test_a_compiled_convolution_has_the_same_values_and_gradients(kernel):
     torch.manual_seed(0)
     torch.compiler.reset()
     config = TrialConfig.from_flat(BASE | TRANSFORMER | {"model.hidden_size": 8})
     layer = SeparableConvolution(config.model, kernel)
-    compiled = torch.compile(layer, dynamic=True, backend=backend)
+    compiled = torch.compile(layer, dynamic=True, backend="eager")
     for length in (6, 11):
         x = torch.randn(2, length, 8, requires_grad=True)
         mask = torch.arange(length) < torch.tensor([[length], [3]])
