@@ -15,7 +15,8 @@ def read_description(folder: Path) -> dict[str, Any]:
     """A model's `model.json`. Reading it imports none of the model's code."""
     if not (folder / "model.json").is_file():
         is_run = (folder / "run.json").exists()
-        hint = f" It is a run: retrain it, and use {folder / 'best'}." if is_run else ""
+        first = "" if (folder / "best/model.json").exists() else "retrain it, and "
+        hint = f" It is a run: {first}use {folder / 'best'}." if is_run else ""
         if (folder / EXPORTED).exists():
             hint = " It is an export, which can only answer. Use the model that it was made from."
         raise InputError(f"{folder}: is not a model folder, since it has no model.json.{hint}")

@@ -58,7 +58,7 @@ class Model(ABC):
         if isinstance(context, str):
             return self.answer_all([one_question(question, context)], top_k=top_k)[0]
         asked = passage_questions(question, context)
-        found = list(self._ranked(asked, answer_count(top_k)))
+        found = list(self._ranked(asked.values(), answer_count(top_k)))
         return confident(ranked_across(asked, found, top_k), self.threshold)
 
     @overload
@@ -72,7 +72,7 @@ class Model(ABC):
     def answer_all(
         self, questions: Rows, *, top_k: int | None = None, columns: Mapping[str, str] | None = None
     ) -> Any:
-        """What `answer` gives for each row of a list of dicts, a DataFrame or a `datasets` set."""
+        """A result for each row of a list of dicts, a DataFrame or a `datasets` set, in order."""
         found = self._ranked(asked_questions(questions, columns), answer_count(top_k))
         kept = (confident(ranked, self.threshold) for ranked in found)
         return [ranked if top_k else ranked[0] for ranked in kept]

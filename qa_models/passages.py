@@ -19,24 +19,27 @@ class PassageAnswer(Prediction):
     context: str  # that passage
 
 
-def passage_questions(question: str, passages: Any) -> list[Question]:
+def passage_questions(question: str, passages: Any) -> dict[int, Question]:
+    """By the passage's number. A blank one holds no answer, and is left out."""
     is_table = isinstance(passages, Mapping) or hasattr(passages, "columns")
     if is_table or isinstance(passages, bytes) or not isinstance(passages, Iterable):
         raise InputError(f"the context must be text or a list of texts, not {passages!r:.40}.")
     one_question(question, "A passage.")  # so that no passage is blamed for the question
-    asked = []
+    asked = {}
     for number, passage in enumerate(passages):
+        if isinstance(passage, str) and not passage.strip():
+            continue
         try:
-            asked.append(one_question(question, passage))
+            asked[number] = one_question(question, passage)
         except InputError as error:
             raise InputError(f"passage {number}: {error}") from None
     if not asked:
-        raise InputError("the list of passages is empty.")
+        raise InputError("the list of passages is empty, or all are blank.")
     return asked
 
 
 def ranked_across(
-    asked: Sequence[Question], found: Sequence[list[Prediction]], top_k: int | None
+    asked: Mapping[int, Question], found: Sequence[list[Prediction]], top_k: int | None
 ) -> list[PassageAnswer]:
     """By score. A probability within one passage is high even for the best of its bad spans."""
     # The log of what each passage's probabilities were divided by, and then of their sum.
@@ -47,7 +50,7 @@ def ranked_across(
             passage=number,
             context=asked[number].context,
         )
-        for number, ranked in enumerate(found)
+        for number, ranked in zip(asked, found, strict=True)
         for each in ranked
     ]
     answers.sort(key=lambda each: -each.score)

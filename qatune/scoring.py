@@ -41,6 +41,8 @@ def evaluate(
         answers = _answers_of(predictions, questions, data_name(data), notes)
     elif isinstance(predictions, Mapping):
         answers = checked_predictions(predictions, name)
+    elif hasattr(predictions, "to_dict") and hasattr(predictions, "dtype"):  # a Series, by id
+        answers = checked_predictions(predictions.to_dict(), name)
     elif isinstance(predictions, str | os.PathLike):
         answers = read_predictions(Path(predictions).expanduser())
     else:

@@ -1,6 +1,7 @@
 """For `search.limits`: the latency and size of untrained readers, which training never changes."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ _FIRST = 32  # so many are measured in any case
 _MOST, _SECONDS = 300, 60.0  # it ends after either, once something fits
 _MOST_IN_VAIN = 10  # times as long, if nothing does
 _HOPELESS = 1.3  # a config is passed over if it is expected to exceed a limit by this factor
+_AGAIN_SECONDS = 20.0  # for timing configs a second time
+_DISTURBED = 1.3  # a first timing is dropped if it is so many times the second
 
 
 def survey(
@@ -40,7 +43,16 @@ def survey(
     each_seconds = min(1.0, max(0.1, 10 / len(configs)))  # a few shapes can be timed well
     costs: dict[int, Cost] = {}
     errors: dict[int, Cost | str] = {}
-    for number, flat in enumerate(configs):
+
+    def measured(number: int) -> Cost:
+        config = TrialConfig.from_flat(configs[number])
+        data = PreparedData(folder, config.start)
+        with training_process(job.threads, device):
+            reader = initial_reader(config, data).to(device)
+            size = sum(parameter.numel() for parameter in reader.parameters())
+            return latency_ms(reader, config.model, data, each_seconds), size
+
+    for number in range(len(configs)):
         if len(costs) >= _FIRST:
             fitting = any(np.all(np.less_equal(cost, limits)) for cost in costs.values())
             patience = _SECONDS if fitting else _MOST_IN_VAIN * _SECONDS
@@ -49,15 +61,27 @@ def survey(
             if np.any(_expected(features, costs, number) > _HOPELESS * np.array(limits)):
                 continue
         try:
-            config = TrialConfig.from_flat(flat)
-            data = PreparedData(folder, config.start)
-            with training_process(job.threads, device):
-                reader = initial_reader(config, data).to(device)
-                size = sum(parameter.numel() for parameter in reader.parameters())
-                costs[number] = latency_ms(reader, config.model, data, each_seconds), size
+            costs[number] = measured(number)
         except Exception as error:  # a user's reader may raise anything
             errors[number] = f"{type(error).__name__}: {error}"
-    return errors | costs
+    return errors | costs | _corrections(costs, limits, measured)
+
+
+def _corrections(
+    costs: dict[int, Cost], limits: tuple[float, float], measured: Callable[[int], Cost]
+) -> dict[int, Cost]:
+    """Time again what only its latency rules out, quickest first: other work may have slowed it.
+
+    Taking the lower of two close timings would use up the margin that a limit leaves.
+    """
+    slow = [n for n, (latency, size) in costs.items() if latency > limits[0] and size <= limits[1]]
+    began, corrected = time.monotonic(), {}
+    for number in sorted(slow, key=lambda n: costs[n]):
+        if time.monotonic() - began > _AGAIN_SECONDS:
+            break
+        if _DISTURBED * (again := measured(number))[0] < costs[number][0]:
+            corrected[number] = again
+    return corrected
 
 
 def _expected(features: np.ndarray, costs: dict[int, Cost], number: int) -> np.ndarray:

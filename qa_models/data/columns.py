@@ -132,4 +132,7 @@ def listed(names: Iterable[str]) -> str:
 def how_to_name(roles: list[str]) -> str:
     flags = " ".join(f"--column {role}=NAME" for role in roles)
     keys = ", ".join(f"{role}: NAME" for role in roles)
-    return f"Say which holds the {' and the '.join(roles)}: {flags}, or data.columns: {{{keys}}}"
+    return (
+        f"Say which holds the {' and the '.join(roles)}: {flags} (in Python, columns=), "
+        f"or data.columns: {{{keys}}}"
+    )

@@ -26,6 +26,11 @@ _FORMS = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a pr
 
 
 def read_predictions(path: Path) -> dict[str, str]:
+    if path.is_dir():
+        raise InputError(
+            f"{path}: is a folder, not a file of predictions. If it is a model, `qatune predict` "
+            "makes them."
+        )
     with files.reading(path):
         records = list(formats.records(path, "", Wanted(roles=("id",))))
     return predictions_in(records, str(path))
@@ -60,7 +65,7 @@ def _rows(record: Any, place: str) -> list[tuple[str, Any]] | None:
         name = _id_name(record)
         if name and isinstance(record[name], list | dict):
             record = frame_rows(record, {}) or record
-        elif not name:
+        elif not name and not record.keys() >= {"question", "context"}:
             held = (record.get(key) for key in ("predictions", "data"))
             table = (
                 frame_rows(record, {}) if "columns" in record else next(filter(None, held), None)
@@ -83,6 +88,7 @@ def _entry(row: Any, place: str, path: str) -> tuple[str, str, str]:
     """A row's place, id and answer."""
     if not _is_row(row):
         what = f"only {listed(row)}" if isinstance(row, dict) else f"{row!r:.40}"
+        what += ", and no id" * (not (isinstance(row, dict) and _id_name(row)))
         raise InputError(f"{path}: {place or 'it'} holds {what}. {_FORMS}")
     key, answer = str(row[_id_name(row)]), row[_answer_name(row)]
     if is_gap(answer):

@@ -180,7 +180,8 @@ def pareto(evidence: Evidence, rung: int | None) -> Table:
             row[front], least = row[cost] < least, min(least, row[cost])
     note = (
         "A trial is on a front if no other is both as good and cheaper. Latency is that of one "
-        "answer, and seconds are of training. `qatune retrain RUN --trial N` takes any of them."
+        "answer, and seconds are of training. `qatune retrain RUN --trial N` takes any of them. "
+        "--rung compares after another length of training."
     )
     title = f"F1 against latency, size and time, {evidence.where(rung)}."
     return Table(title, rows, ["trial", "f1", *FRONTS, *FRONTS.values()], [note])

@@ -19,6 +19,7 @@ from qatune.outputs import replacing
 from qatune.reading import Data, data_name, read_data
 
 Warn = Callable[[str], None]
+_ENDINGS_OF_OTHER_TABLES = {".jsonl", ".ndjson", ".tsv", ".xlsx", ".xls", ".arrow", ".feather"}
 
 
 class Job:
@@ -41,6 +42,8 @@ class Job:
 
     def answer_into(self, target: Path, place: str, warn: Warn) -> None:
         """`target` is only replaced once it is whole. Until then, a journal holds the answers."""
+        if target.suffix.lower() in _ENDINGS_OF_OTHER_TABLES:
+            warn(f"{target}: gets one JSON object. For a row to each answer, use .csv or .parquet.")
         path = journal_path(target, self._model, self._count)
         with self._journal.kept_in(path, target):
             if self._journal.count:

@@ -76,7 +76,10 @@ def predict(
         Path | None, typer.Option(metavar="FILE", help=".json, .csv or .parquet.")
     ] = None,
     question: Annotated[str | None, typer.Option(help="One question, in place of DATA.")] = None,
-    context: Annotated[str | None, typer.Option(help="The text that holds its answer.")] = None,
+    context: Annotated[
+        list[str] | None,
+        typer.Option(help="The text that holds its answer. Repeat it for several."),
+    ] = None,
     trust_code: Annotated[
         bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
     ] = False,
@@ -129,14 +132,19 @@ def _answer_file(
 
 
 def _answer_one(
-    model: "Model", question: str, context: str, top_k: int | None, output: Format
+    model: "Model", question: str, contexts: list[str], top_k: int | None, output: Format
 ) -> None:
     from qatune.batch.answer_files import shown
     from qatune.predicting import answer_one
 
-    found = answer_one(model, question, context, top_k, warn)
+    several = len(contexts) > 1
+    found = (
+        model.answer(question, contexts, top_k=top_k)
+        if several
+        else answer_one(model, question, contexts[0], top_k, warn)
+    )
     if output is Format.json:
-        return print_json([*map(shown, found)] if top_k else shown(found[0]))
+        return print_json([*map(shown, found)] if top_k or several else shown(found[0]))
     for each in found:
         say(each.answer)
     if not found[0].answer:

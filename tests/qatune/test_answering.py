@@ -19,6 +19,7 @@ from qa_models.decoding import ranked_spans
 from qa_models.engine import Engine
 from qa_models.exported import ExportedModel
 from qa_models.settings import WindowConfig
+from qatune.cli.main import main
 
 WORTH = ["dim", "fair", "good", "best"]  # each word's logits are its place here, from 1
 
@@ -94,6 +95,13 @@ def test_passages_are_ranked_by_score_and_not_by_their_own_probability():
     [
         (lambda m: m.answer("Which?", []), "list of passages is empty"),
         (lambda m: m.answer("Which?", ["a", None]), "passage 1: the context must be text"),
+        (lambda m: m.answer("Which?", ["", " "]), "all are blank"),
+        (lambda m: qatune.evaluate(rows(1), "."), "is a folder, not a file of predictions"),
+        (lambda m: qatune.evaluate(rows(1), m.answer_all(rows(1))), "row 0 holds .* and no id"),
+        (
+            lambda m: qatune.evaluate(rows(2), pd.DataFrame(rows(2)).drop(columns="id")),
+            "row 0 holds only 'question', 'context', 'answer', and no id",
+        ),
         (lambda m: m.answer("Which?", 7), "text or a list of texts"),
         (lambda m: m.answer("Which?", "a", top_k=0), "top_k"),
         (lambda m: m.answer_all([{"question": "Which?"}]), "row 0: has no 'context'"),
@@ -106,6 +114,32 @@ def test_passages_are_ranked_by_score_and_not_by_their_own_probability():
 def test_bad_input_is_named(call, message):
     with pytest.raises(qatune.InputError, match=message):
         call(ranker())
+
+
+def test_a_blank_passage_is_passed_over_and_keeps_its_number():
+    found = ranker().answer("Which?", ["", "fair", " \n", "best"])
+    assert [(each.answer, each.passage) for each in found] == [("best", 3), ("fair", 1)]
+
+
+def test_the_command_ranks_several_contexts(inputs, capsys):
+    folder, passages = inputs.parent / "stored/export-words", ["It is red.", "It opened in 1851."]
+    flags = [f"--context={passage}" for passage in passages]
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", str(folder), "--question=When?", *flags, "--format=json"])
+    wanted = qatune.load_model(folder).answer("When?", passages)
+    printed = json.loads(capsys.readouterr().out)
+    assert len(printed) == 2
+    assert [(p["answer"], p["passage"]) for p in printed] == [(p.answer, p.passage) for p in wanted]
+
+
+def test_a_series_of_answers_is_scored_by_its_index():
+    assert qatune.evaluate(rows(3), pd.DataFrame(rows(3)).set_index("id").answer).f1 == 100
+
+
+def test_an_ending_that_promises_rows_is_warned_of(tmp_path):
+    with pytest.warns(UserWarning, match="out.jsonl: gets one JSON object"):
+        answers = qatune.predict(ranker(), rows(2), tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text()) == answers
 
 
 def as_dataset(given):

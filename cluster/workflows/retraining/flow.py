@@ -15,6 +15,7 @@ from cluster.ray_runtime.joining import is_jobs_address
 from cluster.run import inputs
 from cluster.run.amending import stored_spec
 from cluster.run.record import RunRecord
+from cluster.search.limits import bears_on_cost
 from cluster.search.observer import Observer
 from cluster.workflows import submitting
 from cluster.workflows.model_folder import plain_history, write_model
@@ -57,6 +58,8 @@ def retrain(
     backend = _backend(address, record, entrants, added)
     with retraining(record, entrants + added, overrides, backend, observer) as trained:
         choice = choose(record, entrants, default)
+        if any(bears_on_cost(key) for key, _ in overrides):
+            _note_broken_limits(record, choice, observer)
         documents = score(trained, choice, baseline)
         documents["result"]["compute"] = _compute(record, entrants + added)
         return _save(record, trained, choice, documents), documents["result"]
@@ -80,6 +83,15 @@ def _default(
             "--no-baseline (in Python, baseline=False) leaves it out."
         )
     return default
+
+
+def _note_broken_limits(run: RunRecord, choice: Choice, observer: Observer) -> None:
+    for name, limit in stored_spec(run).search.limits:
+        if limit and (value := getattr(choice.kept, name) or 0) > limit:
+            observer.noted(
+                f"With --set, the model is over search.limits.{name}: "
+                f"{round(value, 1):,} against {limit:,}."
+            )
 
 
 def _compute(run: RunRecord, retrained: list[Candidate]) -> dict[str, float]:

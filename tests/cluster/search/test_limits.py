@@ -45,10 +45,19 @@ def searched(search, model):
 def test_what_is_over_a_limit_costs_no_trial(timed_by_size, sampler):
     search = {"trials": 12, "sampler": sampler, "limits": {"latency_ms": 80}}
     _, trials = searched(search, WIDTHS | {"dropout": {"uniform": [0, 0.3]}})
-    assert len(timed_by_size) == 4
+    assert len(set(timed_by_size)) == 4
     assert len(trials) == 12
     assert max(trial.config["model.hidden_size"] for trial in trials) == 16
     assert {trial.latency_ms for trial in trials} <= set(sorted(timed_by_size)[:3])
+
+
+def test_only_a_disturbed_timing_is_replaced_by_a_second(monkeypatch):
+    timings = iter([30.0, 11.0, 4.0, 9.0, 4.5])
+    monkeypatch.setattr(survey, "latency_ms", lambda *_: next(timings))
+    model = {"hidden_size": {"choice": [4, 8, 16]}}
+    plan = Simulation({"trials": 3, "limits": {"latency_ms": 10}}, model=model).plan
+    costs = measure_costs(plan, InProcess(), qatune.Observer())
+    assert [latency for latency, _ in costs.values()] == [4.5, 11.0, 4.0]
 
 
 def test_a_grid_is_what_fits_of_it(timed_by_size):
@@ -112,3 +121,7 @@ def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsup
     assert [trial.parameters for trial in record.trials] == [small.parameters]
     with pytest.raises(qatune.InputError, match=r"search\.limits\.parameters was"):
         qatune.resume(folder.location, overrides={"search.limits.parameters": 10**9})
+    for width, is_over in ((2, False), (8, True)):
+        with pytest.raises(SystemExit, match="0"):
+            main(["retrain", str(folder), "--no-baseline", f"--set=model.hidden_size={width}"])
+        assert ("is over search.limits.parameters" in capfd.readouterr().err) == is_over
