@@ -11,6 +11,8 @@ from qa_models.engine import Engine
 from qa_models.reader import Reader
 
 _BATCH_TOKENS_ON_GPU = 32_768
+# On a CPU, a large reader is quicker in small batches, and is given less padding.
+_LARGE_PARAMETERS, _BATCH_TOKENS_IF_LARGE = 10_000_000, 1024
 
 
 class TorchEngine(Engine):
@@ -19,6 +21,8 @@ class TorchEngine(Engine):
         self._reader, self._device = reader, next(reader.parameters()).device
         if self._device.type != "cpu":
             self.batch_tokens, self.few_shapes = _BATCH_TOKENS_ON_GPU, True
+        elif sum(weight.numel() for weight in reader.parameters()) > _LARGE_PARAMETERS:
+            self.batch_tokens = _BATCH_TOKENS_IF_LARGE
 
     def logits(self, arrays: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
         with torch.no_grad(), devices.autocast(self._device):
