@@ -76,9 +76,9 @@ def predict(
         Path | None, typer.Option(metavar="FILE", help=".json, .csv or .parquet.")
     ] = None,
     question: Annotated[str | None, typer.Option(help="One question, in place of DATA.")] = None,
-    context: Annotated[
-        list[str] | None,
-        typer.Option(help="The text that holds its answer. Repeat it for several."),
+    context: Annotated[str | None, typer.Option(help="The text that holds its answer.")] = None,
+    passage: Annotated[
+        list[str] | None, typer.Option(help="In place of --context: repeat it for several texts.")
     ] = None,
     trust_code: Annotated[
         bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
@@ -104,10 +104,13 @@ def predict(
     """Answer a file of questions, or one question."""
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain}
     options |= {"max_question": max_question, "max_answer": max_answer, "stride": stride}
-    if data is not None and question is None and context is None:
+    if passage and context is not None:
+        raise qatune.InputError("give either --context or --passage.")
+    texts = passage or context
+    if data is not None and question is None and texts is None:
         _answer_file(model, data, out, named_columns(column), top_k, output, options)
-    elif data is None and out is None and question is not None and context is not None:
-        _answer_one(qatune.load_model(model, **options), question, context, top_k, output)
+    elif data is None and out is None and question is not None and texts is not None:
+        _answer_one(qatune.load_model(model, **options), question, texts, top_k, output)
     else:
         raise qatune.InputError("give either DATA (with --out), or both --question and --context.")
 
@@ -132,19 +135,19 @@ def _answer_file(
 
 
 def _answer_one(
-    model: "Model", question: str, contexts: list[str], top_k: int | None, output: Format
+    model: "Model", question: str, texts: str | list[str], top_k: int | None, output: Format
 ) -> None:
     from qatune.batch.answer_files import shown
     from qatune.predicting import answer_one
 
-    several = len(contexts) > 1
     found = (
-        model.answer(question, contexts, top_k=top_k)
-        if several
-        else answer_one(model, question, contexts[0], top_k, warn)
+        answer_one(model, question, texts, top_k, warn)
+        if isinstance(texts, str)
+        else model.answer(question, texts, top_k=top_k)
     )
     if output is Format.json:
-        return print_json([*map(shown, found)] if top_k or several else shown(found[0]))
+        is_list = top_k or isinstance(texts, list)
+        return print_json([*map(shown, found)] if is_list else shown(found[0]))
     for each in found:
         say(each.answer)
     if not found[0].answer:

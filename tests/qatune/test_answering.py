@@ -121,9 +121,9 @@ def test_a_blank_passage_is_passed_over_and_keeps_its_number():
     assert [(each.answer, each.passage) for each in found] == [("best", 3), ("fair", 1)]
 
 
-def test_the_command_ranks_several_contexts(inputs, capsys):
+def test_the_command_ranks_several_passages(inputs, capsys):
     folder, passages = inputs.parent / "stored/export-words", ["It is red.", "It opened in 1851."]
-    flags = [f"--context={passage}" for passage in passages]
+    flags = [f"--passage={passage}" for passage in passages]
     with pytest.raises(SystemExit, match="0"):
         main(["predict", str(folder), "--question=When?", *flags, "--format=json"])
     wanted = qatune.load_model(folder).answer("When?", passages)
