@@ -46,6 +46,7 @@ def test_what_is_over_a_limit_costs_no_trial(timed_by_size, sampler):
     search = {"trials": 12, "sampler": sampler, "limits": {"latency_ms": 80}}
     _, trials = searched(search, WIDTHS | {"dropout": {"uniform": [0, 0.3]}})
     assert len(set(timed_by_size)) == 4
+    assert timed_by_size[4:] == [max(timed_by_size)]  # only the one over the limit is timed again
     assert len(trials) == 12
     assert max(trial.config["model.hidden_size"] for trial in trials) == 16
     assert {trial.latency_ms for trial in trials} <= set(sorted(timed_by_size)[:3])
