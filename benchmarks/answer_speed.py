@@ -1,8 +1,6 @@
 """An exported model beside transformers, on one core, with the same windows and questions.
 
-    python -m benchmarks.answer_speed dev-v1.1.json --questions 500
-    python -m benchmarks.answer_speed 200423_covidQA.json --questions 4
-    python -m benchmarks.answer_speed train-v1.1.json --join 8 --sides int8 --strides 192 320 384
+    python -m benchmarks.answer_speed dev-v1.1.json --questions 1000
 
 Times are processor times, with tokenising and decoding. The sides take turns question by question.
 """

@@ -38,7 +38,7 @@ def wall_ms(folder: Path, question: Question) -> float:
 
 def main() -> None:
     parser = squad_parser(__doc__)
-    parser.add_argument("--limits", type=float, nargs="+", default=[30, 50], help="in ms")
+    parser.add_argument("--limits", type=float, nargs="+", default=[45, 90], help="in ms")
     parser.add_argument("--out", type=Path, default=Path("runs/limits"))
     arguments = parser.parse_args()
     spec = _SPEC | {"data": {"train": arguments.train, "validation_limit": 200}}
