@@ -116,6 +116,9 @@ def test_a_job_is_requeued_at_its_limit_and_resumes(controller, venv, tmp_path):
     qatune.launch_files("slurm", spec, files, account="lab", partition="small", **options)
     subprocess.run([files / "prepare.sh"], check=True)
     job = slurm("sbatch", "--parsable", "search.sbatch", cwd=files)
+    stale = Path(f"/tmp/ray-{job}-1/ray_current_cluster")  # as an earlier job of this number leaves
+    stale.parent.mkdir(exist_ok=True)
+    stale.write_text(f"{HEAD}:{20000 + int(job)}")
 
     def nodes_used(since=0):
         """By the trials that have started since there were so many."""
