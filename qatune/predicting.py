@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from qa_models.answering import Prediction
+from qa_models.data.corpus import Corpus
 from qa_models.data.questions import one_question
 from qa_models.model import Model
+from qa_models.passages import PassageAnswer
 from qatune.batch.answer_files import entries
 from qatune.batch.answering import Job, Warn, new_job
+from qatune.batch.cautions import Cautions
 from qatune.loading import load_model
 from qatune.outputs import output_file
 from qatune.reading import Data, data_name
@@ -74,3 +77,17 @@ def answer_one(
         job.answer("--question", warn)
         ((_, found),) = job
         return found
+
+
+def answer_across(
+    model: Model, question: str, passages: list[str], top_k: int | None, warn: Warn
+) -> list[PassageAnswer]:
+    """As `model.answer` on several passages, with the warnings of `predict`."""
+    found = model.answer(question, passages, top_k=top_k)
+    # It is one question, so it is counted once: on the passage that holds its best answer.
+    asked, cautions = [one_question(question, found[0].context)], Cautions(model)
+    cautions.add(asked, Corpus.of(asked, model.vocabulary).tokens)
+    cautions.doubted += found[0].score < 0
+    for note in cautions.notes("--question"):
+        warn(note)
+    return found

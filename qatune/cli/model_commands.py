@@ -138,12 +138,12 @@ def _answer_one(
     model: "Model", question: str, texts: str | list[str], top_k: int | None, output: Format
 ) -> None:
     from qatune.batch.answer_files import shown
-    from qatune.predicting import answer_one
+    from qatune.predicting import answer_across, answer_one
 
     found = (
         answer_one(model, question, texts, top_k, warn)
         if isinstance(texts, str)
-        else model.answer(question, texts, top_k=top_k)
+        else answer_across(model, question, texts, top_k, warn)
     )
     if output is Format.json:
         is_list = top_k or isinstance(texts, list)

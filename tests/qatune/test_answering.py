@@ -132,6 +132,19 @@ def test_the_command_ranks_several_passages(inputs, capsys):
     assert [(p["answer"], p["passage"]) for p in printed] == [(p.answer, p.passage) for p in wanted]
 
 
+@pytest.mark.parametrize(
+    "texts", [["--context=In 1851."], ["--passage=Red.", "--passage=In 1851."]]
+)
+@pytest.mark.parametrize(("limit", "warned"), [(2, 1), (3, 0)])
+def test_a_cut_question_is_warned_of_once(texts, limit, warned, inputs, capsys):
+    folder = inputs.parent / "stored/export-words"
+    asked = ["--question=When was it", f"--max-question={limit}"]
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", str(folder), *asked, *texts])
+    said = " ".join(capsys.readouterr().err.split())
+    assert said.count("1 of 1 questions are longer than --max-question") == warned
+
+
 def test_a_series_of_answers_is_scored_by_its_index():
     assert qatune.evaluate(rows(3), pd.DataFrame(rows(3)).set_index("id").answer).f1 == 100
 
