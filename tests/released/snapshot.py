@@ -1,7 +1,7 @@
 """Describing the live product as plain data, and comparing that with what was released.
 
-The JSON files beside this one describe release 0.1.0. A later release may add to the interface,
-but must still offer all that they list. If a test here fails, mend the product and not the file.
+The JSON files beside this one list what has been released. A later release may add to them, but
+must still offer all that they list. If a test here fails, mend the product and not the file.
 """
 
 import inspect

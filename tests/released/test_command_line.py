@@ -48,7 +48,7 @@ def describe(command):
     """Each flag under each of its spellings, and each argument under its position."""
     found, position = {}, 0
     for parameter in command.params:
-        names = parameter.opts
+        names = parameter.opts + parameter.secondary_opts
         if parameter.param_type_name == "argument":
             position += 1
             names = [f"argument {position}"]
