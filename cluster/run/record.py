@@ -175,7 +175,7 @@ def _load(folder: Folder, stem: str, parse: Callable[[bytes], T], notes: list[st
     damage = None
     for name in (f"{stem}.json", f"{stem}.backup.json"):
         try:
-            found = _parsed(folder, name, parse)
+            found = parse(folder.read(name))
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError as error:
@@ -192,11 +192,3 @@ def _load(folder: Folder, stem: str, parse: Callable[[bytes], T], notes: list[st
         way_out = " Remove the trial's folder to go on without it." if stem == "trial" else ""
         raise InputError(f"{damage}.{way_out}")
     return None
-
-
-def _parsed(folder: Folder, name: str, parse: Callable[[bytes], T]) -> T:
-    """A file on S3 that grows while it is read comes cut to its old size, so a fault is retried."""
-    try:
-        return parse(folder.read(name))
-    except ValidationError:
-        return parse(folder.read(name))

@@ -102,8 +102,13 @@ class S3Folder(Folder):
 
     def read(self, name: str) -> bytes:
         def get(files: fs.S3FileSystem) -> bytes:
-            with files.open_input_stream(f"{self._key}/{name}", compression=None) as stream:
-                return stream.readall()
+            path = f"{self._key}/{name}"
+            with files.open_input_stream(path, compression=None) as stream:
+                content: bytes = stream.readall()
+            # pyarrow asks for the size first, and cuts a file that was replaced since to that size.
+            if files.get_file_info(path).size != len(content):
+                raise OSError(errno.EAGAIN, "it changed while it was read")
+            return content
 
         return (self / name)._ask(get)
 
