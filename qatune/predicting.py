@@ -87,7 +87,7 @@ def answer_across(
     # It is one question, so it is counted once: on the passage that holds its best answer.
     asked, cautions = [one_question(question, found[0].context)], Cautions(model)
     cautions.add(asked, Corpus.of(asked, model.vocabulary).tokens)
-    cautions.doubted += found[0].score < 0
+    cautions.add_answer(found[0])
     for note in cautions.notes("--question"):
         warn(note)
     return found

@@ -64,7 +64,7 @@ class Job:
         with Meter() as meter:
             for chunk in chunks(self.questions):
                 for question, found, is_new in self._answer_chunk(chunk, cautions):
-                    cautions.doubted += found[0].score < 0
+                    cautions.add_answer(found[0])
                     read, answered = read + len(question.context), answered + 1
                     if is_new:  # or the time left would count on the pace of looking answers up
                         share = (read + answered) / (self.questions.characters + total)

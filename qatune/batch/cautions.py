@@ -1,5 +1,6 @@
 """Warnings about whatever held a model back, counted over all chunks of questions."""
 
+from qa_models.answering import Prediction
 from qa_models.data import languages
 from qa_models.data.corpus import NO_ANSWER, Tokens
 from qa_models.data.cuts import Cut, count_cuts, cut_note
@@ -15,7 +16,7 @@ class Cautions:
         self._cuts: dict[str, Cut] = {}
         self._language: list[str] = []
         self._questions = self._answers = 0
-        self.doubted = 0  # questions whose best span scores below "no answer"
+        self._doubted = 0  # questions whose best span scores below "no answer"
 
     def add(self, questions: list[Question], tokens: Tokens) -> None:
         self._questions += len(questions)
@@ -26,6 +27,9 @@ class Cautions:
                 cut = cut._replace(over=old.over + cut.over, longest=max(old.longest, cut.longest))
             self._cuts[cut.setting] = cut
 
+    def add_answer(self, best: Prediction) -> None:
+        self._doubted += best.score < 0
+
     def notes(self, place: str) -> list[str]:
         model, notes = self._model, []
         unit = "words" if model.reads_words else "tokens"
@@ -33,9 +37,9 @@ class Cautions:
             total = self._questions if setting == "max_question" else self._answers
             notes.append(cut_note(cut._replace(total=total), place, unit, _OPTIONS.get(setting)))
         notes += [f"{place}: {note}" for note in self._language]
-        if self.doubted and model.source and model.threshold is None:
+        if self._doubted and model.source and model.threshold is None:
             notes.append(
-                f"{place}: the model would rather give no answer to {self.doubted:,} of "
+                f"{place}: the model would rather give no answer to {self._doubted:,} of "
                 f"{self._questions:,} questions. If it was trained on unanswerable ones, as in "
                 "SQuAD v2.0, allow that with --abstain (in Python, abstain=True)."
             )
