@@ -5,6 +5,7 @@ At each early rung they are scored as they are, on averaged weights, and after a
 """
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -57,9 +58,7 @@ class Probed(Training):
         saved, schedule, step = self.snapshot(), self.schedule, self.progress.step
         steps = round(_COOLING_SHARE * step)
         self.schedule = Cooling(schedule, step, steps)
-        self.reader.train()
-        for _ in range(steps):
-            self._step()
+        self._train(step + steps, math.inf, lambda _: None)
         found = self.scores(self.reader)
         self.schedule = schedule
         self.restore(*saved)

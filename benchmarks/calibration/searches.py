@@ -12,6 +12,7 @@ from cluster.run.amending import stored_spec
 from cluster.run.beginning import add_plan, new_record
 from cluster.run.inheriting import inherit
 from cluster.run.record import RunRecord
+from cluster.search.limits import Within
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from tests.commands import tiny
@@ -65,7 +66,7 @@ def play(spec, truth, earlier=None):
     record = new_record(plan.spec, MemoryFolder())
     add_plan(record, plan)
     if earlier:
-        inherit(plan, record, earlier)
+        inherit(plan, record, earlier, Within(plan, record.info.costs).allows)
         plan = replace(plan, spec=stored_spec(record))
 
     seeds = plan.spec.search.seeds

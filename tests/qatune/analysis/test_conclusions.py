@@ -7,7 +7,7 @@ import pytest
 
 import qatune
 from benchmarks.calibration.judging import judge
-from benchmarks.calibration.searches import searched
+from benchmarks.calibration.searches import continued, searched
 from benchmarks.calibration.truth import Truth
 from tests.qatune.analysis.noisy import MODEL, nothing, peak, reversing, saved
 
@@ -138,3 +138,10 @@ def test_the_benchmark_holds_a_search_against_its_truth():
     cases = judge(searched("unstopped, 40", 1), Truth(1))
     assert (cases["false effect"], cases["found"]) == ([False], [True])
     assert sum(cases["marginal"]) > 0.8 * len(cases["marginal"])
+
+
+def test_the_benchmark_goes_on_from_the_trials_of_a_search():
+    first = searched("default, 20", 1)
+    second = continued(first.info.spec, first, Truth(1))
+    assert len(second.trials) > len(first.trials)
+    assert first.winner().config in [trial.config for trial in second.trials]
