@@ -61,9 +61,11 @@ def search(
         given["search"]["first"] = record.info.spec["search"]["first"]
     if "rung_metric" not in loaded.root.value["search"].value:  # its default may have changed since
         given["search"]["rung_metric"] = record.info.spec["search"]["rung_metric"]
+    if "version" not in loaded.data.model_fields_set:
+        given["data"]["version"] = record.info.spec["data"]["version"]
     refuse_changed_spec(record, given)
     movable: dict[str, Any] = {
-        "data": loaded.data.model_dump(),
+        "data": given["data"],
         "resources": loaded.resources.model_dump(),
     }
     movable |= {"search.track": loaded.search.track} if loaded.search.track else {}

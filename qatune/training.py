@@ -1,14 +1,14 @@
 """`train`: one config into a model folder, without Ray."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cluster.backends.packings import Packings, whole_machine
 from cluster.run.lease import driving
 from cluster.search.observer import Observer
-from cluster.spec.needs import Needs
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
@@ -79,12 +79,9 @@ def train(
         raise InputError(f"{out}: `train` writes to a folder of this machine.")
     if folder.path.is_file() or (folder.names() and not folder.has(_UNFINISHED)):
         raise InputError(f"{out}: already exists, and is never overwritten. Choose another --out.")
-    begun = folder.read_json(_UNFINISHED) if folder.names() else None
-    if begun and "train.windows_per_question" not in begun["config"]:
-        loaded = replace(loaded, needs=Needs())  # release 0.1.0 took no default from the data
     plan = make_plan(loaded)
-    begun = begun or {"config": config.flat(), "data": plan.data.identity}
-    if begun["data"] != plan.data.identity or not config.was_stored_as(begun["config"]):
+    begun = {"config": config.flat(), "data": plan.data.identity}
+    if folder.names() and folder.read_json(_UNFINISHED) != json.loads(json.dumps(begun)):
         raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
     with driving(folder), TrainingMeter() as meter:
         folder.write_json(_UNFINISHED, begun)

@@ -232,24 +232,11 @@ class Outranked(_Cause):
 
 
 class Sentence(_Cause):
-    """A cause of which only the sentence was stored, as the first release did with all."""
+    """A cause of which only the sentence is known."""
 
     kind: Literal["sentence"] = "sentence"
     text: str
     group: str
-
-    @classmethod
-    def of(cls, state: str, text: str) -> "Sentence":
-        if state == "out_of_memory":
-            group = "too large"
-        elif state == "diverged":
-            group = RATE_TOO_HIGH
-        elif state == "collapsed":
-            signs = {"too high": RATE_TOO_HIGH, "too low": "rate too low"}
-            group = next((signs[sign] for sign in signs if sign in text), "no signal")
-        else:
-            group = text.partition(":")[0]
-        return cls(text=text, group=group)
 
     @property
     def label(self) -> str:

@@ -1,8 +1,8 @@
 """What a training has done so far, as plain data. Reading it needs no torch."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from trainables.causes import (
     RATE_TOO_HIGH,
@@ -10,7 +10,6 @@ from trainables.causes import (
     Diverged,
     FellBack,
     NeverLearned,
-    Sentence,
     TooLarge,
 )
 
@@ -72,14 +71,6 @@ class Progress(BaseModel):
     device: str = ""
     batch_parts: int = 1  # above 1 once a batch has had to be split to fit
     evaluations: list[Evaluation] = []
-
-    @model_validator(mode="after")
-    def _with_cause(self) -> Self:
-        """The first release stored only the sentence."""
-        if self.reason and self.cause is None:
-            self.cause = Sentence.of(self.state, self.reason)
-            self.model_fields_set.discard("cause")
-        return self
 
     def complete(self) -> None:
         self._become("completed", None)

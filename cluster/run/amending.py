@@ -10,7 +10,7 @@ from cluster.run.changes import refuse_changed_spec
 from cluster.run.record import RunRecord
 from cluster.run.vetting import vet_spec, vet_trials
 from cluster.spec.needs import Needs
-from cluster.spec.settings import SearchSettings, parse_duration
+from cluster.spec.settings import parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
@@ -27,7 +27,7 @@ def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
 
 
 def _stored_needs(record: RunRecord) -> Needs | None:
-    """A run keeps what its data decided when it began. In an earlier release, that was nothing."""
+    """A run keeps what its data decided when it began."""
     if not record.info.rungs:  # no driver has seen the data yet
         return None
     try:
@@ -44,7 +44,8 @@ def amend(
     info, changes = record.info, read_overrides(overrides)
     changes += read_overrides(_new_budget(record, trials, time))
     inputs.use_shipped_starts(record.folder)
-    amended = load_spec(info.spec, changes, str(record.folder / "run.json")).plain()
+    label = str(record.folder / "run.json")
+    amended = load_spec(info.spec, changes, label).plain()
     refuse_changed_spec(record, amended)
     for key in inputs.shipped_roles(record.folder):
         if amended["data"][key] != info.spec["data"][key]:
@@ -52,8 +53,7 @@ def amend(
                 f"{record.folder}: data.{key} was {info.spec['data'][key]}, and is now "
                 f"{amended['data'][key]}. A submitted run goes on with its own copy of the data."
             )
-    # A run of an earlier release lacks the newer keys, whose defaults are no change.
-    if amended["search"] != SearchSettings().model_dump() | info.spec["search"]:
+    if amended["search"] != load_spec(info.spec, label=label).search.model_dump():
         info.finished = False
     info.spec = amended
     return stored_spec(record)

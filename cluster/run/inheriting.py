@@ -50,7 +50,8 @@ def _basis(info: RunInfo) -> list[object]:
     """What must be equal in two runs for their scores to be comparable."""
     prints = {role: value for role, value in info.fingerprints.items() if role != "test"}
     share = None if "validation" in prints else info.spec["data"]["validation"]
-    reading = [info.spec["data"].get(key) or None for key in ("validation_limit", "language")]
+    keys = ("validation_limit", "language", "version")
+    reading = [info.spec["data"].get(key) or None for key in keys]
     return [info.rungs, prints, share, reading, info.spec["search"].get("seeds", 1)]
 
 

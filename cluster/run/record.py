@@ -1,5 +1,6 @@
 """The run record: `run.json` and a folder for each trial. It is the only source of truth."""
 
+import json
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -9,11 +10,11 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from cluster.run.links import refuse_links
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
+from cluster.run.upgrade import FORMAT, upgrade_info, upgrade_trial
 from qa_models.errors import InputError
 from trainables.progress import Point
 from trainables.storage import Folder, LocalFolder, Location, open_folder
 
-FORMAT = 1
 T = TypeVar("T")
 
 
@@ -56,7 +57,13 @@ class _Format(BaseModel):
 
 def _readable(content: bytes) -> RunInfo | _Format:
     stated = _Format.model_validate_json(content)
-    return RunInfo.model_validate_json(content) if stated.format == FORMAT else stated
+    if stated.format not in range(1, FORMAT + 1):
+        return stated
+    return RunInfo.model_validate(upgrade_info(json.loads(content)))
+
+
+def _trial(content: bytes) -> Trial:
+    return upgrade_trial(Trial.model_validate_json(content))
 
 
 _HISTORY = TypeAdapter(list[Point])
@@ -76,7 +83,7 @@ class TrialReader:
             stamp, known = self._resting.get(name, (None, None))
             if stamp is not None and stamp == stamps[name]:
                 return known
-            trial = _load(self._folder / name, "trial", Trial.model_validate_json, notes)
+            trial = _load(self._folder / name, "trial", _trial, notes)
             # A store's clock may count whole seconds, and a running trial can change twice in one.
             if trial and trial.state != "running":
                 self._resting[name] = stamps[name], trial
@@ -99,8 +106,8 @@ def read_info(folder: Folder, notes: list[str] | None = None) -> RunInfo:
         raise InputError(f"{folder}: is not a run, since it has no run.json.")
     if not isinstance(info, RunInfo):
         raise InputError(
-            f"{folder}: has run format {info.format}, and this qatune reads format {FORMAT}. "
-            "Upgrade qatune."
+            f"{folder}: has run format {info.format}, and this qatune reads formats up to "
+            f"{FORMAT}. Upgrade qatune."
         )
     return info
 
@@ -140,7 +147,7 @@ class RunRecord:
     def backed_up_spec(self) -> dict[str, Any]:
         """The spec as qatune last wrote it, whatever was since done to run.json."""
         try:
-            return dict(self.folder.read_json("run.backup.json")["spec"])
+            return dict(upgrade_info(self.folder.read_json("run.backup.json"))["spec"])
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             return self.info.spec
 

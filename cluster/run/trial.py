@@ -27,7 +27,7 @@ class Trial(Progress):
     config: dict[str, Any]  # flat, with every default filled in
     listed: int | None = None  # its position among the configs that the spec lists to try first
     recipe: bool = False  # whether its config is the one that is known to work for its model
-    proposer: str = ""  # who chose its config; the first release did not record that
+    proposer: str = ""  # who chose its config, if that was recorded
     length: int | None = None  # of its whole training in examples, if that is not the last rung
     origin: str | None = None  # the earlier run and trial that it was taken over from
     least_gpus: float = Field(0.0, ge=0, le=1)  # above 0 once it has outgrown its share of a GPU

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from qa_models.data import columns, languages, sources
-from qa_models.data.fingerprints import Content, content_of
+from qa_models.data.fingerprints import fingerprint
 from qa_models.data.questions import Question
 from qa_models.data.rows import Reading
 from qa_models.settings import Settings
@@ -19,6 +19,8 @@ class DataConfig(Settings):
     vectors: str | None = Field(None, min_length=1)
     columns: dict[str, str] | None = None  # from a role, such as context, to the user's name for it
     language: str | None = None  # whose rules score the answers
+    # How the data is split, tokenised and validated. Runs stored by qatune 0.1.0 have 1.
+    version: int = Field(2, ge=1, le=2)
 
     def paths(self) -> dict[str, str]:
         """The settings that name a file, a folder or a data set."""
@@ -32,11 +34,8 @@ class DataConfig(Settings):
         """The test questions that can be scored, and notes on them."""
         return sources.read_scorable(self.paths()["test"], self.columns, self.language)
 
-    def content(self, role: str) -> Content:
-        return content_of(self.paths()[role], role, self.columns)
-
     def fingerprint(self, role: str) -> str:
-        return self.content(role).fingerprint()
+        return fingerprint(self.paths()[role], role, self.columns)
 
     @field_validator("validation")
     @classmethod

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qa_models.data import languages, layouts, sources, splitting, starts
-from qa_models.data.cache import cached, entry_name
+from qa_models.data.cache import cached
 from qa_models.data.config import DataConfig as DataConfig
 from qa_models.data.corpus import (
     Corpus,
@@ -27,9 +27,7 @@ from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.errors import InputError
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 4
-# This stays, so that an unfinished training knows its data again after an upgrade.
-_IDENTITY_VERSION = 2
+_VERSION = 5
 _VECTORS_VERSION = 2
 _FEW_VALIDATION = 20
 
@@ -56,8 +54,8 @@ class PreparedData:
 
     @property
     def identity(self) -> str:
-        """Equal for equal data and settings, whichever release prepared them."""
-        return self.summary["identity"]
+        """Equal for equal data that was prepared alike."""
+        return self.folder.name
 
     def vocabulary(self) -> Vocabulary:
         if self.start:
@@ -79,26 +77,20 @@ def _stored_question(row: dict[str, Any], language: str) -> Question:
 def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
     roles = ["train", "validation"] if isinstance(config.validation, str) else ["train"]
-    contents = {role: config.content(role) for role in roles}
-    prints = {role: content.digest for role, content in contents.items()}
+    prints = {role: config.fingerprint(role) for role in roles}
     vectors, vectors_print = cached_vectors(config.vectors)
     prints |= {"vectors": vectors_print} if vectors_print else {}
     prints |= {f"model {name}": starts.start_digest(name) for name in start_names}
     share = None if "validation" in prints else config.validation
-    key: list[Any] = [share, config.validation_limit]
-    if config.columns or config.language:
-        key += [sorted((config.columns or {}).items()), config.language]
+    columns = sorted((config.columns or {}).items())
+    key = [prints, share, config.validation_limit, columns, config.language, config.version]
 
     def build(folder: Path) -> None:
         summary = _build(config, _open_vectors(vectors), start_names, folder)
-        lasting = prints | {role: content.fingerprint() for role, content in contents.items()}
-        summary |= {"vectors_entry": vectors.name, "fingerprints": lasting}
-        summary["identity"] = entry_name("data", [_IDENTITY_VERSION, lasting, *key])
+        summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
         (folder / "summary.json").write_text(json.dumps(summary))
 
-    # Two data sets that are read alike may have different fingerprints.
-    names = [content.source for content in contents.values()]
-    return PreparedData(cached("data", [_VERSION, prints, names, *key], build))
+    return PreparedData(cached("data", [_VERSION, *key], build))
 
 
 def cached_vectors(source: str | None) -> tuple[Path, str | None]:

@@ -8,7 +8,6 @@ from qa_models.data import formats, hub, languages, layouts, shards, synthetic
 from qa_models.data.columns import Columns, how_to_name, listed
 from qa_models.data.files import split_member
 from qa_models.data.headers import Wanted
-from qa_models.data.literal_rows import literal_cells
 from qa_models.data.questions import Question
 from qa_models.data.repairing import for_scoring
 from qa_models.data.rows import Reading
@@ -22,7 +21,7 @@ def anchor(source: str, base: Path) -> str:
     """Make a local source absolute, counting from `base`. Other sources stay as they are."""
     if source.startswith(("hf://", synthetic.PREFIX)):
         return source
-    name, _ = _name_and_split(source)
+    name, _ = name_and_split(source)
     if _is_hub_name(name) and not (base / name).exists():
         return source
     return str((base / Path(source).expanduser()).absolute())
@@ -59,7 +58,7 @@ def _read(source: str, role: str, columns: Columns, read: layouts.Read) -> Readi
     if Path(file).is_file():
         records = formats.records(Path(file), member, Wanted(columns))
         return read(records, str(path), columns)
-    name, split = _name_and_split(str(path))
+    name, split = name_and_split(str(path))
     if Path(name).is_dir() and not shards.needs_datasets(Path(name)):
         paths, notes = shards.shard_files(Path(name), split, role)
         reading = read(_shard_records(Path(name), paths, columns), source, columns)
@@ -107,22 +106,7 @@ def naming_answers(reading: Reading) -> str:
     return f"Its columns are {listed(reading.names)}. {how_to_name(['answer'])}"
 
 
-def plain_records(source: str, role: str) -> layouts.Records:
-    """The rows of a data set as `datasets` gives them, or those of a file in a zip."""
-    if not source or source.startswith(synthetic.PREFIX):
-        return
-    path = str(Path(source).expanduser())
-    file, member = split_member(path)
-    if not Path(file).is_file():
-        yield from hub.dataset_rows(*_name_and_split(path), role)
-    elif member.endswith((".json", ".jsonl", ".parquet")):
-        yield from formats.records(Path(file), member, Wanted())
-    else:
-        for place, row in formats.records(Path(file), member, Wanted()):
-            yield place, literal_cells(row)
-
-
-def _name_and_split(source: str) -> tuple[str, str]:
+def name_and_split(source: str) -> tuple[str, str]:
     match = re.fullmatch(r"(.+):(\w+)", source)
     return (match[1], match[2]) if match and not Path(source).exists() else (source, "")
 

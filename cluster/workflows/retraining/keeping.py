@@ -31,7 +31,9 @@ class _Terms(BaseModel):
         data = {
             "fingerprints": [info.fingerprints.get(role) for role in roles],
             "sizes": [info.data.get(key) for key in sizes],
-            "settings": settings.model_dump(mode="json", exclude=files, exclude_defaults=True),
+            "settings": settings.model_dump(
+                mode="json", exclude={"version", *files}, exclude_defaults=True
+            ),
         }
         return cls(data=data, rungs=info.rungs)
 
@@ -74,7 +76,7 @@ def _kept(record: RunRecord) -> list[tuple[Trial, _Terms]]:
         with suppress(KeyError, ValueError):
             if folder.has(_TERMS):
                 terms = _Terms.model_validate_json(folder.read(_TERMS))
-            elif before:  # release 0.1.0 kept one retraining, with its terms in run.json
+            elif before:
                 terms = _Terms.of(before, training)
         if not folder.has(_TERMS):
             folder.write_json(_TERMS, terms.model_dump())

@@ -28,7 +28,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         f"Trial {result['trial']} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
         f"{where}{over}. The 95% interval of its F1 is {low:.1f} to {high:.1f}."
     ]
-    baselines = result.get("baselines", [])  # which release 0.1.0 did not write
+    baselines = result["baselines"]
     worse = [each for each in baselines if each.get("gain", 0) < 0]
     lines[:0] = [_against(each) for each in worse]
     lines += [_against(each) for each in baselines if each not in worse]
@@ -52,7 +52,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         lines += [
             f"Trial {each['trial']} did not finish on seed {training['seed']}, which is left out "
             f"until the same `qatune retrain` tries it again: {training['reason']}"
-            for training in each.get("unfinished", ())  # which release 0.1.0 did not write
+            for training in each["unfinished"]
         ]
     if where == "validation":
         lines.append("The spec has no test data. Validation chose the winner, so it reads high.")

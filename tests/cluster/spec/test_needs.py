@@ -8,6 +8,7 @@ import pytest
 import qatune
 from cluster.run.amending import amend, stored_spec
 from cluster.run.changes import refuse_changed_spec
+from cluster.run.record import RunRecord, TrialReader
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec, single_spec
 from qa_models.errors import InputError
@@ -116,9 +117,11 @@ def test_a_run_of_the_first_release_keeps_its_defaults(tmp_path, name):
     del simulation.info.data["needs"]
     if name == "bidaf":  # with a choice of models, that release wrote no defaults either
         simulation.info.spec["model"]["max_answer"] = 15
+    simulation.info.format = given["data"]["version"] = 1
     simulation.record.save_info()
-    refuse_changed_spec(simulation.record, given)
-    plan = make_plan(amend(simulation.record, 3, None, ()))
+    record = RunRecord.read(simulation.record.folder, TrialReader(simulation.record.folder))
+    refuse_changed_spec(record, given)
+    plan = make_plan(amend(record, 3, None, ()))
     (config,) = plan.sample(1)
     assert (config["model.max_answer"], plan.rungs[-1]) == (15, 16)
     winner = single_spec("a", plan.spec.data, plan.resolve(config), plan.spec.resources)

@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from cluster.run.format1_fingerprints import format1_fingerprint
 from qa_models.data.config import DataConfig
 from qa_models.data.prepared import prepare
 
@@ -36,11 +37,10 @@ def test_a_fingerprint_is_as_released(tmp_path, source, released):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         archive.writestr("a.jsonl", LINES)
         archive.writestr("a.csv", SHEET)
-    config = DataConfig(train=str(tmp_path / source), validation=str(tmp_path / source))
-    assert prepare(config).summary["fingerprints"]["train"].startswith(released)
+    assert format1_fingerprint(str(tmp_path / source), "train").startswith(released)
 
 
-def test_the_cache_sees_a_change_that_the_fingerprint_does_not(tmp_path):
+def test_the_cache_sees_a_change_in_a_zip(tmp_path):
     source, found = f"{tmp_path}/all.zip#a.json", []
     for second in ("north", "1964"):
         with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:

@@ -1,15 +1,20 @@
-"""Rows taken at their word, which is what the fingerprint of a data set is made of.
+"""Part of the upgrade step: the fingerprint that run format 1 has of a folder, zip or data set.
 
-Stored runs hold such fingerprints, so nothing here may follow a change in what rows mean.
+It is a digest of the rows taken literally, so nothing here may follow a change in what rows mean.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from qa_models.data import formats, hub, sources
 from qa_models.data.answers import detected_answers
 from qa_models.data.cells import unpacked
 from qa_models.data.columns import plain_name
+from qa_models.data.files import split_member
+from qa_models.data.fingerprints import questions_digest
+from qa_models.data.headers import Wanted
 from qa_models.data.identities import identified
 from qa_models.data.questions import Answer, Question
 from qa_models.errors import InputError
@@ -24,15 +29,28 @@ _OTHER_NAMES = {
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": None}
 
 
-def literal_questions(records: Iterable[tuple[str, Any]]) -> list[Question]:
-    """Empty unless all the rows are in the plainest layouts."""
+def format1_fingerprint(source: str, role: str) -> str | None:
+    """None unless all the rows are in the plainest layouts."""
     try:
-        return identified((at, q) for at, record in records for q in _walk(record, None))[0]
+        found = ((at, q) for at, record in _records(source, role) for q in _walk(record, None))
+        return questions_digest(identified(found)[0])
     except (InputError, LookupError, TypeError, ValueError, AttributeError):
-        return []
+        return None
 
 
-def literal_cells(cells: dict[str, Any]) -> dict[str, Any]:
+def _records(source: str, role: str) -> Iterator[tuple[str, Any]]:
+    """The rows of a data set as `datasets` gives them, or those of a file in a zip."""
+    file, member = split_member(source)
+    if not Path(file).is_file():
+        yield from hub.dataset_rows(*sources.name_and_split(source), role)
+    elif member.endswith((".json", ".jsonl", ".parquet")):
+        yield from formats.records(Path(file), member, Wanted())
+    else:
+        for place, row in formats.records(Path(file), member, Wanted()):
+            yield place, _literal_cells(row)
+
+
+def _literal_cells(cells: dict[str, Any]) -> dict[str, Any]:
     """A row of a CSV file, in which line ends are all alike and an answer may spell a list."""
     row: dict[str, Any] = {k: re.sub("\r\n?", "\n", v or "") for k, v in _named(cells).items()}
     if "answers" in row and (row["answers"] == "[]" or row["answers"] not in row["context"]):

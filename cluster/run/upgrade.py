@@ -1,0 +1,62 @@
+"""The upgrade step: what earlier releases stored in a run, brought to today's format as it is read.
+
+The rest of qatune knows only today's format. Files are rewritten only when the run goes on.
+"""
+
+from typing import Any
+
+from cluster.run.trial import Trial
+from trainables.causes import RATE_TOO_HIGH, Sentence
+
+FORMAT = 2
+
+
+def upgrade_info(stored: Any) -> Any:
+    """The content of a `run.json`. Anything but a well-formed one of format 1 is left as it is."""
+    match stored:
+        case {"format": 1, "spec": {"data": dict() as data, "model": dict() as model}}:
+            stored["format"], data["version"] = FORMAT, 1
+            if stored.get("rungs") and isinstance(summary := stored.get("data"), dict):
+                if "needs" not in summary:  # the run is from before the data decided any default
+                    _drop_default_max_answer(model, model.get("name"))
+                summary.setdefault("needs", {})
+    return stored
+
+
+def _drop_default_max_answer(model: dict[str, Any], name: Any) -> None:
+    """The default was written into the spec, where it would now read as the user's own value."""
+    name = model.get("name", name)
+    if model.get("max_answer") == (30 if name == "pretrained" else 15):
+        del model["max_answer"]
+    branches = model.get("one_of")
+    for branch in branches if isinstance(branches, list) else []:
+        if isinstance(branch, dict):
+            _drop_default_max_answer(branch, name)
+
+
+def upgrade_trial(trial: Trial) -> Trial:
+    """Give a cause to a trial that has only the sentence that says why it ended."""
+    if trial.reason and trial.cause is None:
+        trial.cause = Sentence(text=trial.reason, group=_cause_group(trial))
+        trial.model_fields_set.discard("cause")
+    return trial
+
+
+def _cause_group(trial: Trial) -> str:
+    if trial.state == "out_of_memory":
+        return "too large"
+    if trial.state == "diverged":
+        return RATE_TOO_HIGH
+    if trial.state == "collapsed":
+        signs = {"too high": RATE_TOO_HIGH, "too low": "rate too low"}
+        return next((signs[sign] for sign in signs if sign in trial.reason), "no signal")
+    return trial.reason.partition(":")[0]
+
+
+def upgrade_result(stored: dict[str, Any]) -> dict[str, Any]:
+    """The content of a retrained model's `result.json`."""
+    if "candidates" in stored:
+        stored.setdefault("baselines", [])
+        for candidate in stored["candidates"]:
+            candidate.setdefault("unfinished", [])
+    return stored
