@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.errors import suggest
-from search_spaces.other_forms import hint_for_mapping, our_kind
+from search_spaces.other_forms import hint_for_mapping, nearest_kind
 from search_spaces.showing import show as show
 from search_spaces.showing import show_exactly
 from search_spaces.tree import Node
@@ -112,10 +111,11 @@ def parse_leaf(node: Node, key: str) -> Any:
     if len(node.value) != 1:
         raise node.place.error(f"{key} needs one value, or exactly one of: {', '.join(KINDS)}.")
     ((kind, argument),) = node.value.items()
-    if kind not in KINDS:
-        hint = suggest(our_kind(kind) or kind, KINDS)
-        raise argument.place.error(f"{key}: {kind} is not a distribution. {hint}")
     values = argument.plain()
+    if kind not in KINDS:
+        meant = nearest_kind(kind, values)
+        hint = f"Did you mean {meant}?" if meant else f"Take one of: {', '.join(KINDS)}."
+        raise argument.place.error(f"{key}: {kind} is not a distribution. {hint}")
     try:
         return _choice(values) if kind == "choice" else _range(kind, values)
     except ValueError as error:
@@ -135,6 +135,8 @@ def _choice(options: Any) -> Choice:
 def _range(kind: str, ends: Any) -> Range:
     log, integer = "log" in kind, "int" in kind
     if not isinstance(ends, list) or len(ends) != 2:
+        if (meant := nearest_kind(kind, ends)) != kind:
+            raise ValueError(f"the scale is part of the name. Did you mean {meant}: [low, high]?")
         raise ValueError(f"{kind} takes [low, high]. To list values, use choice.")
     if integer:
         ends = [int(end) if isinstance(end, float) and end.is_integer() else end for end in ends]
@@ -145,8 +147,8 @@ def _range(kind: str, ends: Any) -> Range:
         first, last = show_exactly(low), show_exactly(high)
         raise ValueError(f"the range [{first}, {last}] is empty. Did you mean [{last}, {first}]?")
     if log and low <= 0:
-        plain = "int" if integer else "uniform"
-        raise ValueError(f"{kind} needs a low end above 0, not {low:g}. Raise it, or use {plain}.")
+        advice = "Give the values themselves, not their logarithms" if low < 0 else "Raise it"
+        raise ValueError(f"{kind} needs a low end above 0, not {low:g}. {advice}.")
     return Range(low, high, log, integer)
 
 

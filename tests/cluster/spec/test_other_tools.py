@@ -9,6 +9,7 @@ from cluster.spec import other_names
 from cluster.spec.spec import load_spec
 from qa_models.registry import READERS
 from search_spaces import SpecError
+from search_spaces.other_forms import nearest_kind
 from tests.commands import tiny
 
 
@@ -49,6 +50,63 @@ from tests.commands import tiny
 def test_another_tools_name_gets_ours(change, hint):
     with pytest.raises(SpecError, match=re.escape(hint)):
         load_spec(tiny(), [change])
+
+
+def refusal(value):
+    with pytest.raises(SpecError) as caught:
+        load_spec(tiny(), [f"train.lr={value}"])
+    return str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "{space: loguniform, lower: 0.00002, upper: 0.05}",
+        "{distrbution: log_uniform_values, min: 1e-5, max: 0.1}",
+        "{distribution: inv_log_uniform_values, min: 1e-5, max: 0.1}",
+        "{distribution: q_log_uniform_values, min: 8, max: 256, q: 8}",
+        "{distribution: uniform, min: 1e-5, max: 0.1, scale: log}",
+        "{type: float, low: 1e-5, high: 0.1, log: yes}",
+        "{type: int, low: 1, high: 9, log_scale: 1}",
+        "{name: loguniform, low: 1e-5, high: 0.1}",
+        "{low: 1e-5, high: 0.1, lgo: true}",
+        "{lower: 1e-5, upper: 0.1, base: 10}",
+        "{FloatDistribution: {low: 1e-5, high: 0.1, log: true}}",
+        "{suggest_float: [1e-5, 0.1, log=True]}",
+        "{uniform: [1e-5, 0.1, log]}",
+        "{uniform_log: [1e-5, 0.1]}",
+        "trial.suggest_float('lr', 1e-5, 0.1, log=True)",
+        "trial.suggest_int('lr', 1, 9, log = True)",
+        "optuna.distributions.FloatDistribution(1e-5, 0.1, True)",
+        "tune.uniform(np.log(1e-5), np.log(0.1))",
+    ],
+)
+def test_a_log_range_is_hinted_as_one(value):
+    hint = refusal(value).partition("Did you mean")[2]
+    assert "log" in hint
+    assert not re.search(r"\b(uniform|int)\b", hint)
+
+
+@pytest.mark.parametrize("name", ["loguniform", "qloguniform", "log_uniform_values", "lograndint"])
+def test_no_typo_makes_a_log_range_linear(name):
+    for n in range(len(name)):
+        head, tail = name[:n], name[n + 1 :]
+        for typo in (head + tail, f"{head}x{tail}", head + tail[:1] + name[n] + tail[1:]):
+            assert nearest_kind(typo) in ("log", "log_int"), typo
+
+
+@pytest.mark.parametrize(
+    ("value", "hint"),
+    [
+        ("{unifrom: [0.1, 0.2]}", "mean uniform?"),
+        ("{type: float, low: 0.1, high: 0.2, log: false}", "mean {uniform: [0.1, 0.2]}?"),
+        ("trial.suggest_float('logit', 0.1, 0.2, log=False)", "mean {uniform: [low, high]}?"),
+        ("{low: 0.1, high: 0.2, prior: x}", "mean {log: [0.1, 0.2]} or {uniform: [0.1, 0.2]}?"),
+        ("{log: [-5, -2]}", "not -5. Give the values themselves, not their logarithms."),
+    ],
+)
+def test_uniform_is_hinted_alone_only_where_it_is_certain(value, hint):
+    assert refusal(value).endswith(hint)
 
 
 def test_every_suggested_setting_exists():
