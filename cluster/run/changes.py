@@ -5,6 +5,7 @@ from typing import Any
 from cluster.run.format1_fingerprints import format1_fingerprint
 from cluster.run.record import RunRecord
 from cluster.run.vetting import vet_spec
+from cluster.spec.needs import FROM_THE_DATA
 from cluster.spec.plan import Plan
 from cluster.spec.spec import load_spec
 from qa_models.errors import InputError
@@ -21,6 +22,9 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
     vet_spec(record)
     stored = load_spec(record.backed_up_spec(), label=str(record.folder / "run.backup.json"))
     old, new = _fixed_part(stored.plain()), _fixed_part(now)
+    for key in set(FROM_THE_DATA) & (new.keys() - old.keys()):
+        if all(trial.config.get(key) == new[key] for trial in record.trials):
+            del new[key]  # it only spells out what the data decided
     changed = [
         f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
         for key in old | new

@@ -54,6 +54,10 @@ def retraining(
         plan = _plan(entrants, len(trainings))
         changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
         refuse_changed_data(run, plan, apart_from=changed)
+        # Kept trainings know the data by the run's fingerprints, which may be of an older format.
+        same = {"train", "validation"} & run.info.fingerprints.keys() - changed
+        prints = plan.fingerprints | {role: run.info.fingerprints[role] for role in same}
+        plan = replace(plan, fingerprints=prints)
         backend.admit(plan, folder)
         for note in plan.notes:
             observer.noted(note)
