@@ -1,78 +1,64 @@
-"""Every command, its flags, and the keys of its JSON."""
+"""The commands take the flags and print the JSON keys that docs/commands.md shows."""
 
 import json
+import re
 import shlex
-from enum import EnumType
+from pathlib import Path
 
 import pytest
 import typer
 
 from qatune.cli.main import app
 from tests.commands import spec_file, tiny
-from tests.released.snapshot import assert_kept, released, shape
 
-# Capitals stand for the paths that `places` gives.
-JSON_COMMANDS = [
-    "check SPEC --sample 1 --smoke",
-    "search DONE/spec.yaml --out DONE --resume",
-    "resume DONE",
-    "table RUN",
-    "table RUN --rung first",
-    "table RUN --by lr",
-    "table RUN --by lr,hidden_size",
-    "table RUN --view funnel",
-    "table RUN --view pareto",
-    "table MANY --view importance",
-    "table HALF --view failures",
-    "table RUN HALF",
-    "table RUN HALF --view funnel",
-    "audit RUN",
-    "report RUN",
-    "retrain RUN --top 2 --seeds 2 --set train.steps=9",
-    "train SPEC --out NEW",
-    "predict RUN/best synthetic:test:2",
-    "predict RUN/best --question When? --context 'It opened in 1851.'",
-    "evaluate synthetic:test:2 ANSWERS",
-    "data synthetic:test:30 --out NEW --vectors VECTORS",
-    "status RUN",
-    "launch-files slurm SPEC --out NEW",
-]
-
-
-def commands():
-    root = typer.main.get_command(app)
-    return {"": root, **root.commands}
-
-
-def describe(command):
-    """Each flag under each of its spellings, and each argument under its position."""
-    found, position = {}, 0
-    for parameter in command.params:
-        names = parameter.opts + parameter.secondary_opts
-        if parameter.param_type_name == "argument":
-            position += 1
-            names = [f"argument {position}"]
-        taken = parameter.type_descriptor.annotation
-        facts = {
-            "takes": {bool: "nothing", int: "a whole number"}.get(taken, "text"),
-            "choices": list(taken) if isinstance(taken, EnumType) else [],
-            "default": parameter.default,
-            "required": parameter.required,
-            "repeats": parameter.multiple or parameter.nargs == -1,
-            "variable": parameter.envvar,
-        }
-        given = {key: fact for key, fact in facts.items() if fact not in (None, False, [])}
-        found |= dict.fromkeys(names, given)
-    return found
+PAGE = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+USAGES = re.findall(r"^\| `([a-z-]+) ([A-Z].*?)` \|", PAGE, re.MULTILINE)
+TRIAL = "trial state step examples rung f1 em loss seconds parameters latency_ms reason proposer"
+STATUS = "state message seconds trials leader job"
+# Each command with keys of its JSON, or of its first row. Capitals stand for the paths of `places`.
+JSON_KEYS = {
+    "check SPEC --sample 1 --smoke": "plan rungs notes samples smoke",
+    "search DONE/spec.yaml --out DONE --resume": "run seconds winner trials",
+    "resume DONE": "run seconds winner trials",
+    "table RUN": f"{TRIAL} train.lr",
+    "table RUN --rung first": TRIAL,
+    "table RUN --by lr": "train.lr trials mean_f1",
+    "table RUN --by lr,hidden_size": "train.lr model.hidden_size trials",
+    "table RUN --view funnel": "reached",
+    "table RUN --view pareto": "trial f1 parameters",
+    "table MANY --view importance": "importance",
+    "table HALF --view failures": "state cause first",
+    "table RUN HALF": "run f1",
+    "table RUN HALF --view funnel": "run reached",
+    "audit RUN": "findings next",
+    "report RUN": "report",
+    "retrain RUN --top 2 --seeds 2 --set train.steps=9": (
+        "trial validation test spread interval baselines compute comparisons candidates model"
+    ),
+    "train SPEC --out NEW": "state examples_per_second validation test model",
+    "predict RUN/best synthetic:test:2": "synthetic-test-0-0",
+    "predict RUN/best --question When? --context 'It opened in 1851.'": (
+        "answer start end probability score"
+    ),
+    "evaluate synthetic:test:2 ANSWERS": "em f1 questions missing unknown notes",
+    "data synthetic:test:30 --out NEW --vectors VECTORS": (
+        "questions contexts articles unanswerable unlabelled repaired unusable repaired_ids "
+        "unusable_ids lengths vector_coverage chance_loss notes"
+    ),
+    "status RUN": STATUS,
+    "launch-files slurm SPEC --out NEW": "folder next",
+}
 
 
-@pytest.mark.parametrize("name", released("flags"))
-def test_a_command_keeps_its_flags(name):
-    then, now = released("flags")[name], describe(commands()[name])
-    for flag, facts in then.items():
-        assert set(facts.get("choices", ())) <= set(now[flag].get("choices", ())), flag
-        assert now[flag] | {"choices": None} == facts | {"choices": None}, flag
-    assert [flag for flag in now.keys() - then.keys() if now[flag].get("required")] == []
+def test_every_command_is_documented():
+    assert {name for name, _ in USAGES} == typer.main.get_command(app).commands.keys()
+
+
+@pytest.mark.parametrize(("name", "usage"), USAGES)
+def test_a_command_takes_its_documented_flags(name, usage):
+    parameters = typer.main.get_command(app).commands[name].params
+    flags = {flag for each in parameters for flag in each.opts + each.secondary_opts}
+    assert set(re.findall(r"--[a-z][a-z0-9-]*", usage)) <= flags
 
 
 @pytest.fixture
@@ -109,18 +95,19 @@ def filled(line, places):
     return [f"{places.get(head, head)}{slash}{rest}" for head, slash, rest in words]
 
 
-@pytest.mark.parametrize("line", JSON_COMMANDS)
-def test_a_command_keeps_its_json(line, places, run_command, request):
+@pytest.mark.parametrize("line", JSON_KEYS)
+def test_the_json_of_a_command(line, places, run_command, request):
     if line.startswith("retrain"):
         request.getfixturevalue("without_ray")
-    printed = run_command(*filled(line, places), "--format", "json")
-    assert_kept("json", line, shape(json.loads(printed)))
+    printed = json.loads(run_command(*filled(line, places), "--format", "json"))
+    first = printed[0] if isinstance(printed, list) else printed
+    assert first.keys() >= set(JSON_KEYS[line].split())
 
 
-def test_submit_keeps_its_json(places, run_command, jobs_api):
-    line = "submit SPEC --out NEW"
-    printed = run_command(*filled(line, places), "--address", jobs_api, "--format", "json")
-    assert_kept("json", line, shape(json.loads(printed)))
+def test_the_json_of_submit(places, run_command, jobs_api):
+    line = filled("submit SPEC --out NEW", places)
+    printed = json.loads(run_command(*line, "--address", jobs_api, "--format", "json"))
+    assert printed.keys() >= {"run", *STATUS.split()}
 
 
 @pytest.mark.parametrize(

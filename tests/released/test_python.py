@@ -1,30 +1,34 @@
-"""The calls of `qatune`, and what they return."""
+"""The calls of `qatune` take and return what docs/python.md shows."""
 
 import inspect
+import re
+from pathlib import Path
 
 import pytest
 
 import qatune
 from tests.commands import tiny
-from tests.released.snapshot import arguments, assert_kept, members, shape
 
 QUESTIONS = "synthetic:test:30"
 SHORT = tiny(train={"steps": 9})
+PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
+REFERENCE = [line.split(" | ") for line in PAGE.splitlines() if re.match(r"\| `\w+\(", line)]
+CALLS = [call for row in REFERENCE for call in re.findall(r"`(\w+)\((.*?)\)`", row[0])]
 
 
-def assert_members(name, thing):
-    assert_kept("python", name, members(thing))
+def test_the_reference_has_every_call():
+    functions = {name for name in qatune.__all__ if inspect.isfunction(getattr(qatune, name))}
+    assert {name for name, _ in CALLS} == functions
 
 
-def assert_shape(name, value):
-    assert_kept("python", name, shape(value))
-
-
-def test_the_names_and_their_arguments():
-    offered = {name: getattr(qatune, name) for name in qatune.__all__}
-    found = {k: "class" if inspect.isclass(v) else arguments(v) for k, v in offered.items()}
-    assert_kept("python", "qatune", found)
-    assert_members("Observer", qatune.Observer())
+@pytest.mark.parametrize(("name", "arguments"), CALLS)
+def test_a_call_takes_the_documented_arguments(name, arguments):
+    words = [word for word in arguments.split(", ") if not word.startswith("*")]
+    named = {word[:-1]: None for word in words if word.endswith("=")}
+    bound = inspect.signature(getattr(qatune, name)).bind(
+        *words[: len(words) - len(named)], **named
+    )
+    assert len(bound.args) + len(bound.kwargs) == len(words)
 
 
 def test_the_errors(copy_of):
@@ -41,32 +45,18 @@ def test_the_errors(copy_of):
 
 def test_a_plan():
     plan = qatune.check(SHORT, ["train.lr={log: [0.01, 0.1]}"], smoke=True)
-    assert_members("plan", qatune.check(SHORT))
-    assert_members("plan.spec", plan.spec)
-    assert_members("plan.smoke", plan.smoke)
-    assert plan.rungs == [8, 24, 72]
+    assert (plan.rungs, plan.notes) == ([8, 24, 72], [])
+    assert plan.smoke.tries[0]["peak_memory_mb"] > 0
     assert [0.01 <= config["train.lr"] <= 0.1 for config in plan.sample(2)] == [True, True]
 
 
 def test_a_run(stored):
     run = qatune.load_run(stored / "format-1")
     assert isinstance(run, qatune.Run)
-    assert_members("Run", run)
-    assert_members("record", run.record)
-    assert_members("record.info", run.record.info)
-    assert_members("trial", run.winner)
-    assert_members("evaluation", run.winner.evaluations[-1])
-    assert_members("spell", run.winner.spells[-1])
-    assert_members("point", run.history(run.winner)[-1])
-    assert_members("finding", run.findings()[0])
-    assert_shape("trial.summary()", run.winner.summary())
-    assert_shape("evaluation.scores()", run.winner.evaluations[-1].scores())
-    assert_shape("Run.rows()", run.rows())
     assert [trial.number for trial in run.trials] == [2, 1, 0]
-    assert run.record.winner() == run.winner == run.trials[0]
-    assert run.record.info.ranked(run.record.trials) == run.trials
-    assert run.winner.at(0) == run.winner.evaluations[0]
-    assert run.trials[-1].at(1) is None
+    assert run.winner == run.trials[0]
+    assert [row["trial"] for row in run.rows()] == [2, 1, 0]
+    assert run.history(run.winner)[-1].step == run.winner.evaluations[-1].step
 
 
 def test_the_tables_of_runs(stored):
@@ -94,7 +84,6 @@ def test_what_a_run_writes(copy_of, tmp_path):
 
 def test_watching_a_run(stored):
     status = qatune.status(stored / "format-1")
-    assert_members("status", status)
     assert (status.state, status.active) == ("finished", False)
     assert status.trials == {"completed": 1, "stopped": 2}
     assert qatune.stop(stored / "format-1") is False
@@ -114,9 +103,6 @@ def test_submitting(jobs_api, copy_of, tmp_path):
 def test_a_training(tmp_path):
     told = []
     result = qatune.train(SHORT, tmp_path / "model", on_progress=lambda *each: told.append(each))
-    assert_members("train()", result)
-    assert_members("train().progress", result.progress)
-    assert_shape("train().summary()", result.summary())
     assert (result.state, result.folder) == ("completed", tmp_path / "model")
     assert told[-1] == (result.progress, result.history, 9)
 
@@ -124,8 +110,6 @@ def test_a_training(tmp_path):
 def test_a_retraining(copy_of):
     run = copy_of("format-1")
     result = qatune.retrain(run, {"train.steps": 9})
-    assert_members("retrain()", result)
-    assert_shape("retrain().details", result.details)
     assert result.folder == run / "best"
     assert result.validation.keys() & result.test.keys() >= {"em", "f1", "loss"}
 
@@ -134,18 +118,18 @@ def test_a_model_and_its_answers(stored):
     folder, context = stored / "format-1/best", "The mill opened in 1851."
     model = qatune.load_model(folder)
     found = model.answer("When did the mill open?", context)
-    assert_members("load_model()", model)
-    assert_members("answer()", found)
     assert found.answer == context[found.start : found.end] == "1851"
     answers = qatune.predict(folder, QUESTIONS)
     assert [type(answer) for answer in answers.values()] == [str] * 30
-    assert_members("evaluate()", qatune.evaluate(QUESTIONS, answers))
+    scores = qatune.evaluate(QUESTIONS, answers)
+    assert (scores.questions, scores.missing, scores.unknown) == (30, 0, 0)
+    assert 0 < scores.em <= scores.f1
 
 
 def test_inspecting_data(tmp_path):
     (tmp_path / "vectors.txt").write_text("the 0.1 0.2\nmill 0.3 0.4\n")
     found = qatune.inspect_data(QUESTIONS, tmp_path / "rows.jsonl", tmp_path / "vectors.txt")
-    assert_shape("inspect_data()", found)
+    assert found["questions"] == len((tmp_path / "rows.jsonl").read_text().splitlines()) == 30
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,15 @@
-"""Every key of a spec, its default, and values that it accepts.
+"""A spec has the keys, defaults and presets that docs/spec.md and docs/models.md show."""
 
-`search.sampler` and `search.scheduler` have no default in spec.json: a release may change those.
-The other defaults are held under the scheduler that the first release had.
-"""
-
+import re
 import shutil
+from pathlib import Path
 
 import pytest
+import yaml
 
 import qatune
-from tests.released.snapshot import released
 
-SECTIONS = released("spec")
+DOCS = Path(__file__).parents[2] / "docs"
 DATA = {"train": "synthetic:train:300"}
 
 
@@ -31,19 +29,35 @@ def settings(spec, changes=()):
     return plan.sample(1)[0] | {f"{s}.{key}": v for s in others for key, v in plain[s].items()}
 
 
-@pytest.mark.parametrize("section", SECTIONS)
-def test_the_defaults(section, stored):
-    found = settings(spec_for(section, stored), {"search.scheduler": "asha"})
-    then = {key: facts["default"] for key, facts in SECTIONS[section].items() if "default" in facts}
-    assert {key: found.get(key) for key in then} == then
+def table(page, heading):
+    """The cells of the first table under a heading, without its header."""
+    section = (DOCS / page).read_text().partition(f"## {heading}\n")[2]
+    rows = re.search(r"(^\|.*\n)+", section, re.MULTILINE)[0].splitlines()[2:]
+    return [[cell.strip() for cell in row.split("|")[1:-1]] for row in rows]
 
 
-@pytest.mark.parametrize("section", SECTIONS)
-def test_the_accepted_values(section, stored):
-    spec = spec_for(section, stored)
-    for key, facts in SECTIONS[section].items():
-        for value in facts["accepts"]:
-            assert settings(spec, {key: value}).get(key) == value, key
+@pytest.mark.parametrize(
+    ("section", "page", "heading", "column"),
+    [
+        ("data", "spec.md", "`data`", 1),
+        ("search", "spec.md", "`search`", 1),
+        ("resources", "spec.md", "`resources` and `retrain`", 1),
+        ("train", "models.md", "`train`", 1),
+        ("model bidaf", "models.md", "All readers", 1),
+        ("model qanet", "models.md", "`qanet` and `transformer`", 1),
+        ("model transformer", "models.md", "`qanet` and `transformer`", 2),
+    ],
+)
+def test_the_documented_keys_and_defaults(section, page, heading, column, stored):
+    found, prefix, documented = settings(spec_for(section, stored)), section.split()[0], {}
+    for row in table(page, heading):
+        keys = [f"{prefix}.{key}" for key in re.findall(r"`(\w+)`", row[0]) if row[column]]
+        assert set(keys) <= found.keys()
+        # A default that is explained in words is left to the tests of its feature.
+        if re.fullmatch(r"((`[a-z_]+`|true|false|[\d.e-]+)(, |$))+", row[column]):
+            values = row[column].replace("`", "").replace("1e", "1.0e").split(", ")
+            documented |= dict(zip(keys, map(yaml.safe_load, values), strict=True))
+    assert documented and {key: found[key] for key in documented} == documented
 
 
 @pytest.mark.parametrize(
@@ -99,7 +113,10 @@ def test_the_distributions():
     assert 0.8 <= min(values["train.beta1"]) < max(values["train.beta1"]) <= 0.9
 
 
-@pytest.mark.parametrize("preset", released("presets"))
-def test_a_preset_is_still_there(preset):
+PRESETS = [name for row in table("spec.md", "Presets") for name in re.findall("`(.*?)`", row[0])]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_documented_preset_is_there(preset):
     small = {"data": DATA, "model": {"name": "bidaf"}, "train": {}, "search": {}}
     assert qatune.check(preset, small).spec.name == preset

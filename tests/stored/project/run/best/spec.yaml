@@ -1,0 +1,59 @@
+name: towns
+data:
+  train: /tmp/towns/questions
+  validation: 0.1
+  validation_limit: null
+  test: /tmp/towns/test.csv
+  vectors: null
+  columns: null
+  language: null
+model:
+  name: bidaf
+  window: 400
+  stride: null
+  max_answer: 15
+  max_question: 64
+  hidden_size: 4
+  dropout: 0.0
+  word_match: true
+  vector_match: false
+  word_shape: true
+  trained_words: 0
+  char_filters: 0
+  char_size: 8
+  char_kernel: 5
+  highway_layers: 0
+  cell: lstm
+  modelling_layers: 1
+  narrow_flow: false
+  coattention: false
+  self_attention: false
+  hops: 1
+train:
+  steps: 45
+  batch_size: 8
+  windows_per_question: 1
+  seed: 0
+  lr: 0.05
+  warmup: linear
+  warmup_start: 0.001
+  decay: linear
+  decay_share: 0.2
+  optimizer: adamw
+  beta1: 0.9
+  beta2: 0.98
+  rho: 0.95
+  eps: 1.0e-08
+  weight_decay: 0.01
+  clip: 5.0
+  weight_average: 0.0
+  cpu_bfloat16: false
+  compile: auto
+  stop_on_collapse: true
+  init_from: null
+resources:
+  cpus: 1.0
+  gpus: 0.0
+  processes: null
+  patience: 120.0
+  node_wait: 1800.0
