@@ -6,7 +6,8 @@ from typing import Any
 from qa_models.data.files import read_json
 from qa_models.errors import InputError
 
-FORMAT = 1
+FORMAT = 2  # of models and exports. Since 2, words.json names its tokenizer
+FORMATS = range(1, FORMAT + 1)  # those that can be read
 # An exported model has another name for its description, so that nothing tries to train from it.
 EXPORTED = "export.json"
 
@@ -21,10 +22,10 @@ def read_description(folder: Path) -> dict[str, Any]:
             hint = " It is an export, which can only answer. Use the model that it was made from."
         raise InputError(f"{folder}: is not a model folder, since it has no model.json.{hint}")
     description = read_json(folder / "model.json")
-    if isinstance(description, dict) and description.get("format") != FORMAT:
+    if isinstance(description, dict) and description.get("format") not in FORMATS:
         raise InputError(
             f"{folder}: has model format {description.get('format')}, and this qatune reads "
-            f"format {FORMAT}. Upgrade qatune."
+            f"formats up to {FORMAT}. Upgrade qatune."
         )
     settings = description.get("model") if isinstance(description, dict) else None
     if not isinstance(settings, dict) or not isinstance(settings.get("name"), str):

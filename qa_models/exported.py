@@ -14,13 +14,12 @@ from pydantic import Field, ValidationError
 from qa_models.data.files import read_json
 from qa_models.data.lexicon import Lexicon
 from qa_models.data.subwords import Splitter
-from qa_models.description import EXPORTED
+from qa_models.description import EXPORTED, FORMAT, FORMATS
 from qa_models.engine import Engine
 from qa_models.errors import InputError
 from qa_models.model import Model
 from qa_models.settings import Settings, WindowConfig
 
-FORMAT = 1
 GRAPH, TOKENIZER, OUTPUT = "model.onnx", "tokenizer.json", "logits"
 
 
@@ -99,10 +98,10 @@ def _allowed_threads() -> int:
 
 def _read_export(path: Path) -> Export:
     described: Any = read_json(path)
-    if isinstance(described, dict) and described.get("format") != FORMAT:
+    if isinstance(described, dict) and described.get("format") not in FORMATS:
         raise InputError(
-            f"{path}: has export format {described.get('format')}, and this qatune reads format "
-            f"{FORMAT}. Upgrade qatune."
+            f"{path}: has export format {described.get('format')}, and this qatune reads "
+            f"formats up to {FORMAT}. Upgrade qatune."
         )
     try:
         return Export.model_validate(described)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from qa_models.data.questions import Question
-from qa_models.score_rules import RULES
+from qa_models.score_rules import RULES, rule_name
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Scores:
     missing: int  # questions with no prediction; they score 0
     unknown: int = 0  # predictions with no question
     notes: list[str] = field(default_factory=list, compare=False)
+    rule: str = RULES[""].name  # whose rules gave `em` and `f1`
 
 
 def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scores:
@@ -29,7 +30,13 @@ def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scor
         questions=len(questions),
         missing=len(questions) - len(answered),
         unknown=len(predictions.keys() - {question.id for question in questions}),
+        rule=rule_of(questions),
     )
+
+
+def rule_of(questions: Sequence[Question]) -> str:
+    """The name of the rules that score these questions."""
+    return rule_name(question.language for question in questions)
 
 
 def score_answer(question: Question, prediction: str) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import re
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import partial
@@ -32,6 +32,7 @@ def _in_one_stretch(first: Sequence[str], second: Sequence[str]) -> int:
 
 @dataclass(frozen=True)
 class Rules:
+    name: str  # shown with every score
     normalised: Callable[[str], str]  # exact match compares these
     units: Callable[[str], Sequence[str]] = str.split  # F1 counts these, in a normalised text
     shared: Callable[[Sequence[str], Sequence[str]], int] = _in_any_order
@@ -71,6 +72,10 @@ def _without_spaces(text: str) -> str:
     return text.replace(" ", "")
 
 
+def _mkqa(text: str) -> str:
+    return "".join(text.lower().translate(_ASCII_PUNCTUATION).split())
+
+
 def _cmrc(text: str) -> str:
     return text.lower().strip().translate(_CMRC_PUNCTUATION)
 
@@ -89,11 +94,24 @@ def _cmrc_units(text: str) -> list[str]:
     return units
 
 
-# By language. The first is for questions whose language is not named.
+_SQUAD = Rules("SQuAD", _squad)
+# By language. "" is for text with spaces whose language is not named.
 RULES = {
-    "": Rules(_squad),
-    **{code: Rules(partial(_mlqa, code)) for code in ("en", "ar", "de", "es", "hi", "vi", "zh")},
-    "zh-cmrc": Rules(_cmrc, _cmrc_units, _in_one_stretch),
-    "ja": Rules(_jsquad, list),
-    "ko": Rules(_korquad, _without_spaces),
+    "": _SQUAD,
+    **{
+        code: Rules(f"MLQA ({code})", partial(_mlqa, code))
+        for code in ("en", "ar", "de", "es", "hi", "vi", "zh")
+    },
+    "zh-cmrc": Rules("CMRC 2018 (zh-cmrc)", _cmrc, _cmrc_units, _in_one_stretch),
+    "ja": Rules("JSQuAD (ja)", _jsquad, list),
+    "ko": Rules("KorQuAD (ko)", _korquad, _without_spaces),
+    "th": Rules("MKQA (th)", _mkqa, list),
+    "squad": _SQUAD,
 }
+
+
+def rule_name(languages: Iterable[str]) -> str:
+    """The name of the rules that score questions in these languages: "SQuAD and KorQuAD (ko)"."""
+    used = set(languages)
+    *others, last = dict.fromkeys(rules.name for code, rules in RULES.items() if code in used)
+    return f"{', '.join(others)} and {last}" if others else last

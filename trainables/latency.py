@@ -50,7 +50,7 @@ def _vocabulary(config: ReaderConfig, data: PreparedData, question: Question) ->
     if config.tokenizer != WORDS or table is None:
         return data.vocabulary()
     text = f"{question.question} {question.context}"
-    known = sorted({text[start:end].lower() for start, end in words.tokenize(text)})
-    return Lexicon(
-        known, Vectors(known, np.resize(table.vectors, (len(known), table.vectors.shape[1])))
-    )
+    spans = words.tokenize(text, data.word_tokenizer)
+    known = sorted({text[start:end].lower() for start, end in spans})
+    values = np.resize(table.vectors, (len(known), table.vectors.shape[1]))
+    return Lexicon(known, Vectors(known, values), data.word_tokenizer)

@@ -67,7 +67,7 @@ def _cut_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator
 def _tokens(data: PreparedData, test: list[Question]) -> dict[str, Tokens]:
     found = {"train": data.train.tokens, "validation": data.validation.tokens}
     if test and data.train.table:
-        found["test"] = tokenise_words(test)[0]
+        found["test"] = tokenise_words(test, data.word_tokenizer)[0]
     elif test:
         found["test"] = Corpus.of(test, data.vocabulary()).tokens
     return found

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field, field_validator
 
-from qa_models.data import columns, languages, sources
+from qa_models.data import columns, languages, sources, words
 from qa_models.data.fingerprints import fingerprint
 from qa_models.data.questions import Question
 from qa_models.data.rows import Reading
@@ -18,9 +18,13 @@ class DataConfig(Settings):
     test: str | None = Field(None, min_length=1)
     vectors: str | None = Field(None, min_length=1)
     columns: dict[str, str] | None = None  # from a role, such as context, to the user's name for it
-    language: str | None = None  # whose rules score the answers
+    language: str | None = None  # whose rules score the answers; by default their script's
     # How the data is split, tokenised and validated. Runs stored by qatune 0.1.0 have 1.
     version: int = Field(2, ge=1, le=2)
+
+    @property
+    def word_tokenizer(self) -> int:
+        return 1 if self.version == 1 else words.VERSION
 
     def paths(self) -> dict[str, str]:
         """The settings that name a file, a folder or a data set."""
@@ -28,7 +32,8 @@ class DataConfig(Settings):
         return {role: source for role, source in given.items() if isinstance(source, str)}
 
     def read(self, role: str) -> Reading:
-        return sources.read_source(self.paths()[role], role, self.columns, self.language)
+        language = self.language or ("squad" if self.version == 1 and role != "test" else None)
+        return sources.read_source(self.paths()[role], role, self.columns, language)
 
     def read_test(self) -> tuple[list[Question], list[str]]:
         """The test questions that can be scored, and notes on them."""

@@ -34,12 +34,14 @@ class Tokens:
     answers: np.ndarray  # [questions, 2], first and last token within the context, or NO_ANSWER
 
 
-def tokenise_words(questions: list[Question]) -> tuple[Tokens, list[str]]:
+def tokenise_words(
+    questions: list[Question], version: int = words.VERSION
+) -> tuple[Tokens, list[str]]:
     """The tokens, and the spelling of each distinct word."""
     rows: dict[str, int] = {}
 
     def split(text: str) -> tuple[list[int], list[tuple[int, int]]]:
-        spans = words.tokenize(text)
+        spans = words.tokenize(text, version)
         return [rows.setdefault(text[start:end], len(rows)) for start, end in spans], spans
 
     return tokenise(questions, split), list(rows)
@@ -94,7 +96,7 @@ class Corpus:
     def of(cls, questions: list[Question], vocabulary: Lexicon | Splitter) -> "Corpus":
         if isinstance(vocabulary, Splitter):
             return cls(tokenise(questions, vocabulary.split), None)
-        tokens, spellings = tokenise_words(questions)
+        tokens, spellings = tokenise_words(questions, vocabulary.tokenizer)
         return cls(tokens, vocabulary.describe(spellings))
 
     @property

@@ -1,12 +1,15 @@
-"""Naming the data's language, and warning where the scores or a model do not suit it."""
+"""Choosing the language whose rules score each question, and warning of an English-only model."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 import regex
 
 from qa_models.data.questions import Question
-from qa_models.data.words import UNSPACED
+from qa_models.data.scripts import SPACED, UNSPACED, has_unspaced, script_shares
 from qa_models.score_rules import RULES
 
 LANGUAGES = [code for code in RULES if code]
@@ -22,6 +25,8 @@ _NAMES = {
     "zh-cmrc": "cmrc cmrc2018",
     "ja": "japanese jpn jp jsquad 日本語",
     "ko": "korean kor korquad 한국어",
+    "th": "thai tha mkqa ไทย lo lao km khmer my burmese myanmar bo tibetan",
+    "squad": "",
 }
 MULTILINGUAL_MODEL = "deepset/xlm-roberta-base-squad2"
 _ENGLISH_MODEL = re.compile(
@@ -33,8 +38,7 @@ _ENGLISH_WORDS = re.compile(
     r"the|and|of|that|with|from|this|are|which|what|who|when|where|why|how|does|did|has|have|it"
 )
 _LEAST_ENGLISH_SHARE = 0.04
-_LEAST_UNSPACED_SHARE = 0.1
-_UNSPACED = regex.compile(f"[{UNSPACED}]")
+_MIN_SCRIPT_SHARE = 0.25  # of a text's letters. Less than this is a quoted name or term
 _LOOKED_AT = 200  # questions
 
 
@@ -47,22 +51,54 @@ def checked(language: str) -> str:
                 return key
     raise ValueError(
         f"has no published rules for {language!r}, only for {', '.join(LANGUAGES)}. Leave it out "
-        "to score by SQuAD's rules, which suit any language with spaces between its words. For one "
-        "without, such as Thai, ja counts characters. Reading and training need no language"
+        "to let the text's script choose: SQuAD's rules suit any language with spaces between its "
+        "words. Reading and training need no language"
     )
 
 
-def spacing_notes(questions: Sequence[Question]) -> list[str]:
-    """A note if F1 would count the words of answers that are written without spaces."""
-    texts = [q.answers[0].text for q in questions if q.answers and not q.language]
-    count = sum(bool(_UNSPACED.search(text)) for text in texts)
-    if count <= _LEAST_UNSPACED_SHARE * len(texts):
-        return []
-    return [
-        f"{count:,} of {len(texts):,} answers are in a script without spaces, and SQuAD's F1 "
-        "counts words between spaces, so it reads low. Name the language, with --language or "
-        "data.language: zh or ja. The rules for ja count characters in any script."
-    ]
+def with_languages(questions: list[Question], language: str | None = None) -> list[Question]:
+    """The questions of one source, each with `language` or else with that of its script.
+
+    The answers play no part, so a year in a Korean text is scored as Korean.
+    """
+    if language:
+        return [replace(question, language=language) for question in questions]
+    texts = {text for question in questions for text in (question.question, question.context)}
+    if not any(map(has_unspaced, texts)):
+        return questions
+    shares = cache(script_shares)
+
+    def main_script(text: str) -> str | None:
+        return max(shares(text), key=shares(text).__getitem__, default=None)
+
+    def has(text: str, script: str | None) -> bool:
+        return script is not None and shares(text).get(script, 0) >= _MIN_SCRIPT_SHARE
+
+    def own_script(question: Question) -> str | None:
+        """The context's, since the answer is part of it. The question decides a mixed context."""
+        if not has_unspaced(question.context) and any(map(str.isalpha, question.context)):
+            return SPACED
+        asked, read = main_script(question.question), main_script(question.context)
+        return asked if read is None or has(question.context, asked) else read
+
+    def follows(question: Question, usual: str) -> bool:
+        """Whether it is like the rest of its source, though foreign terms outweigh its own."""
+        if usual == SPACED:
+            return has(question.question, usual) and main_script(question.context) == SPACED
+        return has(question.question, usual) or has(question.context, usual)
+
+    own = [own_script(question) for question in questions]
+    usual = _most_common([script for script in own if script is not None])
+    chosen = (
+        usual if script in (None, usual) or follows(question, usual) else script
+        for question, script in zip(questions, own, strict=True)
+    )
+    return [replace(q, language=s) if s else q for q, s in zip(questions, chosen, strict=True)]
+
+
+def _most_common(languages: list[str]) -> str:
+    counts = Counter(languages)
+    return max(sorted(counts), key=counts.__getitem__, default=SPACED)
 
 
 def model_notes(questions: Sequence[Question], models: Sequence[str]) -> list[str]:
@@ -79,10 +115,15 @@ def model_notes(questions: Sequence[Question], models: Sequence[str]) -> list[st
 
 
 def _is_english(questions: Sequence[Question]) -> bool:
-    if questions[0].language:
-        return questions[0].language == "en"
     sample = questions[:: max(1, len(questions) // _LOOKED_AT)]
+    if (language := _most_common([q.language for q in sample])) not in (SPACED, "squad"):
+        return language == "en"
     text = " ".join(f"{q.question:.500} {q.context:.500}" for q in sample)
     words = regex.findall(rf"[{UNSPACED}]|\p{{L}}+", text.lower())
     common = sum(bool(_ENGLISH_WORDS.fullmatch(word)) for word in words)
     return common >= _LEAST_ENGLISH_SHARE * len(words)
+
+
+def spacing_notes(questions: Sequence[Question]) -> list[str]:
+    """To be deleted with its last caller, in qatune/inspecting.py."""
+    return []

@@ -29,8 +29,14 @@ class WordTable:
 
 
 class Lexicon:
-    def __init__(self, frequent: list[str], vectors: Vectors) -> None:
-        """`frequent` lists the lower-cased training words, most frequent first."""
+    def __init__(
+        self, frequent: list[str], vectors: Vectors, tokenizer: int = words.VERSION
+    ) -> None:
+        """`frequent` lists the lower-cased training words, most frequent first.
+
+        `tokenizer` is the version of the word tokenizer that cut them.
+        """
+        self.tokenizer = tokenizer
         self.frequent = frequent
         self.vectors = vectors
         self._ranks = {word: rank for rank, word in enumerate(frequent, 1)}
@@ -40,7 +46,11 @@ class Lexicon:
         self._spread = float(vectors.values[:10_000].std()) / 2 if vectors.words else 0.5
 
     def files(self) -> dict[str, bytes]:
-        listed = {"frequent": self.frequent, "with_vectors": self.vectors.words}
+        listed = {
+            "tokenizer": self.tokenizer,
+            "frequent": self.frequent,
+            "with_vectors": self.vectors.words,
+        }
         return {
             "vectors.safetensors": safetensors.numpy.save(
                 {"vectors": np.array(self.vectors.values)}
@@ -56,7 +66,10 @@ class Lexicon:
             part = "words.json"
             if len(listed["with_vectors"]) != len(values):
                 raise ValueError("its words do not match the vectors")
-            return cls(listed["frequent"], Vectors(listed["with_vectors"], values))
+            tokenizer = listed.get("tokenizer", 1)  # format 1 did not record it
+            if tokenizer not in words.VERSIONS:
+                raise ValueError(f"there is no word tokenizer {tokenizer!r:.20}")
+            return cls(listed["frequent"], Vectors(listed["with_vectors"], values), tokenizer)
         except (OSError, LookupError, TypeError, ValueError, SafetensorError) as error:
             raise InputError(f"{folder / part}: is missing or damaged ({error}).") from error
 

@@ -25,11 +25,13 @@ from qa_models.data.questions import Answer, Question, context_digest
 from qa_models.data.repairing import UNLABELLED, Repairs, for_scoring, repair
 from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.errors import InputError
+from qa_models.score_rules import rule_name
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 5
+_VERSION = 6
 _VECTORS_VERSION = 2
 _FEW_VALIDATION = 20
+_WORD_TOKENIZER = "word_tokenizer.json"
 
 
 class PreparedData:
@@ -43,6 +45,7 @@ class PreparedData:
         self.folder = folder
         self.summary: dict[str, Any] = read_json(folder / "summary.json")
         home = folder / f"start-{self.summary['starts'].index(start)}" if start else folder
+        self._home = home
         self.start = home / "model" if start else None
         self.train = Corpus.open(home / "train")
         self.validation = Corpus.open(home / "validation")
@@ -50,7 +53,13 @@ class PreparedData:
     @cached_property
     def validation_questions(self) -> list[Question]:
         lines = (self.folder / "validation.jsonl").read_text().splitlines()
-        return [_stored_question(json.loads(line), self.summary["language"]) for line in lines]
+        pairs = zip(lines, read_json(self.folder / "validation_languages.json"), strict=True)
+        return [_stored_question(json.loads(line), language) for line, language in pairs]
+
+    @property
+    def word_tokenizer(self) -> int:
+        """The version of the tokenizer that cut this data, if that is in words."""
+        return read_json(self._home / _WORD_TOKENIZER)
 
     @property
     def identity(self) -> str:
@@ -61,7 +70,7 @@ class PreparedData:
         if self.start:
             return open_vocabulary(self.start, self.train.table is not None)
         vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
-        return Lexicon(read_json(self.folder / "frequent.json"), vectors)
+        return Lexicon(read_json(self.folder / "frequent.json"), vectors, self.word_tokenizer)
 
     def overlap(self, questions: list[Question], role: str) -> list[str]:
         """A note if some of the questions are about a context that is trained on."""
@@ -119,9 +128,11 @@ def _build(
     np.save(folder / "contexts.npy", contexts)
     rows = "".join(map(layouts.to_line, validation))
     (folder / "validation.jsonl").write_text(rows)
+    (folder / "validation_languages.json").write_text(json.dumps([q.language for q in validation]))
 
-    tokens, spellings = tokenise_words(train)
-    lexicon = Lexicon(by_frequency(tokens, spellings), vectors)
+    tokens, spellings = tokenise_words(train, config.word_tokenizer)
+    lexicon = Lexicon(by_frequency(tokens, spellings), vectors, config.word_tokenizer)
+    (folder / _WORD_TOKENIZER).write_text(json.dumps(lexicon.tokenizer))
     corpus = Corpus(tokens, lexicon.describe(spellings))
     corpus.save(folder / "train")
     Corpus.of(validation, lexicon).save(folder / "validation")
@@ -130,6 +141,8 @@ def _build(
         home, source = folder / f"start-{number}", starts.start_folder(name)
         vocabulary = open_vocabulary(source, (source / "words.json").exists())
         starts.copy_start(name, home / "model")
+        if isinstance(vocabulary, Lexicon):
+            (home / _WORD_TOKENIZER).write_text(json.dumps(vocabulary.tokenizer))
         Corpus.of(train, vocabulary).save(home / "train")
         Corpus.of(validation, vocabulary).save(home / "validation")
     return {
@@ -138,7 +151,7 @@ def _build(
         "chance_loss": corpus.chance_loss,
         "vectors": len(vectors.words),
         "vector_width": vectors.values.shape[1],
-        "language": config.language or "",
+        "rule": rule_name(question.language for question in validation),
         "starts": list(start_names),
         "notes": notes + _overlap(contexts, validation, "validation"),
     }
@@ -163,7 +176,6 @@ def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str
                 "Give it a larger share, or a file."
             )
     validation = splitting.sample(validation, config.validation_limit)
-    notes += [f"data.validation: {note}" for note in languages.spacing_notes(validation)]
     if count := sum(question.unanswerable for question in train):
         note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."
         if not any(question.unanswerable for question in validation):

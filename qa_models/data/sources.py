@@ -43,11 +43,8 @@ def read_source(
 
 
 def in_language(reading: Reading, language: str | None) -> Reading:
-    if language:
-        return replace(
-            reading, questions=[replace(q, language=language) for q in reading.questions]
-        )
-    return reading
+    """Give each question the language whose rules score it: `language`, or its script's."""
+    return replace(reading, questions=languages.with_languages(reading.questions, language))
 
 
 def _read(source: str, role: str, columns: Columns, read: layouts.Read) -> Reading:
@@ -88,7 +85,7 @@ def scorable(reading: Reading, source: str, columns: Columns) -> tuple[list[Ques
         raise InputError(
             f"{source}: no question has an answer to score against. {naming_answers(reading)}"
         )
-    notes = reading_notes(reading, columns) + languages.spacing_notes(kept)
+    notes = list(reading_notes(reading, columns))
     if count := len(reading.questions) - len(kept):
         notes.append(f"{count:,} questions have no answers, and are not scored.")
     return kept, [f"{source}: {note}" for note in notes]

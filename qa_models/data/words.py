@@ -4,20 +4,37 @@ import unicodedata
 
 import regex
 
-# Scripts written without spaces are read one character at a time.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+from qa_models.data.scripts import UNSPACED
+
+# A model is stored with the version of the tokenizer that it was trained with, and keeps it.
+VERSION = 2
+# By version, the scripts that are read one character at a time.
+_BY_CHARACTER = {
+    1: r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}",
+    2: UNSPACED,
+}
+VERSIONS = tuple(_BY_CHARACTER)
 # Invisible characters inside a word: the zero-width non-joiner and joiner, the word joiner, and the
 # soft hyphen.
 _JOINERS = "\u200c\u200d\u2060\u00ad"
-_IN_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}{_JOINERS}]--[{UNSPACED}]]"
+
+
+def _in_word(version: int) -> str:
+    return rf"[[\p{{L}}\p{{N}}\p{{M}}{_JOINERS}]--[{_BY_CHARACTER[version]}]]"
+
+
 # A number, a word, "'s", or else one character as a reader sees it; each with any marks after it.
-_TOKEN = regex.compile(
-    rf"(?:\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}]--[{UNSPACED}]]{_IN_WORD}*|(?<=\w)['’]s\b|(?=\S)\X)"
-    r"[\p{M}\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}]*",
-    regex.VERSION1,
-)
-_REST_OF_WORD = regex.compile(f"{_IN_WORD}*", regex.VERSION1)
-_START_OF_WORD = regex.compile(f"{_IN_WORD}*", regex.VERSION1 | regex.REVERSE)
+_TOKEN = {
+    version: regex.compile(
+        rf"(?:\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}]--[{scripts}]]{_in_word(version)}*"
+        r"|(?<=\w)['’]s\b|(?=\S)\X)[\p{M}\p{GCB=Extend}\p{GCB=SpacingMark}\p{GCB=ZWJ}]*",
+        regex.VERSION1,
+    )
+    for version, scripts in _BY_CHARACTER.items()
+}
+# `widened` serves every model alike, so these stay as they are in later versions.
+_REST_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1)
+_START_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1 | regex.REVERSE)
 _CHARACTER = regex.compile(r"\X")
 _SUFFIX = regex.compile(r"(?<=...)(?:ations?|ings?|ions?|ies|ied|ers?|ed|es|ly|al|s|e|y)$")
 
@@ -27,9 +44,9 @@ CHARACTERS = 512
 WORD_CHARACTERS = 16
 
 
-def tokenize(text: str) -> list[tuple[int, int]]:
+def tokenize(text: str, version: int = VERSION) -> list[tuple[int, int]]:
     """The start and end offset of each word. Blank text has one empty word, so it can be read."""
-    return [match.span() for match in _TOKEN.finditer(text)] or [(0, 0)]
+    return [match.span() for match in _TOKEN[version].finditer(text)] or [(0, 0)]
 
 
 def widened(text: str, start: int, end: int) -> tuple[int, int]:

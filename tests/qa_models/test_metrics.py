@@ -50,6 +50,8 @@ def test_published_scores(public_data, system, em, f1, missing):
         ("ja", "東京都。", "東京都", 1, 1),
         ("ja", "「東京」", "東京", 0, 2 / 3),
         ("ko", "《서울》 시", "서울시", 0, 1),
+        ("th", "ปี 1901.", "ปี1901", 1, 1),
+        ("th", "ในปี", "ปี", 0, 2 / 3),
     ],
 )
 def test_each_language_has_its_benchmarks_rules(language, prediction, gold, em, f1):
@@ -60,5 +62,5 @@ def test_each_language_has_its_benchmarks_rules(language, prediction, gold, em, 
 def test_a_language_may_be_named_as_people_do():
     names = ("de-DE", "zh_CN", "Chinese", "Chinese (Simplified)", "en_US.UTF-8", "CMRC", "日本語")
     assert [checked(name) for name in names] == ["de", "zh", "zh", "zh", "en", "zh-cmrc", "ja"]
-    with pytest.raises(ValueError, match="which suit any language with spaces"):
+    with pytest.raises(ValueError, match="suit any language with spaces"):
         checked("fr")

@@ -54,9 +54,8 @@ def test_a_named_language_has_its_own_rules(exports, name, language, em, f1):
     files = exports / f"{name}.json", exports / f"{name}.pred.json"
     scores = qatune.evaluate(*files, language=language)
     assert (scores.em, round(scores.f1, 2), scores.notes) == (em, f1, [])
-    unnamed = qatune.evaluate(*files)
-    assert unnamed.f1 < f1
-    assert ["--language" in note for note in unnamed.notes] == [True] * (name == "zh")
+    assert qatune.evaluate(*files, language="squad").f1 < f1
+    assert (qatune.evaluate(*files) == scores) == (name != "de")  # German has no script of its own
 
 
 def test_a_language_without_rules_is_refused(exports):
