@@ -1,5 +1,7 @@
 """A pretrained encoder's own tokenizer."""
 
+import copy
+import re
 import tempfile
 from functools import cached_property
 from importlib.util import find_spec
@@ -10,6 +12,7 @@ from qa_models.data.starts import import_transformers
 from qa_models.errors import InputError
 
 Piece = tuple[int, int]  # a token's id and its segment's
+_CONTROL_CHARACTERS = [chr(code) for code in (*range(0x20), *range(0x7F, 0xA0))]
 
 
 class Splitter:
@@ -25,11 +28,42 @@ class Splitter:
         """The ids, and each one's start and end offset. Blank text has one empty token."""
         # A lone surrogate, which JSON allows, becomes "?" and keeps its place.
         safe = text if text.isascii() else text.encode(errors="replace").decode()
-        found = self._backend.encode(safe, add_special_tokens=False)
-        return found.ids or [self.padding], found.offsets or [(0, 0)]
+        places = None
+        if self._deleted and self._deleted.search(safe):
+            places = [n for n, character in enumerate(safe) if not self._deleted.match(character)]
+            safe = self._deleted.sub("", safe)
+        found = self._text_only.encode(safe, add_special_tokens=False)
+        offsets = found.offsets
+        if places:
+            starts, ends = [*places, len(text)], [0, *(place + 1 for place in places)]
+            offsets = [(starts[start], max(starts[start], ends[end])) for start, end in offsets]
+        return found.ids or [self.padding], offsets or [(0, 0)]
 
     def as_json(self) -> str:
-        return self._backend.to_str()
+        return self._text_only.to_str()
+
+    @cached_property
+    def _deleted(self) -> re.Pattern[str] | None:
+        """The control characters that the normalizer deletes, which `split` takes out beforehand.
+
+        If a text begins with one, SentencePiece's normalizer shifts all of its offsets.
+        """
+        normalize = self._backend.normalizer.normalize_str if self._backend.normalizer else str
+        deleted = [c for c in _CONTROL_CHARACTERS if normalize(f"a{c}a") == normalize("aa")]
+        return re.compile(f"[{re.escape(''.join(deleted))}]") if deleted else None
+
+    @cached_property
+    def _text_only(self) -> Any:
+        """The tokenizer without its post-processor, which adds special tokens and trims offsets.
+
+        It trims one character for a token's leading space even if that space is not in the text,
+        and so cuts off the word's first letter.
+        """
+        if self._backend.post_processor is None:
+            return self._backend
+        backend = copy.deepcopy(self._backend)
+        backend.post_processor, backend.encode_special_tokens = None, True
+        return backend
 
 
 class Subwords(Splitter):
