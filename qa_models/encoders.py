@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import nn
 
+from qa_models import checkpoints
 from qa_models.data.files import read_json
 from qa_models.data.starts import import_transformers
 from qa_models.data.subwords import Subwords
@@ -41,7 +41,7 @@ def read_settings(folder: Path, blocks: int | None = None) -> Any:
 def sizes(folder: Path, name: str) -> tuple[int, int]:
     """The encoder's blocks and positions (0 if it has no limit), once it is known to be usable."""
     library = import_transformers()
-    _check_weights(folder, name)
+    checkpoints.check_files(folder, name)
     read_json(folder / "config.json")
     try:
         settings = read_settings(folder)
@@ -57,21 +57,15 @@ def sizes(folder: Path, name: str) -> tuple[int, int]:
             f"{name}: its tokenizer has {largest + 1:,} tokens, and its weights know only "
             f"{known:,}. The two do not belong together."
         )
+    missing_head(folder, name)  # which refuses any other missing weight
     return settings.num_hidden_layers, max(0, getattr(settings, "max_position_embeddings", 0))
 
 
-def _check_weights(folder: Path, name: str) -> None:
-    paths = sorted(folder.glob("*.safetensors"))
-    if not paths:
-        raise InputError(
-            f"{name}: has no safetensors weights, and qatune loads no pickle. If you trust it, "
-            "load it with transformers, write a folder with save_pretrained, and name that."
-        )
-    for path in paths:
-        try:
-            safe_open(path, "numpy")
-        except (OSError, SafetensorError) as error:
-            raise InputError(f"{path}: is damaged ({error}).") from error
+@cache
+def missing_head(folder: Path, name: str) -> list[str]:
+    """The weights of the answer head that the checkpoint lacks; none if it can answer."""
+    with torch.random.fork_rng(devices=[]):
+        return checkpoints.load_network(folder, read_settings(folder), name)[1]
 
 
 @cache

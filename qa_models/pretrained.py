@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from qa_models import encoders
+from qa_models import checkpoints, encoders
 from qa_models.data.batches import TokenBatch
 from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
@@ -120,13 +120,7 @@ class Pretrained(Reader):
     def __init__(self, config: PretrainedConfig, folder: Path) -> None:
         super().__init__()
         settings = encoders.read_settings(folder, config.blocks)
-        self.network = import_transformers().AutoModelForQuestionAnswering.from_pretrained(
-            folder,
-            config=settings,
-            use_safetensors=True,
-            dtype=torch.float32,
-            use_kernels=False,  # or on a GPU, transformers may fetch code from the Hub and run it
-        )
+        self.network, _ = checkpoints.load_network(folder, settings, str(folder))
         if self.network.config._attn_implementation == "sdpa":
             self.network.set_attn_implementation(_attention_that_never_waits())
         self._subwords, self._layer_decay = Subwords(folder), config.layer_decay

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from qa_models import devices
+from qa_models import checkpoints, devices, encoders
 from qa_models.data.corpus import Vocabulary, open_vocabulary
-from qa_models.data.files import read_json
 from qa_models.data.starts import start_folder
 from qa_models.description import FORMAT, read_description
 from qa_models.errors import InputError
@@ -59,8 +58,7 @@ class TrainedModel(Model):
         """A model that transformers has trained to answer, in a folder or on the Hub."""
         config, folder = PretrainedConfig(encoder=name), start_folder(name)
         config.check_against(name)
-        if "QuestionAnswering" not in str(read_json(folder / "config.json").get("architectures")):
-            raise InputError(f"{name}: is not trained to answer. Train it, as a model.encoder.")
+        checkpoints.require_head(encoders.missing_head(folder, name), name)
         return replace(cls._opened(config, folder, None), source=name)
 
     @classmethod

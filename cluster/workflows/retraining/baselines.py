@@ -4,8 +4,8 @@ from typing import Any
 
 from cluster.spec.needs import Needs
 from cluster.spec.spec import Spec, load_spec
-from qa_models.data.files import read_json
 from qa_models.data.prepared import PreparedData
+from qa_models.encoders import missing_head
 from search_spaces.space import Config
 from search_spaces.tree import nest
 from trainables.config import LENGTHS, TrialConfig
@@ -38,6 +38,6 @@ def untuned_config(winner: TrialConfig, data: PreparedData) -> Config | None:
     if winner.train.init_from:
         return winner.flat()
     start = PreparedData(data.folder, winner.start).start
-    if start and "QuestionAnswering" in str(read_json(start / "config.json").get("architectures")):
+    if start and not missing_head(start, winner.start):
         return winner.flat() | {"model.blocks": None}
     return None
