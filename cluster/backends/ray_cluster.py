@@ -11,8 +11,8 @@ from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.packings import Packings, measurement
 from cluster.backends.private_ray import PrivateRay
-from cluster.ray_runtime import private
-from cluster.ray_runtime.joining import joined_ray
+from cluster.ray_runtime import private, shipping
+from cluster.ray_runtime.joining import is_submitted, joined_ray
 from cluster.ray_runtime.local_ray import ray_is_running
 from cluster.ray_runtime.probe import Findings
 from cluster.search.driver import Driver
@@ -46,6 +46,8 @@ class RayCluster(PrivateRay):
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
         if self._address and not ray_is_running():
             self.enter_context(joined_ray(self._address))
+            if not is_submitted() and (code := shipping.reader_files()):
+                observer.noted(f"Sent to the nodes, beside qatune's code: {', '.join(code)}.")
         from cluster.backends.roster import no_node_holds
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes

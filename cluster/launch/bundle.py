@@ -1,15 +1,18 @@
 """A folder that stands alone: a spec, its local data and models, and the code that runs it."""
 
-import shutil
+import os
 from pathlib import Path
 from typing import Any
 
-from cluster.ray_runtime.joining import code_folders
+from cluster.ray_runtime import shipping
 from cluster.run import inputs
 from cluster.spec.spec import Spec
+from cluster.versions import PACKAGES
 from qa_models import plugins
 from qa_models.data import starts
 from search_spaces.loading import dump
+
+MANIFEST = "shipped.txt"
 
 
 def write_bundle(spec: Spec, out: Path) -> None:
@@ -23,7 +26,7 @@ def write_bundle(spec: Spec, out: Path) -> None:
     )
     (out / "data").mkdir(parents=True)
     for role, (name, content) in local.items():
-        (out / "data" / name.partition("#")[0]).write_bytes(content)
+        (out / "data" / name).write_bytes(content)
         plain["data"][role] = f"./data/{name}"
     for name, copy in copies.items():
         starts.copy_start(name, out / copy)
@@ -32,12 +35,23 @@ def write_bundle(spec: Spec, out: Path) -> None:
 
 def write_code(out: Path) -> None:
     """Copy qatune's packages, and those of the user's readers, into `code/`."""
-    for package in map(Path, code_folders()):
-        if package.is_dir():
-            skipped = shutil.ignore_patterns("__pycache__")
-            shutil.copytree(package, out / "code" / package.name, ignore=skipped)
-        else:
-            shutil.copy(package, out / "code")
+    shipping.copy_code(out / "code")
+    if declaration := shipping.data_declaration():
+        (out / "code" / "pyproject.toml").write_text(declaration, encoding="utf-8")
+
+
+def write_manifest(out: Path) -> None:
+    """List every file that was copied into the bundle."""
+    paths = (path for part in ("data", "code") for path in sorted((out / part).rglob("*")))
+    names = [f"{path.relative_to(out).as_posix()}\n" for path in paths if path.is_file()]
+    (out / MANIFEST).write_bytes(os.fsencode("".join(["spec.yaml\n", *names])))
+
+
+def user_files(out: Path) -> list[str]:
+    """The bundle's files, without qatune's own code."""
+    ours = tuple(f"code/{package}/" for package in PACKAGES)
+    names = os.fsdecode((out / MANIFEST).read_bytes()).splitlines()
+    return [name for name in names if not name.startswith(ours)]
 
 
 def _replaced(tree: Any, texts: dict[str, str]) -> Any:

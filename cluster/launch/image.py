@@ -2,11 +2,10 @@
 
 import hashlib
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from cluster import versions
-from cluster.ray_runtime.joining import code_folders
+from cluster.ray_runtime.shipping import code_files
 from cluster.spec.spec import Spec
 
 _REQUIRED = [
@@ -50,7 +49,6 @@ def named(given: str | None, default: str, registry: str, needs: list[str]) -> I
 def _digest(needs: list[str]) -> str:
     """A tag that changes with the content, so that two searches do not replace each other's."""
     digest = hashlib.sha256("\n".join(needs).encode())
-    for package in map(Path, code_folders()):
-        for path in sorted(package.rglob("*.py")):
-            digest.update(path.read_bytes())
+    for path in code_files().values():
+        digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from cluster import versions
 from cluster.launch import image, machines
-from cluster.launch.bundle import write_bundle, write_code
+from cluster.launch.bundle import write_bundle, write_code, write_manifest
 from cluster.ray_runtime import private
 from cluster.run import inputs
 from cluster.spec.spec import Spec
@@ -35,12 +35,13 @@ _DEFAULT_REGIONS = {"aws": "us-west-2", "gcp": "us-central1"}
 _WORD = r"^[\w.,:+-]+$"  # these stand unquoted in #SBATCH lines
 _MEMORY_GB_A_TRIAL = {False: 2, True: 12}  # without and with a GPU
 _MEASURED_TRIALS_A_GPU = 4
+MAX_NODES, MAX_TRIALS_PER_NODE = 10_000, 1024
 
 
 class LaunchOptions(Settings):
     run: str | None = None  # where the run is stored
-    nodes: int = Field(2, ge=1)  # that run trials
-    trials_per_node: int | None = Field(None, ge=1)
+    nodes: int = Field(2, ge=1, le=MAX_NODES)  # that run trials
+    trials_per_node: int | None = Field(None, ge=1, le=MAX_TRIALS_PER_NODE)
     image: str | None = Field(None, pattern=r"^[^\n]+$")  # for Slurm, an Apptainer image
     volume_claim: str | None = Field(None, pattern=_WORD)
     account: str | None = Field(None, pattern=_WORD)
@@ -73,6 +74,7 @@ def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOpt
     templates.filters |= {"sh": lambda text: shlex.quote(str(text)), "yaml": json.dumps}
     write_bundle(spec, out)
     write_code(out)
+    write_manifest(out)
     (out / "requirements.txt").write_text("".join(f"{line}\n" for line in needs))
     for name, template in (_FILES[target] | _IMAGE_FILES).items():
         text = templates.get_template(f"{template}.jinja").render(values)

@@ -14,12 +14,11 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from cluster import versions
-from cluster.ray_runtime import known_addresses, private
+from cluster.ray_runtime import known_addresses, private, shipping
 from cluster.ray_runtime.joining import (
     PRETEND_GPUS,
     SUBMITTED,
     authenticated,
-    code_folders,
     is_jobs_address,
 )
 from cluster.ray_runtime.local_ray import environment
@@ -36,6 +35,7 @@ class SubmittedJob(BaseModel):
     address: str
     id: str = Field(pattern=r"^qatune-\w+$")  # it becomes part of a URL
     command: str  # "resume" or "retrain"
+    code: list[str] = []  # the files of the user's readers that were sent with it
 
     @classmethod
     def of(cls, run: Folder, address: str | None = None) -> "SubmittedJob | None":
@@ -90,9 +90,8 @@ def send(address: str, run: Folder, command: str, arguments: list[str]) -> Submi
     """Have the cluster's head run `qatune COMMAND RUN`, with this machine's code."""
     with _client(address) as client, tempfile.TemporaryDirectory() as scratch:
         line = ["qatune", command, str(run), "--address", "auto", *arguments]
-        job = SubmittedJob(
-            address=address, id=_submit(client, line, Path(scratch)), command=command
-        )
+        job_id, code = _submit(client, line, Path(scratch)), list(shipping.reader_files())
+        job = SubmittedJob(address=address, id=job_id, command=command, code=code)
     run.write_json(_FILE, job.model_dump())
     return job
 
@@ -114,15 +113,17 @@ def _submit(client: Any, line: list[str], folder: Path) -> str:
     # By default Ray kills a job 3 seconds after asking it to stop.
     variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
     variables[PRETEND_GPUS] = os.environ.get(PRETEND_GPUS, "")
-    packages = [path for path in code_folders() if Path(path).is_dir()]
-    sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
-    # The Jobs API takes no single file as a module, but its working folder is on the path.
-    for module in set(code_folders()) - set(packages):
-        shutil.copy(module, folder)
-    if any(folder.iterdir()):
-        sent["working_dir"] = str(folder)
     job, entrypoint = f"qatune-{uuid.uuid4().hex[:12]}", shlex.join(["exec", "python", "-m", *line])
-    client.submit_job(entrypoint=entrypoint, submission_id=job, runtime_env=sent)
+    with tempfile.TemporaryDirectory() as scratch:
+        code = shipping.copy_code(Path(scratch))
+        packages = [str(path) for path in code if path.is_dir()]
+        sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
+        # The Jobs API takes no single file as a module, but its working folder is on the path.
+        for module in filter(Path.is_file, code):
+            shutil.copy(module, folder)
+        if any(folder.iterdir()):
+            sent["working_dir"] = str(folder)
+        client.submit_job(entrypoint=entrypoint, submission_id=job, runtime_env=sent)
     return job
 
 

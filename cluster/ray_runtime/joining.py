@@ -3,12 +3,13 @@
 import logging
 import os
 import socket
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from cluster.ray_runtime import shipping
 from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
-from cluster.versions import PACKAGES
 from qa_models import plugins
 from qa_models.errors import InputError
 from trainables.secrets import ray_token, redacted
@@ -26,12 +27,6 @@ def is_jobs_address(address: str | None) -> bool:
 def is_submitted() -> bool:
     """Whether this process is a job that `submit` sent."""
     return SUBMITTED in os.environ
-
-
-def code_folders() -> list[str]:
-    """qatune's packages, and those of the readers that the user has brought."""
-    ours = [Path(__file__).parents[2] / package for package in PACKAGES]
-    return [str(path) for path in dict.fromkeys([*ours, *plugins.code_paths()])]
 
 
 @contextmanager
@@ -53,13 +48,14 @@ def authenticated(address: str) -> Iterator[None]:
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     """`address` is `auto`, or the head's HOST:PORT. This machine must be one of the nodes."""
-    with authenticated(address):
+    with authenticated(address), tempfile.TemporaryDirectory() as scratch:
         if address != "auto":
             _check_reachable(address)
         import ray
 
         # A submitted job's code came with the job, and its workers inherit it.
-        sent = {"py_modules": code_folders(), "env_vars": plugins.worker_variables()}
+        code = [] if is_submitted() else shipping.copy_code(Path(scratch))
+        sent = {"py_modules": list(map(str, code)), "env_vars": plugins.worker_variables()}
         try:
             try:
                 with away_from_collisions():

@@ -1,6 +1,9 @@
 """A submitted run's copies of its local data and models, which travel in the run's own folder."""
 
+import gzip
 import hashlib
+import io
+import shutil
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,7 +11,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.spec.spec import Spec
 from qa_models.data import cache, starts, writing
-from qa_models.data.files import reading, refuse_huge
+from qa_models.data.files import open_bytes, reading, refuse_huge
 from qa_models.data.prepared import DataConfig
 from qa_models.data.vectors import find_vectors
 from qa_models.errors import InputError
@@ -39,24 +42,36 @@ def _listed(run: Folder, file: str) -> dict[str, _Copy]:
 
 
 def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
-    """For each role that names local data: a file name (with any `#MEMBER`) and the content."""
+    """For each role that names local data: a file name and the content.
+
+    Of a folder, or of a zip or a workbook with a named part, only what the spec reads is taken.
+    """
     found = {}
     for role, source in data.paths().items():
         if not Path(source).is_absolute():
             continue  # synthetic questions, or something that is downloaded
         if role == "vectors":
             path, member = find_vectors(source)
+            if member:
+                found[role] = f"{role}.txt.gz", _gzipped(path, member)
+                continue
         else:
-            path, member = Path(source), ""
+            path = Path(source)
             questions = data.read(role).questions
             if not path.is_file():  # a folder, or a part of a file
                 found[role] = f"{role}.jsonl", writing.named_lines(questions, data.columns or {})
                 continue
         with reading(path):
             refuse_huge(path)
-            name = f"{role}-{path.name.replace('#', '-')}" + (f"#{member}" if member else "")
-            found[role] = name, path.read_bytes()
+            found[role] = f"{role}-{path.name.replace('#', '-')}", path.read_bytes()
     return found
+
+
+def _gzipped(path: Path, member: str) -> bytes:
+    packed = io.BytesIO()
+    with open_bytes(path, member) as source, gzip.GzipFile("", "wb", 1, packed, mtime=0) as target:
+        shutil.copyfileobj(source, target)
+    return packed.getvalue()
 
 
 def refuse_local_start(spec: Spec, run: str) -> None:
@@ -71,7 +86,7 @@ def refuse_local_start(spec: Spec, run: str) -> None:
 def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
     listed = {}
     for role, (name, content) in inputs.items():
-        (run / "inputs").write(name.partition("#")[0], content)
+        (run / "inputs").write(name, content)
         listed[role] = {"name": name, "sha256": hashlib.sha256(content).hexdigest()}
     run.write_json(_LIST, listed)
 
@@ -85,8 +100,9 @@ def local_starts(spec: Spec) -> dict[str, str]:
 def ship_starts(run: Folder, spec: Spec) -> None:
     listed = {}
     for name, copy in local_starts(spec).items():
-        listed[name] = {"name": copy, "sha256": starts.start_digest(name)}
-        for path in starts.start_files(name):
+        files = starts.start_files(name)
+        listed[name] = {"name": copy, "sha256": starts.files_digest(files)}
+        for path in files:
             (run / "inputs" / copy).write(path.name, path.read_bytes())
     if listed:
         run.write_json(_STARTS, listed)
@@ -108,6 +124,20 @@ def _fetched_start(copy: Folder, entry: _Copy) -> Path:
 
 def has_shipped(run: Folder) -> bool:
     return run.has(_LIST)
+
+
+def shipped_names(run: Folder) -> list[str]:
+    """The files in `inputs/`."""
+    names = [entry.name for entry in _listed(run, _LIST).values()]
+    for entry in _listed(run, _STARTS).values():
+        names += [f"{entry.name}/{name}" for name in (run / "inputs" / entry.name).names()]
+    return [f"inputs/{name}" for name in names]
+
+
+def shipped_digests(run: Folder) -> dict[str, str]:
+    """The fingerprints of the copies. They are not the originals' where those hold more."""
+    models = {f"model {name}": entry for name, entry in _listed(run, _STARTS).items()}
+    return {key: entry.sha256 for key, entry in (_listed(run, _LIST) | models).items()}
 
 
 def shipped_roles(run: Folder) -> list[str]:

@@ -1,6 +1,5 @@
 """Handing a run to a cluster through the Jobs API. The record is written here and driven there."""
 
-import hashlib
 from contextlib import suppress
 
 from cluster.ray_runtime import jobs_api
@@ -17,7 +16,7 @@ from cluster.spec.plan import make_plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
-from trainables.storage import Folder
+from trainables.storage import Folder, Location, open_folder
 
 
 def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
@@ -63,12 +62,17 @@ def ship_if_local(record: RunRecord, spec: Spec) -> None:
     if not inputs.has_shipped(record.folder):
         refuse_changed_data(record, make_plan(spec), apart_from={"test"})
         inputs.ship_starts(record.folder, spec)
-        local = inputs.local_inputs(spec.data)
-        inputs.ship(record.folder, local)
-        # A data set's folder travels as a file of rows, whose fingerprint is another.
-        for role in (local.keys() & record.info.fingerprints.keys()) - {"vectors"}:
-            record.info.fingerprints[role] = hashlib.sha256(local[role][1]).hexdigest()
+        inputs.ship(record.folder, inputs.local_inputs(spec.data))
+        copies, known = inputs.shipped_digests(record.folder), record.info.fingerprints
+        known |= {key: copies[key] for key in copies.keys() & known.keys()}
         record.save_info()
+
+
+def shipped_files(run: Location) -> list[str]:
+    """The user's files that went with a submitted run: code with its job, and data in the run."""
+    folder = open_folder(run)
+    job = SubmittedJob.of(folder)
+    return [*(job.code if job else ()), *inputs.shipped_names(folder)]
 
 
 def take_back(folder: Folder, *commands: str) -> None:

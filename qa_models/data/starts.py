@@ -14,6 +14,14 @@ from qa_models.errors import InputError
 # Weights, settings and vocabularies. No pickle and no code is ever taken.
 _TAKEN = ("*.safetensors", "*.json", "*.txt", "*.model")
 _NOT_TAKEN = ("history.json", "result.json", "breakdown.json")
+# What qatune and transformers read of those. Only these are copied, since a model's folder may also
+# hold notes, predictions or a key file.
+_COPIED = (
+    *("*.safetensors", "*.safetensors.index.json", "*.model", "model.json", "words.json"),
+    *("config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.json", "vocab.txt", "merges.txt", "dict.txt", "entity_vocab.json", "tekken.json"),
+    *("normalizer.json", "word_shape.json", "word_pronunciation.json"),
+)
 _copies: dict[str, Path] = {}
 
 
@@ -38,12 +46,20 @@ def _downloaded(name: str) -> Path:
 
 
 def start_files(name: str) -> list[Path]:
-    found = (path for pattern in _TAKEN for path in start_folder(name).glob(pattern))
-    return sorted(path for path in found if path.name not in _NOT_TAKEN)
+    """The files that a copy of the model needs."""
+    return [path for path in _matching(name, _COPIED) if not path.name.startswith(".")]
+
+
+def _matching(name: str, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in start_folder(name).glob(pattern))
 
 
 def start_digest(name: str) -> str:
-    listed = "".join(f"{path.name} {file_digest(path)}\n" for path in start_files(name))
+    return files_digest([path for path in _matching(name, _TAKEN) if path.name not in _NOT_TAKEN])
+
+
+def files_digest(paths: list[Path]) -> str:
+    listed = "".join(f"{path.name} {file_digest(path)}\n" for path in paths)
     return hashlib.sha256(listed.encode()).hexdigest()
 
 

@@ -44,8 +44,12 @@ def submit(
 
 
 def show_submitted(run: Location, output: Format) -> None:
+    from cluster.workflows.submitting import shipped_files  # which imports torch
+
+    files = shipped_files(run)
     if output is Format.json:
-        return print_json({"run": str(run), **asdict(qatune.status(run))})
+        return print_json({"run": str(run), **asdict(qatune.status(run)), "shipped": files})
+    say("\n  ".join(["Shipped qatune's code" + (", and:" if files else "."), *files]))
     return say(f"Submitted. Next: qatune status {shlex.quote(str(run))} --follow")
 
 
@@ -154,6 +158,10 @@ def launch_files(
         spot=spot,
         data_in_image=data_in_image,
     )
+    from cluster.launch.bundle import MANIFEST, user_files  # which imports torch
+
+    files = user_files(folder.expanduser())
     if output is Format.json:
-        return print_json({"folder": str(folder.absolute()), "next": commands})
+        return print_json({"folder": str(folder.absolute()), "next": commands, "shipped": files})
+    say("\n  ".join([f"Copied qatune's code and these files. {MANIFEST} lists all.", *files]))
     return say("\n  ".join([f"Wrote {folder}. Next:", *commands]))
