@@ -1,14 +1,15 @@
 """Training and validation data, tokenised once into a cache that is keyed by content."""
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qa_models.data import languages, layouts, sources, splitting, starts
+from qa_models.data import languages, layouts, starts
 from qa_models.data.cache import cached
 from qa_models.data.config import DataConfig as DataConfig
 from qa_models.data.corpus import (
@@ -21,16 +22,16 @@ from qa_models.data.corpus import (
 )
 from qa_models.data.files import file_digest, read_json
 from qa_models.data.lexicon import Lexicon
+from qa_models.data.partition import partition
+from qa_models.data.provenance import Provenance
 from qa_models.data.questions import Answer, Question, context_digest
-from qa_models.data.repairing import UNLABELLED, Repairs, for_scoring, repair
+from qa_models.data.seen import SEEN_FILE, Seen, question_digests
 from qa_models.data.vectors import Vectors, find_vectors, read_vectors
-from qa_models.errors import InputError
 from qa_models.score_rules import rule_name
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 6
+_VERSION = 7
 _VECTORS_VERSION = 2
-_FEW_VALIDATION = 20
 _WORD_TOKENIZER = "word_tokenizer.json"
 
 
@@ -44,8 +45,7 @@ class PreparedData:
     def __init__(self, folder: Path, start: str = "") -> None:
         self.folder = folder
         self.summary: dict[str, Any] = read_json(folder / "summary.json")
-        home = folder / f"start-{self.summary['starts'].index(start)}" if start else folder
-        self._home = home
+        self._home = home = self._home_of(start)
         self.start = home / "model" if start else None
         self.train = Corpus.open(home / "train")
         self.validation = Corpus.open(home / "validation")
@@ -72,9 +72,19 @@ class PreparedData:
         vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
         return Lexicon(read_json(self.folder / "frequent.json"), vectors, self.word_tokenizer)
 
+    def seen(self, start: str = "") -> Seen:
+        """The questions that train and choose a model here, with those that `start` has seen."""
+        home = (
+            self.folder / f"start-{self.summary['starts'].index(start)}" if start else self.folder
+        )
+        return Seen.from_json((home / SEEN_FILE).read_bytes(), home / SEEN_FILE)
+
     def overlap(self, questions: list[Question], role: str) -> list[str]:
         """A note if some of the questions are about a context that is trained on."""
         return _overlap(map_array(self.folder / "contexts.npy"), questions, role)
+
+    def _home_of(self, start: str) -> Path:
+        return self.folder / (f"start-{self.summary['starts'].index(start)}" if start else "")
 
 
 def _stored_question(row: dict[str, Any], language: str) -> Question:
@@ -93,9 +103,12 @@ def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData
     share = None if "validation" in prints else config.validation
     columns = sorted((config.columns or {}).items())
     key = [prints, share, config.validation_limit, columns, config.language, config.version]
+    trusted = config.paths().values()
+    inherited = {n: Provenance.read(starts.start_folder(n)).seen(trusted) for n in start_names}
+    key += [[hashlib.sha256(seen.to_json()).hexdigest(), seen.notes] for seen in inherited.values()]
 
     def build(folder: Path) -> None:
-        summary = _build(config, _open_vectors(vectors), start_names, folder)
+        summary = _build(config, _open_vectors(vectors), inherited, folder)
         summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
         (folder / "summary.json").write_text(json.dumps(summary))
 
@@ -120,9 +133,15 @@ def _open_vectors(folder: Path) -> Vectors:
 
 
 def _build(
-    config: DataConfig, vectors: Vectors, start_names: Sequence[str], folder: Path
+    config: DataConfig, vectors: Vectors, inherited: Mapping[str, Seen], folder: Path
 ) -> dict[str, Any]:
-    train, validation, notes = _parts(config)
+    """`inherited` has what each model that training may start from has seen, by its name."""
+    start_names, before = list(inherited), Seen()
+    for seen in inherited.values():
+        before |= seen
+    parts = partition(config, before)
+    train, validation, notes = parts.train, parts.validation, [*before.notes, *parts.notes]
+    (folder / SEEN_FILE).write_bytes(parts.seen.to_json())
     notes += [f"data.train: {note}" for note in languages.model_notes(train, start_names)]
     contexts = _digests(list({question.context for question in train}))
     np.save(folder / "contexts.npy", contexts)
@@ -141,6 +160,7 @@ def _build(
         home, source = folder / f"start-{number}", starts.start_folder(name)
         vocabulary = open_vocabulary(source, (source / "words.json").exists())
         starts.copy_start(name, home / "model")
+        (home / SEEN_FILE).write_bytes((parts.seen | inherited[name]).to_json())
         if isinstance(vocabulary, Lexicon):
             (home / _WORD_TOKENIZER).write_text(json.dumps(vocabulary.tokenizer))
         Corpus.of(train, vocabulary).save(home / "train")
@@ -148,6 +168,8 @@ def _build(
     return {
         "train_questions": len(train),
         "validation_questions": len(validation),
+        "validation_counts": parts.counts,
+        "validation_digest": hashlib.sha256(question_digests(validation).tobytes()).hexdigest(),
         "chance_loss": corpus.chance_loss,
         "vectors": len(vectors.words),
         "vector_width": vectors.values.shape[1],
@@ -155,46 +177,6 @@ def _build(
         "starts": list(start_names),
         "notes": notes + _overlap(contexts, validation, "validation"),
     }
-
-
-def _parts(config: DataConfig) -> tuple[list[Question], list[Question], list[str]]:
-    """The training and validation questions, and notes on them."""
-    repairs, notes = _checked(config, "train")
-    train = repairs.usable
-    if isinstance(config.validation, str):
-        repairs, more = _checked(config, "validation")
-        validation = for_scoring(repairs.questions)
-        notes += more
-    else:
-        try:
-            train, validation = splitting.split(train, config.validation)
-        except InputError as error:
-            raise InputError(f"{config.train}: {error}") from None
-        if len(validation) < _FEW_VALIDATION:
-            notes.append(
-                f"data.validation: scores on only {len(validation)} questions are mostly noise. "
-                "Give it a larger share, or a file."
-            )
-    validation = splitting.sample(validation, config.validation_limit)
-    if count := sum(question.unanswerable for question in train):
-        note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."
-        if not any(question.unanswerable for question in validation):
-            note += " Validation has none to choose a threshold on, so models will always answer."
-        notes.append(note)
-    return train, validation, notes
-
-
-def _checked(config: DataConfig, role: str) -> tuple[Repairs, list[str]]:
-    source, reading = getattr(config, role), config.read(role)
-    repairs = repair(reading.questions)
-    if not any(question.answers for question in repairs.usable):
-        if repairs.unusable:
-            raise InputError(f"{source}: no question has an answer that stands in its context.")
-        hint = sources.naming_answers(reading)
-        raise InputError(f"{source}: no question has {UNLABELLED}. {hint}")
-    label = f"data.{role}"
-    notes = [f"{label}: {note}" for note in sources.reading_notes(reading, config.columns or {})]
-    return repairs, notes + repairs.notes(label, is_scored=role == "validation")
 
 
 def _digests(contexts: list[str]) -> np.ndarray:
@@ -207,6 +189,7 @@ def _overlap(trained: np.ndarray, questions: list[Question], role: str) -> list[
     ids = [question.id for question in questions if question.context in shared]
     note = (
         f"data.{role}: {len(shared):,} of its {len(contexts):,} contexts are shared with the "
-        f"training data, so its scores read high. That is {len(ids):,} questions, such as "
+        f"training data. For {len(ids):,} questions, only the question is new to the model, "
+        "such as "
     )
     return [f"{note}{ids[0]}."] if ids else []

@@ -43,7 +43,8 @@ def test_the_suite_covers_every_reader():
 
 @pytest.fixture(scope="module")
 def small_set(encoder):
-    config = DataConfig(train="synthetic:small:24", validation="synthetic:small:24")
+    # Only version 1 validates on training questions, which shows whether a reader can fit them.
+    config = DataConfig(train="synthetic:small:24", validation="synthetic:small:24", version=1)
     return prepare(config, [encoder])
 
 

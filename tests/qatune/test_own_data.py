@@ -58,14 +58,11 @@ def test_the_threshold_is_the_one_with_the_best_f1(scores, threshold):
 
 def test_one_untitled_article_splits_and_shared_contexts_are_reported(tmp_path):
     questions = [replace(q, title="") for q in synthetic.read("synthetic:a:200")]
-    spaced = [replace(q, context=f"{q.context} ") for q in questions]
+    spaced = [replace(q, context=f"{q.context} ", question=f"Say: {q.question}") for q in questions]
     data = {"train": written(tmp_path / "a.jsonl", questions), "validation": 0.2}
     plan = qatune.check(tiny(data=data | {"test": written(tmp_path / "b.jsonl", spaced)}))
     (note,) = plan.notes
-    assert (
-        f"shared with the training data, so its scores read high. That is {len(plan.data.train)} "
-        in note
-    )
+    assert f"shared with the training data. For {len(plan.data.train)} " in note
 
 
 @pytest.fixture(scope="module")

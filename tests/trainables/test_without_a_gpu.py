@@ -80,7 +80,7 @@ def encoders(tmp_path_factory, encoder):
 
 @pytest.fixture(scope="module")
 def few(encoders):
-    config = DataConfig(train="synthetic:small:24", validation="synthetic:small:1")
+    config = DataConfig(train="synthetic:small:24", validation="synthetic:v:1")
     return prepare(config, encoders)
 
 

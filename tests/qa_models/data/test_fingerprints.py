@@ -45,6 +45,8 @@ def test_the_cache_sees_a_change_in_a_zip(tmp_path):
     for second in ("north", "1964"):
         with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
             archive.writestr("a.json", json.dumps([ROWS[0] | {"answer 2": second}]))
-        (question,) = prepare(DataConfig(train=source, validation=source)).validation_questions
+        (question,) = prepare(
+            DataConfig(train="synthetic:a:9", validation=source)
+        ).validation_questions
         found.append(question.answers[1].text)
     assert found == ["north", "1964"]

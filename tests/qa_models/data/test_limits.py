@@ -23,7 +23,7 @@ cap = psutil.Process().memory_info().vms + 200 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
 for path in sys.argv[1:]:
     try:
-        print(len(prepare(DataConfig(train=path, validation=path)).train))
+        print(len(prepare(DataConfig(train=path, validation="synthetic:v:5")).train))
     except InputError as error:
         print(error)
 """
@@ -54,7 +54,7 @@ def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
         sparse.truncate(files.MOST_FILE_BYTES)
     monkeypatch.setattr(fingerprints, "file_digest", lambda path: pytest.fail("it was read whole"))
     with pytest.raises(InputError, match="may hold 1 GB"):
-        fingerprints.content_of(str(tmp_path / "huge.json"), "train")
+        fingerprints.fingerprint(str(tmp_path / "huge.json"), "train")
 
 
 @pytest.mark.parametrize("chunk", [7, 2**20])
