@@ -1,7 +1,6 @@
 """Exporting a model to ONNX, and checking the export against it."""
 
 import copy
-import tempfile
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -13,7 +12,8 @@ from qa_models.errors import InputError
 from qa_models.exported import ExportedModel, import_extra
 from qa_models.model import Model
 from qatune.loading import load_model
-from qatune.outputs import writing_to
+from qatune.outputs import kinds
+from qatune.outputs.targets import output_folder
 from qatune.reading import Data, data_name, read_data
 from trainables.storage import Location
 
@@ -59,16 +59,14 @@ def export_onnx(
     columns: Mapping[str, str] | None = None,
     trust_code: bool = False,
     warn: Callable[[str], None] = warnings.warn,
+    overwrite: bool = False,
 ) -> ExportResult:
-    """Write a new folder that `load_model` and `predict` run without torch.
+    """Write a folder that `load_model` and `predict` run without torch.
 
     The export and the model then answer up to 200 questions of `data`, or else made-up ones.
+    An earlier export is replaced. With `overwrite`, the folder may hold other files too.
     """
-    folder = Path(out).expanduser()
-    if "://" in str(out):
-        raise InputError(f"{out}: an export is written to a local folder. Copy it from there.")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{out}: is already there. Name a new folder for the export.")
+    target = output_folder(out, kinds.ONNX_EXPORT, [model, data], overwrite)
     for package in ("onnx", "onnxruntime"):
         import_extra(package)
     from qa_models.exporting import comparing
@@ -78,22 +76,16 @@ def export_onnx(
     weights = sum(map(len, trained.files().values()))
     if weights > _MOST_BYTES:
         raise InputError(f"the model has {weights / 1e9:.1f} GB, and an ONNX file holds 2.1 GB.")
-    with writing_to(folder):
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=folder.parent) as scratch:
-            draft = Path(scratch, "export")
-            draft.mkdir()
-            exported, difference = _checked_export(trained, draft, int8)
-            size = sum(path.stat().st_size for path in draft.iterdir())
-            sizes = weights, size
-            before, after, changed = comparing.compare(trained, exported, questions, sizes)
-            draft.rename(folder)
+    with target.writing() as draft:
+        exported, difference = _checked_export(trained, draft, int8)
+        sizes = weights, sum(path.stat().st_size for path in draft.iterdir())
+        before, after, changed = comparing.compare(trained, exported, questions, sizes)
     if int8 and data is None:
         warn(
             "the export was checked on made-up questions. To see what --int8 does to your own "
             "answers, give some with --data (in Python, data=)."
         )
-    return ExportResult(folder, int8, len(questions), changed, difference, before, after)
+    return ExportResult(target.path, int8, len(questions), changed, difference, before, after)
 
 
 def _sample(

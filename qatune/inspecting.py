@@ -7,9 +7,12 @@ from typing import Any
 from qa_models.data import inspecting, languages, sources, writing
 from qa_models.data.corpus import tokenise_words
 from qa_models.data.cuts import Limits, cut_notes
+from qa_models.data.questions import Question
 from qa_models.data.repairing import repair
 from qa_models.data.vectors import find_vectors, read_vectors
-from qatune.outputs import output_file, write_output
+from qatune.outputs import kinds
+from qatune.outputs.checksum import with_checksum
+from qatune.outputs.targets import OutputFile, output_file
 from qatune.reading import read_data
 
 
@@ -20,13 +23,15 @@ def inspect_data(
     *,
     columns: Mapping[str, str] | None = None,
     language: str | None = None,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Counts, lengths, repairs, vector coverage and the chance-level loss.
 
     `out` gets the questions with their offsets repaired: as CSV or Parquet by those endings, and
     else as JSON Lines. Those whose answer is not in their context are left out.
+    `overwrite` lets it replace a file that is not an earlier such copy.
     """
-    target = output_file(out, data)
+    target = None if out is None else output_file(out, kinds.CLEAN_COPY, [data, vectors], overwrite)
     reading = read_data(data, "train", columns, language)
     questions = reading.questions
     repairs = repair(questions)
@@ -38,10 +43,18 @@ def inspect_data(
     if target:
         mended = {question.id: question for question in repairs.usable}
         kept = [mended.get(q.id, q) for q in questions if q.id in mended or not q.answers]
-        write_output(target, writing.questions_file(kept, target.suffix))
+        _write(kept, target)
         figures["written"] = len(kept)
     remarks = reading.notes + languages.spacing_notes(questions)
     if len(repairs.unlabelled) == len(questions) and reading.names:
         remarks.append(f"no answers were found. {sources.naming_answers(reading)}")
     notes = repairs.notes(str(data)) + [f"{data}: {remark}" for remark in remarks]
     return figures | {"notes": notes + cut_notes(tokens, Limits.fitted(tokens), str(data))}
+
+
+def _write(questions: list[Question], target: OutputFile) -> None:
+    ending = target.path.suffix.lower()
+    content = writing.questions_file(questions, ending)
+    if content and ending not in (".csv", ".parquet") and not target.is_stream:
+        content = b"".join(with_checksum([content.removesuffix(b"\n")], "data"))
+    target.write(content)

@@ -8,16 +8,26 @@ from pydantic import ValidationError
 from cluster.launch.launching import LaunchOptions, Target, write_launch_files
 from cluster.spec.spec import SpecSource, load_spec
 from qa_models.errors import InputError
+from qatune.outputs import kinds
+from qatune.outputs.inputs import spec_inputs
+from qatune.outputs.targets import output_folder
 from search_spaces.errors import suggest
 from search_spaces.overrides import Overrides
 
 
 def launch_files(
-    target: str, spec: SpecSource, out: str | Path, overrides: Overrides = (), **options: Any
+    target: str,
+    spec: SpecSource,
+    out: str | Path,
+    overrides: Overrides = (),
+    *,
+    overwrite: bool = False,
+    **options: Any,
 ) -> list[str]:
     """Write the files that launch a search on `target`. Returns the commands to run next.
 
-    `options` are the command's flags, such as `nodes=4` or `trials_per_node=2`.
+    `options` are the command's flags, such as `nodes=4` or `trials_per_node=2`. With `overwrite`,
+    `out` may hold files already, and those with the names of the new ones are replaced.
     """
     if target not in get_args(Target):
         raise InputError(f"{target} is not a target. {suggest(target, get_args(Target))}")
@@ -29,4 +39,9 @@ def launch_files(
         detail = error.errors()[0]
         flag = f"--{detail['loc'][0]}".replace("_", "-")
         raise InputError(f"{flag} cannot be {detail['input']!r}: {detail['msg']}.") from None
-    return write_launch_files(load_spec(spec, overrides), cast(Target, target), Path(out), chosen)
+    loaded = load_spec(spec, overrides)
+    folder = output_folder(out, kinds.LAUNCH_FILES, spec_inputs(spec, loaded), overwrite)
+    with folder.writing() as draft:
+        return write_launch_files(
+            loaded, cast(Target, target), folder.path.absolute(), draft, chosen
+        )

@@ -15,7 +15,8 @@ from qatune.batch.answer_files import entries
 from qatune.batch.answering import Job, Warn, new_job
 from qatune.batch.cautions import Cautions
 from qatune.loading import load_model
-from qatune.outputs import output_file
+from qatune.outputs import kinds
+from qatune.outputs.targets import output_file
 from qatune.reading import Data, data_name
 from trainables.storage import Location
 
@@ -33,17 +34,19 @@ def predict(
     stride: int | None = None,
     top_k: int | None = None,
     warn: Warn = warnings.warn,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Answer every question of `data`. Returns `{id: answer}`, and writes it to `out` if given.
 
     `data` is a file, a list of dicts, a DataFrame or a `datasets` set. With `top_k`, each id has a
     list of dicts, best first. An `out` that ends in `.csv` or `.parquet` is a table, with each
     answer beside its question. If a call with an `out` is interrupted, the same call goes on from
-    there. `warn` is called with each warning. The other options are those of `load_model`.
+    there. `overwrite` lets it replace a file that is not an earlier output of `predict`. `warn` is
+    called with each warning. The other options are those of `load_model`.
     """
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain, "stride": stride}
     options |= {"max_question": max_question, "max_answer": max_answer}
-    with answered(model, data, out, columns, top_k, warn, **options) as job:
+    with answered(model, data, out, columns, top_k, warn, overwrite, **options) as job:
         return dict(entries(job, top_k is not None))
 
 
@@ -55,10 +58,11 @@ def answered(
     columns: Mapping[str, str] | None,
     top_k: int | None,
     warn: Warn,
+    overwrite: bool = False,
     **options: Any,
 ) -> Iterator[Job]:
     """As `predict`, but the answers stay on disk for the caller to go through."""
-    target = output_file(out, data if isinstance(data, str | Path) else "")
+    target = None if out is None else output_file(out, kinds.ANSWERS, [model, data], overwrite)
     with new_job(load_model(model, **options), top_k) as job:
         job.read(data, columns, warn)
         if target:

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from cluster.backends.packings import Packings, whole_machine
-from cluster.run.lease import driving
+from cluster.run.lease import driving, removed_if_unused
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
@@ -15,17 +16,21 @@ from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
 from qa_models.errors import InputError
 from qatune.meters import TrainingMeter
+from qatune.outputs import kinds
+from qatune.outputs.inputs import spec_inputs
+from qatune.outputs.targets import OutputFolder, output_folder
 from search_spaces.overrides import Overrides
 from trainables import checkpoints, ranks
 from trainables.process import training_process
 from trainables.progress import Point, Progress, State
+from trainables.signals import deferred_signals
 from trainables.storage import LocalFolder, open_folder
 from trainables.training import Training
 
 Scores = dict[str, float]  # em, f1 and loss
 # Called every few seconds with the progress, the history and the number of steps in all.
 OnProgress = Callable[[Progress, list[Point], int], None]
-_UNFINISHED = "training.json"
+_WORKING_FILES = _CHECKPOINTS, _UNFINISHED = "checkpoints", "training.json"
 
 
 @dataclass(frozen=True)
@@ -67,48 +72,84 @@ def train(
     out: str | Path,
     overrides: Overrides = (),
     on_progress: OnProgress | None = None,
+    *,
+    overwrite: bool = False,
 ) -> TrainResult:
     """Train the one config of `spec`, score it, and write the model folder `out`.
 
     An interrupted training goes on from its checkpoint when it is called again. Without an
-    `on_progress`, progress goes to standard error.
+    `on_progress`, progress goes to standard error. With `overwrite`, `out` may hold a model,
+    which stays until the new one is complete, or other files.
     """
     loaded, folder = load_spec(spec, overrides), open_folder(out)
     config = loaded.single()
     if not isinstance(folder, LocalFolder):
         raise InputError(f"{out}: `train` writes to a folder of this machine.")
-    if folder.path.is_file() or (folder.names() and not folder.has(_UNFINISHED)):
-        raise InputError(f"{out}: already exists, and is never overwritten. Choose another --out.")
+    inputs, earlier = spec_inputs(spec, loaded), _unfinished(folder)
+    target = output_folder(out, kinds.MODEL, inputs, overwrite or earlier is not None)
+    for name in _WORKING_FILES if earlier is None else ():
+        if folder.has(name):
+            raise InputError(f"{folder / name}: is in the way of the training's own. Move it.")
     plan = make_plan(loaded)
     begun = {"config": config.flat(), "data": plan.data.identity}
-    if folder.names() and folder.read_json(_UNFINISHED) != json.loads(json.dumps(begun)):
-        raise InputError(f"{out}: holds another, unfinished training. Choose another --out.")
-    with driving(folder), TrainingMeter() as meter:
-        folder.write_json(_UNFINISHED, begun)
+    is_another = earlier not in (None, json.loads(json.dumps(begun)))
+    if is_another and not overwrite:
+        raise InputError(
+            f"{out}: holds another, unfinished training. Choose another --out, or discard that "
+            "one with --overwrite (in Python, overwrite=True)."
+        )
+    with removed_if_unused(folder), driving(folder), TrainingMeter() as meter:
+        if is_another:
+            (folder / _CHECKPOINTS).delete()
         try:
-            result = _train(plan, folder, on_progress or meter, meter)
+            folder.write_json(_UNFINISHED, begun)
+            result = _train(plan, folder, target, on_progress or meter, meter)
+        except BaseException:
+            if not checkpoints.has_whole(folder / _CHECKPOINTS):  # there is nothing to go on from
+                _delete_working_files(folder)
+            raise
         finally:
             ranks.dismiss()
-        (folder / _UNFINISHED).delete()
-        (folder / "checkpoints").delete()
+        _delete_working_files(folder)
     return result
 
 
+def _unfinished(folder: LocalFolder) -> dict[str, Any] | None:
+    """The config and the data of the training that was interrupted in `folder`, if one was."""
+    with suppress(OSError, ValueError):
+        found = folder.read_json(_UNFINISHED)
+        if isinstance(found, dict) and found.keys() >= {"config", "data"}:
+            return found
+    return None
+
+
+def _delete_working_files(folder: LocalFolder) -> None:
+    with deferred_signals():
+        for name in _WORKING_FILES:
+            (folder / name).delete()
+
+
 def _train(
-    plan: Plan, folder: LocalFolder, on_progress: OnProgress, observer: Observer
+    plan: Plan,
+    folder: LocalFolder,
+    target: OutputFolder,
+    on_progress: OnProgress,
+    observer: Observer,
 ) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
     slot = whole_machine(plan, Packings(spec.resources, observer))
     training = Training(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
-    checkpoints.restore(training, folder / "checkpoints")
+    checkpoints.restore(training, folder / _CHECKPOINTS)
     progress, history = training.progress, training.history
-    for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
+    for _ in checkpoints.in_pieces(training, folder / _CHECKPOINTS):
         on_progress(progress, history, training.schedule.total_steps)
 
     if progress.state != "completed":
         result = TrainResult(folder.path, progress, history, None, plan.notes)
-        folder.write_json("history.json", plain_history(history), indent=None)
-        folder.write_json("result.json", result.summary())
+        if not kinds.is_model(folder.path):  # an earlier model stays, with its own result
+            with target.writing() as draft:
+                LocalFolder(draft).write_json("history.json", plain_history(history), indent=None)
+                LocalFolder(draft).write_json("result.json", result.summary())
         return result
     model, test = training.model(), None
     if spec.data.test:
@@ -117,5 +158,6 @@ def _train(
             test = summarise(questions, model.answer_all(questions))
     result = TrainResult(folder.path, progress, history, test, plan.notes)
     documents = {"history": plain_history(history), "result": result.summary()}
-    write_model(folder, model, spec, config, documents, result.sentences())
+    with target.writing() as draft:
+        write_model(LocalFolder(draft), model, spec, config, documents, result.sentences())
     return result

@@ -1,10 +1,8 @@
 """What every back end does, wherever its trials run."""
 
-import signal
-import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from cluster.backends import preflight
@@ -16,6 +14,7 @@ from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources
 from cluster.spec.spec import Spec
 from trainables.jobs import Job
+from trainables.signals import on_stop_signal
 from trainables.storage import Folder
 
 T = TypeVar("T")
@@ -43,13 +42,18 @@ class Backend(ExitStack):
         """How a job names the prepared data."""
         return str(plan.data.folder)
 
+    def warm_up(self, plan: Plan) -> None:
+        """Do the slow part of `drive`'s start now, before there is a run to leave half-made."""
+        self._start(plan)
+
     def drive(self, driver: Driver) -> None:
         """Run until the driver has no more trials. Raises if the search is interrupted or fails."""
         ran_to_the_end = False
         try:
             self._start(driver.plan)
             driver.resize(self.slots)
-            with _signals_interrupt(driver):
+            # A signal ends the search between two writes, and not in the middle of one.
+            with on_stop_signal(lambda _: setattr(driver, "signalled", True)):
                 self._run(driver)
             ran_to_the_end = True
         except Exception:
@@ -72,23 +76,3 @@ class Backend(ExitStack):
     @abstractmethod
     def _run(self, driver: Driver) -> None:
         """Give each free slot `driver.next_trial()`, and pass its reports to `driver.report`."""
-
-
-@contextmanager
-def _signals_interrupt(driver: Driver) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM end the search between two writes, and not in the middle of one.
-
-    `ray.init` installs a handler of its own, so this must come after it.
-    """
-
-    def interrupt(_number: int, _frame: Any) -> None:
-        driver.signalled = True
-
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
-    before = {number: signal.signal(number, interrupt) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,6 +1,7 @@
 """Trials side by side on this machine, on a Ray that is started for the search alone."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cluster.backends import preflight
@@ -52,6 +53,11 @@ class PrivateRay(Backend):
         from cluster.ray_runtime.tasks import run_tasks
 
         return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared)
+
+    def warm_up(self, plan: Plan) -> None:
+        super().warm_up(plan)
+        for module in ("cluster.backends.tuning", "trainables.tune_trainable"):
+            import_module(module)
 
     def _start(self, plan: Plan) -> None:
         self.enter_context(local_ray())

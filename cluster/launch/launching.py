@@ -56,11 +56,13 @@ class LaunchOptions(Settings):
     data_in_image: bool = False
 
 
-def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> list[str]:
-    """Fill the new folder `out` with all that a launch needs. Returns the commands to run next."""
-    out = out.expanduser().absolute()
-    if out.is_file() or (out.exists() and any(out.iterdir())):
-        raise InputError(f"{out}: exists and is not an empty folder. Choose another --out.")
+def write_launch_files(
+    spec: Spec, target: Target, out: Path, draft: Path, options: LaunchOptions
+) -> list[str]:
+    """Fill the empty folder `draft`, which will become `out`, with all that a launch needs.
+
+    Returns the commands to run next.
+    """
     _refuse_misfits(spec, target, options)
     needs = image.requirements(spec, target)
     values = _values(spec, target, out, options) | _place(spec, target, options, needs)
@@ -72,15 +74,15 @@ def write_launch_files(spec: Spec, target: Target, out: Path, options: LaunchOpt
         keep_trailing_newline=True,
     )
     templates.filters |= {"sh": lambda text: shlex.quote(str(text)), "yaml": json.dumps}
-    write_bundle(spec, out)
-    write_code(out)
-    write_manifest(out)
-    (out / "requirements.txt").write_text("".join(f"{line}\n" for line in needs))
+    write_bundle(spec, draft)
+    write_code(draft)
+    write_manifest(draft)
+    (draft / "requirements.txt").write_text("".join(f"{n}\n" for n in needs), encoding="utf-8")
     for name, template in (_FILES[target] | _IMAGE_FILES).items():
         text = templates.get_template(f"{template}.jinja").render(values)
-        (out / name).write_text(text, encoding="utf-8")
+        (draft / name).write_text(text, encoding="utf-8")
         if text.startswith("#!"):
-            (out / name).chmod(0o755)
+            (draft / name).chmod(0o755)
     return templates.get_template("next.txt.jinja").render(values).splitlines()
 
 

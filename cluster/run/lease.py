@@ -100,6 +100,20 @@ def driving(folder: Folder) -> Iterator[Lease]:
                     (folder / name).delete()
 
 
+@contextmanager
+def removed_if_unused(folder: Folder) -> Iterator[None]:
+    """If the block makes `folder` and fails with nothing in it but the lock, remove it again."""
+    is_new = isinstance(folder, LocalFolder) and not folder.path.exists()
+    try:
+        yield
+    except BaseException:
+        if is_new and isinstance(folder, LocalFolder):
+            with suppress(OSError), file_lock(folder.path / _LOCK, wait=False):
+                if [path.name for path in folder.path.iterdir()] == [_LOCK]:
+                    folder.delete()
+        raise
+
+
 def _lock(folder: LocalFolder, stack: ExitStack) -> bool:
     """Hold the folder's lock until `stack` closes. False if its file system has no locks."""
     for _ in range(_LOCK_TRIES):

@@ -10,7 +10,9 @@ from trainables.storage import Folder, LocalFolder
 
 # What qatune reads, deletes or writes into at the top of a run. It never opens anything else that
 # a user keeps there, and it replaces a link called next.yaml or report.html without following it.
-_OURS = re.compile(r"trials|retraining|inputs|best(-\d+)?|.*\.json|\.driver\.lock", re.IGNORECASE)
+RUN_ENTRIES = re.compile(
+    r"trials|retraining|inputs|best(-\d+)?|.*\.json|\.driver\.lock", re.IGNORECASE
+)
 
 
 def refuse_links(run: Folder) -> None:
@@ -18,7 +20,7 @@ def refuse_links(run: Folder) -> None:
     if not isinstance(run, LocalFolder):
         return
     try:
-        waiting = [entry for entry in _entries(str(run)) if _OURS.fullmatch(entry.name)]
+        waiting = [entry for entry in _entries(str(run)) if RUN_ENTRIES.fullmatch(entry.name)]
         while waiting:
             entry = waiting.pop()
             if entry.is_dir(follow_symlinks=False):

@@ -1,9 +1,12 @@
 """A run as Optuna sees it: its distributions, and a stored study."""
 
+import sqlite3
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import optuna
@@ -13,6 +16,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.run.record import RunRecord
@@ -43,40 +47,61 @@ def quiet_optuna() -> Iterator[None]:
         optuna.logging.set_verbosity(before)
 
 
-def export_study(record: RunRecord, space: Space, storage: str) -> str:
-    """Add the run to an Optuna storage as a new study, and return its name."""
-    info, metric = record.info, record.info.objective.metric
-    domains, origin = _domains(space, record.trials), datetime.fromisoformat(info.created)
-    origin = origin.astimezone().replace(tzinfo=None)
-    with quiet_optuna():
-        try:
-            taken = optuna.get_all_study_names(storage)
-        except Exception as error:  # SQLAlchemy's many kinds, and a missing database driver
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"the Optuna storage cannot be opened: {cause}") from error
+def export_study(record: RunRecord, space: Space, storage: str | Path) -> str:
+    """Add the run to a database URL or an SQLite file as a new study, and return its name."""
+    info = record.info
+    with quiet_optuna(), _opened(storage) as database:
+        taken = optuna.get_all_study_names(database)
         names = [info.spec["name"], *(f"{info.spec['name']}-{n}" for n in range(2, len(taken) + 3))]
+        name = next(name for name in names if name not in taken)
         study = optuna.create_study(
-            storage=storage,
-            study_name=next(name for name in names if name not in taken),
-            direction=info.objective.direction,
+            storage=database, study_name=name, direction=info.objective.direction
         )
-        study.set_metric_names([metric])
-        for trial in record.trials:
-            # Only a fully trained trial has a value. Earlier rungs are intermediate values.
-            scores = {each.examples: getattr(each, metric) for each in trial.evaluations}
-            state = _STATES.get(trial.state, TrialState.PRUNED)
-            value = scores[max(scores)] if state == TrialState.COMPLETE else None
-            notes = {"state": trial.state, "reason": trial.reason}
-            frozen = _frozen(
-                trial, domains, state, value, intermediate_values=scores, user_attrs=notes
-            )
-            began, ended = (
-                (trial.spells[0].began, trial.spells[-1].ended) if trial.spells else (0, 0)
-            )
-            frozen.datetime_start = origin + timedelta(seconds=began)
-            frozen.datetime_complete = origin + timedelta(seconds=ended)
-            study.add_trial(frozen)
-    return study.study_name
+        try:
+            _add_trials(study, record, space)
+        except BaseException:
+            optuna.delete_study(study_name=name, storage=database)
+            raise
+    return name
+
+
+@contextmanager
+def _opened(storage: str | Path) -> Iterator[RDBStorage]:
+    try:
+        if isinstance(storage, Path):  # in a URL, characters such as ? and % would mean something
+            connect = partial(sqlite3.connect, storage.absolute())
+            database = RDBStorage("sqlite://", engine_kwargs={"creator": connect})
+        else:
+            database = RDBStorage(storage)
+    except Exception as error:  # SQLAlchemy's many kinds, and a missing database driver
+        raise InputError(f"the Optuna storage cannot be opened: {_cause(error)}") from error
+    try:
+        yield database
+    except optuna.exceptions.StorageInternalError as error:
+        raise InputError(f"the Optuna storage cannot be written: {_cause(error)}") from error
+    finally:
+        database.engine.dispose()
+
+
+def _cause(error: BaseException) -> str:
+    return str(error.__cause__ or error).partition("\n")[0]
+
+
+def _add_trials(study: optuna.Study, record: RunRecord, space: Space) -> None:
+    metric, domains = record.info.objective.metric, _domains(space, record.trials)
+    origin = datetime.fromisoformat(record.info.created).astimezone().replace(tzinfo=None)
+    study.set_metric_names([metric])
+    for trial in record.trials:
+        # Only a fully trained trial has a value. Earlier rungs are intermediate values.
+        scores = {each.examples: getattr(each, metric) for each in trial.evaluations}
+        state = _STATES.get(trial.state, TrialState.PRUNED)
+        value = scores[max(scores)] if state == TrialState.COMPLETE else None
+        notes = {"state": trial.state, "reason": trial.reason}
+        frozen = _frozen(trial, domains, state, value, intermediate_values=scores, user_attrs=notes)
+        began, ended = (trial.spells[0].began, trial.spells[-1].ended) if trial.spells else (0, 0)
+        frozen.datetime_start = origin + timedelta(seconds=began)
+        frozen.datetime_complete = origin + timedelta(seconds=ended)
+        study.add_trial(frozen)
 
 
 def _domains(space: Space, trials: list[Trial]) -> dict[str, Distribution]:

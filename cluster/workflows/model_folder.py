@@ -1,6 +1,9 @@
 """Writing a model's folder: the model itself, its exact spec, its scores and a card."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from typing import Any
 
 from cluster.spec.spec import Spec, single_spec
@@ -10,7 +13,8 @@ from qa_models.trained import TrainedModel
 from search_spaces.loading import dump
 from trainables.config import TrialConfig
 from trainables.progress import Point
-from trainables.storage import Folder
+from trainables.storage import Folder, LocalFolder
+from trainables.storage.atomic import draft_folder, filling_folder, rename_all
 
 
 def write_model(
@@ -31,6 +35,52 @@ def write_model(
         )
     for name, content in model.files().items():
         folder.write(name, content)
+
+
+@contextmanager
+def replacing_best(run: Folder) -> Iterator[Folder]:
+    """Yield a folder to write `RUN/best` into. An earlier one becomes `best-1`, `best-2` and so on.
+
+    If the block fails, the run is left as it was.
+    """
+    best = run / "best"
+    kept = next(f"best-{n}" for n in count(1) if not run.has(f"best-{n}"))
+    has_model = best.has("model.json")
+    if isinstance(best, LocalFolder):
+        if has_model:
+            with draft_folder(best.path.parent) as draft:
+                yield LocalFolder(draft)
+                rename_all([(best.path, best.path.with_name(kept)), (draft, best.path)])
+        else:
+            with filling_folder(best.path) as draft:
+                yield LocalFolder(draft)
+        return
+    # An object store cannot rename, so what was begun is taken back.
+    if has_model:
+        with _deleted_on_failure(run / kept):
+            best.copy_to(run / kept)
+        (best / "model.json").delete()  # so that a half-replaced folder is never taken for a model
+    try:
+        with _deleted_on_failure(best):
+            best.delete()
+            yield best
+    except BaseException:
+        if has_model:
+            with suppress(OSError):
+                with _deleted_on_failure(best):
+                    (run / kept).copy_to(best)
+                (run / kept).delete()
+        raise
+
+
+@contextmanager
+def _deleted_on_failure(folder: Folder) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            folder.delete()
+        raise
 
 
 def plain_history(history: list[Point]) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ from cluster.run.amending import amend, stored_spec
 from cluster.run.beginning import add_plan, new_record, refuse_existing
 from cluster.run.changes import refuse_changed_data
 from cluster.run.inheriting import inherit
-from cluster.run.lease import Lease, driving
+from cluster.run.lease import Lease, driving, removed_if_unused
 from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
 from cluster.search.driver import Driver
@@ -18,6 +18,7 @@ from cluster.spec.spec import Spec
 from cluster.tracking.following import refuse_missing_trackers, tracking
 from cluster.workflows.surveying import measure_costs
 from search_spaces.overrides import Overrides
+from trainables.signals import deferred_signals
 from trainables.storage import Folder
 
 
@@ -30,12 +31,14 @@ def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> R
     with backend:
         plan = _planned(spec, folder, backend, observer)
         costs = measure_costs(plan, backend, observer)
-        with driving(folder) as lease:
+        backend.warm_up(plan)
+        with removed_if_unused(folder), driving(folder) as lease:
             refuse_existing(folder)
             record = new_record(spec, folder)
             record.info.costs = costs
-            save_lessons(folder, lessons)
-            record.save_info()
+            with deferred_signals():
+                save_lessons(folder, lessons)
+                record.save_info()
             _drive(plan, record, lease, backend, observer)
     return record
 

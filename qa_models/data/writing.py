@@ -11,6 +11,8 @@ from qa_models.data.columns import ROLES, Columns
 from qa_models.data.questions import Question
 from qa_models.data.spreadsheets import QUESTIONS_HEADER, guarded
 
+PARQUET_METADATA = {b"written_by": b"qatune data"}
+
 
 def questions_file(questions: Sequence[Question], ending: str) -> bytes:
     """CSV or Parquet by those endings, and Hugging Face rows as JSON Lines by any other."""
@@ -49,7 +51,8 @@ def parquet_file(rows: Sequence[dict[str, Any]]) -> bytes:
     from pyarrow import parquet
 
     stream = io.BytesIO()
-    parquet.write_table(pyarrow.Table.from_pylist([_encodable(row) for row in rows]), stream)
+    table = pyarrow.Table.from_pylist([*map(_encodable, rows)], metadata=PARQUET_METADATA)
+    parquet.write_table(table, stream)
     return stream.getvalue()
 
 

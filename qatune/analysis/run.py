@@ -1,8 +1,10 @@
 """A run, opened for reading."""
 
 import math
+import os
 import time
 from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +12,24 @@ from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.workflows.status import open_as_it_stands, statuses
 from qa_models.errors import InputError
-from qatune.analysis import audit, querying
+from qatune.analysis import audit, exporting, querying
 from qatune.analysis.audit import Finding
 from qatune.analysis.evidence import Evidence
 from qatune.analysis.querying import Query
 from qatune.analysis.suggesting import next_spec
 from qatune.analysis.table import Row
 from qatune.analysis.views import trial_row
+from qatune.outputs import kinds
+from qatune.outputs.inputs import run_inputs
+from qatune.outputs.kinds import Kind
+from qatune.outputs.targets import (
+    OutputFile,
+    is_free_in_run,
+    other_kind_error,
+    output_file,
+    output_folder,
+    write_in_run,
+)
 from search_spaces.loading import dump
 from trainables.progress import Point
 from trainables.storage import LocalFolder, Location
@@ -73,16 +86,29 @@ class Run:
         """The spec to search next. `qatune.search` takes it as it is."""
         return next_spec(self._evidence(), str(self.folder))
 
-    def write_next_spec(self, out: str | Path | None = None) -> Location:
-        """By default to `RUN/next.yaml`."""
-        header = "# Suggested by `qatune audit`. It builds on the trials of search.start_from.\n"
-        return self._write("next.yaml", out, header + dump(self.next_spec()))
+    def write_next_spec(
+        self, out: str | Path | None = None, *, overwrite: bool = False
+    ) -> Location:
+        """By default to `RUN/next.yaml` or, if that has been edited, `next-2.yaml` and so on."""
+        target = self._output(out, kinds.NEXT_SPEC, overwrite)
+        content = kinds.next_spec_file(dump(self.next_spec()))
+        if target:
+            return _write(target, content)
+        names = (f"next-{n}.yaml" if n > 1 else "next.yaml" for n in count(1))
+        folder = self.record.folder
+        name = next(n for n in names if overwrite or is_free_in_run(folder, n, kinds.NEXT_SPEC))
+        return write_in_run(folder, name, content)
 
-    def report(self, out: str | Path | None = None) -> Location:
-        """Write the HTML report, by default to `RUN/report.html`."""
-        return self._write_report(out, None)
+    def report(self, out: str | Path | None = None, *, overwrite: bool = False) -> Location:
+        """Write the HTML report, by default to `RUN/report.html`.
 
-    def follow_report(self, out: str | Path | None = None, every: float = 30) -> Iterator[Location]:
+        That of a read-only run goes to `NAME-report.html` in the working folder.
+        """
+        return self._write_report(out, None, overwrite)
+
+    def follow_report(
+        self, out: str | Path | None = None, every: float = 30, *, overwrite: bool = False
+    ) -> Iterator[Location]:
         """Write the report every so many seconds until the search ends, yielding its place each
         time. A browser that has the page open loads it again by itself."""
         if not 1 <= every < math.inf:
@@ -92,48 +118,50 @@ class Run:
             while next(watched).active:
                 began = time.monotonic()
                 run = load_run(self.folder)
-                written = run._write_report(out, every)
+                written = run._write_report(out, every, overwrite)
                 took = time.monotonic() - began
                 yield written
                 time.sleep(max(every - took, _REST * took))
         except (KeyboardInterrupt, GeneratorExit):
-            run.report(out)  # so that the page does not claim to be following
+            run.report(out, overwrite=overwrite)  # so that the page does not claim to be following
             raise
-        yield load_run(self.folder).report(out)
+        yield load_run(self.folder).report(out, overwrite=overwrite)
 
-    def to_optuna(self, storage: str | Path) -> str:
+    def to_optuna(self, storage: str | Path, *, overwrite: bool = False) -> str:
         """Add the run to a database URL or an SQLite file as a new study. Returns its name."""
-        from cluster.search.studies import export_study
+        target = exporting.optuna_storage(storage, run_inputs(self.record), overwrite)
+        return exporting.write_study(self.record, self._evidence().space, target)
 
-        url = storage if "://" in str(storage) else f"sqlite:///{Path(storage).expanduser()}"
-        return export_study(self.record, self._evidence().space, str(url))
-
-    def to_tensorboard(self, folder: str | Path) -> None:
-        """Write every trial's curves into a new folder."""
-        from qatune.analysis.exporting import write_tensorboard
-
-        write_tensorboard(self.record, Path(folder).expanduser())
+    def to_tensorboard(self, folder: str | Path, *, overwrite: bool = False) -> None:
+        """Write every trial's curves into a folder, in place of any that an earlier call wrote."""
+        target = output_folder(folder, kinds.CURVES, run_inputs(self.record), overwrite)
+        with target.writing() as draft:
+            exporting.write_tensorboard(self.record, draft)
 
     def _evidence(self) -> Evidence:
         return Evidence(self.record.info, self.trials)
 
-    def _write_report(self, out: str | Path | None, reload_seconds: float | None) -> Location:
+    def _output(self, out: str | Path | None, kind: Kind, overwrite: bool) -> OutputFile | None:
+        return None if out is None else output_file(out, kind, run_inputs(self.record), overwrite)
+
+    def _write_report(
+        self, out: str | Path | None, reload_seconds: float | None, overwrite: bool
+    ) -> Location:
         from qatune.analysis.report.page import report_html
 
-        return self._write("report.html", out, report_html(self.record, reload_seconds))
-
-    def _write(self, name: str, out: str | Path | None, text: str) -> Location:
         folder = self.record.folder
-        if out is not None:
-            path = Path(out).expanduser().absolute()
-            folder, name = LocalFolder(path.parent), path.name
-        try:
-            folder.write(name, text.encode())
-        except OSError as error:
-            raise InputError(
-                f"{folder / name}: cannot be written ({error.strerror}). Choose another --out."
-            ) from None
-        return (folder / name).location
+        if out is None and isinstance(folder, LocalFolder) and not os.access(folder.path, os.W_OK):
+            out = f"{folder.path.resolve().name}-report.html"
+        target = self._output(out, kinds.REPORT, overwrite)
+        if not (target or overwrite or is_free_in_run(folder, "report.html", kinds.REPORT)):
+            raise other_kind_error(folder / "report.html", kinds.REPORT)
+        content = report_html(self.record, reload_seconds).encode()
+        return _write(target, content) if target else write_in_run(folder, "report.html", content)
+
+
+def _write(target: OutputFile, content: bytes) -> Path:
+    target.write(content)
+    return target.path.absolute()
 
 
 def load_run(folder: Location) -> Run:

@@ -7,7 +7,8 @@ from typing import IO, Any
 from qa_models.answering import Prediction
 from qa_models.data import writing
 from qa_models.data.questions import Question
-from qa_models.data.spreadsheets import PREDICTIONS_HEADER
+from qatune.outputs.checksum import with_checksum
+from qatune.outputs.kinds import ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS
 
 Answers = Iterable[tuple[Question, list[Prediction]]]
 _PIECE_ROWS, _PIECE_TEXT = 10_000, 8_000_000
@@ -26,7 +27,7 @@ def entries(answers: Answers, ranked: bool) -> Iterator[tuple[str, Any]]:
 
 
 def write_answers(stream: IO[bytes], answers: Answers, ending: str, ranked: bool) -> None:
-    header = [*PREDICTIONS_HEADER, "score", "start", "end", *(["rank"] if ranked else [])]
+    header = RANKED_ANSWER_COLUMNS if ranked else ANSWER_COLUMNS
     if ending == ".csv":
         for number, rows in enumerate(_pieces(answers)):
             content = writing.csv_file(header, rows)
@@ -36,12 +37,14 @@ def write_answers(stream: IO[bytes], answers: Answers, ending: str, ranked: bool
             stream, {n: _TYPES.get(n, "string") for n in header}, _pieces(answers)
         )
     else:
-        stream.write(b"{")
-        for number, (name, entry) in enumerate(entries(answers, ranked)):
-            stream.write(
-                f"{',' if number else ''}\n{json.dumps(name)}: {json.dumps(entry)}".encode()
-            )
-        stream.write(b"\n}")
+        stream.writelines(with_checksum(_json_pieces(answers, ranked), "predict"))
+
+
+def _json_pieces(answers: Answers, ranked: bool) -> Iterator[bytes]:
+    yield b"{"
+    for number, (name, entry) in enumerate(entries(answers, ranked)):
+        yield f"{',' if number else ''}\n{json.dumps(name)}: {json.dumps(entry)}".encode()
+    yield b"\n}"
 
 
 def _pieces(answers: Answers) -> Iterator[list[dict[str, Any]]]:

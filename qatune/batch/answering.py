@@ -3,19 +3,20 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
 
 from qa_models.answering import Prediction, best_answers, confident
 from qa_models.data.chunks import chunks
 from qa_models.data.corpus import Corpus
 from qa_models.data.questions import Question
 from qa_models.data.spool import Spool
+from qa_models.errors import InputError
 from qa_models.model import Model, answer_count
 from qatune.batch.answer_files import write_answers
 from qatune.batch.cautions import Cautions
 from qatune.batch.journal import Journal, journal_path
 from qatune.meters import Meter
-from qatune.outputs import replacing
+from qatune.outputs import kinds
+from qatune.outputs.targets import OutputFile, output_file
 from qatune.reading import Data, data_name, read_data
 
 Warn = Callable[[str], None]
@@ -40,23 +41,34 @@ class Job:
         for note in reading.notes:
             warn(f"{data_name(data)}: {note}")
 
-    def answer_into(self, target: Path, place: str, warn: Warn) -> None:
+    def answer_into(self, target: OutputFile, place: str, warn: Warn) -> None:
         """`target` is only replaced once it is whole. Until then, a journal holds the answers."""
-        if target.suffix.lower() in _ENDINGS_OF_OTHER_TABLES:
-            warn(f"{target}: gets one JSON object. For a row to each answer, use .csv or .parquet.")
-        path = journal_path(target, self._model, self._count)
-        with self._journal.kept_in(path, target):
+        if target.path.suffix.lower() in _ENDINGS_OF_OTHER_TABLES:
+            warn(
+                f"{target.path}: gets one JSON object. For a row to each answer, use .csv or "
+                ".parquet."
+            )
+        if target.is_stream:
+            self.answer(place, warn)
+            return self._write(target)
+        path = journal_path(target.path, self._model, self._count)
+        if output_file(path, kinds.JOURNAL, target.inputs).is_stream:
+            raise InputError(f"{path}: is in the way of the journal. Remove it.")
+        with self._journal.kept_in(path, target.path):
             if self._journal.count:
                 warn(f"{path}: holds {self._journal.count:,} answers already. Going on from them.")
             try:
                 self.answer(place, warn)
-                with replacing(target) as stream:
-                    write_answers(stream, self, target.suffix.lower(), self._is_ranked)
+                self._write(target)
             except BaseException:
                 if self._journal.count:
                     warn(f"{path}: keeps {self._journal.count:,} answers. Predict again to go on.")
                 raise
-        path.unlink(missing_ok=True)
+        return path.unlink(missing_ok=True)
+
+    def _write(self, target: OutputFile) -> None:
+        with target.writing() as stream:
+            write_answers(stream, self, target.path.suffix.lower(), self._is_ranked)
 
     def answer(self, place: str, warn: Warn) -> None:
         cautions, total = Cautions(self._model), self.questions.count

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 import sqlite3
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,9 +15,11 @@ from qa_models.answering import Prediction
 from qa_models.data.questions import Question
 from qa_models.data.spool import text_digest
 from qa_models.model import Model
-from qatune.outputs import writing_to
+from qatune.outputs.targets import writing_to
+from trainables.storage.atomic import copy_permissions
 
 _PROBE = "Who opened the mill?", "In 1851, Ada Marsh opened a mill on the river near the old town."
+_MAX_NAME_BYTES = 230  # leaves room for the journal's ending in a file name of 255
 
 
 def journal_path(target: Path, model: Model, count: int) -> Path:
@@ -27,7 +31,9 @@ def journal_path(target: Path, model: Model, count: int) -> Path:
     found = [(p.start, p.end, round(p.score, 3)) for p in always_answers.answer(*_PROBE, top_k=5)]
     mark = json.dumps([model.config.model_dump(), model.threshold, count, found])
     digest = hashlib.sha256(mark.encode()).hexdigest()[:8]
-    return target.with_name(f"{target.name}.{digest}.partial")
+    target = target.resolve() if target.is_symlink() else target
+    name = os.fsdecode(os.fsencode(target.name)[:_MAX_NAME_BYTES])
+    return target.with_name(f"{name}.{digest}.partial")
 
 
 class Journal:
@@ -43,6 +49,9 @@ class Journal:
         with writing_to(target):
             path.parent.mkdir(parents=True, exist_ok=True)
             file = path.open("a+b")
+            copy_permissions(target.resolve(), file.fileno())  # it holds the same answers
+            with suppress(OSError):  # the next attempt must be able to add to it
+                path.chmod(path.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
         try:
             with file:
                 self._take_up(file)
@@ -67,7 +76,7 @@ class Journal:
     def add(self, question: Question, found: list[Prediction]) -> None:
         digest = text_digest(question)
         if self._file:
-            entry = {"id": question.id, "answer": found[0].answer, "digest": digest}
+            entry = {"digest": digest, "id": question.id, "answer": found[0].answer}
             self._file.write(json.dumps(entry | {"found": [*map(vars, found)]}).encode() + b"\n")
             self._file.flush()
         self._store(digest, found)

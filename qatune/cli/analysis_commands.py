@@ -9,18 +9,22 @@ import typer
 
 import qatune
 from qatune.analysis import querying
+from qatune.analysis.exporting import optuna_storage
 from qatune.analysis.run import Run
 from qatune.analysis.views import VIEWS
 from qatune.cli.options import (
     ColumnOption,
     Format,
     FormatOption,
+    OverwriteOption,
     RunArgument,
+    is_stdout,
     named_columns,
     print_json,
     warn,
 )
 from qatune.cli.terminal import ablation, console, leaderboard, plain_table, say
+from qatune.outputs.inputs import run_inputs
 
 
 class TableFormat(StrEnum):
@@ -81,14 +85,23 @@ def audit(
         Path | None, typer.Option(metavar="FILE", help="For the spec; by default RUN/next.yaml.")
     ] = None,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Say what a search found and may have missed, and write the spec to try next."""
     loaded = _load(run)
-    written = loaded.write_next_spec(out)
+    try:
+        written = str(loaded.write_next_spec(out, overwrite=overwrite))
+    except qatune.InputError as error:
+        if out is not None:
+            raise
+        written = None  # the findings of a read-only run are still of use
+        warn(f"{error} To get the spec to search next, give --out FILE.")
     if output is Format.json:
-        return print_json({"findings": [*map(asdict, loaded.findings())], "next": str(written)})
-    show_findings(loaded)
-    return say(f"\nThe spec to search next is in {written}")
+        print_json({"findings": [*map(asdict, loaded.findings())], "next": written})
+    elif not is_stdout(out):
+        show_findings(loaded)
+        if written:
+            say(f"\nThe spec to search next is in {written}")
 
 
 def show_findings(run: Run) -> None:
@@ -106,12 +119,16 @@ def report(
     ] = False,
     every: Annotated[float, typer.Option(metavar="SECONDS", help="With --follow.")] = 30,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write a run's report, as one HTML file that works offline."""
     loaded = _load(run)
-    reports = loaded.follow_report(out, every) if follow else iter([loaded.report(out)])
+    if follow:
+        reports = loaded.follow_report(out, every, overwrite=overwrite)
+    else:
+        reports = iter([loaded.report(out, overwrite=overwrite)])
     written = next(reports)
-    if output is Format.text:
+    if output is Format.text and not is_stdout(out):
         say(f"Wrote {written}" + (", which will follow the search to its end." if follow else ""))
     list(reports)
     if output is Format.json:
@@ -123,9 +140,11 @@ def export(
     optuna: Annotated[
         str | None, typer.Option(metavar="STORAGE", help="An SQLite file, or a database URL.")
     ] = None,
-    tensorboard: Annotated[Path | None, typer.Option(metavar="FOLDER", help="A new one.")] = None,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="For the curves.")
+    ] = None,
     onnx: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="A new one, which answers without torch.")
+        str | None, typer.Option(metavar="FOLDER", help="For a model that needs no torch.")
     ] = None,
     int8: Annotated[
         bool, typer.Option("--int8", help="Faster and smaller, but some answers change.")
@@ -138,35 +157,47 @@ def export(
         bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
     ] = False,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Export a run for optuna-dashboard or TensorBoard, or a model as ONNX."""
     if onnx is None:
         if int8 or data or column or trust_code:
             raise qatune.InputError("--int8, --data, --column and --trust-code need --onnx FOLDER.")
-        return _export_run(run, optuna, tensorboard, output)
+        return _export_run(run, optuna, tensorboard, overwrite, output)
     if optuna or tensorboard:
         raise qatune.InputError("--onnx takes a model, and --optuna and --tensorboard take a run.")
     columns = named_columns(column)
     result = qatune.export_onnx(
-        run, onnx, int8=int8, data=data, columns=columns, trust_code=trust_code, warn=warn
+        run,
+        onnx,
+        int8=int8,
+        data=data,
+        columns=columns,
+        trust_code=trust_code,
+        warn=warn,
+        overwrite=overwrite,
     )
     if output is Format.json:
         return print_json(asdict(result) | {"folder": str(result.folder)})
     return say("\n".join(result.sentences()))
 
 
-def _export_run(run: str, optuna: str | None, tensorboard: Path | None, output: Format) -> None:
+def _export_run(
+    run: str, optuna: str | None, tensorboard: Path | None, overwrite: bool, output: Format
+) -> None:
     if not (optuna or tensorboard):
         raise qatune.InputError(
             "give --optuna STORAGE, --tensorboard FOLDER, or both; or for a model, --onnx FOLDER."
         )
     loaded, written = _load(run), {}
+    if optuna:  # refuse it before anything is written
+        optuna_storage(optuna, run_inputs(loaded.record), overwrite)
     if tensorboard:
-        loaded.to_tensorboard(tensorboard)
+        loaded.to_tensorboard(tensorboard, overwrite=overwrite)
         written["tensorboard"] = str(tensorboard)
         say(f"Wrote curves to {tensorboard}", stderr=output is Format.json)
     if optuna:
-        written["study"] = study = loaded.to_optuna(optuna)
+        written["study"] = study = loaded.to_optuna(optuna, overwrite=overwrite)
         say(f"Added the study {study} to the Optuna storage.", stderr=output is Format.json)
     if output is Format.json:
         print_json(written)

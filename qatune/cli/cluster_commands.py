@@ -14,6 +14,7 @@ from cluster.workflows.status import Status, statuses
 from qatune.cli.options import (
     Format,
     FormatOption,
+    OverwriteOption,
     RunArgument,
     SetOption,
     SpecArgument,
@@ -134,6 +135,7 @@ def launch_files(
         bool, typer.Option("--data-in-image", help="Put the spec and its data into the image.")
     ] = False,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write ready files that launch a search on a cluster."""
     folder = out or Path(f"launch-{target}")
@@ -142,6 +144,7 @@ def launch_files(
         spec,
         folder,
         changes or (),
+        overwrite=overwrite,
         run=run,
         nodes=nodes,
         trials_per_node=trials_per_node,

@@ -11,6 +11,8 @@ from qatune.cli.options import (
     Format,
     FormatOption,
     LanguageOption,
+    OverwriteOption,
+    is_stdout,
     named_columns,
     print_json,
     warn,
@@ -27,18 +29,19 @@ def data(
     column: ColumnOption = None,
     language: LanguageOption = None,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Inspect a data file, and write a clean copy of it."""
     figures = qatune.inspect_data(
-        file, out, vectors, columns=named_columns(column), language=language
+        file, out, vectors, columns=named_columns(column), language=language, overwrite=overwrite
     )
     for note in figures["notes"]:
         warn(note)
     if output is Format.json:
         return print_json(figures)
     for label, text in _lines(figures).items():
-        say(f"{label:<16} {text}")
-    return say(f"Wrote {figures['written']:,} questions to {out}") if out else None
+        say(f"{label:<16} {text}", stderr=is_stdout(out))
+    return say(f"Wrote {figures['written']:,} questions to {out}", is_stdout(out)) if out else None
 
 
 def _lines(figures: dict[str, Any]) -> dict[str, str]:

@@ -1,80 +1,43 @@
-"""The `qatune` command, and its exit statuses."""
+"""The entry point of the `qatune` command.
+
+It imports little at the top, so that Ctrl-C is handled before the slow imports begin.
+"""
 
 import atexit
 import gc
+import io
+import os
 import sys
-from typing import Annotated
 
-import typer
-
-from cluster.errors import SearchFailed
-from cluster.versions import VERSION
-from qa_models.errors import InputError
-from qatune.cli import (
-    analysis_commands,
-    cluster_commands,
-    data_commands,
-    model_commands,
-    search_commands,
-)
-from qatune.cli.options import OWN_PROCESS
-from qatune.cli.terminal import say
-from search_spaces.errors import SpecError
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    search_commands.check,
-    search_commands.search,
-    search_commands.resume,
-    analysis_commands.table,
-    analysis_commands.audit,
-    analysis_commands.report,
-    analysis_commands.export,
-    model_commands.retrain,
-    model_commands.train,
-    model_commands.predict,
-    model_commands.evaluate,
-    data_commands.data,
-    cluster_commands.submit,
-    cluster_commands.status,
-    cluster_commands.stop,
-    cluster_commands.logs,
-    cluster_commands.launch_files,
-):
-    app.command()(command)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        say(f"qatune {VERSION}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Hyperparameter search for extractive question answering."""
+from qatune.cli.interrupts import exiting_on_interrupt
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 2 on bad input, 1 on failure and 130 when interrupted."""
-    if arguments is None:
+    if arguments is not None:  # called by a program, whose signals and streams are its own
+        return _run(arguments)
+    with exiting_on_interrupt():
+        _handle_any_text()
         # Full garbage collections slow the import of torch and Ray by a fifth, and the exit too.
         gc.set_threshold(700, 10, 1000)
         atexit.register(gc.freeze)
-    try:
-        app(arguments, prog_name="qatune", obj=OWN_PROCESS if arguments is None else None)
-    except (InputError, SpecError, SearchFailed, OSError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.filename:
-            message = f"{error.filename}: {error.strerror}"
-        say(f"error: {message}", stderr=True)
-        sys.exit(2 if isinstance(error, InputError | SpecError) else 1)
+        return _run(None)
+
+
+def _run(arguments: list[str] | None) -> None:
+    from qatune.cli.app import run
+
+    run(arguments)
+
+
+def _handle_any_text() -> None:
+    """Keep text that the locale cannot encode from crashing the command.
+
+    In an ASCII locale, Python can neither decode other arguments nor open other file names. Its
+    UTF-8 mode mends that, but can only be chosen as it starts.
+    """
+    if sys.getfilesystemencoding() == "ascii" and "utf8" not in sys._xoptions:
+        line = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+        os.execve(sys.executable, line, os.environ | {"PYTHONUTF8": "1"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -15,9 +15,11 @@ from qatune.cli.options import (
     Format,
     FormatOption,
     LanguageOption,
+    OverwriteOption,
     RunArgument,
     SetOption,
     SpecArgument,
+    is_stdout,
     named_columns,
     print_json,
     warn,
@@ -34,9 +36,10 @@ def train(
     out: Annotated[str, typer.Option(metavar="MODEL", help="A new folder for the model.")],
     changes: SetOption = None,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Train one config, without Ray."""
-    result = qatune.train(spec, out, changes or ())
+    result = qatune.train(spec, out, changes or (), overwrite=overwrite)
     for note in result.notes:
         warn(note)
     if result.state == "completed" or output is Format.json:
@@ -100,6 +103,7 @@ def predict(
         int | None, typer.Option(metavar="K", help="Give the K best distinct answers.")
     ] = None,
     output: FormatOption = Format.text,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Answer a file of questions, or one question."""
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain}
@@ -108,6 +112,7 @@ def predict(
         raise qatune.InputError("give either --context or --passage.")
     texts = passage or context
     if data is not None and question is None and texts is None:
+        options["overwrite"] = overwrite
         _answer_file(model, data, out, named_columns(column), top_k, output, options)
     elif data is None and out is None and question is not None and texts is not None:
         _answer_one(qatune.load_model(model, **options), question, texts, top_k, output)
@@ -131,7 +136,7 @@ def _answer_file(
         return print_json(qatune.predict(model, data, out, **options))
     with answered(model, data, out, columns, top_k, warn, **options) as job:
         done = "answers" if top_k is None else "questions' answers"
-        return say(f"Wrote {job.questions.count:,} {done} to {out}")
+        return say(f"Wrote {job.questions.count:,} {done} to {out}", stderr=is_stdout(out))
 
 
 def _answer_one(

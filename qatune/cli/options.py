@@ -1,6 +1,7 @@
 """The arguments that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from qa_models.score_rules import RULES
 from qatune.cli.json_output import only_json
 from qatune.cli.json_output import print_json as print_json
 from qatune.cli.terminal import say
+from qatune.outputs.targets import descriptor_of
 from search_spaces.loading import presets
 
 OWN_PROCESS = object()  # marks a command that is all that its process does
@@ -52,6 +54,10 @@ ColumnOption = Annotated[
         "--column", metavar="ROLE=NAME", help=f"Which column or key holds the {', '.join(ROLES)}."
     ),
 ]
+OverwriteOption = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace whatever is in the output's place, but an input."),
+]
 LanguageOption = Annotated[
     str | None,
     typer.Option(metavar="CODE", help=f"Whose rules score: {', '.join(filter(None, RULES))}."),
@@ -68,6 +74,11 @@ def named_columns(given: list[str] | None) -> dict[str, str]:
         if columns.setdefault(role.strip(), name) != name:
             raise InputError(f"--column names two columns for {role}.")
     return columns
+
+
+def is_stdout(out: Path | None) -> bool:
+    """Whether the output goes to standard output, which then has no room for messages."""
+    return out is not None and descriptor_of(out) == 1
 
 
 def warn(note: str) -> None:

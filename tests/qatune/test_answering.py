@@ -220,11 +220,12 @@ def test_chunks_change_no_id_answer_or_count(tmp_path, monkeypatch):
 
 
 def test_an_interrupted_predict_keeps_its_answers_and_goes_on(tmp_path):
-    (out := tmp_path / "out.csv").write_text("an earlier result")
+    qatune.predict(ranker(), rows(2), out := tmp_path / "out.csv")
+    earlier = out.read_bytes()
     with pytest.raises(KeyboardInterrupt), pytest.warns(UserWarning, match="keeps 5 answers"):
         qatune.predict(ranker(lasts=6), rows(8), out)  # one window names the journal
     (journal,) = tmp_path.glob("*.partial")
-    assert out.read_text() == "an earlier result"
+    assert out.read_bytes() == earlier
     assert qatune.evaluate(rows(8), journal).missing == 3
 
     other = replace(ranker(), threshold=99.0)

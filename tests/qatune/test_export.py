@@ -145,9 +145,11 @@ def test_the_documented_steps_answer_without_qatune(stored, export):
         assert qatune.load_model(stored).answer(**texts).score == pytest.approx(best, abs=1e-4)
 
 
-def test_nothing_is_overwritten_or_exported_twice(stored, export, tmp_path):
-    with pytest.raises(qatune.InputError, match="is already there"):
-        qatune.export_onnx(stored, export)
+def test_only_an_export_is_replaced_and_nothing_is_exported_twice(stored, export, tmp_path):
+    with pytest.raises(qatune.InputError, match="never overwritten"):
+        qatune.export_onnx(stored, stored)
+    earlier = shutil.copytree(export, tmp_path / "earlier")
+    assert qatune.export_onnx(stored, earlier, data="synthetic:test:2").changed == 0
     with pytest.raises(qatune.InputError, match="an export already"):
         qatune.export_onnx(export, tmp_path / "again")
 

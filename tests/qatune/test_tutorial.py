@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import typer
 
-from qatune.cli.main import app, main
+from qatune.cli.app import app
+from qatune.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from qatune.cli.main import app
+from qatune.cli.app import app
 from tests.commands import spec_file, tiny
 
 PAGE = (Path(__file__).parents[2] / "docs/commands.md").read_text()

@@ -1,12 +1,11 @@
 """A folder on a disk."""
 
-import os
 import shutil
-import uuid
 from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
+from trainables.storage.atomic import replacing_file
 from trainables.storage.folder import Folder
 
 
@@ -30,19 +29,12 @@ class LocalFolder(Folder):
         return (self.path / name).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
-        draft = self.path / f".{name}.{uuid.uuid4().hex}"
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            with draft.open("wb") as stream:
+            with replacing_file(self.path / name) as stream:
                 stream.write(content)
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(self.path / name)
         except OSError as error:
             raise OSError(error.errno, error.strerror, str(self.path / name)) from None
-        finally:
-            with suppress(OSError):
-                draft.unlink()
 
     def delete(self) -> None:
         if self.path.is_dir() and not self.path.is_symlink():

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import count
 from typing import Any
 
 from cluster.backends import preflight
@@ -18,7 +17,7 @@ from cluster.run.record import RunRecord
 from cluster.search.limits import bears_on_cost
 from cluster.search.observer import Observer
 from cluster.workflows import submitting
-from cluster.workflows.model_folder import plain_history, write_model
+from cluster.workflows.model_folder import plain_history, replacing_best, write_model
 from cluster.workflows.retraining.candidates import Candidate, candidates, default_candidate
 from cluster.workflows.retraining.choosing import Choice, choose
 from cluster.workflows.retraining.scoring import score
@@ -26,7 +25,7 @@ from cluster.workflows.retraining.trainings import Retraining, retraining
 from cluster.workflows.retraining.verdicts import retraining_sentences
 from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
-from trainables.storage import Folder, Location
+from trainables.storage import Location
 
 _RAY_SECONDS = 30  # about what it takes to start Ray and its workers
 
@@ -143,17 +142,7 @@ def _save(
     spec = replace(choice.winner.spec, data=plan.spec.data.model_copy(update=originals))
     findings = retraining_sentences(documents["result"])
     documents = documents | {"history": plain_history(training.history)}
-    best = _make_room(run.folder)
-    write_model(best, training.model(), spec, training.config, documents, findings)
-    return best.location
-
-
-def _make_room(run: Folder) -> Folder:
-    """Keep an earlier `best` as `best-1`, `best-2` and so on."""
-    best = run / "best"
-    if best.has("model.json"):
-        best.copy_to(run / next(f"best-{n}" for n in count(1) if not run.has(f"best-{n}")))
-        (best / "model.json").delete()  # so that a half-replaced folder is never taken for a model
-        for name in best.names():
-            (best / name).delete()
-    return best
+    model = training.model()
+    with replacing_best(run.folder) as folder:
+        write_model(folder, model, spec, training.config, documents, findings)
+    return (run.folder / "best").location

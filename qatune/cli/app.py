@@ -1,0 +1,74 @@
+"""The commands of `qatune`, and the exit status of each kind of error."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cluster.errors import SearchFailed
+from cluster.versions import VERSION
+from qa_models.errors import InputError
+from qatune.cli import (
+    analysis_commands,
+    cluster_commands,
+    data_commands,
+    model_commands,
+    search_commands,
+)
+from qatune.cli.options import OWN_PROCESS
+from qatune.cli.terminal import say
+from search_spaces.errors import SpecError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    search_commands.check,
+    search_commands.search,
+    search_commands.resume,
+    analysis_commands.table,
+    analysis_commands.audit,
+    analysis_commands.report,
+    analysis_commands.export,
+    model_commands.retrain,
+    model_commands.train,
+    model_commands.predict,
+    model_commands.evaluate,
+    data_commands.data,
+    cluster_commands.submit,
+    cluster_commands.status,
+    cluster_commands.stop,
+    cluster_commands.logs,
+    cluster_commands.launch_files,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"qatune {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Hyperparameter search for extractive question answering."""
+
+
+def run(arguments: list[str] | None) -> None:
+    """None stands for the arguments of the process."""
+    try:
+        app(arguments, prog_name="qatune", obj=OWN_PROCESS if arguments is None else None)
+    except (InputError, SpecError, SearchFailed, OSError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        say(f"error: {message}", stderr=True)
+        sys.exit(2 if isinstance(error, InputError | SpecError) else 1)
