@@ -5,14 +5,17 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cluster.run.links import RUN_ENTRIES
 from cluster.run.record import RunRecord
-from cluster.spec.spec import Spec
 from qatune.outputs.kinds import is_model
 
+if TYPE_CHECKING:  # it imports torch, which reading a run must not
+    from cluster.spec.spec import Spec
 
-def spec_inputs(source: object, spec: Spec) -> list[object]:
+
+def spec_inputs(source: object, spec: "Spec") -> list[object]:
     """A spec's file, and the data, vectors and models that it names."""
     return [source, *spec.data.paths().values(), *spec.starts(), spec.search.start_from]
 
