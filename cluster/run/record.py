@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from cluster.run.links import refuse_links
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
-from cluster.run.upgrade import FORMAT, upgrade_info, upgrade_trial
+from cluster.run.upgrade import FORMAT, named_rule, upgrade_info, upgrade_trial
 from qa_models.errors import InputError
 from trainables.progress import Point
 from trainables.storage import Folder, LocalFolder, Location, open_folder
@@ -41,6 +41,11 @@ class RunInfo(BaseModel):
         return Objective(
             search["metric"], search["rung_metric"], len(self.rungs) - 1, tokenizers == 1
         )
+
+    @property
+    def rule(self) -> str:
+        """The name of the rules that give its validation scores."""
+        return self.data.get("rule") or named_rule(self.spec)
 
     def merit(self, trial: Trial, rung: int) -> tuple[float, float, int]:
         return self.objective.merit(trial, rung)

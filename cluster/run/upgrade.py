@@ -6,6 +6,7 @@ The rest of qatune knows only today's format. Files are rewritten only when the 
 from typing import Any
 
 from cluster.run.trial import Trial
+from qa_models.score_rules import RULES
 from trainables.causes import RATE_TOO_HIGH, Sentence
 
 FORMAT = 2
@@ -53,9 +54,16 @@ def _cause_group(trial: Trial) -> str:
     return trial.reason.partition(":")[0]
 
 
-def upgrade_result(stored: dict[str, Any]) -> dict[str, Any]:
-    """The content of a retrained model's `result.json`."""
+def named_rule(spec: dict[str, Any]) -> str:
+    """The rule of scores that were stored without one: only `data.language` chose it then."""
+    return RULES.get(str(spec.get("data", {}).get("language")), RULES[""]).name
+
+
+def upgrade_result(stored: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
+    """The content of a retrained model's `result.json`. `spec` is its run's."""
     if "candidates" in stored:
+        stored.setdefault("validation_rule", named_rule(spec))
+        stored.setdefault("test_rule", named_rule(spec) if stored.get("test") else None)
         stored.setdefault("baselines", [])
         for candidate in stored["candidates"]:
             candidate.setdefault("unfinished", [])

@@ -96,6 +96,7 @@ class Plan:
             "name": spec.name,
             "train": f"{summary['train_questions']:,} questions, {spec.data.train}",
             "validation": f"{summary['validation_questions']:,} questions",
+            "scored by": f"the rules of {summary['rule']}",
             "test": spec.data.test or "none",
             "vectors": vectors if spec.data.vectors else "none",
             **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),

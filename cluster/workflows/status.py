@@ -25,7 +25,7 @@ class Status:
     message: str
     seconds: float
     trials: dict[str, int]  # how many are in each state
-    leader: dict[str, Any] | None  # trial, and its examples, f1, em and loss at its last rung
+    leader: dict[str, Any] | None  # trial, and its examples, f1, em, loss and rule at its last rung
     job: dict[str, str] | None  # address, id and state
 
     @property
@@ -83,7 +83,7 @@ def _status(folder: Folder, reader: TrialReader, job: SubmittedJob | None) -> St
         message=message,
         seconds=info.seconds,
         trials=dict(Counter(trial.state for trial in record.trials)),
-        leader=next(map(_standing, leaders), None),
+        leader=next((_standing(trial) | {"rule": info.rule} for trial in leaders), None),
         job={"address": job.address, "id": job.id, "state": job_state} if job else None,
     )
 

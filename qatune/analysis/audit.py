@@ -52,7 +52,10 @@ def _winner(evidence: Evidence, sound: list[Trial]) -> Finding:
     settings = settings_text(best.config, evidence.settings or ["model.name"])
     verb = "won" if best.state == "completed" else "leads so far"
     score, shown = best.evaluations[rung].f1, measured("f1", views.trial_row(best))
-    text = f"Trial {best.number} {verb}, with {shown} F1 {evidence.where(rung)}: {settings}."
+    text = (
+        f"Trial {best.number} {verb}, with {shown} F1 {evidence.where(rung)}, by the rules of "
+        f"{evidence.info.rule}: {settings}."
+    )
     if second := next((trial for trial in sound[1:2] if trial.at(rung)), None):
         text += f" Trial {second.number} is next, with {measured('f1', views.trial_row(second))}."
         # A question's F1 is mostly 0 or 1, so this is close to the mean's standard error.

@@ -65,6 +65,9 @@ def _one(record: RunRecord, query: Query) -> Table:
     if by_score and (query.by or query.view == "importance"):
         caution = "--where chose these trials by how they did, so the intervals do not hold."
         found.shown.notes.append(caution)
+    if query.view != "failures":  # the only view without scores
+        found.shown.notes.append(f"Scores follow the rules of {info.rule}.")
+        found = replace(found, rows=[row | {"rule": info.rule} for row in found.rows])
     return _ordered(found, query)
 
 
@@ -99,18 +102,28 @@ def _ordered(found: Table, query: Query) -> Table:
 def _comparison(records: Sequence[RunRecord]) -> Table:
     rows = [{"run": name} | _summary(r) for name, r in zip(_names(records), records, strict=True)]
     columns = ["run", "trials", "seconds", "winner", "rung", "f1", "em", "test_f1"]
+    rules = [_rules(row) for row in rows]
+    if len(set(rules)) > 1:
+        rules = [f"{row['run']}: {text}" for row, text in zip(rows, rules, strict=True)]
     title = "Each run's winner on validation, and on test if it was retrained."
-    return Table(title, rows, columns, _cautions(records))
+    return Table(title, rows, columns, [*dict.fromkeys(rules), *_cautions(records)])
+
+
+def _rules(row: Row) -> str:
+    if row["test_rule"] in (None, row["rule"]):
+        return f"Scores follow the rules of {row['rule']}."
+    return f"Scores follow the rules of {row['rule']}, and on test those of {row['test_rule']}."
 
 
 def _summary(record: RunRecord) -> Row:
-    winner, result = record.winner(), read_best(record.folder, "result")
+    winner, result = record.winner(), read_best(record, "result")
     best, test = views.trial_row(winner) if winner else {}, (result or {}).get("test") or {}
     return (
         {"trials": len(record.trials), "seconds": record.info.seconds, "winner": best.get("trial")}
         | {key: best.get(key) for key in ("rung", *selection.SCORES)}
         | spread_columns(winner.evaluations[-1] if winner else None)
         | {f"test_{key}": test.get(key) for key in ("f1", "em")}
+        | {"rule": record.info.rule, "test_rule": (result or {}).get("test_rule")}
         | {key: best[key] for key in record.info.searched if key in best}
     )
 
@@ -134,6 +147,7 @@ def _cautions(records: Sequence[RunRecord]) -> list[str]:
     differing = {
         "trained for different lengths": {str(info.rungs[-1:]) for info in infos},
         "were scored on different data": set(map(_validation_set, infos)),
+        "were scored by different rules": {info.rule for info in infos},
     }
     return [
         f"The runs {how}, so their validation scores do not compare."

@@ -3,13 +3,15 @@
 from typing import Any
 
 from cluster.run.upgrade import upgrade_result
-from trainables.storage import Folder
+from cluster.run.record import RunRecord
 
 
-def read_best(run: Folder, stem: str) -> dict[str, Any] | None:
+def read_best(run: RunRecord, stem: str) -> dict[str, Any] | None:
     """`result` or `breakdown` of `RUN/best`, if a whole model is there."""
-    best = run / "best"
+    best = run.folder / "best"
     try:
-        return upgrade_result(best.read_json(f"{stem}.json")) if best.has("model.json") else None
+        if not best.has("model.json"):
+            return None
+        return upgrade_result(best.read_json(f"{stem}.json"), run.info.spec)
     except (FileNotFoundError, ValueError):
         return None

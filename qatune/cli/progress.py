@@ -115,7 +115,8 @@ class SearchDisplay(Observer, ExitStack):
         leader = next(iter(self._run.trials), None)
         if not leader or not leader.evaluations or leader.broken:
             return "no leader yet"
-        return f"leader {leader.number}, F1 {leader.evaluations[-1].f1:.1f}"
+        rule = self._run.record.info.rule
+        return f"leader {leader.number}, F1 {leader.evaluations[-1].f1:.1f} by {rule}"
 
     def _view(self) -> RenderableType:
         rows = self._run.rows()

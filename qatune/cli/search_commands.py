@@ -130,7 +130,7 @@ def _show_result(run: Run, output: Format) -> None:
         )
     say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {census(run)}. The best:\n")
     console().print(leaderboard(rows[:_TOP], info.searched))
-    say("")
+    say(f"Scores follow the rules of {info.rule}.\n")
     show_findings(run)
     folder = shlex.quote(str(run.folder))
     say(f"\nNext: qatune retrain {folder}, then qatune report {folder}")

@@ -15,7 +15,7 @@ from qa_models.answering import Prediction, summarise
 from qa_models.data.corpus import Corpus
 from qa_models.data.prepared import PreparedData
 from qa_models.data.questions import Question
-from qa_models.metrics import score_answer
+from qa_models.metrics import rule_of, score_answer
 from trainables.config import TrialConfig
 from trainables.jobs import answers, untuned_answers
 
@@ -46,6 +46,8 @@ def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]
         "seeds": [each.config["train.seed"] for each in winner.completed],
         "validation": _candidate(winner)["validation"],
         "test": _means(scores) if test else None,
+        "validation_rule": plan.data.summary["rule"],
+        "test_rule": rule_of(questions) if test else None,
         "scored_on": "test" if test else "validation",
         "by_seed": scores,
         "spread": {k: stdev(s[k] for s in scores) for k in ("em", "f1")} if scores[1:] else None,

@@ -26,7 +26,8 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     )
     lines = [
         f"Trial {result['trial']} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
-        f"{where}{over}. The 95% interval of its F1 is {low:.1f} to {high:.1f}."
+        f"{where}, by the rules of {result[f'{where}_rule']}{over}. The 95% interval of its F1 is "
+        f"{low:.1f} to {high:.1f}."
     ]
     baselines = result["baselines"]
     worse = [each for each in baselines if each.get("gain", 0) < 0]

@@ -28,7 +28,7 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
     sound = [trial for trial in evidence.trials if not trial.broken][:_HEALTH_CURVES]
     broken = [trial for trial in evidence.trials if trial.broken][:_HEALTH_CURVES]
     histories = [(trial, history) for trial in sound + broken if (history := record.history(trial))]
-    result, breakdown = (read_best(record.folder, stem) for stem in ("result", "breakdown"))
+    result, breakdown = (read_best(record, stem) for stem in ("result", "breakdown"))
 
     shown: dict[str, list[Chart]] = {"health": charts.health(histories) if histories else []}
     if evidence.field(0):
