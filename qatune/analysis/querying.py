@@ -106,7 +106,7 @@ def _comparison(records: Sequence[RunRecord]) -> Table:
     if len(set(rules)) > 1:
         rules = [f"{row['run']}: {text}" for row, text in zip(rows, rules, strict=True)]
     title = "Each run's winner on validation, and on test if it was retrained."
-    return Table(title, rows, columns, [*dict.fromkeys(rules), *_cautions(records)])
+    return Table(title, rows, columns, [*_cautions(records), *dict.fromkeys(rules)])
 
 
 def _rules(row: Row) -> str:
