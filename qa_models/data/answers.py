@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import date, time
+from decimal import Decimal
 from typing import Any
 
-from qa_models.data.cells import as_list, is_gap, is_null, unpacked, whole_number
+from qa_models.data.cells import as_list, is_gap, is_null, offsets, unpacked, whole_number
 from qa_models.data.columns import Roles
-from qa_models.data.locating import locate_span
+from qa_models.data.locating import cuts_word, locate_span
 from qa_models.data.questions import Answer
 from qa_models.data.respelling import respelt
 from qa_models.errors import InputError
@@ -29,17 +31,20 @@ def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Ans
         start = _if_offsets(row[roles.likely_start])
     if "answer_end" not in roles.names and roles.likely_end:
         end = _if_offsets(row[roles.likely_end])
+    if is_gap(start) and roles.pair:
+        start = [pair for pair in _pairs(row[roles.pair]) if _are_within(*pair, context)]
     if "answer" in roles.names or roles.further:
         found = list(_answers(roles.value(row, "answer"), start, context))
         ends = [n for n in map(whole_number, as_list(unpacked(end))) if n is not None]
         found = [_placed(each, [n - len(each.text) for n in ends], context) for each in found]
     else:
         edges = list(zip(as_list(unpacked(start)), as_list(unpacked(end)), strict=False))
+        edges = _pairs(start) if is_gap(end) else edges
         if "answer_start" not in roles.names:  # a `start` and an `end` may be of something else
             edges = [(a, b) for a, b in edges if _are_within(a, b, context)]
         found = [_answer({"start": first, "end": last}, None, context) for first, last in edges]
-    for name, offsets in roles.further:
-        found += _answers(row[name], row[offsets] if offsets else None, context)
+    for name, starts in roles.further:
+        found += _answers(row[name], row[starts] if starts else None, context)
     found = [answer for answer in found if answer.text.strip()]
     detected = detected_answers(row.get("detected_answers"), context)
     placed = {answer.text for answer in detected}
@@ -50,9 +55,12 @@ def has_empty_ends(row: Mapping[str, Any], roles: Roles) -> bool:
     """Whether the row has columns for a span's start and end, and marks nothing with them."""
     start = roles.names.get("answer_start", roles.likely_start)
     end = roles.names.get("answer_end", roles.likely_end)
-    if not start or not end:
+    if start and end:
+        edges = [*as_list(unpacked(row[start])), *as_list(unpacked(row[end]))]
+    elif roles.pair:
+        edges = as_list(unpacked(row[roles.pair]))
+    else:
         return False
-    edges = [*as_list(unpacked(row[start])), *as_list(unpacked(row[end]))]
     return all(is_null(edge) or whole_number(edge) in (0, -1) for edge in edges)
 
 
@@ -76,8 +84,29 @@ def is_span(value: Any) -> bool:
     return isinstance(value, dict) and any(value.get(key) is not None for key in _START_KEYS)
 
 
+def _pairs(cell: Any) -> list[tuple[Any, Any]]:
+    """The starts and ends in a cell that holds one `(start, end)`, or a list of them."""
+    given = offsets(cell)
+    spans = [given] if is_span(given) else as_list(given)
+    return [(s[0], s[1]) for s in spans if isinstance(s, list | tuple) and is_span(s)]
+
+
+def _is_bare_span(given: Any, context: str) -> bool:
+    """Whether two numbers in an answer's cell are its start and end, and not two answers."""
+    if not (isinstance(given, list | tuple) and list(map(type, given)) == [int, int]):
+        return False
+    are_answers = all(
+        re.search(
+            rf"(?<!\d){re.escape(respelt(Answer(str(n), None), context).text)}(?!\d)", context
+        )
+        for n in given
+    )
+    is_within = 0 <= given[0] < given[1] <= len(context)
+    return is_within and not are_answers and not any(cuts_word(context, n) for n in given)
+
+
 def _if_offsets(value: Any) -> Any:
-    numbers = as_list(unpacked(value))
+    numbers = [n for each in as_list(unpacked(value)) for n in as_list(each) or [each]]
     return value if all(whole_number(each) is not None for each in numbers) else None
 
 
@@ -86,29 +115,35 @@ def _are_within(start: Any, end: Any, context: str) -> bool:
 
 
 def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
-    starts = unpacked(starts)
+    if isinstance(starts, str) and re.fullmatch(r"\d{1,3},\d{3}", starts.strip()):
+        # 1,234 is one offset with its thousands marked, unless the answer begins at 1.
+        is_pair = context.startswith(str(given), int(starts.split(",")[0]))
+        starts = starts if is_pair else starts.replace(",", "")
+    starts = offsets(starts)
+    is_in_context = isinstance(given, str) and given.strip() in context
+    if not is_in_context and not as_list(starts) and _is_bare_span(unpacked(given), context):
+        given = [unpacked(given)]
     if isinstance(given, str):
         # Text that stands in the context is the answer, even if it looks like a list.
-        is_text = given.strip() in context and (given.strip() != "[]" or bool(as_list(starts)))
+        is_text = is_in_context and (given.strip() != "[]" or bool(as_list(starts)))
         if not is_text and not re.match(r"\s*\((?!['\"])", given):  # "(1, 2)" is no tuple
             given = unpacked(given)
     if _is_pair(given) and context.startswith(given[0], given[1]):
         given = [given]
     if isinstance(given, dict):
         text, own = _first(given, _TEXT_KEYS), _first(given, _START_KEYS)
-        if text is not None and (isinstance(text, list) or isinstance(own, list)):
+        if text is not None and (isinstance(text, list) or isinstance(own, list | tuple)):
             given, starts = text, starts if own is None else own
     texts, starts = as_list(given), as_list(starts)
     if not texts or not starts:
         starts = [None] * len(texts)
-    elif (
-        len(texts) == 1 and is_span(starts) and starts[1] - starts[0] >= len(str(texts[0]).strip())
-    ):
+    elif len(texts) == 1 and is_span(starts):
         starts = starts[:1]  # a start and an end in one cell
     if len(starts) != len(texts):
         raise InputError("answers needs one answer_start for each text.")
     for text, start in zip(texts, starts, strict=True):
-        yield _answer(text, start[0] if isinstance(start, list) and start else start, context)
+        is_pair = isinstance(start, list | tuple) and start
+        yield _answer(text, start[0] if is_pair else start, context)
 
 
 def _answer(given: Any, start: Any, context: str) -> Answer:
@@ -120,7 +155,9 @@ def _answer(given: Any, start: Any, context: str) -> Answer:
         return _marked(given, start, context)
     if is_gap(given):
         return Answer("", None)
-    if isinstance(given, bool) or not isinstance(given, str | int | float):
+    # A table stores the answer "true" as a truth value. Any other is the label of a yes/no task.
+    is_label = isinstance(given, bool) and not re.search(rf"\b{given}\b", context, re.I)
+    if is_label or not isinstance(given, str | int | float | Decimal | date | time):
         raise InputError(f"an answer must be text, not {given!r:.40}.")
     return respelt(Answer(str(given), _offset(start, "answer_start")), context)
 
@@ -133,6 +170,8 @@ def _is_pair(given: Any) -> bool:
 def _marked(span: dict[str, Any], start: Any, context: str) -> Answer:
     """An object with the answer's text, or its two ends, or both."""
     text, own = _first(span, _TEXT_KEYS), _first(span, _START_KEYS)
+    if type(own) is not int and (pairs := _pairs(own or _first(span, ("span", "offsets")))):
+        own, span = pairs[0][0], {"end": pairs[0][1]} | span
     first = _offset(start if own is None else own, "answer_start")
     if isinstance(text, str) and first is not None and not context.startswith(text, first):
         lines = text.replace("\\n", "\n")  # Label Studio spells out a line break

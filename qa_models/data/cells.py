@@ -17,7 +17,8 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _WHOLE = re.compile(r"(-?\d{1,12})(?:[.,]0{1,2})?")
-_NULL = re.compile(r"\s*(?:nan|none|null|na|<na>|#n/a)\s*", re.IGNORECASE)
+_NULL = re.compile(r"\s*(?:nan|none|null|<na>|#?n/?a|[-–—])\s*", re.IGNORECASE)
+_RANGE = re.compile(r"[(\[]?(\d{1,9})(?:\s*(?:[-–:;,]|\.\.|to)\s*|\s+)(\d{1,9})[)\]]?")
 _EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0*\d")
 
 
@@ -46,6 +47,14 @@ def whole_number(value: Any) -> int | None:
         value = float(value)
     match = _WHOLE.fullmatch(str(value).strip()) if isinstance(value, str | float) else None
     return int(match[1]) if match else None
+
+
+def offsets(value: Any) -> Any:
+    """As `unpacked`, and a start and an end as people type them: `17-27`, `17:27`, `[17, 27)`."""
+    match = _RANGE.fullmatch(value.strip()) if isinstance(value, str) else None
+    if match and int(match[1]) < int(match[2]):
+        return [int(match[1]), int(match[2])]
+    return unpacked(value)
 
 
 def unpacked(value: Any) -> Any:

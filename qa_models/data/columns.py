@@ -23,6 +23,8 @@ ROLES = {
 _TEXTS = ("text", "context_text", "passage_text", "document", "document_text", "content")
 _EDGE = r"(?:(?:answers?|ans|span|char)_?)?{}(?:_?(?:char|index|idx|offset|pos|position))?"
 _START = re.compile(_EDGE.format("(?:start|begin|offset)"))
+_PAIR = re.compile(r"(?:(?:answer|ans|char)_?)?(?:span|offsets)")
+_WORD_START = re.compile(r"(?:answer_?)?(?:(?:word|token)_?(?:start|offset)|start_?(?:word|token))")
 _END = re.compile(_EDGE.format("(?:end|stop)"))
 _ORDINALS = "alt|alternate|alternative|other|first|second|third"
 # The columns of further accepted answers, given a pattern for the name of the first.
@@ -40,6 +42,7 @@ class Roles:
     # Columns such as `start`, which hold the offset if they hold a number at all.
     likely_start: str | None
     likely_end: str | None
+    pair: str | None  # a column such as `span`, which may hold both
     unused: tuple[str, ...]
 
     def value(self, row: Mapping[str, Any], role: str) -> Any:
@@ -116,7 +119,8 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> R
             spellings = [f"{name}_start", f"answer_start_{match[1]}", f"answer_start{match[1]}"]
             spellings += [f"start_{match[1]}", f"start{match[1]}"]
             further.append((name, next(filter(None, (find(s, names) for s in spellings)), None)))
-    return Roles(found, tuple(further), matching(_START), matching(_END), tuple(free()))
+    start = matching(_START) or (matching(_WORD_START) if "answer" in found else None)
+    return Roles(found, tuple(further), start, matching(_END), matching(_PAIR), tuple(free()))
 
 
 def unnamed(where: str, roles: list[str], names: Iterable[str], columns: Columns) -> InputError:

@@ -3,19 +3,22 @@
 Haystack exports SQuAD's layout or a flat table, and needs nothing here.
 """
 
+import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from qa_models.data.answers import is_span
 from qa_models.data.cells import as_list, is_gap, unpacked, whole_number
 from qa_models.data.columns import Columns, find, how_to_name, listed, plain_name, role_of, roles_of
+from qa_models.data.votes import Votes
 from qa_models.errors import InputError
 
 Row = dict[str, Any]
-# What annotators entered, by the name of the field that they entered it in.
-Marks = dict[str, list[Any]]
+# What each annotator entered, by the name of the field that they entered it in.
+Marks = dict[str, list[list[Any]]]
 
 _VERDICTS = ("accept", "reject", "ignore")
-_PRODIGY_KEYS = {"spans", "text", "_input_hash", "_task_hash", "_view_id"}
+_PRODIGY_KEYS = {"_input_hash", "_task_hash", "_view_id", "_session_id", "_annotator_id"}
 _SPAN_KEYS = ("spans", "label", "labels", "entities", "annotation", "annotations")
 # What Label Studio's flat exports add to each annotation.
 _STUDIO_KEYS = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
@@ -31,31 +34,51 @@ NOT_ACCEPTED = "were skipped, rejected or never annotated, and are not trained o
 class Flat(NamedTuple):
     row: Row
     remark: str = ""  # something that the user should know about such rows
+    votes: Votes | None = None
 
 
-def flat(record: Row, columns: Columns) -> Flat:
-    """The record as a row with a column for each thing. Any other record stays as it is."""
+def is_plain_row(record: Row, columns: Columns) -> bool:
+    """Whether the record has its own question and context, and so wraps no other."""
+    roles = roles_of(record, columns) if len(record) < 1000 else None  # or it is a table by id
+    return bool(roles and all(type(roles.value(record, r)) is str for r in ("question", "context")))
+
+
+def are_verdicts(answers: Iterable[Any]) -> bool:
+    """Whether a column named `answer` holds nothing but Prodigy's three verdicts."""
+    return all(is_gap(each) or plain_name(f"{each!s:.20}") in _VERDICTS for each in answers)
+
+
+def flat(record: Row, columns: Columns, has_verdicts: bool) -> Flat:
+    """The record as a row with a column for each thing. Any other record stays as it is.
+
+    `has_verdicts` is what `are_verdicts` says of the source.
+    """
     row = _lifted(record, columns)
-    if isinstance(record.get("task"), dict) and "result" in record:
-        return _label_studio(record["task"] | {"annotations": [record]}, columns)
-    if isinstance(record.get("data"), dict) and "context" not in record:
-        return _label_studio(record, columns)
+    if not is_plain_row(record, columns):
+        if isinstance(record.get("task"), dict) and "result" in record:
+            return _label_studio(record["task"] | {"annotations": [record]}, columns)
+        if isinstance(record.get("data"), dict):
+            if record.keys() & {"annotations", "completions"}:
+                return _label_studio(record, columns)
+            row = _lifted(record | record["data"], columns)
     if isinstance(record.get("fields"), dict) and "context" not in roles_of(record, columns).names:
         row = _lifted(record | record["fields"], columns)
         if "responses" in record:
             return _answered(_with_external_id(row), _argilla_nested(record), columns)
     if (marks := _argilla_flat(row)) is not None:
         return _answered(_with_external_id(row), marks or None, columns)
-    if row.keys() & _PRODIGY_KEYS and plain_name(f"{row.get('answer')!s:.20}") in _VERDICTS:
+    if has_verdicts and _is_prodigy(row, columns):
         return _prodigy(row, columns)
     if row.keys() >= {"annotation_id", "annotator"} and (found := _studio_flat(row, columns)):
         return found
-    if "answer" not in roles_of(row, columns).names:
+    if not _has_answer(row, columns):
         for key in _SPAN_KEYS:
             spans = unpacked(row.get(key))
+            if key == "entities" and "text" not in row and "answer" not in str(spans).lower():
+                continue  # named entities: doccano's are spans of its `text`
             is_empty = spans == [] or (key in row and is_gap(spans) and "annotation_id" in row)
             if is_empty or any(map(is_span, as_list(spans))):
-                return _answered(row, {key: as_list(spans)}, {})
+                return _answered(row, {key: [as_list(spans)]}, {})
     return Flat(row)
 
 
@@ -78,7 +101,7 @@ def _answered(row: Row, marks: Marks | None, columns: Columns) -> Flat:
     named = columns.get("answer")
     if named and find(named, row) and not find(named.removesuffix(_RESPONSES), marks or {}):
         return Flat(row)  # the user has chosen one of the record's own columns
-    if not named and marks and not _answer_candidates(marks) and _has_answer(row):
+    if not named and marks and not _answer_candidates(marks) and _has_answer(row, {}):
         return Flat(row)  # the annotators have only judged the record's own answer
     row = {key: value for key, value in row.items() if role_of(key) != "answer"}
     if marks is None:
@@ -89,23 +112,33 @@ def _answered(row: Row, marks: Marks | None, columns: Columns) -> Flat:
             return Flat(row | {name: None for name in marks if name not in row})
     else:
         field = _answer_field(marks)
-    found = _labelled_as_answers(marks[field]) if field else []
-    return Flat(row | {named or "answers": found}, "" if found else UNMARKED)
+    entries = marks[field] if field else []
+    found = _labelled_as_answers(_values(entries))
+    answered = sum(any(not is_gap(value) for value in entry) for entry in entries)
+    votes = Votes(answered, len(entries) - answered)
+    return Flat(row | {named or "answers": found}, "" if found else UNMARKED, votes)
 
 
-def _has_answer(row: Row) -> bool:
-    return "answer" in roles_of(row, {}).names
+def _values(entries: list[list[Any]]) -> list[Any]:
+    return [value for entry in entries for value in entry]
+
+
+def _has_answer(row: Row, columns: Columns) -> bool:
+    """Whether the row has columns of its own for the answer's text, or for its two ends."""
+    roles = roles_of(row, columns)
+    has_ends = roles.names.keys() >= {"answer_start", "answer_end"}
+    return "answer" in roles.names or bool(roles.further) or has_ends
 
 
 def _answer_candidates(marks: Marks) -> list[str]:
     named = [name for name in marks if role_of(name) == "answer"]
-    spanned = [name for name, values in marks.items() if any(map(is_span, values))]
+    spanned = [name for name in marks if any(map(is_span, _values(marks[name])))]
     return [name for name in named if name in spanned] or spanned or named
 
 
 def _answer_field(marks: Marks) -> str | None:
     # A number is a rating.
-    typed = [name for name in marks if not any(type(each) is int for each in marks[name])]
+    typed = [name for name in marks if int not in map(type, _values(marks[name]))]
     fields = _answer_candidates(marks) or typed
     if len(fields) > 1:
         raise InputError(f"has annotations for {listed(fields)}. {how_to_name(['answer'])}")
@@ -132,16 +165,18 @@ def _objects(value: Any) -> list[Row]:
 def _label_studio(task: Row, columns: Columns) -> Flat:
     """A task has its texts under `data`. Its `predictions` are a model's, and are not read."""
     data = task.get("data") if isinstance(task.get("data"), dict) else {}
-    row = _lifted({"id": task.get("id"), "data": data, **(data or {})}, columns)
+    own = {key: value for key, value in task.items() if role_of(key)}
+    row = _lifted({"id": None, **own, "data": data, **(data or {})}, columns)
     given = _objects(task.get("annotations", task.get("completions")))
     done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
     marks: Marks = {}
-    for result in (result for each in done for result in _objects(each.get("result"))):
-        value = result.get("value")
-        if isinstance(value, dict) and (is_span(value) or "text" in value):
-            entered = [value] if is_span(value) else as_list(value["text"])
-            marks.setdefault(str(result.get("from_name")), []).extend(entered)
-    if not given and "answer" in roles_of(row, columns).names:
+    for number, annotation in enumerate(done):
+        for result in _objects(annotation.get("result")):
+            value = result.get("value")
+            if isinstance(value, dict) and (is_span(value) or "text" in value):
+                entries = marks.setdefault(str(result.get("from_name")), [[] for _ in done])
+                entries[number] += [value] if is_span(value) else as_list(value["text"])
+    if not any("result" in each for each in given) and _has_answer(row, columns):
         return Flat(row)  # a task that was imported with its answer
     return _answered(row, marks if done else None, columns)
 
@@ -149,12 +184,13 @@ def _label_studio(task: Row, columns: Columns) -> Flat:
 def _studio_flat(row: Row, columns: Columns) -> Flat | None:
     """The spans have a column of the project's choosing, which JSON-MIN omits if there are none."""
     roles = roles_of(row, columns)
-    if is_gap(row["annotation_id"]) and is_gap(roles.value(row, "answer")):
+    is_unseen = is_gap(row["annotation_id"]) and is_gap(roles.value(row, "answer_start"))
+    if is_unseen and is_gap(roles.value(row, "answer")) and not roles.further:
         return _answered({k: row[k] for k in row if k != roles.names.get("answer")}, None, {})
-    if "answer" in roles.names:
+    if _has_answer(row, columns) or (roles.likely_start and roles.likely_end):
         return None
     entered = {key: as_list(unpacked(row[key])) for key in roles.unused if key not in _STUDIO_KEYS}
-    marks = {key: values for key, values in entered.items() if any(map(is_span, _objects(values)))}
+    marks = {key: [each] for key, each in entered.items() if any(map(is_span, _objects(each)))}
     return _answered(row, marks, columns) if marks or not any(entered.values()) else None
 
 
@@ -185,27 +221,56 @@ def _argilla_flat(row: Row) -> Marks | None:
     """The marks in a table of Argilla's, or None if the row is not from one."""
     marks, is_argilla = Marks(), False
     for key in row:
-        if key.endswith(_RESPONSES):  # Argilla 2
+        if key.endswith(_RESPONSES) and _is_argilla_2(row, key):
             is_argilla = True
             statuses = as_list(unpacked(row.get(f"{key}.status")))
             for number, value in enumerate(as_list(unpacked(row[key]))):
                 status = statuses[number] if number < len(statuses) else None
                 _add_response(marks, key.removesuffix(_RESPONSES), value, status)
-        elif f"{key}-suggestion" in row or ("external_id" in row and _are_responses(row[key])):
+        elif _is_argilla_1(row, key):
             is_argilla = True
             for response in _objects(row[key]):
                 _add_response(marks, key, response.get("value"), response.get("status"))
     return marks if is_argilla else None
 
 
-def _are_responses(value: Any) -> bool:
-    """Argilla 1 has a column of these for each question, and its later releases a suggestion's."""
-    return any(each.keys() >= {"user_id", "value"} for each in _objects(value))
+def _is_argilla_2(row: Row, key: str) -> bool:
+    """Beside an answer column, the name `x.responses` alone is not enough to go by."""
+    companions = {f"{key}.status", f"{key}.users", key.removesuffix(_RESPONSES) + ".suggestion"}
+    return bool(row.keys() & companions) or not _has_answer(row, {})
+
+
+def _is_argilla_1(row: Row, key: str) -> bool:
+    """It has a column of responses for each question, and in later releases one of suggestions."""
+    if f"{key}-suggestion" not in row:
+        responses = _objects(row[key]) if "external_id" in row else []
+        return any(each.keys() >= {"user_id", "value"} for each in responses)
+    if is_gap(row[key]):
+        return bool(row.keys() & {"external_id", f"{key}-suggestion-metadata"})
+    responses = as_list(unpacked(row[key]))
+    return all(isinstance(each, dict) and "value" in each for each in responses)
 
 
 def _add_response(marks: Marks, name: str, value: Any, status: Any) -> None:
     if status in (None, "submitted"):  # and not a draft, or discarded
-        marks.setdefault(name, []).extend(as_list(value))
+        marks.setdefault(name, []).append(as_list(value))
+
+
+def _is_prodigy(row: Row, columns: Columns) -> bool:
+    """Whether `answer` is a verdict. "accept" may just as well be the answer to a question."""
+    answer, roles = row.get("answer"), roles_of(row, columns)
+    if is_gap(answer) or not are_verdicts([answer]):
+        return False
+    if row.keys() & _PRODIGY_KEYS:
+        return True
+    if "spans" not in row or not is_gap(roles.value(row, "answer_start")):
+        return False
+    context, word = str(roles.value(row, "context")).lower(), plain_name(str(answer))
+    marked = [
+        context[whole_number(span.get("start")) : whole_number(span.get("end"))]
+        for span in _objects(row["spans"])
+    ]
+    return word not in marked if marked else not re.search(rf"\b{word}\b", context)
 
 
 def _prodigy(row: Row, columns: Columns) -> Flat:
@@ -222,4 +287,4 @@ def _prodigy(row: Row, columns: Columns) -> Flat:
         return _answered({key: row[key] for key in row if key != named}, None, {})
     if not spans and "answer" in roles_of(row, columns).names:
         return Flat(row)  # the answer was typed into a field of its own
-    return _answered(row, {"spans": spans}, columns)
+    return _answered(row, {"spans": [spans]}, columns)

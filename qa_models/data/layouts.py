@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any
 
 from qa_models.data import exports
@@ -11,6 +12,7 @@ from qa_models.data.questions import Question
 from qa_models.data.rows import Reading, Row, read_rows
 from qa_models.errors import InputError
 
+MAX_LOOK_AHEAD = 100  # rows that are looked at to tell which tool wrote a source
 Records = Iterable[tuple[str, Any]]  # each with its place in the source
 Read = Callable[[Records, str, Columns], Reading]  # as `read_records`
 
@@ -21,7 +23,17 @@ def read_records(records: Records, source: str, columns: Columns) -> Reading:
 
 
 def rows_of(records: Records, source: str, columns: Columns) -> Iterator[Row]:
-    return (row for place, each in records for row in _walk(each, place, None, source, columns))
+    rows = (row for place, each in records for row in _walk(each, place, None, source, columns))
+    first = list(islice(rows, MAX_LOOK_AHEAD))
+    has_verdicts = exports.are_verdicts(row.cells.get("answer") for row, _ in first)
+    for row, is_flat in chain(first, rows):
+        try:
+            yield (
+                row if is_flat else Row(row.place, *exports.flat(row.cells, columns, has_verdicts))
+            )
+        except InputError as error:
+            where = f"{source}: {row.place}" if row.place else source
+            raise InputError(f"{where}: {error}") from None
 
 
 def from_rows(records: Records, source: str) -> list[Question]:
@@ -49,9 +61,10 @@ def to_line(question: Question) -> str:
 
 def _walk(
     record: Any, place: str, title: Any, source: str, columns: Columns, depth: int = 0
-) -> Iterator[Row]:
+) -> Iterator[tuple[Row, bool]]:
+    """Yield each row, and whether it is known to be from no annotation tool."""
     where, inside = f"{source}: {place}" if place else source, f"{place}." if place else ""
-    if isinstance(record, dict) and not depth:
+    if isinstance(record, dict) and not depth and not exports.is_plain_row(record, columns):
         record = frame_rows(record, columns) or record
     if isinstance(record, list) and not depth:
         for n, each in enumerate(record):
@@ -71,15 +84,12 @@ def _walk(
             at = f"{inside}qas[{n}]"
             if not isinstance(entry, dict):
                 raise InputError(f"{source}: {at}: expected an object, found {entry!r:.40}.")
-            yield Row(at, entry | shared)
+            yield Row(at, entry | shared), True
     elif holder := _holder(record, depth, columns):
         for n, each in enumerate(record[holder]):
             yield from _walk(each, f"{inside}{holder}[{n}]", title, source, columns, depth + 1)
     elif record.keys() != {"header"}:  # MRQA's first line
-        try:
-            yield Row(place, *exports.flat(record, columns))
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
+        yield Row(place, record), False
 
 
 def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
@@ -117,7 +127,7 @@ def _has_objects(value: Any) -> bool:
 
 def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
     """The key under which a record holds further records, if it does."""
-    if depth > 2 or "context" in record:
+    if depth > 2 or "context" in record or exports.is_plain_row(record, columns):
         return None
     for key in ("paragraphs", "data"):
         if isinstance(record.get(key), list):

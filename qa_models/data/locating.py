@@ -1,14 +1,26 @@
 """Finding where an answer really stands in its context."""
 
+import html
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 _SPACE = re.compile(r"[^\S ]")
 # Characters that people type for one another.
 _ALIKE = ("'’‘‚ʼ`´", '"“”„«»', "-‐‑‒–—−")
 _CLOSING = ".,;:!?。，、 "
+# What tokenizers write in place of the text: the Penn Treebank's, Moses', WordPiece, BPE and
+# SentencePiece.
+_TOKEN_MARKS = {
+    **{"-lrb-": "(", "-rrb-": ")", "-lsb-": "[", "-rsb-": "]", "-lcb-": "{", "-rcb-": "}"},
+    **{"``": '"', "''": '"', "@-@": "-", "@,@": ",", "@.@": ".", " ##": "", "@@ ": ""},
+}
+_TOKEN_MARK = re.compile("|".join(map(re.escape, _TOKEN_MARKS)), re.IGNORECASE | re.ASCII)
+_SPLIT_WORD = re.compile(
+    r" (?=n['’]t\b)|(?<=\bcan) (?=not\b)|(?<=\b(?:gon|wan|got)) (?=[nt]a\b)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +99,12 @@ def _recounted(stated: int, context: str) -> Iterator[int]:
 def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
     """Whole words that differ in case, spacing, or the shape of quotes and dashes.
 
-    Failing that, quotes around the answer and a stop after it are left off.
+    Failing that, a tokenizer's spaces are allowed for, and then quotes around the answer and a
+    stop after it are left off.
     """
     bare = [form.rstrip(_CLOSING).strip("".join(_ALIKE[:2])).rstrip(_CLOSING) for form in forms]
-    for texts in (forms, bare):
-        patterns = [_loose_pattern(text) for text in texts if any(map(str.isalnum, text))]
+    for texts, pattern in product((forms, bare), (_loose_pattern, _tokenized_pattern)):
+        patterns = [pattern(text) for text in texts if any(map(str.isalnum, text))]
         found = [m.span() for each in patterns for m in re.finditer(each, context, re.IGNORECASE)]
         if spans := [span for span in found if not any(cuts_word(context, n) for n in span)]:
             return spans
@@ -99,11 +112,30 @@ def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
 
 
 def _loose_pattern(text: str) -> str:
-    def alike(character: str) -> str:
-        group = next((group for group in _ALIKE if character in group), None)
-        return f"[{re.escape(group)}]" if group else re.escape(character)
+    return " +".join("".join(map(_alike, word)) for word in text.split())
 
-    return " +".join("".join(map(alike, word)) for word in text.split())
+
+def _alike(character: str) -> str:
+    group = next((group for group in _ALIKE if character in group), None)
+    return f"[{re.escape(group)}]" if group else re.escape(character)
+
+
+def _tokenized_pattern(text: str) -> str:
+    """Match with or without a space wherever a tokenizer may add one, in answer or context."""
+    plain = _TOKEN_MARK.sub(lambda mark: _TOKEN_MARKS[mark[0].lower()], html.unescape(text))
+    if plain.startswith(("▁", "Ġ")) or " ▁" in plain:
+        plain = re.sub("[▁Ġ]", " ", plain.replace(" ", ""))
+    plain = " ".join(_SPLIT_WORD.sub("", plain).split()) or text
+    pattern = _alike(plain[0])
+    for match in re.finditer(r"(?<=(\S))( ?)(\S)", plain):
+        before, space, after = match.groups()
+        is_one_word = cuts_word(before + after, 1) and before.isdigit() == after.isdigit()
+        if not is_one_word or re.match(r"n['’]t\b", plain[match.start(3) : match.end() + 3]):
+            pattern += " *"
+        elif space:
+            pattern += " +"
+        pattern += _alike(after)
+    return pattern
 
 
 def cuts_word(context: str, offset: int) -> bool:

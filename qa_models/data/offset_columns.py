@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from qa_models.data.cells import as_list, unpacked, whole_number
+from qa_models.data.cells import as_list, offsets, whole_number
 from qa_models.data.questions import Question
 
 _LEAST_SHARE = 0.8  # of the answers without an offset, which must stand at the column's numbers
@@ -41,5 +41,5 @@ class OffsetColumns:
 def _first_number(cell: Any) -> int | None:
     if isinstance(cell, str) and len(cell) > _LONGEST_CELL:
         return None
-    number = whole_number(next(iter(as_list(unpacked(cell))), None))
+    number = whole_number(next(iter(as_list(offsets(cell))), None))
     return number if number is not None and number >= 0 else None

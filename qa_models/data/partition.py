@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qa_models.data import sources, splitting, splitting_v1
+from qa_models.data import sources, splitting, splitting_v1, votes
 from qa_models.data.config import DataConfig
 from qa_models.data.questions import Question, locate
 from qa_models.data.repairing import UNLABELLED, Repairs, for_scoring, repair
@@ -40,6 +40,8 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
         source = config.train
         train, validation = _split(config, config.validation, train, inherited)
 
+    train, disputes = votes.for_training(train)
+    notes += [f"data.train: {note}" for note in disputes]
     trained, counts = Seen.of(train, []), None
     if config.version > 1 and validation:
         # Validation data may have chosen an earlier model: it is there to be chosen on.

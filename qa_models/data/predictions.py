@@ -118,6 +118,10 @@ def _text(answer: Any, key: str, where: str) -> str:
         answer = answer[0]  # an n-best list is in order, best first
     if isinstance(answer, dict) and (name := _answer_name(answer)):
         answer = answer[name]
+    if answer is None or (isinstance(answer, float | list) and (answer == [] or is_gap(answer))):
+        return ""
+    if type(answer) is int:  # a table keeps a year as a number
+        return str(answer)
     if not isinstance(answer, str):
         hint = " If these are null odds, use the predictions file." * isinstance(answer, float)
         raise InputError(f"{where}: the answer for {key!r} must be text, not {answer!r:.40}.{hint}")

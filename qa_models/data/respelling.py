@@ -1,52 +1,47 @@
-"""Numbers and dates that a table has stored as values, as their context spells them."""
+"""Restore the context's spelling of a number, date or time that a spreadsheet has rewritten."""
 
 import re
-from collections.abc import Iterator
-from datetime import date
-from decimal import Decimal
+from itertools import chain
 
+from qa_models.data.amounts import amount_matches
+from qa_models.data.dates import Mention, date_matches, serial_matches
 from qa_models.data.questions import Answer, locate_answer
 
-_STORED_NUMBER = re.compile(r"-?\d+(?:\.\d+|,0)?")
-_STORED_DATE = re.compile(r"(\d{4}-\d\d-\d\d)(?:[ T]00:00:00(?:\.0+)?)?")
-_WRITTEN_NUMBER = re.compile(
-    r"(?<![\d.,])(?:(?<!\w)-)?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?(?![.,]?\d)"
-)
-_DATE_FORMS = (
-    *("{d} %B %Y", "%B {d}, %Y", "%B {d} %Y", "{d} %b %Y", "%b {d}, %Y", "%Y-%m-%d"),
-    *("%d.%m.%Y", "{d}.{m}.%Y", "%d/%m/%Y", "{d}/{m}/%Y", "%m/%d/%Y", "{m}/{d}/%Y"),
-)
+MAX_VALUE_CHARACTERS = 50
 
 
 def respelt(answer: Answer, context: str) -> Answer:
-    """`1964.0` as `1964`, `2.5` as `2.50`, `1200` as `1,200`, and `2020-05-03` as `3 May 2020`."""
-    text = answer.text
-    if answer.start is not None and context.startswith(text, answer.start):
+    """`1964.0` as `1964`, `0.25` as `25%`, `24-Mar-21` as `March 24, 2021`, and so on."""
+    if answer.start is not None and context.startswith(answer.text, answer.start):
         return answer
-    if _STORED_NUMBER.fullmatch(text):
-        value = Decimal(text.replace(",", "."))
-        found = [
-            n for n in _WRITTEN_NUMBER.findall(context) if Decimal(n.replace(",", "")) == value
-        ]
-        if not found and text[-2:] in (".0", ",0") and not locate_answer(answer, context):
-            found = [text[:-2]]
-    elif (stored := _STORED_DATE.fullmatch(text)) and text not in context:
-        found = [
-            form
-            for form in _date_forms(stored[1])
-            if re.search(rf"(?<!\d){re.escape(form)}(?!\d)", context)
-        ]
-    else:
-        return answer
-    return Answer(found[0], answer.start) if found and text not in found else answer
+    found = _mentions(answer, context)
+    if len({each.value for each in found}) == 1:
+        best = min(found, key=lambda each: (abs(each.start - (answer.start or 0)), -each.end))
+        return Answer(context[best.start : best.end], answer.start)
+    if re.fullmatch(r"-?\d+[.,]0", answer.text) and not locate_answer(answer, context):
+        return Answer(answer.text[:-2], answer.start)
+    return answer
 
 
-def _date_forms(text: str) -> Iterator[str]:
-    try:
-        day = date.fromisoformat(text)
-    except ValueError:
-        return
-    for form in _DATE_FORMS:
-        yield day.strftime(form.format(d=day.day, m=day.month))
-    if day.day == 1:  # as a spreadsheet stores a month
-        yield day.strftime("%B %Y")
+def is_ambiguous(answer: Answer, context: str) -> bool:
+    """Whether it fits different values in the context, as 03/04/2021 fits 3 April and 4 March."""
+    is_placed = answer.start is not None and context.startswith(answer.text, answer.start)
+    return not is_placed and len({each.value for each in _mentions(answer, context)}) > 1
+
+
+def _mentions(answer: Answer, context: str) -> list[Mention]:
+    """Where the context has the answer's value. Empty if it has the answer's very text."""
+    text = answer.text.strip()
+    if len(text) > MAX_VALUE_CHARACTERS or not any(map(str.isdecimal, text)):
+        return []
+    if re.search(rf"(?<!\d)(?<!\d[.,]){re.escape(text)}(?![.,]?\d)", context, re.I):
+        return []
+    groups = chain(amount_matches(text, context), date_matches(text, context))
+    found = next(filter(None, groups), None) or serial_matches(text, context)
+    # One stretch of text is one candidate, even if it can be read in two ways.
+    values: dict[str, Mention] = {}
+    found = [
+        each._replace(value=values.setdefault(context[each.start : each.end], each).value)
+        for each in found
+    ]
+    return [each for each in found if each.start == answer.start] or found

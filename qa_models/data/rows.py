@@ -8,16 +8,18 @@ from qa_models.data.answers import has_empty_ends, means_no_answer, read_answers
 from qa_models.data.cells import is_gap, is_null, unpacked, without_floats
 from qa_models.data.columns import Columns, Roles, find, roles_of, unnamed
 from qa_models.data.identities import identified
-from qa_models.data.locating import cuts_word
 from qa_models.data.offset_columns import OffsetColumns
-from qa_models.data.questions import Answer, Question, check_lengths
+from qa_models.data.offset_units import aligned_spans, from_word_offsets
+from qa_models.data.questions import Question, check_lengths
+from qa_models.data.respelling import is_ambiguous
+from qa_models.data.votes import Votes, by_majority
 from qa_models.errors import InputError
 
 _TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
 _TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
-_CUT_WORDS = (
-    "have a span that begins or ends inside a word. Offsets must count characters, not tokens, and "
-    "the end is one past the last"
+_AMBIGUOUS = (
+    "have an answer that could be either of two dates or numbers in their context, and are not "
+    "trained on. Spell it as the context does, or give its answer_start"
 )
 
 
@@ -25,6 +27,7 @@ class Row(NamedTuple):
     place: str
     cells: dict[str, Any]
     remark: str = ""  # something that the user should know about such rows
+    votes: Votes | None = None  # if the row holds the work of several labellers
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,10 @@ def read_rows(
             raise InputError(f"{where}: {error}") from None
     if not reader.placed:
         raise InputError(f"{source}: holds no questions.")
-    return reader.finish(identify)
+    try:
+        return reader.finish(identify)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 class _RowReader:
@@ -67,6 +73,9 @@ class _RowReader:
         self._names: dict[str, Any] = {}
         self._remarks: dict[str, list[str]] = {}
         self._offsets = OffsetColumns()
+        self._votes: list[Votes] = []
+        self._is_export = False  # of an annotation tool
+        self._bare_spans: list[int] = []  # rows whose answers are only a start and an end
         self._nulls: list[int] = []  # rows whose `answers` are null, or an empty cell
         self._has_objects = self._has_texts = False  # as the answers of other rows
 
@@ -78,7 +87,11 @@ class _RowReader:
         impossible = _truth(roles.value(cells, "is_impossible"))
         answers = [] if impossible else read_answers(cells, roles, context)
         remarks = [row.remark] if row.remark else []
-        for marker in [answer for answer in answers if means_no_answer(answer, context)]:
+        markers = [answer for answer in answers if means_no_answer(answer, context)]
+        self._is_export |= row.votes is not None
+        cast = row.votes or Votes(len(answers) if markers else 1, 0)
+        self._votes.append(Votes(cast.answer - len(markers), cast.no_answer + len(markers)))
+        for marker in markers:
             answers.remove(marker)
             if not answers:
                 impossible = True
@@ -86,8 +99,10 @@ class _RowReader:
                     f"have {marker.text.strip()!r} as their answer, which is read as unanswerable"
                 )
         has_texts = "answer" in roles.names or bool(roles.further)
-        if not has_texts and any(_cuts_a_word(answer, context) for answer in answers):
-            remarks.append(_CUT_WORDS)
+        if answers and not has_texts and "detected_answers" not in cells:
+            self._bare_spans.append(len(self.placed))
+        if answers and all(is_ambiguous(answer, context) for answer in answers):
+            remarks.append(_AMBIGUOUS)
         if impossible is None:
             impossible = not answers and (has_texts or has_empty_ends(cells, roles))
             self._note_form(cells, roles, impossible)
@@ -122,6 +137,26 @@ class _RowReader:
             self.placed[number] = place, replace(question, answers=answers)
         return [f"the answers stand at the numbers in {name!r}, so it is read as answer_start."]
 
+    def _settle_answers(self) -> list[str]:
+        """Put all offsets in characters, and give each question one verdict. Returns notes."""
+        places, questions = [place for place, _ in self.placed], [q for _, q in self.placed]
+        aligned, span_notes = aligned_spans([questions[n] for n in self._bare_spans])
+        for number, question in zip(self._bare_spans, aligned, strict=True):
+            questions[number] = question
+        questions, word_notes = from_word_offsets(questions)
+        votes = [
+            Votes(max(cast.answer, 1), cast.no_answer)
+            if question.answers
+            else Votes(0, max(cast.no_answer, 1) * question.unanswerable)
+            for question, cast in zip(questions, self._votes, strict=True)
+        ]
+        # SQuAD v2.0 has some questions twice, with both verdicts, and its script scores each id.
+        has_flags = "is_impossible" in self._names
+        is_squad = not self._is_export and (has_flags or self._has_objects)
+        questions, vote_notes = by_majority(questions, votes, per_id=is_squad)
+        self.placed = list(zip(places, questions, strict=True))
+        return span_notes + word_notes + vote_notes
+
     def finish(self, identify: Identify) -> Reading:
         # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
         # SQuAD's write that as an empty list, so there null means that the answer is not known.
@@ -134,7 +169,7 @@ class _RowReader:
             (place, question if name == question.id else replace(question, id=name))
             for (place, question), name in zip(self.placed, ids, strict=True)
         ]
-        notes = self._use_offset_column()
+        notes = self._use_offset_column() + self._settle_answers()
         questions, repeats = identify(self.placed)
         notes += repeats
         for remark, places in self._remarks.items():
@@ -142,11 +177,6 @@ class _RowReader:
             notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
         absent = [role for role, name in self._columns.items() if find(name, self._names) is None]
         return Reading(questions, notes, list(self._names), absent)
-
-
-def _cuts_a_word(answer: Answer, context: str) -> bool:
-    start = answer.start
-    return start is not None and any(cuts_word(context, start + n) for n in (0, len(answer.text)))
 
 
 def _text(cells: dict[str, Any], name: str) -> str:

@@ -202,6 +202,7 @@ def test_named_columns_also_hold_for_the_copy_that_a_cluster_gets(tmp_path, reco
 )
 def test_null_is_no_answer_among_texts_and_unknown_among_objects(other, meant):
     rows = [ASKED | {"id": 7.0, "answers": other}, ASKED | {"id": None, "answers": None}]
+    rows[1]["question"] = "Why?"
     first, second = layouts.from_rows([("", rows)], "file")
     assert (first.id, meaning(second)) == ("7", meant)
 
@@ -227,11 +228,6 @@ def test_a_stored_number_or_date_is_spelt_as_in_its_context(stored, spelt):
 def test_an_id_is_found_where_argilla_and_pandas_keep_it(record):
     (question,) = layouts.from_rows([("", record)], "file")
     assert (question.id, meaning(question)) == ("a", [("Osk", None)])
-
-
-def test_ends_that_cut_a_word_are_warned_of():
-    (note,) = layouts.read_records([("", ASKED | {"start": 34, "end": 36})], "file", {}).notes
-    assert "one past the last" in note
 
 
 def test_a_named_answer_brings_only_its_own_further_answers(tmp_path):

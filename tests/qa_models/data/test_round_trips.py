@@ -1,5 +1,7 @@
 """Random questions are written by each library in each format, and read back the same."""
 
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 from hypothesis import given, settings
@@ -24,9 +26,14 @@ def questions(draw, most_answers=3):
         for text in draw(st.lists(TEXTS, max_size=most_answers)):
             answers.append(Answer(text, len(context) + 1))
             context += f" {text}"
-        asked = draw(TEXTS)
+        asked = draw(TEXTS) + str(number)  # twins would have to agree on their verdict
         found.append(Question(f"q{number}", asked, context, tuple(answers), "Osk", not answers))
     return found
+
+
+def read_back(path):
+    """A question's language is told from its script, and is not in the file."""
+    return [replace(question, language="") for question in read_questions(str(path))]
 
 
 def nested(found):
@@ -85,7 +92,7 @@ def test_what_pandas_and_datasets_write(tmp_path_factory, name, case):
     found, lay_out = case
     path = tmp_path_factory.getbasetemp() / name
     WRITERS[name](lay_out(found), str(path))
-    assert read_questions(str(path)) == found
+    assert read_back(path) == found
 
 
 @pytest.mark.parametrize("ending", [".csv", ".parquet", ".jsonl"])
@@ -95,4 +102,4 @@ def test_what_qatune_writes(tmp_path_factory, ending, found, unlabelled):
     found = [*found, Question("last", unlabelled, unlabelled)]
     path = tmp_path_factory.getbasetemp() / f"clean{ending}"
     path.write_bytes(writing.questions_file(found, ending))
-    assert read_questions(str(path)) == found
+    assert read_back(path) == found
