@@ -19,9 +19,9 @@ from ray.tune.search import Searcher
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.backends.roster import Roster
 from cluster.ray_runtime.local_ray import environment
-from cluster.ray_runtime.nodes import Node, bundle, live_nodes
+from cluster.ray_runtime.nodes import Node, live_nodes
+from cluster.ray_runtime.placement import placement_group
 from cluster.ray_runtime.private import stop_pending_trial, tune_outliving_any_worker
-from cluster.ray_runtime.tasks import on_nodes
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
@@ -50,6 +50,7 @@ def run_on_tune(
 ) -> None:
     """Run trials until the policy has no more, or the driver is halted."""
     searcher = _Searcher(driver, data, roster, slot_on)
+    request = partial(placement_group, driver.plan.spec.resources.slot)
     with (
         tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
         environment(_TUNE_SETTINGS),
@@ -58,7 +59,7 @@ def run_on_tune(
         tune_outliving_any_worker(),
     ):
         tune.Tuner(
-            tune.with_resources(trainable, partial(_request, driver.plan.spec.resources.slot)),
+            tune.with_resources(trainable, request),
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=_Scheduler(searcher),
@@ -75,14 +76,6 @@ def run_on_tune(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-
-
-def _request(usual: Slot, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    """Tune asks before there is any config too."""
-    nodes = config.get("nodes", "").split()
-    where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
-    slot = Slot(config.get("cpus", usual.cpus), config.get("gpus", usual.gpus))
-    return tune.PlacementGroupFactory([bundle(slot)], **where)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The nodes of the Ray cluster that this process has joined."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import ray
@@ -39,6 +40,11 @@ def live_nodes() -> list[Node]:
 def bundle(trial: Slot) -> dict[str, float]:
     """What a trial needs, in Ray's terms."""
     return {"CPU": trial.cpus} | ({"GPU": trial.gpus} if trial.gpus else {})
+
+
+def on_nodes(ids: Iterable[str]) -> dict[str, str]:
+    """A label selector that keeps work to these nodes."""
+    return {NODE_ID: f"in({','.join(sorted(ids))})"}
 
 
 def _node(id: str, name: str, resources: dict[str, float]) -> Node:

@@ -19,7 +19,28 @@ def init_in(scratch: str, **options: Any) -> None:
 
     # Ray takes this from the environment when it is imported, which may have been long before.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-    ray.init(_temp_dir=scratch, **options)
+    with without_monitors():
+        ray.init(_temp_dir=scratch, **options)
+
+
+@contextmanager
+def without_monitors() -> Iterator[None]:
+    """Start Ray without its autoscaler, its log monitor and its dashboard's server.
+
+    `ray.init` starts all three, even with `include_dashboard=False`. A cluster of fixed size whose
+    logs are not forwarded needs none, and each is a Python process that imports Ray.
+    """
+    from ray._private.node import Node
+
+    names = ("start_monitor", "start_log_monitor", "start_api_server")
+    originals = {name: getattr(Node, name) for name in names}
+    for name in names:
+        setattr(Node, name, lambda *_, **__: None)
+    try:
+        yield
+    finally:
+        for name, original in originals.items():
+            setattr(Node, name, original)
 
 
 @contextmanager

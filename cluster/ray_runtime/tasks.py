@@ -1,13 +1,13 @@
 """Work on a cluster that is not a trial: probing nodes, scoring, trying out a config."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.errors import SearchFailed
-from cluster.ray_runtime.nodes import NODE_ID, Node, live_nodes
+from cluster.ray_runtime.nodes import Node, live_nodes, on_nodes
 from cluster.ray_runtime.probe import Findings, probe
 from cluster.spec.settings import Slot
 from qa_models.errors import InputError
@@ -17,11 +17,6 @@ from trainables.tune_trainable import fetcher
 
 T = TypeVar("T")
 _PROBE_SECONDS = 120
-
-
-def on_nodes(ids: Iterable[str]) -> dict[str, str]:
-    """A label selector that keeps work to these nodes."""
-    return {NODE_ID: f"in({','.join(sorted(ids))})"}
 
 
 def start_probe(node: Node, landmark: tuple[str, str] | None) -> Any:

@@ -1,0 +1,20 @@
+"""The resources and nodes that a trial asks Ray Tune for.
+
+Tune pickles this request with the Trainable, so every worker imports this module. It must not
+import torch, which would cost each worker seconds and hundreds of MB.
+"""
+
+from typing import Any
+
+from ray import tune
+
+from cluster.ray_runtime.nodes import bundle, on_nodes
+from cluster.spec.settings import Slot
+
+
+def placement_group(default: Slot, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """Tune also asks with an empty config, before there is any trial."""
+    nodes = config.get("nodes", "").split()
+    where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
+    slot = Slot(config.get("cpus", default.cpus), config.get("gpus", default.gpus))
+    return tune.PlacementGroupFactory([bundle(slot)], **where)
