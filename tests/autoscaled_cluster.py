@@ -21,7 +21,7 @@ from ray.autoscaler import tags
 from ray.autoscaler.node_provider import NodeProvider
 
 from tests.commands import wait_for
-from tests.ray_cluster import free_port
+from tests.ray_cluster import LIGHT_NODE, free_port
 
 ROOT = Path(__file__).parents[1]
 BAD_MACHINE = 3  # it cannot write its cache. The head is number 1
@@ -129,7 +129,6 @@ def autoscaled_cluster(version=2):
             "RAY_NODE_TYPE_NAME": "head",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
             "RAY_health_check_period_ms": "1000",
-            "RAY_worker_niceness": "0",
         }
         flags = [f"--port={port}", f"--temp-dir={folder}/1", "--node-ip-address=127.0.0.1"]
         flags += ["--num-cpus=0", "--include-dashboard=false", "--object-store-memory=150000000"]
@@ -137,7 +136,7 @@ def autoscaled_cluster(version=2):
         start = [sys.executable, "-m", "ray.scripts.scripts", "start", "--head", "--block"]
         head = subprocess.Popen(
             [*start, *flags, f"--autoscaling-config={folder}/cluster.yaml"],
-            env=os.environ | variables | own,
+            env=os.environ | variables | LIGHT_NODE | own,
             stdout=subprocess.DEVNULL,
         )
         try:

@@ -13,6 +13,14 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+# Workers that are started ahead lack qatune's runtime environment, so they would never be used.
+LIGHT_NODE = {
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_worker_niceness": "0",
+}
+
 
 def free_port():
     with socket.socket() as listener:
@@ -40,20 +48,20 @@ class RayCluster:
             "HOME": str(folder),
             "RAY_TMPDIR": str(folder),
             "PATH": path,
-            "RAY_worker_niceness": "0",
+            "RAY_health_check_period_ms": "1000",  # a lost node is noticed sooner
         }
-        own |= {"RAY_health_check_period_ms": "1000"}  # a lost node is noticed sooner
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
             cwd=folder,
-            env=os.environ | self.variables | own,
+            env=os.environ | self.variables | LIGHT_NODE | own,
         )
         port = free_port()
         self.jobs_address = f"http://127.0.0.1:{port}"
-        self.address = self._add(0, 0, {}, include_dashboard=jobs_api, dashboard_port=port)
+        head = {"include_dashboard": jobs_api, "no_monitor": True, "include_log_monitor": False}
+        self.address = self._add(0, 0, {}, dashboard_port=port, **head)
 
     def add_node(self, cpus=1, gpus=0, **variables):
         """Returns the node's IP address."""
@@ -95,11 +103,29 @@ def ray_cluster(jobs_api=False):
             cluster.close()
 
 
+def _serve_only_the_jobs_api():
+    """Ray's dashboard would start a process for each of its modules. Tests need one at most."""
+    from ray._private import node, services
+
+    start_process, start_server = services.start_ray_process, node.Node.start_api_server
+
+    def start_ray_process(command, process_type, *arguments, **options):
+        only_jobs = ["--modules-to-load=JobHead"] if process_type == "dashboard" else []
+        return start_process(command + only_jobs, process_type, *arguments, **options)
+
+    def start_api_server(self, **options):
+        if options["include_dashboard"]:
+            start_server(self, **options)
+
+    services.start_ray_process, node.Node.start_api_server = start_ray_process, start_api_server
+
+
 def _serve():
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     from ray.cluster_utils import Cluster
 
+    _serve_only_the_jobs_api()
     cluster, nodes, base = Cluster(), {}, dict(os.environ)
     try:
         for request in map(json.loads, sys.stdin):

@@ -10,6 +10,8 @@ import time
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
+from cluster.ray_runtime.private import without_monitors
+
 
 def main(ip: str, head_ip: str, port: str, folder: str) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -22,15 +24,14 @@ def main(ip: str, head_ip: str, port: str, folder: str) -> None:
         num_gpus=0,
         object_store_memory=150 * 2**20,
         include_dashboard=False,
-        include_log_monitor=False,
-        no_monitor=True,
         node_manager_port=0,
         min_worker_port=0,
         max_worker_port=0,
         dashboard_agent_listen_port=0,
         **place,
     )
-    node = Node(settings, head=is_head, shutdown_at_exit=True, spawn_reaper=False)
+    with without_monitors():
+        node = Node(settings, head=is_head, shutdown_at_exit=True, spawn_reaper=False)
     print("ready", flush=True)
     while "raylet" in dict(node.live_processes()):
         time.sleep(0.5)
