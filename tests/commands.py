@@ -1,10 +1,13 @@
-"""Running the `qatune` command as a user does, in a process of its own."""
+"""Running the `qatune` command: in a process of its own as a user does, or in the test's."""
 
+import io
 import json
 import subprocess
 import sys
 import time
+from contextlib import chdir, redirect_stderr, redirect_stdout
 
+import pytest
 import yaml
 
 TINY = {
@@ -43,6 +46,22 @@ def qatune(*arguments, status=0, without=(), **options):
 
 def qatune_json(*arguments, **options):
     return json.loads(qatune(*arguments, "--format", "json", **options).stdout)
+
+
+def invoke(*arguments, status=0, cwd="."):
+    """Like `qatune`, but in this process, which has imported torch already."""
+    from qatune.cli.main import main
+
+    line, stdout, stderr = [*map(str, arguments)], io.StringIO(), io.StringIO()
+    capture = pytest.raises(SystemExit)
+    with chdir(cwd), redirect_stdout(stdout), redirect_stderr(stderr), capture as ended:
+        main(line)
+    assert ended.value.code == status, stderr.getvalue()
+    return subprocess.CompletedProcess(line, status, stdout.getvalue(), stderr.getvalue())
+
+
+def invoke_json(*arguments, **options):
+    return json.loads(invoke(*arguments, "--format", "json", **options).stdout)
 
 
 def wait_for(condition, seconds=240):

@@ -64,6 +64,15 @@ def unsupervised(monkeypatch):
     monkeypatch.setattr("cluster.backends.in_process.Supervisor", Unsupervised)
 
 
+@pytest.fixture
+def without_ray():
+    """Whole searches and retrainings run in this process, which saves about 15 CPU-seconds each."""
+    from tests.unsupervised import trials_in_this_process
+
+    with trials_in_this_process():
+        yield
+
+
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory, private_cache):
     from tests.encoders import save_encoder

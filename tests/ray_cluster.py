@@ -104,13 +104,13 @@ def ray_cluster(jobs_api=False):
 
 
 def _serve_only_the_jobs_api():
-    """Ray's dashboard would start a process for each of its modules. Tests need one at most."""
+    """Ray's dashboard would start a process for each of its modules. Jobs need only two."""
     from ray._private import node, services
 
     start_process, start_server = services.start_ray_process, node.Node.start_api_server
 
     def start_ray_process(command, process_type, *arguments, **options):
-        only_jobs = ["--modules-to-load=JobHead"] if process_type == "dashboard" else []
+        only_jobs = ["--modules-to-load=JobHead,NodeHead"] * (process_type == "dashboard")
         return start_process(command + only_jobs, process_type, *arguments, **options)
 
     def start_api_server(self, **options):

@@ -1,14 +1,19 @@
-"""A stand-in for the supervisor that trains in the test's own process."""
+"""Training and searching in the test's own process."""
 
 import io
-from contextlib import redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 
+import pytest
+
+from cluster.backends.in_process import InProcess
 from trainables.jobs import Job, reports
 from trainables.logs import Log
 from trainables.storage import open_folder
 
 
 class Unsupervised:
+    """A stand-in for the supervisor."""
+
     def begin(self, job):
         job = Job.model_validate_json(job)
         self._reports, self._log = reports(job), Log(open_folder(job.folder), job.spell)
@@ -23,3 +28,13 @@ class Unsupervised:
 
     def close(self):
         pass
+
+
+@contextmanager
+def trials_in_this_process():
+    """`search`, `resume` and `retrain` start neither Ray nor any other process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("cluster.backends.in_process.Supervisor", Unsupervised)
+        patch.setattr("cluster.backends.preflight.local_slots", lambda spec: 1)
+        patch.setattr("qatune.searching.ray_backend", lambda *_: InProcess())
+        yield

@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import pytest
 from nbclient import NotebookClient
 from nbformat import v4
 
@@ -13,6 +14,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_python_examples_run_in_a_notebook(tmp_path):
     notebook = v4.new_notebook(
         cells=[*map(v4.new_code_cell, [*blocks("python.md", "python"), "run"])]

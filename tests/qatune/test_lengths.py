@@ -3,7 +3,6 @@
 import pytest
 
 import qatune
-from cluster.backends import preflight
 from tests.commands import tiny
 
 SPEC = tiny(
@@ -12,8 +11,7 @@ SPEC = tiny(
 )
 
 
-@pytest.mark.slow
-def test_each_trial_is_trained_for_its_own_epochs(tmp_path, monkeypatch):
+def test_each_trial_is_trained_for_its_own_epochs(tmp_path, without_ray):
     run = qatune.search(SPEC, tmp_path / "run")
     questions, rungs = run.record.info.data["train_questions"], run.record.info.rungs
     assert len(run.trials) == 4
@@ -25,7 +23,6 @@ def test_each_trial_is_trained_for_its_own_epochs(tmp_path, monkeypatch):
     assert "at the end of training" in by_epochs.attrs["title"]
     assert run.report().exists()
     assert run.to_optuna(tmp_path / "study.db") == "tiny"
-    monkeypatch.setattr(preflight, "local_slots", lambda spec: 1)  # so that it needs no Ray
     assert len(qatune.retrain(run.folder, top=3).details["candidates"]) == 3
     # The next search can learn from this one, and keeps its own copy of what it learned.
     changes = {"search": {"trials": 1, "learn_from": [str(run.folder)]}}

@@ -14,6 +14,7 @@ from tests.commands import qatune as run_command
 from tests.commands import spec_file, tiny
 from tests.misbehaving import NAME
 
+pytestmark = pytest.mark.slow
 IMPORTABLE = {"PYTHONPATH": str(Path(__file__).parents[2])}  # the reader, from any folder
 FAULTS = [
     "raises",
@@ -101,13 +102,12 @@ def test_a_retraining_that_hangs_is_ended(searched, tmp_path):
     assert "in hold_the_gil" in qatune.logs(run / "retraining", 0)
 
 
-@pytest.mark.slow
 def test_a_node_out_of_memory_counts_against_its_largest_trial_only(tmp_path):
     memory = psutil.virtual_memory()
     if memory.available < 10 * 2**30:
         pytest.skip("it needs 10 GB of free memory")
     # Ray's limit is lowered to a little above what is in use, so the machine never runs short.
-    limit = (memory.total - memory.available + 4 * 2**30) / memory.total
+    limit = (memory.total - memory.available + 5 * 2**30) / memory.total
     faults = ["fills its node once", "waits for that once"]
     spec = tiny(
         model={"name": NAME, "fault": {"choice": faults}},

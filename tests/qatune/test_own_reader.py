@@ -14,6 +14,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT = ["--set", "search.trials=2", "--set", "search.concurrency=1"]
 
 
+@pytest.mark.slow
 def test_it_is_searched_and_retrained_and_imported_only_with_leave(tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
     found = qatune_json("search", "conv_reader.yaml", "--out", "run", *SHORT, cwd=tmp_path)

@@ -12,9 +12,19 @@ import psutil
 import pytest
 
 from qatune import load_run
-from tests.commands import command, qatune, qatune_json, spec_file, tiny, wait_for
+from tests.commands import (
+    command,
+    invoke,
+    invoke_json,
+    qatune,
+    qatune_json,
+    spec_file,
+    tiny,
+    wait_for,
+)
 from tests.consistency import survivors
 
+pytestmark = pytest.mark.slow
 SPEC = tiny(
     train={"lr": {"log": [1e-3, 5e-2]}},
     search={"trials": 8, "first": [{"train.lr": 1e30}]},
@@ -48,7 +58,7 @@ def test_the_table_ranks_the_trials_without_ray_or_torch(searched, run):
     assert (rows[-1]["state"], rows[-1]["trial"]) == ("diverged", 0)
     assert sum(row["state"] == "stopped" for row in rows) >= 4
     assert {row.get("model.heads") for row in rows} == {None, 2}
-    assert "Trial 0 diverged" in qatune("table", run).stdout
+    assert "Trial 0 diverged" in invoke("table", run).stdout
 
 
 def test_a_run_holds_no_pickle(run):
@@ -58,21 +68,20 @@ def test_a_run_holds_no_pickle(run):
 
 def test_a_run_is_never_overwritten(run):
     before = (run / "run.json").read_bytes()
-    assert "never overwritten" in qatune("search", "demo", "--out", run, status=2).stderr
+    assert "never overwritten" in invoke("search", "demo", "--out", run, status=2).stderr
     assert (run / "run.json").read_bytes() == before
 
 
-def test_retrain_then_answer(searched, run):
-    same = qatune_json("retrain", run)
+def test_retrain_then_answer(searched, run, unsupervised):
+    same = invoke_json("retrain", run)
     assert same["validation"]["f1"] == searched[1]["winner"]["f1"]
-    longer = qatune_json("retrain", run, "--set", "train.steps=200")
+    longer = invoke_json("retrain", run, "--set", "train.steps=200")
     assert (longer["step"], longer["test"]["f1"] > 50) == (200, True)
     assert (run / "best-1/model.json").exists()
     question = ["--question", "When did the mill open?", "--context", "The mill opened in 1851."]
-    assert qatune("predict", run / "best", *question).stdout == "1851\n"
+    assert invoke("predict", run / "best", *question).stdout == "1851\n"
 
 
-@pytest.mark.slow
 def test_a_terminal_gets_a_live_table_and_a_time_budget_a_winner(tmp_path):
     ours, theirs = pty.openpty()
     spec = spec_file(tmp_path, SPEC | {"search": {"time": "1s"}})

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 import qatune
-from tests.commands import TINY, qatune_json, spec_file, tiny
+from tests.commands import TINY, invoke, qatune_json, spec_file, tiny
 from tests.commands import qatune as run
 
 ABSENT = ("ray", "optuna", "datasets")
@@ -75,6 +75,6 @@ def test_a_search_spec_is_refused(tmp_path):
 
 def test_a_divergence_exits_with_1_and_leaves_no_model(tmp_path):
     spec = spec_file(tmp_path, tiny(train={"lr": 1e30}))
-    done = run("train", spec, "--out", tmp_path / "model", "--format", "json", status=1)
+    done = invoke("train", spec, "--out", tmp_path / "model", "--format", "json", status=1)
     assert json.loads(done.stdout)["state"] == "diverged"
     assert not (tmp_path / "model/model.json").exists()

@@ -13,11 +13,12 @@ import yaml
 import qatune
 from cluster.launch.staging import stage
 from qa_models.data import layouts, synthetic
+from tests.commands import invoke, invoke_json, spec_file, tiny, wait_for
 from tests.commands import qatune as run_command
-from tests.commands import qatune_json, spec_file, tiny, wait_for
 from tests.consistency import assert_complete, assert_nothing_lost
 from tests.ray_cluster import free_port, ray_cluster
 
+pytestmark = pytest.mark.slow
 SPEC = tiny(train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 3})
 
 
@@ -99,7 +100,6 @@ def test_smoke_runs_the_largest_config_on_a_node(cluster, inputs):
     assert (smoke.slots, smoke.search_seconds > 0) == (2, True)
 
 
-@pytest.mark.slow
 def test_submit_follow_stop_resume(cluster, tmp_path, monkeypatch):
     monkeypatch.setenv("QATUNE_PRETEND_GPUS", "1")
     rows = [json.dumps(layouts.to_row(q)) for q in synthetic.read("synthetic:mine:300")]
@@ -119,21 +119,20 @@ def test_submit_follow_stop_resume(cluster, tmp_path, monkeypatch):
     wait_for(two_share_the_gpu)
     with pytest.raises(qatune.InputError, match="still running"):
         qatune.resume(run)
-    run_command("stop", run)
-    status, before = qatune_json("status", run), qatune.load_run(run)
+    invoke("stop", run)
+    status, before = invoke_json("status", run), qatune.load_run(run)
     assert (status["state"], status["job"]["state"]) == ("interrupted", "stopped")
     assert "torch sees no GPU" in qatune.logs(run)
 
     count = len(before.trials) + 1
-    assert "Submitted" in run_command("resume", run, "--trials", count).stdout
-    assert qatune_json("status", run, "--follow")["state"] == "finished"
+    assert "Submitted" in invoke("resume", run, "--trials", count).stdout
+    assert invoke_json("status", run, "--follow")["state"] == "finished"
     assert_nothing_lost(before, qatune.load_run(run))
     assert_complete(qatune.load_run(run), count)
     stored = b"".join(path.read_bytes() for path in run.rglob("*") if path.is_file())
     assert cluster.token.encode() not in stored + qatune.logs(run).encode()
 
 
-@pytest.mark.slow
 def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
     shutil.copytree(Path(__file__).parents[3] / "examples", mine := tmp_path / "mine")
     single = ["--set=model.layers=1", "--set=model.gated=true", "--set=train.steps=9"]
@@ -143,19 +142,18 @@ def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, 
     single += ["--set=train.init_from=start", "--set=search.trials=1", f"--out={s3}/own"]
     run_command("submit", "conv_reader.yaml", *single, "--address", cluster.jobs_address, cwd=mine)
     shutil.rmtree(mine)
-    assert qatune_json("status", f"{s3}/own", "--follow")["state"] == "finished"
+    assert invoke_json("status", f"{s3}/own", "--follow")["state"] == "finished"
     assert qatune.load_run(f"{s3}/own").winner.config["train.init_from"] == str(mine / "start")
 
 
 def test_a_job_whose_search_fails_ends_as_failed(cluster, s3):
     changes = {"train.lr": 1e30, "search.trials": 1}
     qatune.submit(SPEC, f"{s3}/failing", changes, address=cluster.jobs_address)
-    status = qatune_json("status", f"{s3}/failing", "--follow", status=1)
+    status = invoke_json("status", f"{s3}/failing", "--follow", status=1)
     assert "Trial 0 diverged" in status["message"]
     wait_for(lambda: qatune.status(f"{s3}/failing").job["state"] == "failed", 60)
 
 
-@pytest.mark.slow
 def test_a_rayjob_fetches_its_files_and_stops_on_bad_input(cluster, s3, tmp_path):
     """KubeRay submits the entry point as here, and retries only a job that ends as FAILED.
 

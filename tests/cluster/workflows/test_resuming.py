@@ -1,4 +1,4 @@
-"""Damage to a run, and changes to it. One real Ray serves all the tests here."""
+"""Damage to a run, and changes to it. The tests of faults while training share one real Ray."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from cluster.ray_runtime.local_ray import local_ray
 from qa_models.data import checksums, layouts, synthetic
 from tests.commands import spec_file, tiny
 from tests.consistency import assert_complete, assert_nothing_lost
+from tests.unsupervised import trials_in_this_process
 
 SPEC = tiny(train={"lr": {"log": [1e-3, 1e-1]}}, search={"trials": 9, "keep_checkpoints": 2})
 
@@ -26,8 +27,15 @@ def original(tmp_path_factory):
     folder = tmp_path_factory.mktemp("original")
     write_questions(folder / "train.jsonl", 300)
     spec = spec_file(folder, SPEC | {"data": SPEC["data"] | {"train": "train.jsonl"}})
+    with trials_in_this_process():
+        return qatune.search(spec, folder / "run")
+
+
+@pytest.fixture(scope="module")
+def running_ray():
+    """A search uses the Ray that its caller has started."""
     with local_ray():
-        yield qatune.search(spec, folder / "run")
+        yield
 
 
 @pytest.fixture
@@ -45,7 +53,8 @@ def truncate(path):
     path.write_bytes(path.read_bytes()[:40])
 
 
-def test_a_moved_run_with_truncated_files_is_extended(original, run):
+@pytest.mark.slow
+def test_a_moved_run_with_truncated_files_is_extended(original, run, running_ray):
     truncate(run / "run.json")
     for path in [*run.glob("trials/*/trial.json"), *run.rglob("state.safetensors")]:
         truncate(path)
@@ -69,7 +78,7 @@ def test_a_trial_with_no_whole_copy_is_named(run):
         qatune.load_run(run)
 
 
-def test_changed_data_is_refused_and_moved_data_is_not(original, run, tmp_path):
+def test_changed_data_is_refused_and_moved_data_is_not(original, run, tmp_path, without_ray):
     write_questions(tmp_path / "train.jsonl", 200)
     moved = [f"data.train={tmp_path}/train.jsonl"]
     with pytest.raises(qatune.InputError, match=r"it was 2\d\d questions.*now 1\d\d questions"):
@@ -79,7 +88,7 @@ def test_changed_data_is_refused_and_moved_data_is_not(original, run, tmp_path):
     assert qatune.load_run(run).record.info.spec["data"]["train"] == f"{tmp_path}/train.jsonl"
 
 
-def test_a_changed_space_is_refused_with_the_difference(run, spec):
+def test_a_changed_space_is_refused_with_the_difference(run, spec, without_ray):
     message = r"train.lr was \{'log': \[0.001, 0.1\]\}, and is now 0.5"
     with pytest.raises(qatune.InputError, match=message):
         qatune.search(spec, run, ["train.lr=0.5"], resume=True)
@@ -92,7 +101,7 @@ def test_a_changed_space_is_refused_with_the_difference(run, spec):
         qatune.resume(run)
 
 
-def test_a_second_driver_is_refused(run):
+def test_a_second_driver_is_refused(run, without_ray):
     class Intruder(qatune.Observer):
         def started(self, record, budget):
             with pytest.raises(qatune.InputError, match="another qatune") as self.refusal:
@@ -104,7 +113,9 @@ def test_a_second_driver_is_refused(run):
 
 
 @pytest.mark.parametrize("low", [1e-4, 1e-2], ids=["wider", "narrower"])
-def test_a_new_search_starts_from_the_trials_in_its_space(original, spec, tmp_path, low):
+def test_a_new_search_starts_from_the_trials_in_its_space(
+    original, spec, tmp_path, low, without_ray
+):
     changes = {"search.start_from": original.folder, "search.trials": 2}
     found = qatune.search(spec, tmp_path / "new", changes | {"train.lr": {"log": [low, 0.1]}})
     inside = {t.config["train.lr"]: t for t in original.trials if t.config["train.lr"] >= low}
@@ -114,8 +125,7 @@ def test_a_new_search_starts_from_the_trials_in_its_space(original, spec, tmp_pa
     assert_complete(found, len(inside) + 2)
 
 
-@pytest.mark.slow
-def test_the_reference_stays_the_reference(run, spec, tmp_path):
+def test_the_reference_stays_the_reference(run, spec, tmp_path, without_ray):
     record, reference = qatune.load_run(run).record, {"train.batch_size": 8}
     record.info.spec["search"]["reference"], record.trials[3].listed = reference, 0
     record.save_info()
@@ -127,15 +137,18 @@ def test_the_reference_stays_the_reference(run, spec, tmp_path):
     ]
 
 
-@pytest.mark.slow
-def test_with_other_rungs_the_best_earlier_configs_are_tried_first(original, spec, tmp_path):
+def test_with_other_rungs_the_best_earlier_configs_are_tried_first(
+    original, spec, tmp_path, without_ray
+):
     changes = {"search.start_from": original.folder, "search.trials": 1, "train.steps": 18}
     (trial,) = qatune.search(spec, tmp_path / "new", changes).trials
     assert (trial.origin, trial.config["train.lr"]) == (None, original.winner.config["train.lr"])
 
 
 @pytest.mark.slow
-def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(original, spec, tmp_path):
+def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(
+    original, spec, tmp_path, running_ray
+):
     class Damage(qatune.Observer):
         def planned(self, plan):
             self.file = plan.data.folder / "validation.jsonl"
@@ -155,7 +168,8 @@ def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(original, 
     assert len(failed) == 9
     assert "Traceback" in qatune.logs(tmp_path / "run", failed[0].number)
     assert qatune.status(tmp_path / "run").state == "failed"
-    assert_complete(qatune.resume(tmp_path / "run"), 9)
+    with trials_in_this_process():
+        assert_complete(qatune.resume(tmp_path / "run"), 9)
 
 
 @pytest.fixture
@@ -175,7 +189,7 @@ def test_too_small_a_disk_is_refused(spec, small_disk):
 
 @pytest.mark.parametrize("left", [0, 100_000], ids=["for the driver", "for checkpoints"])
 @pytest.mark.slow
-def test_a_full_disk_loses_nothing(spec, small_disk, left):
+def test_a_full_disk_loses_nothing(spec, small_disk, left, running_ray):
     class Filler(qatune.Observer):
         def changed(self, trial):
             if trial.number == 4 and not (small_disk / "filler").exists():
@@ -189,5 +203,6 @@ def test_a_full_disk_loses_nothing(spec, small_disk, left):
     with pytest.raises(qatune.SearchFailed, match="No space left"):
         qatune.search(spec, small_disk / "run", observer=filler)
     (small_disk / "filler").unlink()
-    assert_complete(qatune.resume(small_disk / "run"), 9)
+    with trials_in_this_process():
+        assert_complete(qatune.resume(small_disk / "run"), 9)
     assert_nothing_lost(filler.before, qatune.load_run(small_disk / "run"))
