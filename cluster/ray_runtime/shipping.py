@@ -35,7 +35,8 @@ def code_files() -> Files:
     for name in PACKAGES:
         package = Path(__file__).parents[2] / name
         data = [path for pattern in _OWN_DATA.get(name, ()) for path in package.glob(pattern)]
-        found |= _by_name(package, [*_modules(package), *data])
+        marker = package / "py.typed"  # by which a node tells our packages from the user's
+        found |= _by_name(package, [*_modules(package), *data, marker])
     return found | reader_files()
 
 
