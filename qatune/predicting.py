@@ -39,8 +39,8 @@ def predict(
     """Answer every question of `data`. Returns `{id: answer}`, and writes it to `out` if given.
 
     `data` is a file, a list of dicts, a DataFrame or a `datasets` set. With `top_k`, each id has a
-    list of dicts, best first. An `out` that ends in `.csv` or `.parquet` is a table, with each
-    answer beside its question. If a call with an `out` is interrupted, the same call goes on from
+    list of dicts, best first. An `out` that ends in `.csv`, `.jsonl` or `.parquet` is a table, with
+    each answer beside its question. If a call with an `out` is interrupted, the next goes on from
     there. `overwrite` lets it replace a file that is not an earlier output of `predict`. `warn` is
     called with each warning. The other options are those of `load_model`.
     """

@@ -19,7 +19,7 @@ def ray_token() -> str:
         return token
     with suppress(OSError, ValueError, RuntimeError):
         path = os.environ.get("RAY_AUTH_TOKEN_PATH") or Path.home() / ".ray/auth_token"
-        return Path(path).read_text().strip()
+        return Path(path).read_text(encoding="utf-8").strip()
     return ""
 
 

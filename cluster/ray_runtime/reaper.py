@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_RAYS_PROGRAMS = ("ray", "gcs_server", "python")
+_RAYS_PROGRAMS = (b"ray", b"gcs_server", b"python")
 _SWEEPS = 5  # a second apart, for processes that were only just starting
 
 
@@ -32,7 +32,7 @@ def reaping(scratch: str, home: Path) -> Iterator[None]:
 
 
 def _logs_into(process: Path, scratch: str) -> bool:
-    is_rays = (process / "comm").read_text().startswith(_RAYS_PROGRAMS)
+    is_rays = (process / "comm").read_bytes().startswith(_RAYS_PROGRAMS)
     return is_rays and any(link.readlink().is_relative_to(scratch) for link in process.glob("fd/*"))
 
 

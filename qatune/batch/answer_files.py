@@ -36,6 +36,12 @@ def write_answers(stream: IO[bytes], answers: Answers, ending: str, ranked: bool
         writing.write_parquet(
             stream, {n: _TYPES.get(n, "string") for n in header}, _pieces(answers)
         )
+    elif ending in (".jsonl", ".ndjson"):
+        lines = (
+            json.dumps({n: row[n] for n in header}) for rows in _pieces(answers) for row in rows
+        )
+        pieces = ((f"\n{line}" if number else line).encode() for number, line in enumerate(lines))
+        stream.writelines(with_checksum(pieces, "predict"))
     else:
         stream.writelines(with_checksum(_json_pieces(answers, ranked), "predict"))
 

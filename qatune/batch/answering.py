@@ -20,7 +20,6 @@ from qatune.outputs.targets import OutputFile, output_file
 from qatune.reading import Data, data_name, read_data
 
 Warn = Callable[[str], None]
-_ENDINGS_OF_OTHER_TABLES = {".jsonl", ".ndjson", ".tsv", ".xlsx", ".xls", ".arrow", ".feather"}
 
 
 class Job:
@@ -43,11 +42,6 @@ class Job:
 
     def answer_into(self, target: OutputFile, place: str, warn: Warn) -> None:
         """`target` is only replaced once it is whole. Until then, a journal holds the answers."""
-        if target.path.suffix.lower() in _ENDINGS_OF_OTHER_TABLES:
-            warn(
-                f"{target.path}: gets one JSON object. For a row to each answer, use .csv or "
-                ".parquet."
-            )
         if target.is_stream:
             self.answer(place, warn)
             return self._write(target)

@@ -42,6 +42,7 @@ class Kind:
     name: str  # as in "is not ..."
     test: Callable[[Path], bool]
     entries: tuple[str, ...] = ()  # of a folder: patterns for the names that belong to it
+    endings: tuple[str, ...] = ()  # of a table: those that choose its format
 
     def recognises(self, path: Path) -> bool:
         try:
@@ -166,9 +167,13 @@ def _is_failed_training(folder: Path) -> bool:
     )
 
 
-ANSWERS = Kind("an unedited output of `predict`", _is_answers)
+ANSWERS = Kind(
+    "an unedited output of `predict`", _is_answers, endings=(".json", ".jsonl", ".csv", ".parquet")
+)
 JOURNAL = Kind("a journal of `predict`", _is_journal)
-CLEAN_COPY = Kind("an unedited output of `data`", _is_clean_copy)
+CLEAN_COPY = Kind(
+    "an unedited output of `data`", _is_clean_copy, endings=(".jsonl", ".csv", ".parquet")
+)
 NEXT_SPEC = Kind("an unedited output of `audit`", _is_next_spec)
 REPORT = Kind("a report of qatune's", lambda path: bool(_REPORT_HEAD.match(_head(path))))
 OPTUNA_STORAGE = Kind("an Optuna database", _is_optuna_storage)

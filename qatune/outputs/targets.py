@@ -21,6 +21,8 @@ from trainables.storage.atomic import filling_folder, replacing_file
 
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(\d+))/fd/(\d+)")
 _MAX_LINKS = 40
+# No table is written in these formats, and no program could open one that only has the name.
+_OTHER_FORMATS = {".tsv", ".xlsx", ".xls", ".ods", ".arrow", ".feather", ".gz", ".zip"}
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,8 @@ def output_file(
     output = OutputFile(_local(out), kind, tuple(local_paths(inputs)), overwrite)
     with writing_to(output.path):
         output.check()
+    if kind.endings and (ending := output.path.suffix.lower()) in _OTHER_FORMATS:
+        raise InputError(f"{out}: qatune writes no {ending} file. Use {', '.join(kind.endings)}.")
     return output
 
 

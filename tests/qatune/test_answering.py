@@ -149,10 +149,13 @@ def test_a_series_of_answers_is_scored_by_its_index():
     assert qatune.evaluate(rows(3), pd.DataFrame(rows(3)).set_index("id").answer).f1 == 100
 
 
-def test_an_ending_that_promises_rows_is_warned_of(tmp_path):
-    with pytest.warns(UserWarning, match="out.jsonl: gets one JSON object"):
-        answers = qatune.predict(ranker(), rows(2), tmp_path / "out.jsonl")
-    assert json.loads((tmp_path / "out.jsonl").read_text()) == answers
+def test_a_file_has_the_format_that_its_ending_promises(tmp_path):
+    answers = qatune.predict(ranker(), rows(2), out := tmp_path / "out.jsonl")
+    assert dict(pd.read_json(out, lines=True)[["id", "answer"]].values) == answers
+    qatune.predict(ranker(), rows(2), out, top_k=2)
+    assert qatune.evaluate(rows(2), out).f1 == qatune.evaluate(rows(2), answers).f1
+    with pytest.raises(qatune.InputError, match=r"writes no \.xlsx file"):
+        qatune.predict(ranker(), rows(2), tmp_path / "out.xlsx")
 
 
 def as_dataset(given):
