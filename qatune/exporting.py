@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qa_models.data.questions import Question
+from qa_models.data.repairing import for_scoring
 from qa_models.errors import InputError
 from qa_models.exported import ExportedModel, import_extra
+from qa_models.metrics import rule_of
 from qa_models.model import Model
 from qatune.loading import load_model
 from qatune.outputs import kinds
@@ -35,12 +37,15 @@ class ExportResult:
     logit_difference: float  # the largest that was seen
     model: "Side"
     export: "Side"
+    rule: str | None = None  # whose rules gave the two F1 scores, if there are any
 
     def sentences(self) -> list[str]:
         model, export = self.model, self.export
         lines = [f"Answers: {self.changed:,} of {self.questions:,} differ from the model's."]
         if model.f1 is not None and export.f1 is not None:
-            lines.append(f"F1: {export.f1:.1f}, against {model.f1:.1f}.")
+            lines.append(
+                f"F1: {export.f1:.1f}, against {model.f1:.1f}, by the rules of {self.rule}."
+            )
         return [
             *lines,
             f"Time: {export.milliseconds:.1f} ms a question on one core, against "
@@ -57,6 +62,7 @@ def export_onnx(
     int8: bool = False,
     data: Data | None = None,
     columns: Mapping[str, str] | None = None,
+    language: str | None = None,
     trust_code: bool = False,
     warn: Callable[[str], None] = warnings.warn,
     overwrite: bool = False,
@@ -71,7 +77,9 @@ def export_onnx(
         import_extra(package)
     from qa_models.exporting import comparing
 
-    questions = comparing.made_up_questions() if data is None else _sample(data, columns, warn)
+    questions = (
+        comparing.made_up_questions() if data is None else _sample(data, columns, language, warn)
+    )
     trained = _on_cpu(load_model(model, trust_code=trust_code))
     weights = sum(map(len, trained.files().values()))
     if weights > _MOST_BYTES:
@@ -85,13 +93,14 @@ def export_onnx(
             "the export was checked on made-up questions. To see what --int8 does to your own "
             "answers, give some with --data (in Python, data=)."
         )
-    return ExportResult(target.path, int8, len(questions), changed, difference, before, after)
+    rule = None if before.f1 is None else rule_of(for_scoring(questions))
+    return ExportResult(target.path, int8, len(questions), changed, difference, before, after, rule)
 
 
 def _sample(
-    data: Data, columns: Mapping[str, str] | None, warn: Callable[[str], None]
+    data: Data, columns: Mapping[str, str] | None, language: str | None, warn: Callable[[str], None]
 ) -> list[Question]:
-    reading = read_data(data, "test", columns)
+    reading = read_data(data, "test", columns, language)
     for note in reading.notes:
         warn(f"{data_name(data)}: {note}")
     total = len(reading.questions)

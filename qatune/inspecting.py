@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qa_models.data import inspecting, languages, sources, writing
+from qa_models.data import inspecting, sources, writing
 from qa_models.data.corpus import tokenise_words
 from qa_models.data.cuts import Limits, cut_notes
 from qa_models.data.questions import Question
 from qa_models.data.repairing import repair
 from qa_models.data.vectors import find_vectors, read_vectors
+from qa_models.metrics import rule_of
 from qatune.outputs import kinds
 from qatune.outputs.checksum import with_checksum
 from qatune.outputs.targets import OutputFile, output_file
@@ -25,7 +26,7 @@ def inspect_data(
     language: str | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Counts, lengths, repairs, vector coverage and the chance-level loss.
+    """Counts, lengths, repairs, vector coverage, the chance-level loss and the scoring rule.
 
     `out` gets the questions with their offsets repaired: as CSV or Parquet by those endings, and
     else as JSON Lines. Those whose answer is not in their context are left out.
@@ -39,13 +40,13 @@ def inspect_data(
         read_vectors(*find_vectors(sources.anchor(str(vectors), Path.cwd()))) if vectors else None
     )
     tokens, spellings = tokenise_words(questions)
-    figures = inspecting.describe(repairs, tokens, spellings, found)
+    figures = inspecting.describe(repairs, tokens, spellings, found) | {"rule": rule_of(questions)}
     if target:
         mended = {question.id: question for question in repairs.usable}
         kept = [mended.get(q.id, q) for q in questions if q.id in mended or not q.answers]
         _write(kept, target)
         figures["written"] = len(kept)
-    remarks = reading.notes + languages.spacing_notes(questions)
+    remarks = list(reading.notes)
     if len(repairs.unlabelled) == len(questions) and reading.names:
         remarks.append(f"no answers were found. {sources.naming_answers(reading)}")
     notes = repairs.notes(str(data)) + [f"{data}: {remark}" for remark in remarks]

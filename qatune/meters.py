@@ -81,14 +81,18 @@ class Meter(ExitStack, Observer):
 class TrainingMeter(Meter):
     """An `on_progress` for `train`."""
 
-    _evaluations = 0
+    def __init__(self, rule: str) -> None:
+        super().__init__()
+        self._rule, self._evaluations = rule, 0
 
     def __call__(self, progress: Progress, history: list[Point], steps: int) -> None:
         validated = len(progress.evaluations) > self._evaluations
         self._evaluations = len(progress.evaluations)
         if progress.step:
             left = progress.seconds * (steps / progress.step - 1)
-            self.update(progress.step / steps, _state(progress, history, steps), validated, left)
+            self.update(
+                progress.step / steps, _state(progress, history, steps, self._rule), validated, left
+            )
 
 
 class RetrainingMeter(Meter):
@@ -112,7 +116,7 @@ class RetrainingMeter(Meter):
         validated = len(trial.evaluations) > self._evaluations[trial.number]
         self._evaluations[trial.number] = len(trial.evaluations)
         shares = [1 if each.broken else each.step / self._steps[each.number] for each in trials]
-        text = _state(trial, self._record.history(trial), steps)
+        text = _state(trial, self._record.history(trial), steps, self._record.info.rule)
         if len(trials) > 1:
             text = f"training {list(self._steps).index(trial.number) + 1} of {len(trials)}, {text}"
         running = max(1, sum(each.state == "running" for each in trials))
@@ -120,10 +124,10 @@ class RetrainingMeter(Meter):
         self.update(sum(shares) / len(trials), text, validated, left)
 
 
-def _state(progress: Progress, history: list[Point], steps: int) -> str:
+def _state(progress: Progress, history: list[Point], steps: int, rule: str) -> str:
     text = f"step {progress.step} of {steps}"
     if history:
         text += f", loss {history[-1].loss:.2f} (chance {history[-1].chance:.2f})"
     if progress.evaluations:
-        text += f", validation F1 {progress.evaluations[-1].f1:.1f}"
+        text += f", validation F1 {progress.evaluations[-1].f1:.1f} by {rule}"
     return text

@@ -26,7 +26,7 @@ def evaluate(
     columns: Mapping[str, str] | None = None,
     language: str | None = None,
 ) -> Scores:
-    """EM and F1 from 0 to 100, by SQuAD's rules or by those of `language`.
+    """EM and F1 from 0 to 100, by the rules of `language`, or else of the text's script.
 
     `predictions` is `{id: answer}`, a file that `predict` or transformers wrote, such a table in
     memory, or a loaded model, which then answers. `data` is whatever `predict` takes.

@@ -15,6 +15,7 @@ from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
 from qa_models.errors import InputError
+from qa_models.metrics import rule_of
 from qatune.meters import TrainingMeter
 from qatune.outputs import kinds
 from qatune.outputs.inputs import spec_inputs
@@ -42,6 +43,8 @@ class TrainResult:
     history: list[Point]
     test: Scores | None
     notes: list[str]
+    validation_rule: str  # whose rules gave the scores
+    test_rule: str | None = None
 
     @property
     def state(self) -> State:
@@ -57,12 +60,17 @@ class TrainResult:
 
     def summary(self) -> dict[str, Any]:
         scores = {"validation": self.validation, "test": self.test, "notes": self.notes}
-        return self.progress.summary() | scores
+        rules = {"validation_rule": self.validation_rule, "test_rule": self.test_rule}
+        return self.progress.summary() | scores | rules
 
     def sentences(self) -> list[str]:
         return [
-            f"It scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on {name}."
-            for name, scores in (("validation", self.validation), ("test", self.test))
+            f"It scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on {name}, "
+            f"by the rules of {rule}."
+            for name, scores, rule in (
+                ("validation", self.validation, self.validation_rule),
+                ("test", self.test, self.test_rule),
+            )
             if scores
         ]
 
@@ -98,7 +106,11 @@ def train(
             f"{out}: holds another, unfinished training. Choose another --out, or discard that "
             "one with --overwrite (in Python, overwrite=True)."
         )
-    with removed_if_unused(folder), driving(folder), TrainingMeter() as meter:
+    with (
+        removed_if_unused(folder),
+        driving(folder),
+        TrainingMeter(plan.data.summary["rule"]) as meter,
+    ):
         if is_another:
             (folder / _CHECKPOINTS).delete()
         try:
@@ -144,19 +156,21 @@ def _train(
     for _ in checkpoints.in_pieces(training, folder / _CHECKPOINTS):
         on_progress(progress, history, training.schedule.total_steps)
 
+    rule = plan.data.summary["rule"]
     if progress.state != "completed":
-        result = TrainResult(folder.path, progress, history, None, plan.notes)
+        result = TrainResult(folder.path, progress, history, None, plan.notes, rule)
         if not kinds.is_model(folder.path):  # an earlier model stays, with its own result
             with target.writing() as draft:
                 LocalFolder(draft).write_json("history.json", plain_history(history), indent=None)
                 LocalFolder(draft).write_json("result.json", result.summary())
         return result
-    model, test = training.model(), None
+    model, test, test_rule = training.model(), None, None
     if spec.data.test:
         questions, _ = spec.data.read_test()
+        test_rule = rule_of(questions)
         with training_process(training.threads, training.device):
             test = summarise(questions, model.answer_all(questions))
-    result = TrainResult(folder.path, progress, history, test, plan.notes)
+    result = TrainResult(folder.path, progress, history, test, plan.notes, rule, test_rule)
     documents = {"history": plain_history(history), "result": result.summary()}
     with target.writing() as draft:
         write_model(LocalFolder(draft), model, spec, config, documents, result.sentences())

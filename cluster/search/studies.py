@@ -58,6 +58,7 @@ def export_study(record: RunRecord, space: Space, storage: str | Path) -> str:
             storage=database, study_name=name, direction=info.objective.direction
         )
         try:
+            study.set_user_attr("rule", info.rule)
             _add_trials(study, record, space)
         except BaseException:
             optuna.delete_study(study_name=name, storage=database)

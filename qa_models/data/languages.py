@@ -122,8 +122,3 @@ def _is_english(questions: Sequence[Question]) -> bool:
     words = regex.findall(rf"[{UNSPACED}]|\p{{L}}+", text.lower())
     common = sum(bool(_ENGLISH_WORDS.fullmatch(word)) for word in words)
     return common >= _LEAST_ENGLISH_SHARE * len(words)
-
-
-def spacing_notes(questions: Sequence[Question]) -> list[str]:
-    """To be deleted with its last caller, in qatune/inspecting.py."""
-    return []

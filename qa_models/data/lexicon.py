@@ -84,8 +84,10 @@ class Lexicon:
         return WordTable(
             vectors=self._vectors(spellings, lowered),
             ranks=np.array([self._ranks.get(word, UNSEEN) for word in lowered], np.int32),
-            shapes=np.array([words.shape(word) for word in spellings], np.int8),
-            characters=np.array([words.characters(word) for word in spellings], np.int16),
+            shapes=np.array([words.shape(word, self.tokenizer) for word in spellings], np.int8),
+            characters=np.array(
+                [words.characters(word, self.tokenizer) for word in spellings], np.int16
+            ),
             forms=np.stack([_numbered(form) for form in (spellings, lowered, stems)], 1),
         )
 

@@ -30,7 +30,7 @@ from qa_models.data.vectors import Vectors, find_vectors, read_vectors
 from qa_models.score_rules import rule_name
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 8
+_VERSION = 9
 _VECTORS_VERSION = 2
 _WORD_TOKENIZER = "word_tokenizer.json"
 

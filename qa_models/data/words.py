@@ -4,7 +4,7 @@ import unicodedata
 
 import regex
 
-from qa_models.data.scripts import UNSPACED
+from qa_models.data.scripts import UNSPACED, has_unspaced
 
 # A model is stored with the version of the tokenizer that it was trained with, and keeps it.
 VERSION = 2
@@ -36,6 +36,8 @@ _TOKEN = {
 _REST_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1)
 _START_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1 | regex.REVERSE)
 _CHARACTER = regex.compile(r"\X")
+# What ends a sentence in the scripts without spaces, and the stop that it is read as.
+_STOPS = dict.fromkeys("。｡។။།", ".") | {"？": "?", "！": "!"}
 _SUFFIX = regex.compile(r"(?<=...)(?:ations?|ings?|ions?|ies|ied|ers?|ed|es|ly|al|s|e|y)$")
 
 LOWER, CAPITALISED, UPPER, YEAR, NUMBER, MIXED, OTHER = range(7)
@@ -85,7 +87,9 @@ def stem(word: str) -> str:
     return _SUFFIX.sub("", word)[:6] if word.isalpha() else word
 
 
-def shape(word: str) -> int:
+def shape(word: str, version: int = VERSION) -> int:
+    if version > 1 and has_unspaced(word):
+        return MIXED  # it has no case, so unlike a lower-case word it may begin a sentence
     if word[:1].isdigit() and word[-1].isdigit():
         return YEAR if len(word) == 4 and word.isdigit() and word[0] in "12" else NUMBER
     if not word.isalpha():
@@ -95,7 +99,9 @@ def shape(word: str) -> int:
     return LOWER
 
 
-def characters(word: str) -> list[int]:
+def characters(word: str, version: int = VERSION) -> list[int]:
     """Character ids padded with 0. Latin-1 has an id each, and other scripts share the rest."""
+    if version > 1:
+        word = _STOPS.get(word, word)
     ids = [code if code < 256 else 256 + code % 256 for code in map(ord, word[:WORD_CHARACTERS])]
     return ids + [0] * (WORD_CHARACTERS - len(ids))

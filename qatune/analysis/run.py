@@ -72,7 +72,7 @@ class Run:
 
     def rows(self) -> list[Row]:
         """A row for each trial, best first. Scores are from its last rung, at `rung` examples."""
-        return list(map(trial_row, self.trials))
+        return [trial_row(trial) | {"rule": self.record.info.rule} for trial in self.trials]
 
     def table(self, view: str | None = None, **options: Any) -> "pandas.DataFrame":
         """As the `table` command, with `by`, `at_best`, `rung`, `where`, `sort` and `top`."""

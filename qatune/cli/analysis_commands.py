@@ -16,6 +16,7 @@ from qatune.cli.options import (
     ColumnOption,
     Format,
     FormatOption,
+    LanguageOption,
     OverwriteOption,
     RunArgument,
     is_stdout,
@@ -153,6 +154,7 @@ def export(
         str | None, typer.Option(metavar="FILE", help="Questions to check --onnx on.")
     ] = None,
     column: ColumnOption = None,
+    language: LanguageOption = None,
     trust_code: Annotated[
         bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
     ] = False,
@@ -161,8 +163,10 @@ def export(
 ) -> None:
     """Export a run for optuna-dashboard or TensorBoard, or a model as ONNX."""
     if onnx is None:
-        if int8 or data or column or trust_code:
-            raise qatune.InputError("--int8, --data, --column and --trust-code need --onnx FOLDER.")
+        if int8 or data or column or language or trust_code:
+            raise qatune.InputError(
+                "--int8, --data, --column, --language and --trust-code need --onnx FOLDER."
+            )
         return _export_run(run, optuna, tensorboard, overwrite, output)
     if optuna or tensorboard:
         raise qatune.InputError("--onnx takes a model, and --optuna and --tensorboard take a run.")
@@ -173,6 +177,7 @@ def export(
         int8=int8,
         data=data,
         columns=columns,
+        language=language,
         trust_code=trust_code,
         warn=warn,
         overwrite=overwrite,

@@ -81,7 +81,8 @@ def status(
 def _line(found: Status) -> str:
     parts = [found.state, ", ".join(f"{n} {state}" for state, n in found.trials.items())]
     if leader := found.leader:
-        parts.append(f"leader {leader['trial']}, F1 {leader['f1']:.1f} at {leader['examples']:,}")
+        score = f"F1 {leader['f1']:.1f} at {leader['examples']:,} by {leader['rule']}"
+        parts.append(f"leader {leader['trial']}, {score}")
     if found.job:
         parts.append(f"job {found.job['id']} {found.job['state']}")
     return " | ".join(filter(None, [*parts, found.message]))

@@ -54,4 +54,7 @@ def _lines(figures: dict[str, Any]) -> dict[str, str]:
     if coverage := figures["vector_coverage"]:
         text = "{tokens:.1f}% of the text, {words:.1f}% of distinct words".format(**coverage)
         lines["vector coverage"] = text
-    return lines | {"chance loss": f"{figures['chance_loss']:.2f}"}
+    return lines | {
+        "chance loss": f"{figures['chance_loss']:.2f}",
+        "scored by": f"the rules of {figures['rule']}",
+    }

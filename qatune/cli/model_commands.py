@@ -181,7 +181,10 @@ def evaluate(
     if output is Format.json:
         print_json(asdict(scores))
     else:
-        say(f"EM {scores.em:.4f}  F1 {scores.f1:.4f}  on {scores.questions:,} questions")
+        say(
+            f"EM {scores.em:.4f}  F1 {scores.f1:.4f}  on {scores.questions:,} questions, "
+            f"by the rules of {scores.rule}"
+        )
         if scores.missing:
             say(f"{scores.missing:,} of them have no prediction and score 0.")
 

@@ -60,7 +60,10 @@ OverwriteOption = Annotated[
 ]
 LanguageOption = Annotated[
     str | None,
-    typer.Option(metavar="CODE", help=f"Whose rules score: {', '.join(filter(None, RULES))}."),
+    typer.Option(
+        metavar="CODE",
+        help=f"Whose rules score, if not the script's: {', '.join(filter(None, RULES))}.",
+    ),
 ]
 
 

@@ -4,17 +4,21 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import qatune
 from qa_models.data import words
-from qa_models.data.corpus import tokenise_words
+from qa_models.data.corpus import Corpus, tokenise_words
 from qa_models.data.languages import with_languages
+from qa_models.data.lexicon import Lexicon
+from qa_models.data.padding import padded_windows
 from qa_models.data.prepared import DataConfig, prepare
 from qa_models.data.questions import Answer, Question
 from qa_models.data.sources import read_questions
+from qa_models.data.vectors import Vectors
 
 STORED = Path(__file__).parents[1] / "stored"
 TEXTS = {
@@ -123,6 +127,19 @@ def test_an_answer_is_whole_tokens(context, answer):
     first, last = tokens.answers[0]
     span = words.widened(context, tokens.offsets[first, 0], tokens.offsets[last, 1])
     assert context[slice(*span)] == answer
+
+
+@pytest.mark.parametrize(
+    "context", ["비가 왔다. 문을 열었다.", "下了大雨。门开了。", "雨が降った。扉が開く。"]
+)
+@pytest.mark.parametrize("version", words.VERSIONS)
+def test_the_sentence_that_matches_the_question_stands_out(context, version):
+    question = Question("", context[0], context)
+    corpus = Corpus.of([question], Lexicon([], Vectors.none(), version))
+    row = np.zeros(1, int)
+    share = padded_windows(corpus, row, row, 400, 64)["context_match"][0, :, 5]
+    last = corpus.tokens.contexts[0, 1] - 1
+    assert (share[0], share[last]) == (1, 1 if version == 1 else 0)
 
 
 @given(st.text(st.characters(max_codepoint=0xDFF) | st.sampled_from("as1.,'’ ")))
