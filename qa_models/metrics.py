@@ -16,6 +16,8 @@ class Scores:
     unknown: int = 0  # predictions with no question
     notes: list[str] = field(default_factory=list, compare=False)
     rule: str = RULES[""].name  # whose rules gave `em` and `f1`
+    # Questions that are not scored, by cause: trained, chosen and withheld.
+    left_out: dict[str, int] = field(default_factory=dict, compare=False)
 
 
 def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scores:

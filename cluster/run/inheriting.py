@@ -52,6 +52,8 @@ def _basis(info: RunInfo) -> list[object]:
     share = None if "validation" in prints else info.spec["data"]["validation"]
     keys = ("validation_limit", "language", "version")
     reading = [info.spec["data"].get(key) or None for key in keys]
+    if info.spec["data"].get("version") != 1:  # the questions depend on what the starts have seen
+        reading.append(info.data.get("validation_digest"))
     return [info.rungs, prints, share, reading, info.spec["search"].get("seeds", 1)]
 
 

@@ -12,6 +12,8 @@ from cluster.spec.spec import Spec
 from cluster.spec.validation import judge
 from qa_models.data.prepared import PreparedData, prepare
 from qa_models.data.questions import Question
+from qa_models.data.scoring_set import ScoringSet, left_out_sentences
+from qa_models.data.seen import Seen
 from qa_models.reader import WORDS
 from search_spaces.showing import show_exactly
 from search_spaces.space import Config, random_chooser
@@ -44,10 +46,28 @@ class Plan:
     notes: list[str]
     smoke: Smoke | None = None
     outlook: str = ""  # how the budget is expected to be spent; only `check` works that out
+    chosen: Seen = field(default_factory=Seen)  # by the search that is being retrained
 
     @property
     def epochs(self) -> float:
         return self.rungs[-1] / len(self.data.train) / self.spec.length().windows_per_question
+
+    def seen(self, start: str) -> Seen:
+        """The questions that train and choose a model that begins with `start`."""
+        return self.data.seen(start) | self.chosen
+
+    def test_set(self) -> ScoringSet | None:
+        """Read the test questions that no model of this plan has seen."""
+        if not self.spec.data.test:
+            return None
+        return self.spec.data.test_set(_seen_by_any(self.data, self.chosen))[0]
+
+    def question_counts(self, test: ScoringSet | None) -> dict[str, Any]:
+        """What a result says of the questions that its scores leave out."""
+        tested = test.counts() if test else None
+        counts = {"validation": self.data.summary["validation_counts"], "test": tested}
+        note = " ".join(left_out_sentences(tested, "test")) or None
+        return {"question_counts": counts, "test_note": note}
 
     def resolve(self, config: Config) -> TrialConfig | None:
         """The typed config, if it is valid."""
@@ -141,21 +161,33 @@ class Plan:
         return "; ".join(dict.fromkeys(texts))
 
 
-def make_plan(spec: Spec, others: Sequence[Spec] = ()) -> Plan:
+def make_plan(spec: Spec, others: Sequence[Spec] = (), chosen: Seen | None = None) -> Plan:
     """Prepare the data, for the configs of `others` too, and make the checks that need it."""
     fingerprints, test, notes = {}, list[Question](), list[str]()
     if spec.data.test:
-        # Read only so that a bad file is refused now, and not after the search.
-        test, notes = spec.data.read_test()
         fingerprints["test"] = spec.data.fingerprint("test")
     data = prepare(
         spec.data, sorted({start for each in (spec, *others) for start in each.starts()})
     )
+    chosen = chosen or Seen()
+    if spec.data.test:
+        # Read only so that its faults are told now, and not after the search.
+        kept, notes = spec.data.test_set(_seen_by_any(data, chosen))
+        test = kept.questions
+    notes += chosen.notes
     spec = replace(spec, needs=spec.needs or Needs.of(data))
     notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
     rungs = plan_rungs(spec, len(data.train))
     notes += length_notes(spec, data, test, rungs)
-    return Plan(spec, data, rungs, data.summary["fingerprints"] | fingerprints, notes)
+    fingerprints = data.summary["fingerprints"] | fingerprints
+    return Plan(spec, data, rungs, fingerprints, notes, chosen=chosen)
+
+
+def _seen_by_any(data: PreparedData, chosen: Seen) -> Seen:
+    """Models that are compared are scored on the same questions."""
+    for start in ("", *data.summary["starts"]):
+        chosen |= data.seen(start)
+    return chosen
 
 
 def plan_rungs(spec: Spec, train_questions: int) -> list[int]:

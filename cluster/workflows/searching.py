@@ -10,6 +10,7 @@ from cluster.run.inheriting import inherit
 from cluster.run.lease import Lease, driving, removed_if_unused
 from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
+from cluster.run.seen import save_chosen
 from cluster.search.driver import Driver
 from cluster.search.limits import Within
 from cluster.search.observer import Observer
@@ -83,6 +84,7 @@ def _drive(
 ) -> None:
     if not record.info.rungs:  # no driver has got as far as starting trials
         record.info.costs = record.info.costs or measure_costs(plan, backend, observer)
+        save_chosen(record, plan)
         add_plan(record, plan)
         if earlier := plan.spec.search.start_from:
             record.trials.clear()

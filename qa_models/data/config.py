@@ -8,6 +8,8 @@ from qa_models.data import columns, languages, sources, words
 from qa_models.data.fingerprints import fingerprint
 from qa_models.data.questions import Question
 from qa_models.data.rows import Reading
+from qa_models.data.scoring_set import ScoringSet, left_out_sentences, scoring_set
+from qa_models.data.seen import Seen
 from qa_models.settings import Settings
 
 
@@ -36,8 +38,15 @@ class DataConfig(Settings):
         return sources.read_source(self.paths()[role], role, self.columns, language)
 
     def read_test(self) -> tuple[list[Question], list[str]]:
-        """The test questions that can be scored, and notes on them."""
+        """The labelled test questions, and notes on them."""
         return sources.read_scorable(self.paths()["test"], self.columns, self.language)
+
+    def test_set(self, seen: Seen) -> tuple[ScoringSet, list[str]]:
+        """The test questions that may score a model which has `seen` some, and notes on them."""
+        reading = self.read("test")
+        labelled, notes = sources.scorable(reading, self.paths()["test"], self.columns or {})
+        kept = scoring_set(labelled, seen, reading.marks_impossible)
+        return kept, notes + [f"data.test: {n}" for n in left_out_sentences(kept.counts(), "test")]
 
     def fingerprint(self, role: str) -> str:
         return fingerprint(self.paths()[role], role, self.columns)

@@ -38,6 +38,7 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # of its columns
     absent: list[str] = field(default_factory=list)  # roles whose named column it does not have
+    marks_impossible: bool = False  # whether a row has a true `is_impossible`
 
 
 Identify = Callable[[list[tuple[str, Question]]], tuple[list[Question], list[str]]]
@@ -78,6 +79,7 @@ class _RowReader:
         self._bare_spans: list[int] = []  # rows whose answers are only a start and an end
         self._nulls: list[int] = []  # rows whose `answers` are null, or an empty cell
         self._has_objects = self._has_texts = False  # as the answers of other rows
+        self._marks_impossible = False
 
     def add(self, row: Row, roles: Roles) -> None:
         cells = row.cells
@@ -85,6 +87,7 @@ class _RowReader:
         text, context = (_text(cells, roles.names[role]) for role in ("question", "context"))
         check_lengths(text, context)
         impossible = _truth(roles.value(cells, "is_impossible"))
+        self._marks_impossible |= bool(impossible)
         answers = [] if impossible else read_answers(cells, roles, context)
         remarks = [row.remark] if row.remark else []
         markers = [answer for answer in answers if means_no_answer(answer, context)]
@@ -176,7 +179,7 @@ class _RowReader:
             first = f" The first is at {places[0]}." if places[0] else ""
             notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
         absent = [role for role, name in self._columns.items() if find(name, self._names) is None]
-        return Reading(questions, notes, list(self._names), absent)
+        return Reading(questions, notes, list(self._names), absent, self._marks_impossible)
 
 
 def _text(cells: dict[str, Any], name: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,12 @@ def scoring_set(
     ).tolist()
     kept = [question for question, cause in zip(labelled, causes, strict=True) if not cause]
     return ScoringSet(kept, {cause: causes.count(cause) for cause in _CAUSES})
+
+
+def result_sentences(result: Mapping[str, Any]) -> list[str]:
+    """What the scores in a model's `result.json` leave out."""
+    counts = result.get("question_counts", {})
+    return [line for role in counts for line in left_out_sentences(counts[role], role)]
 
 
 def left_out_sentences(counts: Mapping[str, int] | None, role: str) -> list[str]:

@@ -139,7 +139,9 @@ def _names(records: Sequence[RunRecord]) -> list[str]:
 
 def _validation_set(info: RunInfo) -> str:
     source = info.fingerprints.get("validation") or info.fingerprints.get("train")
-    return f"{source} {info.data.get('validation_questions')}"
+    is_split = "validation" not in info.fingerprints and info.spec["data"].get("version") != 1
+    digest = info.data.get("validation_digest") if is_split else None
+    return f"{source} {info.data.get('validation_questions')} {digest}"
 
 
 def _cautions(records: Sequence[RunRecord]) -> list[str]:

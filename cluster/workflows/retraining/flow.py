@@ -23,6 +23,7 @@ from cluster.workflows.retraining.choosing import Choice, choose
 from cluster.workflows.retraining.scoring import score
 from cluster.workflows.retraining.trainings import Retraining, retraining
 from cluster.workflows.retraining.verdicts import retraining_sentences
+from qa_models.data.seen import SEEN_FILE
 from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Location
@@ -144,5 +145,6 @@ def _save(
     documents = documents | {"history": plain_history(training.history)}
     model = training.model()
     with replacing_best(run.folder) as folder:
+        folder.write(SEEN_FILE, plan.seen(training.config.start).to_json())
         write_model(folder, model, spec, training.config, documents, findings)
     return (run.folder / "best").location

@@ -21,10 +21,11 @@ from trainables.jobs import answers, untuned_answers
 
 
 def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]:
-    """The model folder's `result` and `breakdown`. Without test data, they are on validation."""
+    """The model folder's `result` and `breakdown`. They are on validation if not on test."""
     plan, winner, kept, rivals = trained.plan, choice.winner, choice.kept, choice.rivals
-    test = plan.spec.data.test
-    questions = plan.spec.data.read_test()[0] if test else plan.data.validation_questions
+    test_set = plan.test_set()
+    test = test_set.questions if test_set else []
+    questions = test or plan.data.validation_questions
     compared = winner, *rivals.values(), *choice.unsearched.values()
     scored = {training.number: training for each in compared for training in each.completed}
     jobs = [trained.job(training) for training in scored.values()]
@@ -49,6 +50,7 @@ def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]
         "validation_rule": plan.data.summary["rule"],
         "test_rule": rule_of(questions) if test else None,
         "scored_on": "test" if test else "validation",
+        **plan.question_counts(test_set),
         "by_seed": scores,
         "spread": {k: stdev(s[k] for s in scores) for k in ("em", "f1")} if scores[1:] else None,
         **_luck(choice, questions, predictions, untuned),

@@ -10,6 +10,7 @@ from cluster.run.beginning import add_plan, new_record
 from cluster.run.changes import refuse_changed_data
 from cluster.run.lease import Lease, driving
 from cluster.run.record import RunRecord
+from cluster.run.seen import read_chosen
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
@@ -19,6 +20,7 @@ from cluster.spec.spec import Spec
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.keeping import pick_up
 from cluster.workflows.status import CONCLUDED, RETRAINING
+from qa_models.data.seen import Seen
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.jobs import Job
@@ -51,7 +53,7 @@ def retraining(
     trainings = [training for each in entrants for training in each.trainings]
     with backend:
         backend.inspect(spec, run.folder, observer)
-        plan = _plan(entrants, len(trainings))
+        plan = _plan(entrants, len(trainings), read_chosen(run, spec.data))
         changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
         refuse_changed_data(run, plan, apart_from=changed)
         # Kept trainings know the data by the run's fingerprints, which may be of an older format.
@@ -81,7 +83,7 @@ def retraining(
             folder.write_json(CONCLUDED, [training.number for training in trainings])
 
 
-def _plan(entrants: list[Candidate], count: int) -> Plan:
+def _plan(entrants: list[Candidate], count: int, chosen: Seen) -> Plan:
     """Its last rung is the longest candidate's length. A shorter one ends at its own."""
     specs = [each.spec for each in entrants]
     lengths = [spec.single().train for spec in specs]
@@ -90,7 +92,7 @@ def _plan(entrants: list[Candidate], count: int) -> Plan:
             "the leaders' batch sizes differ, so a length in steps would give them different "
             "amounts of data. Give it in examples or epochs."
         )
-    plan = make_plan(_finishing_all(specs[0], count), specs)
+    plan = make_plan(_finishing_all(specs[0], count), specs, chosen)
     questions = len(plan.data.train)
     for spec in specs:
         spec.audit(questions)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cluster.spec.settings import show_duration
+from qa_models.data.scoring_set import result_sentences
 
 _VERDICTS = {
     "real": "the gain is real",
@@ -55,8 +56,10 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
             f"until the same `qatune retrain` tries it again: {training['reason']}"
             for training in each["unfinished"]
         ]
+    lines += result_sentences(result)
     if where == "validation":
-        lines.append("The spec has no test data. Validation chose the winner, so it reads high.")
+        lack = "" if result.get("test_note") else "The spec has no test data. "
+        lines.append(f"{lack}Validation chose the winner, so it reads high.")
     return lines
 
 

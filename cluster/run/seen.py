@@ -1,0 +1,33 @@
+"""The validation questions by which a search, and the searches that it builds on, chose."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from cluster.run.record import RunRecord
+from cluster.spec.plan import Plan
+from qa_models.data.config import DataConfig
+from qa_models.data.provenance import seen_from_spec
+from qa_models.data.seen import SEEN_FILE, Seen
+from qa_models.errors import InputError
+
+
+def save_chosen(record: RunRecord, plan: Plan) -> None:
+    """Keep them in the run, since a retraining may be given other data."""
+    search, seen = plan.spec.search, Seen(chosen=plan.data.seen().chosen)
+    for location in filter(None, (search.start_from, *search.learn_from)):
+        with suppress(InputError):  # a submitted run may not reach those that it learns from
+            seen |= read_chosen(RunRecord.open(location), plan.spec.data)
+    record.folder.write(SEEN_FILE, seen.to_json())
+
+
+def read_chosen(record: RunRecord, data: DataConfig) -> Seen:
+    """`data` is what is trained on now. A run of an earlier release kept no such questions, so
+    its own data is split again if that is other data.
+    """
+    if record.folder.has(SEEN_FILE):
+        return Seen.from_json(record.folder.read(SEEN_FILE), record.folder / SEEN_FILE)
+    stored, now = record.info.spec["data"], data.model_dump()
+    if all(value == now.get(key) for key, value in stored.items() if key != "test"):
+        return Seen()
+    found = seen_from_spec(stored, Path(str(record.folder)).absolute(), data.paths().values())
+    return Seen(chosen=found.chosen, notes=found.notes)
