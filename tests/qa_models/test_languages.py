@@ -130,11 +130,16 @@ def test_an_answer_is_whole_tokens(context, answer):
 
 
 @pytest.mark.parametrize(
-    "context", ["비가 왔다. 문을 열었다.", "下了大雨。门开了。", "雨が降った。扉が開く。"]
+    ("asked", "context"),
+    [
+        ("비가", "비가 왔다. 문을 열었다."),
+        ("大雨", "下了大雨。门开了。"),
+        ("雨", "雨が降った。扉が開く。"),
+    ],
 )
 @pytest.mark.parametrize("version", words.VERSIONS)
-def test_the_sentence_that_matches_the_question_stands_out(context, version):
-    question = Question("", context[0], context)
+def test_the_sentence_that_matches_the_question_stands_out(asked, context, version):
+    question = Question("", asked, context)
     corpus = Corpus.of([question], Lexicon([], Vectors.none(), version))
     row = np.zeros(1, int)
     share = padded_windows(corpus, row, row, 400, 64)["context_match"][0, :, 5]
