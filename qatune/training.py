@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
+from qa_models.data.seen import SEEN_FILE
 from qa_models.errors import InputError
 from qa_models.metrics import rule_of
 from qatune.meters import TrainingMeter
@@ -45,6 +46,7 @@ class TrainResult:
     notes: list[str]
     validation_rule: str  # whose rules gave the scores
     test_rule: str | None = None
+    left_out: dict[str, Any] = field(default_factory=dict)  # question_counts and test_note
 
     @property
     def state(self) -> State:
@@ -61,7 +63,7 @@ class TrainResult:
     def summary(self) -> dict[str, Any]:
         scores = {"validation": self.validation, "test": self.test, "notes": self.notes}
         rules = {"validation_rule": self.validation_rule, "test_rule": self.test_rule}
-        return self.progress.summary() | scores | rules
+        return self.progress.summary() | scores | rules | self.left_out
 
     def sentences(self) -> list[str]:
         return [
@@ -72,7 +74,7 @@ class TrainResult:
                 ("test", self.test, self.test_rule),
             )
             if scores
-        ]
+        ] + result_sentences(self.left_out)
 
 
 def train(
@@ -165,13 +167,15 @@ def _train(
                 LocalFolder(draft).write_json("result.json", result.summary())
         return result
     model, test, test_rule = training.model(), None, None
-    if spec.data.test:
-        questions, _ = spec.data.read_test()
+    test_set = plan.test_set()
+    if test_set and (questions := test_set.questions):
         test_rule = rule_of(questions)
         with training_process(training.threads, training.device):
             test = summarise(questions, model.answer_all(questions))
-    result = TrainResult(folder.path, progress, history, test, plan.notes, rule, test_rule)
+    counts = plan.question_counts(test_set)
+    result = TrainResult(folder.path, progress, history, test, plan.notes, rule, test_rule, counts)
     documents = {"history": plain_history(history), "result": result.summary()}
     with target.writing() as draft:
+        (draft / SEEN_FILE).write_bytes(plan.seen(config.start).to_json())
         write_model(LocalFolder(draft), model, spec, config, documents, result.sentences())
     return result

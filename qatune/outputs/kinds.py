@@ -29,7 +29,7 @@ _HEAD_BYTES = 4096
 _MAX_CELL = 2**30
 # Besides its weights and settings, a model has the files of its tokenizer.
 _MODEL_FILES = (
-    *("model.json", "export.json", "config.json", "model.onnx", "words.json"),
+    *("model.json", "export.json", "config.json", "model.onnx", "words.json", "seen.json"),
     *("model.safetensors", "weights.safetensors", "vectors.safetensors"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "spm.model", "tokenizer.model"),
