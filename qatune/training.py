@@ -14,6 +14,7 @@ from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource, load_spec
 from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
+from qa_models.data.scoring_set import result_sentences
 from qa_models.data.seen import SEEN_FILE
 from qa_models.errors import InputError
 from qa_models.metrics import rule_of
