@@ -287,7 +287,7 @@ class _Scheduler(_Unpickled, FIFOScheduler):
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         # `trial.get_error` looks for a copy of this file, which is not there yet.
-        written = Path(trial.error_file).read_text() if trial.error_file else ""
+        written = Path(trial.error_file).read_text("utf-8", "replace") if trial.error_file else ""
         self._searcher.lose(trial.trial_id, written.partition("\n")[2])  # without its heading
 
 

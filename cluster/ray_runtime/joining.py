@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cluster.ray_runtime import shipping
+from cluster.ray_runtime import private, shipping
 from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
 from qa_models import plugins
 from qa_models.errors import InputError
@@ -58,7 +58,7 @@ def joined_ray(address: str) -> Iterator[None]:
         sent = {"py_modules": list(map(str, code)), "env_vars": plugins.worker_variables()}
         try:
             try:
-                with away_from_collisions():
+                with away_from_collisions(), private.without_sigterm_handlers():
                     ray.init(
                         address=address,
                         log_to_driver=False,

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from importlib import metadata
 from typing import Any, NamedTuple
 
+from trainables.signals import deferred_signals
+
 _RECENT_SECONDS = 60  # Ray keeps a failed launch on its list long after
 
 
@@ -19,8 +21,25 @@ def init_in(scratch: str, **options: Any) -> None:
 
     # Ray takes this from the environment when it is imported, which may have been long before.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
-    with without_monitors():
+    # Interrupted half-way, Ray would not know of all the processes that it has to stop.
+    with deferred_signals(), without_monitors(), without_sigterm_handlers():
         ray.init(_temp_dir=scratch, **options)
+
+
+@contextmanager
+def without_sigterm_handlers() -> Iterator[None]:
+    """Keep `ray.init` from taking SIGTERM over, to exit with status 15 or abort with a trace."""
+    from ray._private import ray_constants, utils
+
+    flag = "RAY_DISABLE_FAILURE_SIGNAL_HANDLER"
+    before = utils.set_sigterm_handler, getattr(ray_constants, flag, False)
+    utils.set_sigterm_handler = lambda _handler: None
+    setattr(ray_constants, flag, True)
+    try:
+        yield
+    finally:
+        utils.set_sigterm_handler = before[0]
+        setattr(ray_constants, flag, before[1])
 
 
 @contextmanager
@@ -118,7 +137,7 @@ def autoscaler_state() -> AutoscalerState:
 def ray_up_ships_the_token() -> bool:
     """Before it did, its schema had no `auth_mode`, and refused a file with one."""
     schema = metadata.distribution("ray").locate_file("ray/autoscaler/ray-schema.json")
-    return "auth_mode" in json.loads(schema.read_text())["properties"]
+    return "auth_mode" in json.loads(schema.read_bytes())["properties"]
 
 
 def cluster_version(jobs_client: Any) -> str:
