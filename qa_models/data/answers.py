@@ -142,8 +142,8 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
     if len(starts) != len(texts):
         raise InputError("answers needs one answer_start for each text.")
     for text, start in zip(texts, starts, strict=True):
-        is_pair = isinstance(start, list | tuple) and start
-        yield _answer(text, start[0] if is_pair else start, context)
+        has_end = isinstance(start, list | tuple) and start
+        yield _answer(text, start[0] if has_end else start, context)
 
 
 def _answer(given: Any, start: Any, context: str) -> Answer:
