@@ -15,7 +15,7 @@ from qa_models.settings import Settings
 
 class DataConfig(Settings):
     train: str = Field(min_length=1)
-    validation: float | str = 0.03
+    validation: float | str | None = None  # a source or a share; by default a share that fits
     validation_limit: int | None = Field(None, ge=1)
     test: str | None = Field(None, min_length=1)
     vectors: str | None = Field(None, min_length=1)
@@ -53,7 +53,7 @@ class DataConfig(Settings):
 
     @field_validator("validation")
     @classmethod
-    def _a_share(cls, value: float | str) -> float | str:
+    def _a_share(cls, value: float | str | None) -> float | str | None:
         if isinstance(value, float) and not 0 < value < 1:
             raise ValueError(f"must be a file, or a share between 0 and 1, not {value:g}")
         return value

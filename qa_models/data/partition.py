@@ -14,6 +14,8 @@ from qa_models.data.seen import Seen, question_digests
 from qa_models.errors import InputError
 
 MIN_VALIDATION = 20  # questions, below which a split is noted as too small
+# The default share holds out this many questions, within these bounds.
+DEFAULT_VALIDATION, MIN_SHARE, MAX_SHARE = 200, 0.03, 0.2
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
         notes += _notes(config, "validation", reading, repairs)
     else:
         source = config.train
-        train, validation = _split(config, config.validation, train, inherited)
+        share = config.validation or _default_share(config, len(train))
+        train, validation = _split(config, share, train, inherited)
 
     train, disputes = votes.for_training(train)
     notes += [f"data.train: {note}" for note in disputes]
@@ -53,7 +56,7 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     elif len(validation) < MIN_VALIDATION:
         notes.append(
             f"data.validation: scores on only {len(validation)} questions are mostly noise. "
-            "Give it a larger share, or a file."
+            "Label more questions, or give it a larger share."
         )
     validation = splitting.sample(validation, config.validation_limit)
     if count := sum(question.unanswerable for question in train):
@@ -62,6 +65,12 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
             note += " Validation has none to choose a threshold on, so models will always answer."
         notes.append(note)
     return Partition(train, validation, trained | Seen.of([], validation), counts, notes)
+
+
+def _default_share(config: DataConfig, questions: int) -> float:
+    if config.version == 1:
+        return MIN_SHARE
+    return min(max(DEFAULT_VALIDATION / questions, MIN_SHARE), MAX_SHARE)
 
 
 def _split(

@@ -7,8 +7,11 @@ from hypothesis import strategies as st
 
 from qa_models import InputError
 from qa_models.data import splitting, splitting_v1, synthetic
+from qa_models.data.config import DataConfig
 from qa_models.data.duplicates import components, near_copy_pairs
+from qa_models.data.partition import partition
 from qa_models.data.questions import Question
+from qa_models.data.seen import Seen
 
 LATIN = ["".join(random.Random(n).choices("abcdeéfghiklmnoöprstu", k=5)) for n in range(400)]
 HAN = [chr(0x4E00 + n) for n in range(400)]
@@ -108,6 +111,12 @@ def test_copies_of_one_context_cannot_be_split():
 def test_questions_that_must_be_trained_on_are_not_held_out():
     questions = asked([text(n) for n in range(50)])
     assert splitting.split(questions, 0.2, {q.id for q in questions[10:]})[1] == questions[:10]
+
+
+@pytest.mark.parametrize(("size", "wanted"), [(200, 40), (2000, 200), (10000, 300)])
+def test_the_default_share_fits_the_data(size, wanted):
+    parts = partition(DataConfig(train=f"synthetic:a:{size}"), Seen())
+    assert len(parts.validation) == pytest.approx(wanted, rel=0.1)
 
 
 def test_version_1_holds_out_what_earlier_releases_did():
