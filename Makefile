@@ -21,22 +21,24 @@ demo: install
 	$(BIN)/qatune predict $$run/best --question "Who designed the bridge?" \
 	  --context "The mill is run by Nora Vik. The bridge was designed by Hal Tormar."
 
-# Two test processes fill two cores, so more threads would only wait for each other.
-test test-all: export OMP_NUM_THREADS = 1
-test test-all: export OPENBLAS_NUM_THREADS = 1
+# Three test processes keep two cores busy while one waits. More threads would only get in the way.
+WORKERS ?= 3
+PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
+test test-all test-slow: export OMP_NUM_THREADS = 1
+test test-all test-slow: export OPENBLAS_NUM_THREADS = 1
 
 test: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m "not slow"
+	$(PYTEST) -m "not slow"
 
 # The oldest Ray that is supported, on which a test runs a search.
 .venv/oldest-ray: install
 	test -d $@ || $(BIN)/python -m pip install --quiet --no-compile --no-deps --target $@ 'ray==2.55.0'
 
 test-all: install .venv/oldest-ray
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 25
+	$(PYTEST) --durations 25
 
 test-slow: install .venv/oldest-ray
-	$(BIN)/python -m pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .
