@@ -11,12 +11,13 @@ from qa_models.layers.joining import dot_attention
 from qa_models.layers.output import blended_output
 from qa_models.layers.recurrent import BiRNN, Cell
 from qa_models.reader import Reader, WordReaderConfig
+from qa_models.size_limits import MAX_BLOCKS
 
 
 class BaselineConfig(WordReaderConfig):
     name: Literal["baseline"] = "baseline"
     cell: Cell = "gru"
-    layers: int = Field(1, ge=1)
+    layers: int = Field(1, ge=1, le=MAX_BLOCKS)
 
     def build(self, vector_width: int) -> Reader:
         return Baseline(self, vector_width)

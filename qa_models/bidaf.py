@@ -13,16 +13,17 @@ from qa_models.layers.output import PairedOutput, blended_output
 from qa_models.layers.recurrent import BiRNN, Cell
 from qa_models.reader import Reader, WordReaderConfig
 from qa_models.settings import Conflict
+from qa_models.size_limits import MAX_BLOCKS, MAX_REPEATS
 
 
 class BiDAFConfig(WordReaderConfig):
     name: Literal["bidaf"] = "bidaf"
     cell: Cell = "lstm"
-    modelling_layers: int = Field(1, ge=0)
+    modelling_layers: int = Field(1, ge=0, le=MAX_BLOCKS)
     narrow_flow: bool = False
     coattention: bool = False
     self_attention: bool = False
-    hops: int = Field(1, ge=1)
+    hops: int = Field(1, ge=1, le=MAX_REPEATS)
 
     def build(self, vector_width: int) -> Reader:
         return BiDAF(self, vector_width)

@@ -13,7 +13,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
-from qa_models import devices
+from qa_models import devices, size_limits
 from qa_models.data.files import read_json
 from qa_models.data.starts import import_transformers
 from qa_models.errors import InputError
@@ -78,9 +78,12 @@ def require_head(missing: list[str], name: str) -> None:
 
 
 def _load(folder: Path, settings: Any, name: str) -> tuple[Any, dict[str, Any]]:
-    with torch.device("meta"):
-        skeleton = import_transformers().AutoModelForQuestionAnswering.from_config(settings)
-    paths = _weight_files(folder)
+    answering = import_transformers().AutoModelForQuestionAnswering
+    skeleton = size_limits.build_skeleton(lambda: answering.from_config(settings))
+    paths, count = _weight_files(folder), size_limits.count_parameters(skeleton)
+    size_limits.check_parameters(
+        folder / "config.json", count, size_limits.MAX_ENCODER_PARAMETERS, paths
+    )
     stored = [key for path in paths for key in safe_open(path, "numpy").keys()]  # noqa: SIM118
     renamed = _unwrapped_names(stored, skeleton, name)
     weights = None

@@ -12,16 +12,17 @@ from qa_models.layers.joining import AttentionFlow
 from qa_models.layers.output import PairedOutput
 from qa_models.layers.sharing import passes_through
 from qa_models.reader import Reader
+from qa_models.size_limits import MAX_KERNEL, MAX_REPEATS
 
 
 class QANetConfig(AttentionConfig):
     """`blocks`, `convolutions` and `kernel` describe the stack after context-query attention."""
 
     name: Literal["qanet"] = "qanet"
-    convolutions: int = Field(2, ge=0)
-    feedforward: int = Field(1, ge=1)
-    embedding_convolutions: int = Field(2, ge=0)
-    embedding_kernel: int = Field(7, ge=1)
+    convolutions: int = Field(2, ge=0, le=MAX_REPEATS)
+    feedforward: int = Field(1, ge=1, le=MAX_REPEATS)
+    embedding_convolutions: int = Field(2, ge=0, le=MAX_REPEATS)
+    embedding_kernel: int = Field(7, ge=1, le=MAX_KERNEL)
     passes: int = Field(3, ge=1, le=3)
 
     def build(self, vector_width: int) -> Reader:

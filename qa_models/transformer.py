@@ -13,6 +13,7 @@ from qa_models.layers.joining import AttentionFlow, dot_attention
 from qa_models.layers.output import PairedOutput, blended_output
 from qa_models.layers.positions import Positions
 from qa_models.reader import Reader
+from qa_models.size_limits import MAX_BLOCKS
 
 
 class TransformerConfig(AttentionConfig):
@@ -20,9 +21,9 @@ class TransformerConfig(AttentionConfig):
 
     name: Literal["transformer"] = "transformer"
     join: Literal["dot", "multihead", "stacked", "flow"] = "flow"
-    blocks: int = Field(1, ge=0)
-    cross_blocks: int = Field(1, ge=1)
-    modelling_blocks: int = Field(2, ge=0)
+    blocks: int = Field(1, ge=0, le=MAX_BLOCKS)
+    cross_blocks: int = Field(1, ge=1, le=MAX_BLOCKS)
+    modelling_blocks: int = Field(2, ge=0, le=MAX_BLOCKS)
     shared_encoder: bool = True
     positions: Positions = "distance"
 

@@ -52,7 +52,10 @@ class Variant:
 
     def size(self) -> float:
         listed = [leaf.domain.values() for leaf in self.leaves.values()]
-        return math.prod(math.inf if values is None else len(values) for values in listed)
+        if any(values is None for values in listed):
+            return math.inf
+        # `len` overflows on a range such as that of all seeds.
+        return math.prod(v.stop - v.start if isinstance(v, range) else len(v or ()) for v in listed)
 
     def grid(self) -> Iterator[Config]:
         """Every config of a variant whose size is finite."""

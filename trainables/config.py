@@ -13,20 +13,23 @@ from qa_models.settings import Conflict, Settings
 LENGTHS = ("steps", "epochs", "examples")
 WARMUP_LENGTHS = ("warmup_steps", "warmup_share")
 _DEFAULT_WARMUP_SHARE = 0.05
+MAX_LENGTH, MAX_EPOCHS = 10**12, 10**6  # the first in steps or examples
+MAX_BATCH_SIZE = 65_536
+MAX_WINDOWS_PER_QUESTION = 1000
 
 
 class Length(Settings):
     """How long a training is, in one of three units."""
 
-    steps: int | None = Field(None, ge=1)
-    epochs: float | None = Field(None, gt=0)
-    examples: int | None = Field(None, ge=1)
+    steps: int | None = Field(None, ge=1, le=MAX_LENGTH)
+    epochs: float | None = Field(None, gt=0, le=MAX_EPOCHS)
+    examples: int | None = Field(None, ge=1, le=MAX_LENGTH)
 
 
 class TrainConfig(Length):
-    batch_size: int = Field(32, ge=1)
+    batch_size: int = Field(32, ge=1, le=MAX_BATCH_SIZE)
     # How often an epoch reads each question. A plan raises this default for long documents.
-    windows_per_question: int = Field(1, ge=1)
+    windows_per_question: int = Field(1, ge=1, le=MAX_WINDOWS_PER_QUESTION)
     seed: int = Field(0, ge=0, lt=2**63)
 
     lr: float = Field(2e-3, gt=0)

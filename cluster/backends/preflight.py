@@ -84,11 +84,13 @@ def check_run_disk(plan: Plan, run: Folder, slots: int) -> None:
 def checkpoint_bytes(plan: Plan, slots: int) -> int:
     """The most that checkpoints may take: three for each running trial, and some at each rung."""
     search = plan.spec.search
-    trials = search.trials or 10**9
+    trials = int(min(search.trials or 10**9, plan.spec.space.size()))
     running = min(slots, search.concurrency or slots, trials)
     resting = search.keep_checkpoints * (len(plan.rungs) + 1)
     if resting and search.scheduler == "planned":
-        reserves = most_reserves(search.trials or 0, running, search.reduction)
+        # Beside a time, the number of trials is only a ceiling, and may be far from what fits.
+        expected = trials if search.trials and not search.time else 0
+        reserves = most_reserves(expected, running, search.reduction)
         resting += reserves * (len(plan.rungs) - 1)
     count = 3 * running + min(trials - running, resting)
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.

@@ -1,13 +1,11 @@
 """The configs of a space that need the most memory, and those that need the least."""
 
 import random
-from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-import torch
-from torch.overrides import TorchFunctionMode
-
 from cluster.spec.plan import Plan
+from qa_models.size_limits import build_skeleton, count_parameters
 from search_spaces.space import Config, Variant, random_chooser
 from trainables.config import TrialConfig
 from trainables.training import initial_reader
@@ -30,26 +28,8 @@ def smallest_draws(plan: Plan) -> list[Config]:
 
 
 def parameter_count(plan: Plan, config: TrialConfig) -> int:
-    if config.start:
-        reader = initial_reader(config, plan.data)
-    else:
-        with torch.device("meta"), _Uninitialised():
-            reader = initial_reader(config, plan.data)
-    return sum(parameter.numel() for parameter in reader.parameters())
-
-
-class _Uninitialised(TorchFunctionMode):
-    """Drawing normal weights on the meta device would take seconds, to load torch's compiler."""
-
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        given = kwargs or {}
-        return given["tensor"] if func is torch.nn.init.normal_ else func(*args, **given)
+    build = partial(initial_reader, config, plan.data)
+    return count_parameters(build() if config.start else build_skeleton(build))
 
 
 def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:

@@ -14,6 +14,7 @@ from qa_models.data.prepared import PreparedData, prepare
 from qa_models.data.questions import Question
 from qa_models.data.scoring_set import ScoringSet, left_out_sentences
 from qa_models.data.seen import Seen
+from qa_models.errors import InputError
 from qa_models.reader import WORDS
 from search_spaces.showing import show_exactly
 from search_spaces.space import Config, random_chooser
@@ -22,6 +23,7 @@ from trainables.jobs import Job
 
 # No early rung lies past this share of a trial, since stopping there would save little.
 _LAST_RUNG_SHARE = 0.75
+MAX_SAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,8 @@ class Plan:
 
     def sample(self, count: int, fixed: Config | None = None) -> list[Config]:
         """Random valid configs with every default filled in; fewer if the space has no more."""
+        if count > MAX_SAMPLES:
+            raise InputError(f"--sample {count}: is over the limit of {MAX_SAMPLES:,}.")
         choose = random_chooser(random.Random(self.spec.search.seed))
         found: dict[Any, Config] = {}
         misses = 0

@@ -16,6 +16,8 @@ SamplerName = Literal["guided", "tpe", "random", "grid"]
 PolicyName = Literal["planned", "asha", "none"]
 TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/
 DEFAULT_TRIALS = 20
+MAX_SEEDS = 100  # for one config, in a search or a retraining
+MAX_PROCESSES = 1024  # of one trial
 LATENCY_MARGIN = 1.1  # so that a winner keeps its limit when it is timed again
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) *([smhd]) *"
@@ -72,7 +74,7 @@ class SearchSettings(Settings):
     reduction: int = Field(3, ge=2)
     concurrency: int | None = Field(None, ge=1)
     seed: int = Field(0, ge=0)
-    seeds: int = Field(1, ge=1)  # on which each config is trained
+    seeds: int = Field(1, ge=1, le=MAX_SEEDS)  # on which each config is trained
     first: list[dict[str, Any]] = Field(default_factory=list)
     reference: dict[str, Any] | None = None
     start_from: str | None = Field(None, min_length=1)
@@ -139,7 +141,7 @@ class Resources(Settings):
 
     cpus: float = Field(1, gt=0)  # left at 1, it is 1 for each process
     gpus: float | Literal["auto"] = 0.0
-    processes: int | None = Field(None, ge=1)  # one for each GPU if not given
+    processes: int | None = Field(None, ge=1, le=MAX_PROCESSES)  # one for each GPU if not given
     patience: float = 120.0  # seconds without progress, after which a trial may count as hung
     node_wait: float = 1800.0  # seconds without a node that can run a trial, before giving up
 
@@ -175,6 +177,8 @@ class Resources(Settings):
             count = math.nan
         if not (0 <= count <= 1 or (count > 1 and count.is_integer())):
             raise ValueError(f"must be auto, a share of one GPU, or a whole number, not {value}")
+        if count > MAX_PROCESSES:
+            raise ValueError(f"must be at most {MAX_PROCESSES:,}, not {value}")
         return count
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from qa_models.layers.positions import Positions, distance_penalty, rotate, sinusoids
 from qa_models.reader import WordReaderConfig
 from qa_models.settings import Conflict
+from qa_models.size_limits import MAX_BLOCKS, MAX_KERNEL, MAX_REPEATS
 
 _ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "gelu": nn.GELU}
 # What a layer's output is multiplied by, for dropout and stochastic depth. None skips the layer.
@@ -23,10 +24,10 @@ class AttentionConfig(WordReaderConfig):
     ADJUSTABLE: ClassVar[set[str]] = WordReaderConfig.ADJUSTABLE | {"survival"}
 
     heads: int = Field(4, ge=1)
-    blocks: int = Field(2, ge=1)
-    convolutions: int = Field(0, ge=0)
-    kernel: int = Field(5, ge=1)
-    feedforward: int = Field(2, ge=1)  # times the width
+    blocks: int = Field(2, ge=1, le=MAX_BLOCKS)
+    convolutions: int = Field(0, ge=0, le=MAX_REPEATS)
+    kernel: int = Field(5, ge=1, le=MAX_KERNEL)
+    feedforward: int = Field(2, ge=1, le=MAX_REPEATS)  # times the width
     positions: Positions = "sinusoidal"
     norm: Literal["pre", "post"] = "pre"
     activation: Literal["relu", "leaky_relu", "gelu"] = "relu"

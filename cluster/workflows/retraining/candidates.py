@@ -8,12 +8,15 @@ from cluster.run.objective import Objective
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.spec.needs import Needs
+from cluster.spec.settings import MAX_SEEDS
 from cluster.spec.spec import Spec, load_spec, single_spec
 from cluster.workflows.retraining.baselines import LABEL, default_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.config import TrialConfig
 from trainables.progress import UNHEALTHY
+
+MAX_TOP = 100
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,11 @@ def candidates(
     They get seeds that the search has not used, so that its luck is not repeated. Only a single
     leader for which no `seeds` are asked keeps its own.
     """
-    for flag, count in (("--top", top), ("--seeds", seeds)):
+    for flag, count, limit in (("--top", top, MAX_TOP), ("--seeds", seeds, MAX_SEEDS)):
         if count is not None and count < 1:
             raise InputError(f"{flag} {count}: must be at least 1.")
+        if count is not None and count > limit:
+            raise InputError(f"{flag} {count}: is over the limit of {limit}.")
     if chosen is None and record.winner() is None:
         raise InputError(f"{record.folder}: has no fully trained trial yet. Run `qatune resume`.")
     searched = stored_spec(record)
