@@ -56,6 +56,7 @@ def joined_ray(address: str) -> Iterator[None]:
         # A submitted job's code came with the job, and its workers inherit it.
         code = [] if is_submitted() else shipping.copy_code(Path(scratch))
         sent = {"py_modules": list(map(str, code)), "env_vars": plugins.worker_variables()}
+        private.keep_working_folder_local()
         try:
             try:
                 with away_from_collisions(), private.without_sigterm_handlers():

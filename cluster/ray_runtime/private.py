@@ -23,7 +23,15 @@ def init_in(scratch: str, **options: Any) -> None:
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
     # Interrupted half-way, Ray would not know of all the processes that it has to stop.
     with deferred_signals(), without_monitors(), without_sigterm_handlers():
-        ray.init(_temp_dir=scratch, **options)
+        keep_working_folder_local()
+    ray.init(_temp_dir=scratch, **options)
+
+
+def keep_working_folder_local() -> None:
+    """Under `uv run`, `ray.init` would upload the whole working folder, with any secrets in it."""
+    import ray
+
+    ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV = False
 
 
 @contextmanager

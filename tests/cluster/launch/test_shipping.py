@@ -90,17 +90,19 @@ def test_a_submitted_job_gets_the_same_files(spec, tmp_path, monkeypatch):
 
 
 def test_a_joined_cluster_gets_the_same_files_also_under_uv(spec, monkeypatch):
-    constants, sent = SimpleNamespace(RAY_ENABLE_UV_RUN_RUNTIME_ENV=True), []
-    ray = SimpleNamespace(
-        init=lambda runtime_env, **_: sent.append(users_files(runtime_env["py_modules"])),
-        shutdown=lambda: None,
-        _private=SimpleNamespace(ray_constants=constants),
+    import ray
+
+    constants, sent = ray._private.ray_constants, []
+    monkeypatch.setattr(constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", True)
+    monkeypatch.setattr(ray, "shutdown", lambda: None)
+    monkeypatch.setattr(
+        ray, "init", lambda runtime_env, **_: sent.append(users_files(runtime_env["py_modules"]))
     )
-    monkeypatch.setitem(sys.modules, "ray", ray)
     monkeypatch.setattr(joining, "authenticated", lambda _: nullcontext())
     load_spec(spec)
     with joining.joined_ray("auto"):
         assert sent == [SHIPPED]
+    assert not constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
 
 
 def test_an_installed_package_keeps_the_data_that_pip_installed(tmp_path, monkeypatch):
