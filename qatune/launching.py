@@ -6,7 +6,8 @@ from typing import Any, cast, get_args
 from pydantic import ValidationError
 
 from cluster.launch.launching import LaunchOptions, Target, write_launch_files
-from cluster.spec.spec import SpecSource, load_spec
+from cluster.run.moves import open_spec
+from cluster.spec.spec import SpecSource
 from qa_models.errors import InputError
 from qatune.outputs import kinds
 from qatune.outputs.inputs import spec_inputs
@@ -39,7 +40,7 @@ def launch_files(
         detail = error.errors()[0]
         flag = f"--{detail['loc'][0]}".replace("_", "-")
         raise InputError(f"{flag} cannot be {detail['input']!r}: {detail['msg']}.") from None
-    loaded = load_spec(spec, overrides)
+    loaded = open_spec(spec, overrides)
     folder = output_folder(out, kinds.LAUNCH_FILES, spec_inputs(spec, loaded), overwrite)
     with folder.writing() as draft:
         return write_launch_files(

@@ -1,25 +1,24 @@
 """`check`, `search`, `submit` and `resume`."""
 
-import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from cluster.backends.ray_cluster import ray_backend
 from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.joining import is_jobs_address
-from cluster.run.changes import refuse_changed_spec
 from cluster.run.lessons import gather_lessons
+from cluster.run.moves import open_spec
 from cluster.run.record import RunRecord
+from cluster.run.rerun import new_run_folder, run_to_continue
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
-from cluster.spec.spec import Spec, SpecSource, load_spec
+from cluster.spec.spec import SpecSource
 from cluster.workflows import checking, searching, submitting
 from qa_models.errors import InputError
 from qatune.analysis.run import Run
 from search_spaces.overrides import Overrides
-from trainables.storage import Folder, Location, open_folder
+from trainables.storage import Location, open_folder
 
 
 def check(
@@ -30,7 +29,7 @@ def check(
     What this machine lacks is then only in the plan's notes, since the search may run elsewhere.
     `address` is a cluster to join, or its Jobs API.
     """
-    loaded = load_spec(spec, overrides)
+    loaded = open_spec(spec, overrides)
     gather_lessons(loaded)
     return checking.check(loaded, address, smoke)
 
@@ -47,29 +46,17 @@ def search(
 ) -> Run:
     """Run a search into the new folder `out`, by default `runs/NAME`.
 
-    `address` joins a running Ray cluster. With `resume`, a run of the same spec in `out` is
-    continued. `callbacks` are Ray Tune's. Ctrl-C raises `KeyboardInterrupt`, once the run is in a
+    `address` joins a running Ray cluster. With `resume`, the run in `out` is continued, or by
+    default the interrupted one of this name, with any changes that `resume` would take.
+    `callbacks` are Ray Tune's. Ctrl-C raises `KeyboardInterrupt`, once the run is in a
     state that can be continued.
     """
-    loaded, observer = load_spec(spec, overrides), observer or Observer()
-    folder = _folder(loaded, out, resume)
+    loaded, observer = open_spec(spec, overrides), observer or Observer()
+    folder = open_folder(out or (resume and run_to_continue(loaded)) or new_run_folder(loaded))
     backend = ray_backend(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
         return _concluded(searching.start(loaded, folder, backend, observer))
-    record, given = RunRecord.open(folder.location), loaded.plain()
-    if loaded.search.start_from:  # the run has added the earlier one's best to its own list
-        given["search"]["first"] = record.info.spec["search"]["first"]
-    if "rung_metric" not in loaded.root.value["search"].value:  # its default may have changed since
-        given["search"]["rung_metric"] = record.info.spec["search"]["rung_metric"]
-    if "version" not in loaded.data.model_fields_set:
-        given["data"]["version"] = record.info.spec["data"]["version"]
-    refuse_changed_spec(record, given)
-    movable: dict[str, Any] = {
-        "data": given["data"],
-        "resources": loaded.resources.model_dump(),
-    }
-    movable |= {"search.track": loaded.search.track} if loaded.search.track else {}
-    return _concluded(searching.resume(folder, backend, observer, overrides=movable))
+    return _concluded(searching.resume(folder, backend, observer, given=loaded))
 
 
 def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
@@ -77,7 +64,7 @@ def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, addres
 
     `out` must be on S3, or in a folder that this machine and all nodes share.
     """
-    return Run(submitting.submit(load_spec(spec, overrides), open_folder(out), address))
+    return Run(submitting.submit(open_spec(spec, overrides), open_folder(out), address))
 
 
 def resume(
@@ -111,9 +98,3 @@ def _concluded(record: RunRecord) -> Run:
     with suppress(InputError):  # the search is done, and `audit` can write this later
         run.write_next_spec()
     return run
-
-
-def _folder(spec: Spec, out: Location | None, resume: bool) -> Folder:
-    names = (spec.slug if n == 1 else f"{spec.slug}-{n}" for n in itertools.count(1))
-    folders = (Path("runs", name) for name in names)
-    return open_folder(out or next(path for path in folders if resume or not path.exists()))

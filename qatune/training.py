@@ -9,9 +9,10 @@ from typing import Any
 
 from cluster.backends.packings import Packings, whole_machine
 from cluster.run.lease import driving, removed_if_unused
+from cluster.run.moves import open_spec
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
-from cluster.spec.spec import SpecSource, load_spec
+from cluster.spec.spec import SpecSource
 from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.answering import summarise
 from qa_models.data.scoring_set import result_sentences
@@ -92,7 +93,7 @@ def train(
     `on_progress`, progress goes to standard error. With `overwrite`, `out` may hold a model,
     which stays until the new one is complete, or other files.
     """
-    loaded, folder = load_spec(spec, overrides), open_folder(out)
+    loaded, folder = open_spec(spec, overrides), open_folder(out)
     config = loaded.single()
     if not isinstance(folder, LocalFolder):
         raise InputError(f"{out}: `train` writes to a folder of this machine.")

@@ -1,5 +1,6 @@
 """A spec as a tree in which every value remembers where it was written."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,14 @@ class Node:
             return cls([cls.of(value, place) for value in plain], place)
         return cls(str(plain) if isinstance(plain, Path) else plain, place)
 
+    def rename(self, texts: Mapping[str, str]) -> None:
+        """As `renamed`, in place, so that every value keeps its place."""
+        if isinstance(self.value, str):
+            self.value = texts.get(self.value, self.value)
+        elif isinstance(self.value, dict | list):
+            for child in self.value.values() if isinstance(self.value, dict) else self.value:
+                child.rename(texts)
+
     def plain(self) -> Any:
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
@@ -45,6 +54,15 @@ class Node:
                 break
             node = children[key]
         return node
+
+
+def renamed(plain: Any, texts: Mapping[str, str]) -> Any:
+    """A copy of a plain tree, in which each of these texts is replaced by its new one."""
+    if isinstance(plain, dict):
+        return {key: renamed(value, texts) for key, value in plain.items()}
+    if isinstance(plain, list):
+        return [renamed(value, texts) for value in plain]
+    return texts.get(plain, plain) if isinstance(plain, str) else plain
 
 
 def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 from cluster.ray_runtime import shipping
 from cluster.run import inputs
@@ -11,6 +10,7 @@ from cluster.versions import PACKAGES
 from qa_models import plugins
 from qa_models.data import starts
 from search_spaces.loading import dump
+from search_spaces.tree import renamed
 
 MANIFEST = "shipped.txt"
 
@@ -21,7 +21,7 @@ def write_bundle(spec: Spec, out: Path) -> None:
     copies = {name: f"./data/{copy}" for name, copy in inputs.local_starts(spec).items()}
     plain = spec.plain()
     # An entry point is known only where its package is installed, and here it is copied.
-    plain |= _replaced(
+    plain |= renamed(
         {k: plain[k] for k in ("model", "train", "search")}, copies | plugins.entry_points()
     )
     (out / "data").mkdir(parents=True)
@@ -52,11 +52,3 @@ def user_files(out: Path) -> list[str]:
     ours = tuple(f"code/{package}/" for package in PACKAGES)
     names = os.fsdecode((out / MANIFEST).read_bytes()).splitlines()
     return [name for name in names if not name.startswith(ours)]
-
-
-def _replaced(tree: Any, texts: dict[str, str]) -> Any:
-    if isinstance(tree, dict):
-        return {key: _replaced(value, texts) for key, value in tree.items()}
-    if isinstance(tree, list):
-        return [_replaced(value, texts) for value in tree]
-    return texts.get(tree, tree)

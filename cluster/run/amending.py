@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cluster.run import inputs
+from cluster.run import inputs, moves
 from cluster.run.changes import refuse_changed_spec
 from cluster.run.record import RunRecord
 from cluster.run.vetting import vet_spec, vet_trials
@@ -19,8 +19,8 @@ from search_spaces.overrides import Overrides, read_overrides
 def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     """A run's spec as this machine can use it."""
     vet_spec(record)
-    inputs.use_shipped_starts(record.folder)
-    changes = [*read_overrides(inputs.shipped(record.folder)), *read_overrides(overrides)]
+    moves.locate_starts(record)
+    changes = [*read_overrides(moves.locate_data(record)), *read_overrides(overrides)]
     spec = load_spec(record.info.spec, changes, str(record.folder / "run.json"))
     vet_trials(record)
     return replace(spec, needs=_stored_needs(record))
@@ -43,9 +43,9 @@ def amend(
     vet_spec(record)
     info, changes = record.info, read_overrides(overrides)
     changes += read_overrides(_new_budget(record, trials, time))
-    inputs.use_shipped_starts(record.folder)
+    moves.locate_starts(record)
     label = str(record.folder / "run.json")
-    amended = load_spec(info.spec, changes, label).plain()
+    amended = moves.under_stored_names(record, load_spec(info.spec, changes, label))
     refuse_changed_spec(record, amended)
     for key in inputs.shipped_roles(record.folder):
         if amended["data"][key] != info.spec["data"][key]:
@@ -56,7 +56,9 @@ def amend(
     if amended["search"] != load_spec(info.spec, label=label).search.model_dump():
         info.finished = False
     info.spec = amended
-    return stored_spec(record)
+    spec = stored_spec(record)
+    moves.refuse_lost_data(record, spec)
+    return spec
 
 
 def _new_budget(record: RunRecord, trials: int | None, time: str | float | None) -> dict[str, Any]:

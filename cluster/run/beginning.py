@@ -1,6 +1,7 @@
 """Making a new run's record."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from cluster import versions
 from cluster.run.record import RunInfo, RunRecord
@@ -29,10 +30,17 @@ def new_record(spec: Spec, folder: Folder) -> RunRecord:
     info = RunInfo(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         spec=spec.plain(),
+        given=adjustable_settings(spec.plain()),
         searched=spec.space.searched_keys(),
         versions=versions.recorded(),
     )
     return RunRecord(folder, info, [])
+
+
+def adjustable_settings(plain: dict[str, Any]) -> dict[str, Any]:
+    """What a plain spec has besides its data and its space, by the key that `--set` takes."""
+    flat = {f"{part}.{k}": v for part in ("search", "resources") for k, v in plain[part].items()}
+    return flat | {"name": plain.get("name"), "retrain": plain.get("retrain")}
 
 
 def add_plan(record: RunRecord, plan: Plan) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 
+from cluster.run.moves import start_names
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
 from cluster.run.vetting import Allowed
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
+from search_spaces.tree import renamed
 from trainables.config import TrialConfig
 
 _RETRIED = 3
@@ -21,6 +23,7 @@ def inherit(
     same: same data, same rungs. The best of the others are tried first, as far as they fit.
     `allows` tells whether a config keeps within the new search's limits.
     """
+    _rename_starts(earlier, start_names(earlier.info, record.info))
     comparable = _basis(earlier.info) == _basis(record.info)
     first = record.info.spec["search"]["first"]
     reference = record.info.spec["search"]["reference"]
@@ -44,6 +47,15 @@ def inherit(
         f"{len(record.trials)} of the {len(earlier.trials)} trials of {earlier.folder} are taken "
         f"over{why}, and {retried} more are tried first, as far as they fit the new space."
     )
+
+
+def _rename_starts(earlier: RunRecord, names: dict[str, str]) -> None:
+    """In memory only. A model that has moved since is still the same start."""
+    info, keys = earlier.info, {f"model {old}": f"model {new}" for old, new in names.items()}
+    info.spec = renamed(info.spec, names)
+    info.fingerprints = {keys.get(key, key): value for key, value in info.fingerprints.items()}
+    for trial in earlier.trials:
+        trial.config = renamed(trial.config, names)
 
 
 def _basis(info: RunInfo) -> list[object]:

@@ -22,6 +22,8 @@ class RunInfo(BaseModel):
     format: int = FORMAT
     created: str
     spec: dict[str, Any]
+    # The settings that may change, as `search` was last given them, and not as `resume` left them.
+    given: dict[str, Any] | None = None
     searched: list[str]  # the dotted keys that vary
     versions: dict[str, str]
     # These three are empty until a driver has seen the data.

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.spec.hints import hint_for_key
+from cluster.spec.model_size import check_model_size
 from cluster.spec.needs import FROM_THE_DATA, Needs
 from cluster.spec.origins import names_own_reader, possible, resolve_origins
 from cluster.spec.quoted import unquote_numbers, unquote_share
@@ -46,7 +47,7 @@ class Spec:
     @property
     def slug(self) -> str:
         """The name as a folder, a job or a Kubernetes object may have it."""
-        return re.sub(r"[^a-z0-9]+", "-", self.name.lower())[:32].strip("-") or "search"
+        return slug_of(self.name)
 
     def place(self, dotted: str) -> Place:
         return self.root.nearest(tuple(dotted.split("."))).place
@@ -55,6 +56,7 @@ class Spec:
         """Refuse mistakes in the space and the listed configs, and return notes on the rest."""
         valid = partial(judge, train_questions=train_questions, needs=self.needs)
         notes = rules.audit(self.space, valid, self.place("model"))
+        check_model_size(self.space, {})
         for node in self._listed_nodes():
             fixed = flatten(node.plain())
             for key in (key for key in fixed if key.removeprefix("train.") in LENGTHS):
@@ -62,6 +64,7 @@ class Spec:
             if "train.batch_size" in fixed and "train.steps" in self.space.variants[0].leaves:
                 self._refuse_other_batch_size(fixed["train.batch_size"], node.place)
             rules.audit_fixed(self.space, fixed, valid, node.place)
+            check_model_size(self.space, fixed, node.place)
         return notes
 
     def typed(self, config: Config) -> TrialConfig:
@@ -161,14 +164,27 @@ class Spec:
         }
 
 
-def load_spec(source: SpecSource, changes: Overrides = (), label: str = "spec") -> Spec:
-    """Load a file, a preset or a dict (which errors call `label`), and apply `--set` changes."""
+def slug_of(name: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", name.lower())[:32].strip("-") or "search"
+
+
+def load_spec(
+    source: SpecSource,
+    changes: Overrides = (),
+    label: str = "spec",
+    moved: dict[str, str] | None = None,
+) -> Spec:
+    """Load a file, a preset or a dict (which errors call `label`), and apply `--set` changes.
+
+    `moved` gives a new path for each of the spec's that is gone.
+    """
     if isinstance(source, dict):
         root, stem = Node.of(source, Place(label, Path.cwd())), "search"
     else:
         root, stem = loading.load(source), Path(source).stem
     if not isinstance(root.value, dict):
         raise root.place.error("a spec is a mapping with at least `data` and `model`.")
+    root.rename(moved or {})
     for key, value in overrides.read_overrides(changes):
         overrides.apply(root, key, value, _accepts, (LENGTHS, WARMUP_LENGTHS))
     for key, node in root.value.items():

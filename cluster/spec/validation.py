@@ -1,6 +1,7 @@
 """Judging settings, with pydantic's errors put into a spec's words."""
 
 import re
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -91,7 +92,9 @@ def _start_problem(config: TrialConfig) -> Problem | None:
     try:
         ours = model.model_dump()
         for name, value in saved_settings(saved).items() if saved else ():
-            if name not in model.ADJUSTABLE and ours.get(name) != value:
+            # A saved model holds its encoder, so a local one may have been moved since.
+            moved = name == "encoder" and _same_folder_name(value, ours.get(name))
+            if name not in model.ADJUSTABLE and ours.get(name) != value and not moved:
                 raise Conflict(
                     f"the model in {saved} has {show_exactly(value)}, and its weights do not fit "
                     f"{show_exactly(ours.get(name))}. A setting that the spec leaves out is "
@@ -105,6 +108,11 @@ def _start_problem(config: TrialConfig) -> Problem | None:
     except Conflict as conflict:
         return _conflict(conflict)
     return None
+
+
+def _same_folder_name(first: Any, second: Any) -> bool:
+    paths = Path(str(first)), Path(str(second))
+    return all(path.is_absolute() for path in paths) and paths[0].name == paths[1].name
 
 
 def _conflict(conflict: Conflict) -> Problem:

@@ -10,6 +10,7 @@ from cluster.run.inheriting import inherit
 from cluster.run.lease import Lease, driving, removed_if_unused
 from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
+from cluster.run.rerun import spec_changes
 from cluster.run.seen import save_chosen
 from cluster.search.driver import Driver
 from cluster.search.limits import Within
@@ -51,12 +52,15 @@ def resume(
     trials: int | None = None,
     time: str | float | None = None,
     overrides: Overrides = (),
+    given: Spec | None = None,
 ) -> RunRecord:
-    """`trials` is the new total, and `time` is added."""
+    """`trials` is the new total, and `time` is added. `given` is the spec of `search --resume`."""
     with driving(RunRecord.open(folder.location).folder) as lease, backend:
         record = RunRecord.open(folder.location)
         for note in record.notes:
             observer.noted(note)
+        if given:
+            overrides, record.info.given = spec_changes(record, given)
         spec = amend(record, trials, time, overrides)
         refuse_missing_trackers(spec)
         if record.info.finished and not record.info.error:

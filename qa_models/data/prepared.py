@@ -20,13 +20,13 @@ from qa_models.data.corpus import (
     open_vocabulary,
     tokenise_words,
 )
-from qa_models.data.files import file_digest, read_json
+from qa_models.data.files import read_json
 from qa_models.data.lexicon import Lexicon
 from qa_models.data.partition import partition
 from qa_models.data.provenance import Provenance
 from qa_models.data.questions import Answer, Question, context_digest
 from qa_models.data.seen import SEEN_FILE, Seen, question_digests
-from qa_models.data.vectors import Vectors, find_vectors, read_vectors
+from qa_models.data.vectors import Vectors, find_vectors, read_vectors, vectors_fingerprint
 from qa_models.score_rules import rule_name
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
@@ -118,7 +118,7 @@ def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData
 def cached_vectors(source: str | None) -> tuple[Path, str | None]:
     """The cache entry and the fingerprint."""
     path, member = find_vectors(source) if source else (None, "")
-    fingerprint = file_digest(path) + (f"#{member}" if member else "") if path else None
+    fingerprint = vectors_fingerprint(source) if source else None
 
     def save(folder: Path) -> None:
         vectors = read_vectors(path, member) if path else Vectors.none()

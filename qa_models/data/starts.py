@@ -18,6 +18,7 @@ _NOT_TAKEN = ("history.json", "result.json", "breakdown.json")
 # hold notes, predictions or a key file.
 _COPIED = (
     *("*.safetensors", "*.safetensors.index.json", "*.model", "model.json", "words.json"),
+    "seen.json",
     *("config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
     *("vocab.json", "vocab.txt", "merges.txt", "dict.txt", "entity_vocab.json", "tekken.json"),
     *("normalizer.json", "word_shape.json", "word_pronunciation.json"),
@@ -28,6 +29,10 @@ _copies: dict[str, Path] = {}
 def use_copy(name: str, copy: Path) -> None:
     """From now on, find `name` in `copy`: a submitted run's folders are on another machine."""
     _copies[name] = copy
+
+
+def forget_copies() -> None:
+    _copies.clear()
 
 
 def start_folder(name: str) -> Path:
@@ -47,15 +52,21 @@ def _downloaded(name: str) -> Path:
 
 def start_files(name: str) -> list[Path]:
     """The files that a copy of the model needs."""
-    return [path for path in _matching(name, _COPIED) if not path.name.startswith(".")]
+    return [
+        path for path in _matching(start_folder(name), _COPIED) if not path.name.startswith(".")
+    ]
 
 
-def _matching(name: str, patterns: tuple[str, ...]) -> list[Path]:
-    return sorted(path for pattern in patterns for path in start_folder(name).glob(pattern))
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
 def start_digest(name: str) -> str:
-    return files_digest([path for path in _matching(name, _TAKEN) if path.name not in _NOT_TAKEN])
+    return folder_digest(start_folder(name))
+
+
+def folder_digest(folder: Path) -> str:
+    return files_digest([path for path in _matching(folder, _TAKEN) if path.name not in _NOT_TAKEN])
 
 
 def files_digest(paths: list[Path]) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from qa_models.data import hub
-from qa_models.data.files import lines_of, open_text, split_member
+from qa_models.data.files import file_digest, lines_of, open_text, split_member
 from qa_models.errors import InputError
 
 # The width of the stand-in vectors that words get when there is no file.
@@ -27,6 +27,11 @@ def find_vectors(source: str) -> tuple[Path, str]:
     """The local file and zip member that `FILE[#MEMBER]` names, downloading `hf://` addresses."""
     name, member = split_member(source)
     return hub.download_vectors(name) if name.startswith("hf://") else Path(name), member
+
+
+def vectors_fingerprint(source: str) -> str:
+    path, member = find_vectors(source)
+    return file_digest(path) + (f"#{member}" if member else "")
 
 
 def read_vectors(path: Path, member: str = "") -> Vectors:

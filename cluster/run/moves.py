@@ -1,0 +1,171 @@
+"""Finding a run's local data and models again after its project was moved or copied.
+
+A run keeps the absolute paths that it began with. Another path stands in for one only if it has the
+content that the run recorded, so a run from elsewhere can have no other file trained on or sent.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from cluster.run import inputs
+from cluster.run.format1_fingerprints import format1_fingerprint
+from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info
+from cluster.spec.spec import Spec, SpecSource, load_spec
+from qa_models.data import starts
+from qa_models.data.fingerprints import fingerprint
+from qa_models.data.relocation import exists, moved_paths
+from qa_models.data.vectors import vectors_fingerprint
+from qa_models.errors import InputError
+from search_spaces import loading
+from search_spaces.overrides import Overrides
+from search_spaces.tree import renamed
+from trainables.storage import Folder, LocalFolder
+
+_ROLES = ("train", "validation", "test", "vectors")
+_MODEL = "model "  # begins the key of a start's fingerprint
+
+
+def locate_starts(record: RunRecord) -> None:
+    """Make the run's saved models and encoders usable under the names that it has for them."""
+    for name, digest in _start_digests(record.info).items():
+        if found := _find(name, _anchors(record.folder), partial(_is_start, {digest})):
+            starts.use_copy(name, Path(found))
+    inputs.use_shipped_starts(record.folder)
+
+
+def locate_data(record: RunRecord) -> dict[str, str]:
+    """Overrides that point the run's data to where it is now, or to the run's own copies."""
+    info, anchors, located = record.info, _anchors(record.folder), inputs.shipped(record.folder)
+    for role in _ROLES:
+        source, key = info.spec["data"].get(role), f"data.{role}"
+        if not isinstance(source, str) or key in located:
+            continue
+        if found := _find(source, anchors, partial(_is_data, info, role)):
+            located[key] = found
+    return located
+
+
+def refuse_lost_data(record: RunRecord, spec: Spec) -> None:
+    """Say why a file that lies where a move would have put it has not been taken."""
+    for role, source in spec.data.paths().items():
+        if not exists(source) and (others := moved_paths(source, _anchors(record.folder))):
+            raise InputError(
+                f"{record.folder}: data.{role} ({source}) is gone, and {others[0]} has changed "
+                "since the search began, or is another file. Put the original back, or give its "
+                f"place with --set data.{role}=PATH."
+            )
+
+
+def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
+    """The plain spec, with the run's own name for each model and earlier run that has moved."""
+    plain, stored, names = spec.plain(), _start_digests(record.info), dict[str, str]()
+    given = set(_paths(plain))
+    for old in set(_paths(record.info.spec)) - given - stored.keys():
+        names |= dict.fromkeys(given.intersection(moved_paths(old, _anchors(record.folder))), old)
+    unnamed = {name: digest for name, digest in stored.items() if name not in given}
+    for new in sorted(inputs.local_starts(spec).keys() - stored.keys()) if unnamed else ():
+        digest = starts.start_digest(new)
+        if old := next((name for name in sorted(unnamed) if unnamed[name] == digest), None):
+            names[new] = old
+            del unnamed[old]
+            starts.use_copy(old, Path(new))
+    return renamed(plain, names)
+
+
+def start_names(earlier: RunInfo, later: RunInfo) -> dict[str, str]:
+    """For each start of an earlier run that a later one has under another name, that name."""
+    ours = _start_digests(later)
+    names = {digest: name for name, digest in ours.items()}
+    theirs = _start_digests(earlier).items()
+    return {name: names[digest] for name, digest in theirs if name not in ours and digest in names}
+
+
+def open_spec(source: SpecSource, overrides: Overrides = ()) -> Spec:
+    """Load a user's spec. One that a run has written, such as `next.yaml`, follows the run."""
+    starts.forget_copies()  # they stood in for the paths of some run that was opened before
+    plain = source if isinstance(source, dict) else loading.load(source).plain()
+    folder = Path.cwd() if isinstance(source, dict) else Path(source).expanduser().absolute().parent
+    return load_spec(source, overrides, moved=_moved_paths(plain, folder))
+
+
+def _moved_paths(plain: Any, folder: Path) -> dict[str, str]:
+    """The new place of each path that is gone, in a spec that lies in or builds on a run."""
+    if not isinstance(plain, dict):
+        return {}
+    search, data = (plain.get(key) for key in ("search", "data"))
+    search, data = (section if isinstance(section, dict) else {} for section in (search, data))
+    home = next(map(str, filter(_is_run, (folder, folder.parent))), None)
+    earlier, found = search.get("start_from"), dict[str, str | None]()
+    if isinstance(earlier, str) and Path(earlier).is_absolute():
+        if not exists(earlier):
+            found[earlier] = home or _find(earlier, [folder], _is_run)
+        home = home or found.get(earlier, earlier)
+    gone = [path for path in _paths(plain, ()) if not exists(path)]
+    if not (home and gone and _is_run(home)):
+        return {}
+    run = open_run_folder(home)
+    info, anchors = read_info(run), _anchors(run)
+    for path in (path for path in gone if path not in found):
+        if roles := [role for role in _ROLES if data.get(role) == path]:
+            found[path] = _find(path, anchors, partial(_is_data, info, roles[0]))
+        elif path in _paths([search.get("learn_from")], ()):
+            found[path] = _find(path, anchors, _is_run)
+        else:
+            found[path] = _find(path, anchors, partial(_is_start, {*_start_digests(info).values()}))
+    return {old: new for old, new in found.items() if new}
+
+
+def _find(source: str, anchors: list[Path], is_right: Callable[[str], bool]) -> str | None:
+    """Where `source` is now; None if it is where it was, or nowhere to be found."""
+    others = moved_paths(source, anchors)
+    for path in [source, *others] if others and exists(source) else others:
+        with suppress(InputError, OSError):
+            if is_right(path):
+                return None if path == source else path
+    return None
+
+
+def _is_data(info: RunInfo, role: str, source: str) -> bool:
+    recorded, data = info.fingerprints.get(role), info.spec["data"]
+    if not recorded:
+        return False
+    if role == "vectors":
+        return recorded == vectors_fingerprint(source)
+    if recorded == fingerprint(source, role, data.get("columns")):
+        return True
+    return data.get("version") == 1 and recorded == format1_fingerprint(source, role)
+
+
+def _is_start(digests: set[str], path: str) -> bool:
+    return Path(path).is_dir() and starts.folder_digest(Path(path)) in digests
+
+
+def _is_run(path: str | Path) -> bool:
+    return exists(str(Path(path, "run.json")))
+
+
+def _start_digests(info: RunInfo) -> dict[str, str]:
+    """Of the local starts that the run's spec names."""
+    keys = {name: _MODEL + name for name in _paths(info.spec)}
+    return {name: info.fingerprints[key] for name, key in keys.items() if key in info.fingerprints}
+
+
+def _anchors(run: Folder) -> list[Path]:
+    """A run that is kept apart from its project is worked on from the project's folder."""
+    own = [Path(os.path.normpath(run.path.absolute()))] if isinstance(run, LocalFolder) else []
+    return [*own, Path.cwd()]
+
+
+def _paths(tree: Any, skipped: tuple[str, ...] = ("data", "name")) -> Iterator[str]:
+    """The absolute paths in a plain spec, outside its `skipped` sections."""
+    if isinstance(tree, dict):
+        tree = [child for key, child in tree.items() if key not in skipped]
+    if isinstance(tree, list):
+        for child in tree:
+            yield from _paths(child, ())
+    elif isinstance(tree, str) and Path(tree).is_absolute():
+        yield tree

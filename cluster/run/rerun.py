@@ -1,0 +1,92 @@
+"""`search --resume`: which run a spec continues, and what the spec changes in it."""
+
+import itertools
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from cluster.run.beginning import adjustable_settings
+from cluster.run.changes import refuse_changed_spec
+from cluster.run.moves import locate_starts, under_stored_names
+from cluster.run.record import RunRecord
+from cluster.run.vetting import Allowed
+from cluster.spec.settings import Resources, SearchSettings
+from cluster.spec.spec import Spec, slug_of
+from qa_models.errors import InputError
+from search_spaces.errors import SpecError
+
+_RUNS = Path("runs")
+# Their defaults have differed between releases.
+_EVOLVING = ("sampler", "scheduler", "rung_metric")
+# A setting that is newer than a run had its default there.
+_DEFAULTS = {"search": SearchSettings().model_dump(), "resources": Resources().model_dump()}
+
+
+def new_run_folder(spec: Spec) -> Path:
+    """The first of `runs/NAME`, `runs/NAME-2` and so on that is free."""
+    names = (spec.slug if n == 1 else f"{spec.slug}-{n}" for n in itertools.count(1))
+    return next(_RUNS / name for name in names if not (_RUNS / name).exists())
+
+
+def run_to_continue(spec: Spec) -> Path | None:
+    """Of the runs with its name: an unfinished one, then one that it fits, then the newest."""
+    ranked = []
+    for path in _RUNS.glob(f"{spec.slug}*"):
+        named = re.fullmatch(rf"{spec.slug}(?:-([0-9]+))?", path.name)
+        if not named or not any(path.glob("run.*json")):
+            continue
+        record = RunRecord.open(path)
+        info = record.info
+        if slug_of(str(info.spec.get("name"))) == spec.slug:  # "a-2" may be a name of its own
+            unfinished = not info.finished or bool(info.error)
+            ranked.append((unfinished, _fits(record, spec), info.created, int(named[1] or 1), path))
+    return max(ranked)[-1] if ranked else None
+
+
+def _fits(record: RunRecord, spec: Spec) -> bool:
+    with suppress(InputError, SpecError):
+        return bool(spec_changes(record, spec))
+    return False
+
+
+def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The overrides that `resume` would need, and the run's new `given`. Refuses any other change.
+
+    A setting counts as changed if it differs from what `search` was given the last time. So a
+    restarted job does not undo a budget that `resume` has extended in between.
+    """
+    locate_starts(record)
+    info, given = record.info, under_stored_names(record, spec)
+    if others := Allowed(info.spec).own_readers() - Allowed(given).own_readers():
+        raise InputError(
+            f"{record.folder}: cannot go on with a changed spec: it has the reader {min(others)}, "
+            "and this spec does not."
+        )
+    defaults = adjustable_settings(_DEFAULTS)
+    now, before = adjustable_settings(given), info.given
+    if before is None:
+        before = _presumably_given(info.spec, now, spec)
+    changes = {key: value for key, value in now.items() if before.get(key, defaults[key]) != value}
+    if "version" not in spec.data.model_fields_set:
+        given["data"]["version"] = info.spec["data"]["version"]
+    kept = {
+        key: value for key, value in info.spec["search"].items() if f"search.{key}" not in changes
+    }
+    refuse_changed_spec(record, given | {"search": given["search"] | kept})
+    done = sum(trial.origin is None for trial in record.trials)
+    if (changes.get("search.trials") or done) < done:
+        raise spec.place("search.trials").error(
+            f"search.trials: is the total, and {record.folder} has {done} already."
+        )
+    return changes | {"data": given["data"]}, now
+
+
+def _presumably_given(stored: dict[str, Any], now: dict[str, Any], spec: Spec) -> dict[str, Any]:
+    """For a run that has no record of it."""
+    before = adjustable_settings(stored)
+    written = spec.root.value["search"].value
+    before |= {f"search.{key}": now[f"search.{key}"] for key in _EVOLVING if key not in written}
+    if stored["search"].get("start_from"):  # the run has added that one's best to its own list
+        before["search.first"] = before["search.first"][: len(now["search.first"])]
+    return before
