@@ -10,6 +10,7 @@ import yaml
 from qa_models.data import sources, synthetic
 from qa_models.data.config import DataConfig
 from qa_models.data.partition import partition
+from qa_models.data.relocation import exists, moved_paths
 from qa_models.data.seen import SEEN_FILE, Seen
 from qa_models.errors import InputError
 
@@ -41,7 +42,7 @@ class Provenance:
             spec = yaml.safe_load(self.spec)
             start = spec["train"].get("init_from") or spec["model"].get("encoder") or ""
             data, base = dict(spec["data"]), self.folder.absolute()
-            origin = Provenance.read(base / start) if start else Provenance()
+            origin = Provenance.read(base / _current(start, base)) if start else Provenance()
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, OSError):
             return Seen(notes=(_unknown(self.folder, "its spec.yaml cannot be read."),))
         own = seen_from_spec({"version": 1} | data, base, trusted)
@@ -55,6 +56,7 @@ def seen_from_spec(data: dict[str, Any], folder: Path, trusted: Collection[str] 
     except ValueError:
         return Seen(notes=(_unknown(folder, "its spec is damaged."),))
     paths = {role: sources.anchor(source, folder) for role, source in config.paths().items()}
+    paths = {role: _current(source, folder) for role, source in paths.items()}
     config = config.model_copy(update=paths)
     seen = Seen()
     for role in ("train", "validation") if isinstance(config.validation, str) else ("train",):
@@ -68,6 +70,11 @@ def seen_from_spec(data: dict[str, Any], folder: Path, trusted: Collection[str] 
         except (InputError, OSError) as error:
             seen |= Seen(notes=(_unknown(folder, str(error)),))
     return seen
+
+
+def _current(source: str, folder: Path) -> str:
+    """Where `source` is, if it has moved together with the model's folder."""
+    return source if exists(source) else next(iter(moved_paths(source, [folder])), source)
 
 
 def _unknown(folder: Path, cause: str) -> str:
