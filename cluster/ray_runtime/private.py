@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from trainables.signals import deferred_signals
@@ -145,7 +146,7 @@ def autoscaler_state() -> AutoscalerState:
 def ray_up_ships_the_token() -> bool:
     """Before it did, its schema had no `auth_mode`, and refused a file with one."""
     schema = metadata.distribution("ray").locate_file("ray/autoscaler/ray-schema.json")
-    return "auth_mode" in json.loads(schema.read_bytes())["properties"]
+    return "auth_mode" in json.loads(Path(str(schema)).read_bytes())["properties"]
 
 
 def cluster_version(jobs_client: Any) -> str:

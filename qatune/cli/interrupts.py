@@ -46,7 +46,7 @@ class _Handler:
     def __call__(self, number: int, frame: FrameType | None) -> None:
         if self.is_exiting:
             return
-        if number == signal.SIGALRM and signal.getsignal(signal.SIGINT) is self:
+        if number == signal.SIGALRM and isinstance(signal.getsignal(signal.SIGINT), _Handler):
             self._interrupt(frame)
         elif number == signal.SIGALRM:  # a block handles the signals itself for now
             signal.raise_signal(signal.SIGINT)

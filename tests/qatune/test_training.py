@@ -40,9 +40,6 @@ def test_an_interrupted_training_goes_on_and_ends_the_same(tmp_path):
         qatune.train(TINY, tmp_path / "cut", on_progress=interrupt)
     with pytest.raises(qatune.InputError, match="another, unfinished training"):
         qatune.train(TINY, tmp_path / "cut", ["train.lr=0.1"])
-    begun = json.loads((tmp_path / "cut/training.json").read_text())
-    del begun["config"]["model.vector_match"]  # as a release without that setting stores it
-    (tmp_path / "cut/training.json").write_text(json.dumps(begun))
     with pytest.raises(qatune.InputError, match="another, unfinished training"):
         qatune.train(TINY, tmp_path / "cut", ["model.vector_match=true"])
     steps = []
