@@ -24,6 +24,7 @@ from qatune.outputs import kinds
 from qatune.outputs.inputs import spec_inputs
 from qatune.outputs.targets import OutputFolder, output_folder
 from search_spaces.overrides import Overrides
+from search_spaces.tree import renamed
 from trainables import checkpoints, ranks
 from trainables.process import training_process
 from trainables.progress import Point, Progress, State
@@ -103,7 +104,9 @@ def train(
         if folder.has(name):
             raise InputError(f"{folder / name}: is in the way of the training's own. Move it.")
     plan = make_plan(loaded)
-    begun = {"config": config.flat(), "data": plan.data.identity}
+    # The data's identity covers the start's content, so its path may change with a move.
+    flat = renamed(config.flat(), {config.start: "start"} if config.start else {})
+    begun = {"config": flat, "data": plan.data.identity}
     is_another = earlier not in (None, json.loads(json.dumps(begun)))
     if is_another and not overwrite:
         raise InputError(

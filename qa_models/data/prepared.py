@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qa_models.data import languages, layouts, starts
-from qa_models.data.cache import cached
+from qa_models.data.cache import cached, entry_name
 from qa_models.data.config import DataConfig as DataConfig
 from qa_models.data.corpus import (
     Corpus,
@@ -30,7 +30,7 @@ from qa_models.data.vectors import Vectors, find_vectors, read_vectors, vectors_
 from qa_models.score_rules import rule_name
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 9
+_VERSION = 10
 _VECTORS_VERSION = 2
 _WORD_TOKENIZER = "word_tokenizer.json"
 
@@ -63,8 +63,8 @@ class PreparedData:
 
     @property
     def identity(self) -> str:
-        """Equal for equal data that was prepared alike."""
-        return self.folder.name
+        """Equal for equal data that was prepared alike, wherever its files and starts lie."""
+        return self.summary["identity"]
 
     def vocabulary(self) -> Vocabulary:
         if self.start:
@@ -110,6 +110,7 @@ def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData
     def build(folder: Path) -> None:
         summary = _build(config, _open_vectors(vectors), inherited, folder)
         summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
+        summary["identity"] = entry_name("data", [_VERSION, [*prints.values()], *key[1:]])
         (folder / "summary.json").write_text(json.dumps(summary))
 
     return PreparedData(cached("data", [_VERSION, *key], build))

@@ -76,6 +76,18 @@ def test_learning_from_a_run_survives_a_move(project, tmp_path):
     assert learnt == [str(project / "runs/first")]
 
 
+def test_an_interrupted_training_goes_on(project, tmp_path):
+    def interrupt(progress, history, steps):
+        raise KeyboardInterrupt
+
+    one = ["train.lr=1e-4", "train.steps=9"]
+    with pytest.raises(KeyboardInterrupt):
+        qatune.train(project / "spec.yaml", project / "model", one, interrupt)
+    assert (project / "model/checkpoints").is_dir()
+    project = project.rename(tmp_path / "again")
+    assert qatune.train(project / "spec.yaml", project / "model", one).progress.step == 9
+
+
 @pytest.mark.parametrize("file", ["data/train.jsonl", "models/start/added.json"])
 def test_only_the_same_content_stands_in(project, file):
     with (project / file).open("a") as stream:
