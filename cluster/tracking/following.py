@@ -112,7 +112,14 @@ class _Following(Observer):
         rows += [_row("validation", scores.examples, scores.scores()) for scores in rungs]
         digest = hashlib.sha256(f"{self._group}/{trial.number}/{trial.config}".encode())
         earlier = len(history) - len(points) + scored
-        run = Tracked(self._search, self._group, digest.hexdigest()[:20], trial, earlier)
+        run = Tracked(
+            self._search,
+            self._group,
+            digest.hexdigest()[:20],
+            trial,
+            earlier,
+            self._record.info.rule,
+        )
         self._trackers[name].update(run, sorted(rows, key=lambda row: row[0]))
         sent[name] = points[-1].step if points else trained, len(trial.evaluations), trial.state
         folder.write_json(_SENT, sent)

@@ -14,13 +14,14 @@ class Tracked(NamedTuple):
     id: str  # the same for this trial at every resume
     trial: Trial
     earlier_rows: int  # how many it has been sent, also by earlier drivers
+    rule: str  # whose rules give its scores
 
     @property
     def name(self) -> str:
         return f"trial-{self.trial.number:04d}"
 
     def outcome(self) -> dict[str, Any]:
-        return {"state": self.trial.state, "reason": self.trial.reason}
+        return {"state": self.trial.state, "reason": self.trial.reason, "rule": self.rule}
 
 
 class Tracker(Protocol):

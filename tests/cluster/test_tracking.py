@@ -92,6 +92,7 @@ def test_a_trial_is_one_run_however_often_it_is_promoted_or_resumed(tmp_path):
         assert len(curve) == len(record.history(trial))
         assert float(theirs.data.params["train.lr"]) == trial.config["train.lr"]
         assert (theirs.info.status, theirs.data.tags["qatune.state"]) == ("FINISHED", trial.state)
+        assert theirs.data.tags["qatune.rule"] == "SQuAD"
 
 
 def test_a_tracker_that_fails_is_noted_once_and_the_search_ends_well(monkeypatch):

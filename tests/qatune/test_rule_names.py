@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 import qatune
+from cluster.backends import preflight
 from cluster.run.upgrade import upgrade_result
 from qatune.cli.main import main
+from tests.cluster.simulation import Simulation
 
 KORQUAD = "KorQuAD (ko)"
 STORED = Path(__file__).parents[1] / "stored/format-1"
@@ -76,3 +78,14 @@ def test_a_stored_run_names_the_rule_that_scored_it(tmp_path):
     assert "on test, by the rules of SQuAD" in page
     named = upgrade_result({"candidates": [], "test": None}, {"data": {"language": "ko"}})
     assert (named["validation_rule"], named["test_rule"]) == (KORQUAD, None)
+
+
+def test_a_retraining_names_both_rules(korean, tmp_path, unsupervised, monkeypatch):
+    monkeypatch.setattr(preflight, "local_slots", lambda spec: 1)
+    simulation = Simulation({"trials": 1}, train={"steps": 3, "lr": {"choice": [0.01, 0.02]}})
+    simulation.run()
+    run = simulation.save(tmp_path / "run")
+    result = qatune.retrain(run, [f"data.test={korean}"], baseline=False)
+    assert (result.details["validation_rule"], result.details["test_rule"]) == ("SQuAD", KORQUAD)
+    assert any(f"on test, by the rules of {KORQUAD}" in line for line in result.sentences())
+    assert qatune.compare([run, STORED])["test_rule"].tolist() == [KORQUAD, "SQuAD"]
