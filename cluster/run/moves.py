@@ -14,6 +14,7 @@ from typing import Any
 from cluster.run import inputs
 from cluster.run.format1_fingerprints import format1_fingerprint
 from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info
+from cluster.run.upgrade import next_spec_changes
 from cluster.spec.spec import Spec, SpecSource, load_spec
 from qa_models.data import starts
 from qa_models.data.fingerprints import fingerprint
@@ -21,7 +22,7 @@ from qa_models.data.relocation import exists, moved_paths
 from qa_models.data.vectors import vectors_fingerprint
 from qa_models.errors import InputError
 from search_spaces import loading
-from search_spaces.overrides import Overrides
+from search_spaces.overrides import Overrides, read_overrides
 from search_spaces.tree import renamed
 from trainables.storage import Folder, LocalFolder
 
@@ -87,9 +88,12 @@ def start_names(earlier: RunInfo, later: RunInfo) -> dict[str, str]:
 def open_spec(source: SpecSource, overrides: Overrides = ()) -> Spec:
     """Load a user's spec. One that a run has written, such as `next.yaml`, follows the run."""
     starts.forget_copies()  # they stood in for the paths of some run that was opened before
-    plain = source if isinstance(source, dict) else loading.load(source).plain()
-    folder = Path.cwd() if isinstance(source, dict) else Path(source).expanduser().absolute().parent
-    return load_spec(source, overrides, moved=_moved_paths(plain, folder))
+    if isinstance(source, dict):
+        return load_spec(source, overrides, moved=_moved_paths(source, Path.cwd()))
+    path, plain = Path(source).expanduser().absolute(), loading.load(source).plain()
+    upgrade = next_spec_changes(path.read_bytes(), plain) if path.is_file() else {}
+    changes = [*read_overrides(upgrade), *read_overrides(overrides)]
+    return load_spec(source, changes, moved=_moved_paths(plain, path.parent))
 
 
 def _moved_paths(plain: Any, folder: Path) -> dict[str, str]:

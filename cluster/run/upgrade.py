@@ -35,6 +35,16 @@ def _drop_default_max_answer(model: dict[str, Any], name: Any) -> None:
             _drop_default_max_answer(branch, name)
 
 
+def next_spec_changes(content: bytes, plain: Any) -> dict[str, Any]:
+    """Overrides for a `next.yaml` of format 1, whose trials were scored on data of version 1."""
+    header, second, *_ = [*content.splitlines(), b"", b""]
+    is_format1 = header.startswith(b"# Suggested by `qatune audit`") and b"Checksum" not in second
+    match plain:
+        case {"data": dict() as data} if is_format1 and "version" not in data:
+            return {"data.version": 1}
+    return {}
+
+
 def upgrade_trial(trial: Trial) -> Trial:
     """Give a cause to a trial that has only the sentence that says why it ended."""
     if trial.reason and trial.cause is None:

@@ -59,6 +59,12 @@ def test_its_next_spec_has_the_same_validation_questions(project, expected):
     assert [each.id for each in plan.data.validation_questions] == expected["validation_ids"]
 
 
+def test_its_stored_next_spec_builds_on_the_moved_run(project, expected):
+    plan = qatune.check(project / "run/next.yaml")
+    assert [each.id for each in plan.data.validation_questions] == expected["validation_ids"]
+    assert plan.spec.search.start_from == str(project / "run")
+
+
 def test_retraining_finds_its_trainings_done(project, without_ray):
     trainings = sorted((project / "run/retraining/trials").rglob("state.safetensors"))
     before = json.loads((project / "run/best/result.json").read_bytes())
