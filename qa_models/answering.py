@@ -64,8 +64,12 @@ def best_answers(
     corpus: Corpus,
     questions: Sequence[Question],
     count: int,
+    long_answers: bool = False,
 ) -> Iterator[tuple[int, list[Prediction]]]:
-    """Each question's number and up to `count` distinct answers, as soon as it has been read."""
+    """Each question's number and up to `count` distinct answers, as soon as it has been read.
+
+    With `long_answers`, a span may exceed `max_answer` if it is likelier than all others together.
+    """
     tokens = corpus.tokens
     may_miss = any(question.unanswerable for question in questions)
     for index, logits in context_logits(reader, config, corpus):
@@ -78,12 +82,21 @@ def best_answers(
         if known[0] != NO_ANSWER:
             loss = whole - float(logits[known[0], 0] + logits[known[1], 1])
         offsets = tokens.offsets[tokens.contexts[index, 0] :]
-        spans = _spans(question.context, offsets, logits, config.max_answer)
+        longest = config.max_answer
+        if long_answers:
+            longest = max(longest, min(_majority_length(logits, mass), config.window))
+        spans = _spans(question.context, offsets, logits, longest)
         found = (
             Prediction(text, begin, begin + len(text), float(np.exp(own - mass.sum())), own, loss)
             for text, begin, own in islice(spans, _TRIES * count)
         )
         yield index, distinct(found, count)
+
+
+def _majority_length(logits: np.ndarray, mass: np.ndarray) -> int:
+    """The length of the span with a probability over a half; 0 if there is none."""
+    first, last = logits.argmax(0)
+    return max(0, int(last - first) + 1) if np.exp((logits.max(0) - mass).sum()) > 0.5 else 0
 
 
 def _spans(
@@ -151,7 +164,7 @@ def context_logits(
     engine = _engine(reader)
     lengths = corpus.tokens.contexts[:, 1]
     unfinished: dict[int, np.ndarray] = {}
-    for group in _window_groups(config, corpus, engine.batch_tokens):
+    for group in _window_groups(config, corpus, engine):
         rows = _fitting_logits(engine, config, corpus, group)
         for row, (question, (start, keep_from, keep_to)) in zip(rows, group, strict=True):
             if not keep_from:
@@ -174,7 +187,7 @@ def _fitting_logits(
 ) -> Sequence[np.ndarray]:
     questions = np.array([question for question, _ in group])
     starts = np.array([window.start for _, window in group])
-    sizes = config.window, config.max_question, engine.few_shapes
+    sizes = config.window, config.max_question, engine.few_shapes, engine.positions
     try:
         return engine.logits(padded_windows(corpus, questions, starts, *sizes))
     except Exception as error:
@@ -185,17 +198,26 @@ def _fitting_logits(
 
 
 def _window_groups(
-    config: WindowConfig, corpus: Corpus, tokens: int
+    config: WindowConfig, corpus: Corpus, engine: Engine
 ) -> Iterator[list[tuple[int, Window]]]:
-    """All windows, longest first, in groups of about so many tokens."""
+    """All windows, longest first, in groups of about the engine's `batch_tokens`.
+
+    A group has one window size, so that padding never takes it past an encoder's positions.
+    """
     lengths = corpus.tokens.contexts[:, 1]
-    windows = [
-        (question, window)
-        for question in np.argsort(-lengths, kind="stable").tolist()
-        for window in reading_windows(int(lengths[question]), config.window, config.window_step)
-    ]
-    done = 0
-    while done < len(windows):
-        rows = max(1, tokens // min(config.window, lengths[windows[done][0]]))
-        yield windows[done : done + rows]
-        done += rows
+    asked = np.minimum(corpus.tokens.questions[:, 1], config.max_question)
+    sizes = config.window_sizes(asked, engine.positions)
+    widths = np.maximum(np.minimum(lengths, sizes), asked)
+    order = np.argsort(-widths, kind="stable")
+    for size in np.unique(sizes)[::-1].tolist():
+        stride = max(1, config.window_step * size // config.window)
+        windows = [
+            (question, window)
+            for question in order[sizes[order] == size].tolist()
+            for window in reading_windows(int(lengths[question]), size, stride)
+        ]
+        done = 0
+        while done < len(windows):
+            rows = max(1, engine.batch_tokens // widths[windows[done][0]])
+            yield windows[done : done + rows]
+            done += rows

@@ -58,7 +58,12 @@ def sizes(folder: Path, name: str) -> tuple[int, int]:
             f"{known:,}. The two do not belong together."
         )
     missing_head(folder, name)  # which refuses any other missing weight
-    return settings.num_hidden_layers, max(0, getattr(settings, "max_position_embeddings", 0))
+    return settings.num_hidden_layers, positions(settings)
+
+
+def positions(settings: Any) -> int:
+    """How many tokens the encoder can read at once; 0 if it has no limit."""
+    return max(0, getattr(settings, "max_position_embeddings", 0))
 
 
 @cache

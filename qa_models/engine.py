@@ -8,6 +8,7 @@ import numpy as np
 
 class Engine(ABC):
     batch_tokens = 4096  # about how many it is given at once
+    positions = 0  # how many tokens the reader can read at once; 0 if there is no limit
     few_shapes = False  # whether more padding pays, if batches then have fewer distinct shapes
 
     @abstractmethod

@@ -38,24 +38,22 @@ class Export(Settings):
 @dataclass(frozen=True)
 class ExportedModel(Model):
     reader: "OnnxEngine"
-    encoder_positions: int = 0
 
     @property
     def positions(self) -> int:
-        return self.encoder_positions
+        return self.reader.positions
 
     @classmethod
     def load(cls, folder: Path, threads: int | None = None) -> "ExportedModel":
         export = _read_export(folder / EXPORTED)
         engine = OnnxEngine(folder / GRAPH, export.int8, threads)
+        engine.positions = export.positions
         vocabulary = (
             Lexicon.open(folder)
             if export.padding is None
             else _open_tokenizer(folder / TOKENIZER, export.padding)
         )
-        return cls(
-            export.model, engine, vocabulary, export.threshold, export.source, export.positions
-        )
+        return cls(export.model, engine, vocabulary, export.threshold, export.source)
 
 
 class OnnxEngine(Engine):

@@ -1,7 +1,8 @@
 """What a loaded model can be asked, whether torch runs it or ONNX Runtime."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -9,10 +10,12 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from qa_models.answering import Prediction, best_answers, confident
 from qa_models.data.chunks import chunks
 from qa_models.data.corpus import Corpus
+from qa_models.data.cuts import QuestionCutWarning, cut_question_notes
 from qa_models.data.in_memory import Rows, asked_questions
 from qa_models.data.lexicon import Lexicon
 from qa_models.data.questions import Question, one_question
 from qa_models.data.subwords import Splitter
+from qa_models.data.windows import SPARE_POSITIONS, question_capacity
 from qa_models.engine import Engine
 from qa_models.errors import InputError
 from qa_models.passages import PassageAnswer, passage_questions, ranked_across
@@ -20,8 +23,6 @@ from qa_models.settings import WindowConfig
 
 if TYPE_CHECKING:
     from qa_models.reader import Reader
-
-_SPARE_POSITIONS = 16  # of an encoder, for its special tokens
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Model(ABC):
     vocabulary: Lexicon | Splitter
     threshold: float | None = None  # it gives no answer whose score is lower
     source: str = ""  # the name or folder of a model that transformers has trained
+    given: frozenset[str] = frozenset()  # the limits that the caller set, which hold strictly
 
     @property
     @abstractmethod
@@ -40,6 +42,32 @@ class Model(ABC):
     @property
     def reads_words(self) -> bool:
         return isinstance(self.vocabulary, Lexicon)
+
+    @property
+    def limits(self) -> WindowConfig:
+        """The config that it answers with: a question is read whole, as far as the reader can."""
+        if "max_question" in self.given:
+            return self.config
+        return self.config.for_new_questions(self.positions)
+
+    @property
+    def gives_long_answers(self) -> bool:
+        """Whether `max_answer` is only a guess, since qatune has not seen the training data."""
+        return bool(self.source) and "max_answer" not in self.given
+
+    def best_answers(
+        self, corpus: Corpus, questions: Sequence[Question], count: int
+    ) -> Iterator[tuple[int, list[Prediction]]]:
+        """Each question's number and up to `count` answers, before any threshold."""
+        limits, long_answers = self.limits, self.gives_long_answers
+        return best_answers(self.reader, limits, corpus, questions, count, long_answers)
+
+    def cut_questions(self, corpus: Corpus, questions: Sequence[Question]) -> list[str]:
+        """A note for each question that is longer than the reader can hold."""
+        limit, unit = self.limits.max_question, "words" if self.reads_words else "tokens"
+        if limit < question_capacity(self.positions):  # the user's own limit
+            return []
+        return cut_question_notes(questions, corpus.tokens, limit, unit)
 
     @overload
     def answer(self, question: str, context: str) -> Prediction: ...
@@ -80,7 +108,9 @@ class Model(ABC):
     def _ranked(self, questions: Iterable[Question], count: int) -> Iterator[list[Prediction]]:
         for chunk in chunks(questions):
             corpus = Corpus.of(chunk, self.vocabulary)
-            found = dict(best_answers(self.reader, self.config, corpus, chunk, count))
+            for note in self.cut_questions(corpus, chunk):
+                warnings.warn(note, QuestionCutWarning, stacklevel=2)
+            found = dict(self.best_answers(corpus, chunk, count))
             yield from (found[index] for index in range(len(chunk)))
 
     def abstaining(self) -> Self:
@@ -103,26 +133,19 @@ class Model(ABC):
         for name, value in limits.items():
             if value < 1:
                 raise InputError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
-        config = self.config.model_copy(update=self._room_for(max_question or 0) | limits)
+        beside_window = self.positions - SPARE_POSITIONS - self.config.window
+        most = max(question_capacity(self.positions), beside_window)
+        if self.positions and (max_question or 0) > most:
+            raise InputError(
+                f"--max-question may be at most {most} for this model, which reads "
+                f"{self.positions} tokens at once and needs some of them for the context."
+            )
+        config = self.config.model_copy(update=limits)
         if config.window_step > config.window:
             raise InputError(
                 f"--stride may be at most {config.window}, this model's window, or text is skipped."
             )
-        return replace(self, config=config)
-
-    def _room_for(self, max_question: int) -> dict[str, Any]:
-        """A shorter window, if the encoder cannot read it together with a longer question."""
-        before = self.config
-        room = max(self.positions - _SPARE_POSITIONS, before.window + before.max_question)
-        window = room - max_question
-        if not self.positions or window >= before.window:
-            return {}
-        if window < room // 4:
-            raise InputError(
-                f"--max-question may be at most {room - room // 4} for this model, which reads "
-                f"{self.positions} tokens at once and needs some of them for the context."
-            )
-        return {"window": window, "stride": None}
+        return replace(self, config=config, given=self.given | frozenset(limits))
 
 
 def answer_count(top_k: Any) -> int:

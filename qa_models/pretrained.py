@@ -12,11 +12,9 @@ from qa_models import checkpoints, encoders
 from qa_models.data.batches import TokenBatch
 from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
+from qa_models.data.windows import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.settings import Conflict
-
-# Special tokens, rounded-up lengths, and the positions that RoBERTa leaves unused.
-_SPARE_POSITIONS = 16
 
 
 class PretrainedConfig(ReaderConfig):
@@ -54,14 +52,28 @@ class PretrainedConfig(ReaderConfig):
                     (f"model.{key}", "model.encoder"),
                     tolerated=True,
                 )
-        if positions and self.window + self.max_question > positions - _SPARE_POSITIONS:
+        if positions:
+            self._check_lengths(positions)
+        self._check_blocks(folder, start)
+
+    def _check_lengths(self, positions: int) -> None:
+        """A usual question has to fit beside the whole window. A long one gets a shorter window."""
+        room = positions - SPARE_POSITIONS
+        usual = min(self.max_question, DEFAULT_MAX_QUESTION)
+        if self.window + usual > room:
             raise Conflict(
-                f"{self.encoder} reads {positions} tokens at once, so window and max_question may "
-                f"add up to {positions - _SPARE_POSITIONS}",
+                f"{self.encoder} reads {positions} tokens at once, so the window and a question "
+                f"of {usual} tokens may add up to {room}",
                 ("model.window", "model.max_question", "model.encoder"),
                 tolerated=True,
             )
-        self._check_blocks(folder, start)
+        if self.max_question > (most := max(question_capacity(positions), room - self.window)):
+            raise Conflict(
+                f"{self.encoder} reads {positions} tokens at once and needs some of them for the "
+                f"context, so max_question may be at most {most}",
+                ("model.max_question", "model.window", "model.encoder"),
+                tolerated=True,
+            )
 
     def _check_blocks(self, folder: Path, start: str) -> None:
         by_depth = {"frozen_blocks": self.frozen_blocks > 0, "layer_decay": self.layer_decay < 1}
@@ -121,6 +133,7 @@ class Pretrained(Reader):
         super().__init__()
         settings = encoders.read_settings(folder, config.blocks)
         self.network, _ = checkpoints.load_network(folder, settings, str(folder))
+        self.position_limit = encoders.positions(settings)
         if self.network.config._attn_implementation == "sdpa":
             self.network.set_attn_implementation(_attention_that_never_waits())
         self._subwords, self._layer_decay = Subwords(folder), config.layer_decay
@@ -160,9 +173,14 @@ class Pretrained(Reader):
         parts += [text(batch.context, read, batch.context_mask), fixed[2]]
         spread = torch.cat(parts, 1)  # [B, L, 3], with padding inside
         order = spread[:, :, 2].argsort(dim=1, descending=True, stable=True)
+        places = len(before) + batch.question_mask.sum(1, keepdim=True) + len(between)
+        places = places + torch.arange(batch.context.shape[1], device=device)
+        if self.position_limit:
+            # One row's long question and another's long window may together pad a batch past the
+            # encoder's positions. No row has a token in the last half of the spare ones.
+            width = self.position_limit - SPARE_POSITIONS // 2
+            order, places = order[:, :width], places.clamp(max=width - 1)
         tokens, segments, real = spread.gather(1, order[:, :, None].expand(-1, -1, 3)).unbind(2)
-        first = len(before) + batch.question_mask.sum(1, keepdim=True) + len(between)
-        places = first + torch.arange(batch.context.shape[1], device=device)
         return tokens.masked_fill(real == 0, self._subwords.padding), segments, real > 0, places
 
     def parameter_groups(self) -> list[dict[str, Any]]:

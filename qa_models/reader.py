@@ -15,6 +15,8 @@ WORDS = "words"
 
 
 class Reader(nn.Module, ABC):
+    position_limit = 0  # how many tokens it can read at once; 0 if there is no limit
+
     @abstractmethod
     def forward(self, batch: Any) -> Tensor:
         """Start and end logits, `[B, T, 2]`. Those of padding are never read.

@@ -2,7 +2,10 @@
 
 from typing import Any, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from qa_models.data.windows import DEFAULT_MAX_QUESTION, question_capacity, window_sizes
 
 
 class Conflict(ValueError):
@@ -45,11 +48,25 @@ class WindowConfig(Settings):
     window: int = Field(400, ge=2)
     stride: int | None = Field(None, ge=1)  # half a window if not given
     max_answer: int = Field(15, ge=1)  # a plan raises this default to what its answers need
-    max_question: int = Field(64, ge=1)
+    max_question: int = Field(DEFAULT_MAX_QUESTION, ge=1)  # and this to what its questions need
 
     @property
     def window_step(self) -> int:
         return self.stride or self.window // 2
+
+    def window_sizes(self, question_lengths: np.ndarray, positions: int) -> np.ndarray:
+        """The window that each question is read with, by a reader with so many positions."""
+        return window_sizes(self.window, np.minimum(question_lengths, self.max_question), positions)
+
+    def for_new_questions(self, positions: int) -> Self:
+        """With room for questions longer than any in training.
+
+        A limit below the default is kept, since only a user can have asked for it.
+        """
+        if self.max_question < DEFAULT_MAX_QUESTION:
+            return self
+        longest = max(self.max_question, question_capacity(positions))
+        return self.model_copy(update={"max_question": longest})
 
     @model_validator(mode="after")
     def _windows_leave_no_gap(self) -> Self:

@@ -19,6 +19,7 @@ class TorchEngine(Engine):
     def __init__(self, reader: Reader) -> None:
         reader.eval()
         self._reader, self._device = reader, next(reader.parameters()).device
+        self.positions = reader.position_limit
         if self._device.type != "cpu":
             self.batch_tokens, self.few_shapes = _BATCH_TOKENS_ON_GPU, True
         elif sum(weight.numel() for weight in reader.parameters()) > _LARGE_PARAMETERS:

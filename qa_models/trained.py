@@ -7,12 +7,13 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from qa_models import checkpoints, devices, encoders
+from qa_models.abstention import was_trained_to_abstain
 from qa_models.data.corpus import Vocabulary, open_vocabulary
 from qa_models.data.starts import start_folder
 from qa_models.description import FORMAT, read_description
 from qa_models.errors import InputError
 from qa_models.model import Model
-from qa_models.pretrained import Pretrained, PretrainedConfig
+from qa_models.pretrained import PretrainedConfig
 from qa_models.reader import WORDS, Reader, ReaderConfig
 from qa_models.registry import READERS, config_class
 
@@ -25,9 +26,7 @@ class TrainedModel(Model):
 
     @property
     def positions(self) -> int:
-        if not isinstance(self.reader, Pretrained):
-            return 0
-        return max(0, getattr(self.reader.network.config, "max_position_embeddings", 0))
+        return self.reader.position_limit
 
     def files(self) -> dict[str, bytes]:
         """The folder's files. `model.json` comes last, since it marks the folder as whole."""
@@ -59,7 +58,8 @@ class TrainedModel(Model):
         config, folder = PretrainedConfig(encoder=name), start_folder(name)
         config.check_against(name)
         checkpoints.require_head(encoders.missing_head(folder, name), name)
-        return replace(cls._opened(config, folder, None), source=name)
+        model = replace(cls._opened(config, folder, None), source=name)
+        return model.abstaining() if was_trained_to_abstain(model) else model
 
     @classmethod
     def _opened(cls, config: ReaderConfig, folder: Path, threshold: float | None) -> "TrainedModel":

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from qa_models.description import EXPORTED
@@ -16,6 +17,7 @@ def load_model(
     *,
     trust_code: bool = False,
     abstain: bool = False,
+    always_answer: bool = False,
     max_question: int | None = None,
     max_answer: int | None = None,
     stride: int | None = None,
@@ -23,13 +25,18 @@ def load_model(
     """Open a folder that `train`, `retrain` or `export` wrote. It needs nothing outside itself.
 
     A model of transformers' that is trained to answer may be named too: its folder, or
-    `hf://OWNER/NAME`. It always answers, unless `abstain` lets it give no answer, as one trained on
-    SQuAD v2.0 can. A reader that is not qatune's own is imported only with `trust_code`.
+    `hf://OWNER/NAME`. If it was trained to abstain, as on SQuAD v2.0, that is detected, and it
+    may give no answer. `abstain` allows that even if it was not detected, and `always_answer`
+    forbids it for any model. A reader that is not qatune's own is imported only with `trust_code`.
     `max_question`, `max_answer` and `stride` replace the model's own. A loaded model is copied with
     those changes.
     """
+    if abstain and always_answer:
+        raise InputError("give either --abstain or --always-answer.")
     model = folder if isinstance(folder, Model) else _open(folder, trust_code)
     model = model.with_limits(max_question, max_answer, stride)
+    if always_answer:
+        return replace(model, threshold=None)
     return model.abstaining() if abstain else model
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from qa_models.answering import Prediction
 from qa_models.data.corpus import Corpus
+from qa_models.data.cuts import QuestionCutWarning
 from qa_models.data.questions import one_question
 from qa_models.model import Model
 from qa_models.passages import PassageAnswer
@@ -29,6 +30,7 @@ def predict(
     trust_code: bool = False,
     columns: Mapping[str, str] | None = None,
     abstain: bool = False,
+    always_answer: bool = False,
     max_question: int | None = None,
     max_answer: int | None = None,
     stride: int | None = None,
@@ -46,6 +48,7 @@ def predict(
     """
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain, "stride": stride}
     options |= {"max_question": max_question, "max_answer": max_answer}
+    options |= {"always_answer": always_answer}
     with answered(model, data, out, columns, top_k, warn, overwrite, **options) as job:
         return dict(entries(job, top_k is not None))
 
@@ -87,11 +90,11 @@ def answer_across(
     model: Model, question: str, passages: list[str], top_k: int | None, warn: Warn
 ) -> list[PassageAnswer]:
     """As `model.answer` on several passages, with the warnings of `predict`."""
-    found = model.answer(question, passages, top_k=top_k)
+    with warnings.catch_warnings(action="ignore", category=QuestionCutWarning):
+        found = model.answer(question, passages, top_k=top_k)
     # It is one question, so it is counted once: on the passage that holds its best answer.
     asked, cautions = [one_question(question, found[0].context)], Cautions(model)
-    cautions.add(asked, Corpus.of(asked, model.vocabulary).tokens)
-    cautions.add_answer(found[0])
+    cautions.add(asked, Corpus.of(asked, model.vocabulary))
     for note in cautions.notes("--question"):
         warn(note)
     return found

@@ -39,8 +39,14 @@ class Feeder:
     """
 
     def __init__(
-        self, config: TrialConfig, corpus: Corpus, order: TrainingOrder, device: torch.device
+        self,
+        config: TrialConfig,
+        corpus: Corpus,
+        order: TrainingOrder,
+        device: torch.device,
+        positions: int = 0,
     ) -> None:
+        self._positions = positions
         self._model, self._corpus, self._order, self._device = config.model, corpus, order, device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         # A new thread's device is GPU 0, where every rank would then open a context.
@@ -76,6 +82,7 @@ class Feeder:
                 model.window,
                 model.max_question,
                 few_shapes=self._device.type != "cpu",
+                positions=self._positions,
             )
             yield Part(batch.to(self._device), len(rows) / len(questions))
 

@@ -121,7 +121,8 @@ def answers(
 ) -> list[Prediction]:
     """What a fully trained trial answers. `corpora` holds the questions for each start."""
     training = job.finished(fetch)
-    model, corpus = training.config.model, corpora[training.config.start]
+    model = training.config.model.for_new_questions(training.reader.position_limit)
+    corpus = corpora[training.config.start]
     with training_process(job.threads, training.device):
         found = answer_all(training.scored_reader, model, corpus, questions)
     return abstaining(found, training.threshold)
@@ -138,5 +139,6 @@ def untuned_answers(
         if any(question.unanswerable for question in validation):
             validated = answer_all(reader, model, data.validation, validation)
             threshold = choose_threshold(validation, validated)
+        model = model.for_new_questions(reader.position_limit)
         found = answer_all(reader, model, corpora[training.config.start], questions)
     return abstaining(found, threshold)

@@ -50,16 +50,14 @@ class Learner:
         self.config, self.data, self.device = config, data, device
         self.split = Split(rank, ranks)
         train = config.train
-        self.order = TrainingOrder(
-            data.train,
-            train.batch_size,
-            config.model.window,
-            train.seed,
-            train.windows_per_question,
-        )
-        self._feeder = Feeder(config, data.train, self.order, device)
         self._seed(0)
         self.reader = initial_reader(config, data).to(device)
+        positions = self.reader.position_limit
+        windows = config.model.window_sizes(data.train.tokens.questions[:, 1], positions)
+        self.order = TrainingOrder(
+            data.train, train.batch_size, windows, train.seed, train.windows_per_question
+        )
+        self._feeder = Feeder(config, data.train, self.order, device, positions)
         steps = train.steps_for(train.total_examples(len(data.train)))
         self.schedule = Schedule(train, steps, config.model.width(self.reader))
         self.parameters = list(self.reader.parameters())

@@ -8,6 +8,7 @@ from cluster.run.vetting import vet_spec
 from cluster.spec.needs import FROM_THE_DATA
 from cluster.spec.plan import Plan
 from cluster.spec.spec import load_spec
+from qa_models.data.windows import DEFAULT_MAX_QUESTION
 from qa_models.errors import InputError
 from search_spaces.distributions import KINDS
 
@@ -25,6 +26,11 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
     for key in set(FROM_THE_DATA) & (new.keys() - old.keys()):
         if all(trial.config.get(key) == new[key] for trial in record.trials):
             del new[key]  # it only spells out what the data decided
+    if not record.info.data.get("needs", {}).get("max_question"):
+        # Before the data decided it, the default or a saved model's was written into the spec.
+        for key in [key for key in old.keys() - new.keys() if key.endswith(".max_question")]:
+            if old[key] == DEFAULT_MAX_QUESTION or "train.init_from" in old:
+                del old[key]
     changed = [
         f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
         for key in old | new

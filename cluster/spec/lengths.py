@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from cluster.spec.needs import has_long_documents
+from cluster.spec.needs import has_long_documents, start_positions
 from cluster.spec.origins import possible
 from cluster.spec.spec import Spec
 from qa_models.data.corpus import Corpus, Tokens, tokenise_words
@@ -31,9 +32,8 @@ def readers_by_start(spec: Spec) -> dict[str, list[ReaderConfig]]:
         given = {key: value for key, value in pairs if value is not None}
         model = config_class(name).model_construct(**given)
         start = saved or ("" if model.tokenizer == WORDS else model.tokenizer)
-        if spec.needs and "max_answer" not in given:
-            longest = spec.needs.longest_answer(model, start, saved)
-            model = model.model_copy(update={"max_answer": longest})
+        if spec.needs:
+            model = model.model_copy(update=spec.needs.limits(model, start, saved) | given)
         found[start].append(model)
     return dict(sorted(found.items()))
 
@@ -54,12 +54,16 @@ def _cut_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator
         )
         unit = "words" if models[0].tokenizer == WORDS else f"tokens of {models[0].tokenizer}"
         by_setting = defaultdict(list)
-        for role, tokens in _tokens(PreparedData(data.folder, start), test).items():
-            for cut in count_cuts(tokens, lowest):
+        prepared = PreparedData(data.folder, start)
+        positions = start_positions(prepared)
+        whole = min(model.for_new_questions(positions).max_question for model in models)
+        for role, tokens in _tokens(prepared, test).items():
+            limits = replace(lowest, max_question=whole) if role == "test" else lowest
+            for cut in count_cuts(tokens, limits):
                 by_setting[cut.setting].append((f"data.{role}", cut))
         for (place, first), *others in by_setting.values():
             longest = max([first.longest, *(cut.longest for _, cut in others)])
-            note = cut_note(first._replace(longest=longest), place, unit)
+            note = cut_note(first._replace(longest=longest), place, unit, positions=positions)
             more = " and ".join(f"{cut.over:,} of {cut.total:,} in {at}" for at, cut in others)
             yield f"{note} The same holds for {more}." if more else note
 

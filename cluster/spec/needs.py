@@ -4,14 +4,15 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from cluster.spec.origins import saved_settings
-from qa_models.data.cuts import needed_max_answer
+from qa_models import encoders
+from qa_models.data.cuts import needed_max_answer, needed_max_question
 from qa_models.data.prepared import PreparedData
 from qa_models.reader import ReaderConfig
 from qa_models.settings import Settings
 from search_spaces.space import Config
 from trainables.config import LENGTHS, TrialConfig
 
-FROM_THE_DATA = ("model.max_answer", "train.windows_per_question")
+FROM_THE_DATA = ("model.max_answer", "model.max_question", "train.windows_per_question")
 # In a context of more words than this, a window that falls anywhere mostly misses the answer.
 _LONG_DOCUMENT = 800
 
@@ -21,25 +22,28 @@ class Needs(Settings):
 
     # In the tokens of each saved model or encoder that a trial may start from; under "", in words.
     max_answer: dict[str, PositiveInt] = Field(default_factory=dict)
+    max_question: dict[str, PositiveInt] = Field(default_factory=dict)
     windows_per_question: PositiveInt = 1
     epochs: PositiveInt | None = None  # for a spec that gives no length in any unit
 
     @classmethod
     def of(cls, data: PreparedData) -> "Needs":
-        answers = {
-            start: needed_max_answer(PreparedData(data.folder, start).train.tokens)
-            for start in ("", *data.summary["starts"])
-        }
+        answers, questions = {}, {}
+        for start in ("", *data.summary["starts"]):
+            each = PreparedData(data.folder, start)
+            answers[start] = needed_max_answer(each.train.tokens)
+            positions, parts = start_positions(each), (each.train, each.validation)
+            questions[start] = max(needed_max_question(part.tokens, positions) for part in parts)
         if not has_long_documents(data):
-            return cls(max_answer=answers)
+            return cls(max_answer=answers, max_question=questions)
         # One epoch reads so little of each document that it ends before a reader has learned much.
-        return cls(max_answer=answers, windows_per_question=2, epochs=3)
+        return cls(max_answer=answers, max_question=questions, windows_per_question=2, epochs=3)
 
     def complete(self, given: Config) -> Config:
         """`given` with the settings that it lacks."""
         config = TrialConfig.from_flat(given)
-        longest = self.longest_answer(config.model, config.start, config.train.init_from)
-        return {"model.max_answer": longest} | self.lengths(given) | given
+        limits = self.limits(config.model, config.start, config.train.init_from)
+        return {f"model.{key}": n for key, n in limits.items()} | self.lengths(given) | given
 
     def lengths(self, given: Config) -> Config:
         """What the data decides under `train`. It is `given` that may override it."""
@@ -48,10 +52,20 @@ class Needs(Settings):
             found["train.epochs"] = self.epochs
         return found
 
-    def longest_answer(self, model: ReaderConfig, start: str, saved: str | None) -> int:
-        """Never less than the reader's default, or than the saved model's that it starts from."""
-        least = (saved_settings(saved) if saved else {}).get("max_answer", model.max_answer)
-        return max(least, self.max_answer.get(start, 0))
+    def limits(self, model: ReaderConfig, start: str, saved: str | None) -> dict[str, int]:
+        """Never less than the reader's defaults, or than the saved model's that it starts from."""
+        before = saved_settings(saved) if saved else {}
+        return {
+            key: max(before.get(key, getattr(model, key)), getattr(self, key).get(start, 0))
+            for key in ("max_answer", "max_question")
+        }
+
+
+def start_positions(data: PreparedData) -> int:
+    """How many tokens the reader of this data can read at once; 0 if there is no limit."""
+    if data.start is None or data.train.table is not None:
+        return 0
+    return encoders.positions(encoders.read_settings(data.start))
 
 
 def has_long_documents(data: PreparedData) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from qa_models import plugins, registry
 from qa_models.data.starts import start_folder
+from qa_models.data.windows import DEFAULT_MAX_QUESTION
 from qa_models.errors import InputError
 from qa_models.trained import read_description
 from search_spaces.space import ONE_OF, Space
@@ -59,9 +60,15 @@ def _inherit(model: Node, saved: Node) -> None:
             "code. If you trust it, name it as model.name."
         )
     for key, value in settings.items() if named <= {name} else ():
-        # The longest answer may have to grow with the new data, which `Needs` sees to.
-        for holder in _lacking(model, key) if key != "max_answer" else ():
+        # These limits may have to grow with the new data, which `Needs` sees to.
+        grows = key == "max_answer" or (key == "max_question" and not _is_short(value))
+        for holder in () if grows else _lacking(model, key):
             holder.value[key] = Node.of(value, saved.place)
+
+
+def _is_short(max_question: Any) -> bool:
+    """A limit below the default was the user's own choice, and the window may depend on it."""
+    return not isinstance(max_question, int) or max_question < DEFAULT_MAX_QUESTION
 
 
 def _lacking(section: Node, key: str) -> Iterator[Node]:

@@ -52,8 +52,10 @@ def make_batch(
     window: int,
     max_question: int,
     few_shapes: bool = False,
+    positions: int = 0,
 ) -> TokenBatch:
-    return as_batch(padded_windows(corpus, questions, starts, window, max_question, few_shapes))
+    sizes = window, max_question, few_shapes, positions
+    return as_batch(padded_windows(corpus, questions, starts, *sizes))
 
 
 def as_batch(arrays: dict[str, np.ndarray]) -> TokenBatch:

@@ -6,13 +6,15 @@ Lengths are in the tokens that the data was cut into: words, or an encoder's sub
     cut_notes(tokens, Limits.fitted(tokens), "questions.csv")  # for a word reader's defaults
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from qa_models.data.corpus import NO_ANSWER, Tokens
+from qa_models.data.questions import Question
+from qa_models.data.windows import DEFAULT_MAX_QUESTION, question_capacity
 
 # A limit that is taken from the data covers this share of its answers, in percent. The rest are
 # often a whole paragraph that was marked by mistake.
@@ -36,12 +38,19 @@ class Limits:
 
     window: int = 400
     max_answer: int = 15
-    max_question: int = 64
+    max_question: int = DEFAULT_MAX_QUESTION
 
     @classmethod
     def fitted(cls, tokens: Tokens) -> "Limits":
         """What a word reader has after training on these, if its spec sets no limit."""
-        return cls(max_answer=max(cls.max_answer, needed_max_answer(tokens)))
+        return cls(
+            max_answer=max(cls.max_answer, needed_max_answer(tokens)),
+            max_question=max(cls.max_question, needed_max_question(tokens, 0)),
+        )
+
+
+class QuestionCutWarning(UserWarning):
+    """A question is longer than the model can hold."""
 
 
 class Cut(NamedTuple):
@@ -58,6 +67,27 @@ def needed_max_answer(tokens: Tokens) -> int:
     """The least `max_answer` that covers 99% of the answers; 0 if there are none."""
     lengths = _answer_lengths(tokens)
     return int(np.percentile(lengths, _COVERED, method="higher")) if len(lengths) else 0
+
+
+def needed_max_question(tokens: Tokens, positions: int) -> int:
+    """The longest question's length, as far as a reader with so many positions can hold it."""
+    return min(int(tokens.questions[:, 1].max()), question_capacity(positions))
+
+
+def cut_question_notes(
+    questions: Sequence[Question], tokens: Tokens, limit: int, unit: str
+) -> list[str]:
+    """A note that names each question over `limit`, by its id and its first words."""
+    lengths = tokens.questions[:, 1]
+    notes = []
+    for number in np.flatnonzero(lengths > limit).tolist():
+        question = questions[number]
+        name = f"question {question.id}" if question.id else "the question"
+        notes.append(
+            f"{name} ({question.question[:30]!r}...) has {lengths[number]:,} {unit}, and the "
+            f"model reads only its first {limit:,}. Shorten it."
+        )
+    return notes
 
 
 def count_cuts(tokens: Tokens, limits: Limited) -> list[Cut]:
@@ -98,12 +128,15 @@ def cut_notes(
     return [cut_note(cut, place, unit, (names or {}).get(cut.setting)) for cut in cuts]
 
 
-def cut_note(cut: Cut, place: str, unit: str, name: str | None = None) -> str:
+def cut_note(cut: Cut, place: str, unit: str, name: str | None = None, positions: int = 0) -> str:
     texts, effect = _EFFECTS[cut.setting]
     name = name or f"model.{cut.setting}"
+    advice = f"The longest needs {name} of {cut.longest}."
+    if positions and cut.setting == "max_question" and cut.longest > question_capacity(positions):
+        advice = f"The longest has {cut.longest}, which is more than the encoder can hold."
     return (
         f"{place}: {cut.over:,} of {cut.total:,} {texts} are longer than {name} "
-        f"({cut.limit} {unit}), {effect}. The longest needs {name} of {cut.longest}."
+        f"({cut.limit} {unit}), {effect}. {advice}"
     )
 
 

@@ -16,11 +16,12 @@ class TrainingOrder:
     """
 
     def __init__(
-        self, corpus: Corpus, batch_size: int, window: int, seed: int, windows: int = 1
+        self, corpus: Corpus, batch_size: int, window: int | np.ndarray, seed: int, windows: int = 1
     ) -> None:
+        """`window` is one size for all questions, or a size for each."""
         self._corpus = corpus
         self._batch_size = batch_size
-        self._window = window
+        self._sizes = np.broadcast_to(window, len(corpus))
         self._seed = seed
         self._windows = windows
         # A pool is a small part of an epoch, or a question would always meet the same batch-mates.
@@ -48,6 +49,6 @@ class TrainingOrder:
         lengths, answers = tokens.contexts[questions, 1], tokens.answers[questions]
         rng = np.random.default_rng([self._seed, 1, pool])
         must_hold = turns == 0 if self._windows > 1 else None
-        starts = training_starts(lengths, answers, self._window, rng, must_hold)
+        starts = training_starts(lengths, answers, self._sizes[questions], rng, must_hold)
         order, shape = rng.permutation(self._pool_batches), (-1, self._batch_size)
         return questions.reshape(shape)[order], starts.reshape(shape)[order]

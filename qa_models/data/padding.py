@@ -4,6 +4,7 @@ import numpy as np
 
 from qa_models.data.corpus import NO_ANSWER, Corpus
 from qa_models.data.matching import match_features
+from qa_models.data.windows import window_sizes
 
 # Lengths are rounded up, because kernels are planned (and the plans kept) for each distinct shape.
 # Padding is dear on a CPU. A GPU has time for it, but takes long to plan.
@@ -17,17 +18,20 @@ def padded_windows(
     window: int,
     max_question: int,
     few_shapes: bool = False,
+    positions: int = 0,
 ) -> dict[str, np.ndarray]:
-    """The fields of a `Batch`, or for subwords those of a `TokenBatch`."""
+    """The fields of a `Batch`, or for subwords those of a `TokenBatch`.
+
+    With an encoder's `positions`, a long question gets a shorter window.
+    """
     tokens, table = corpus.tokens, corpus.table
     first, whole = tokens.contexts[questions].T
-    lengths = np.minimum(whole - starts, window)
+    asked = np.minimum(tokens.questions[questions, 1], max_question)
+    lengths = np.minimum(whole - starts, window_sizes(window, asked, positions))
     width = _width(lengths, window, 0, few_shapes)
     context, context_mask = _padded(tokens.words, first + starts, lengths, width)
-    first, asked = tokens.questions[questions].T
-    asked = np.minimum(asked, max_question)
     width = _width(asked, max_question, 1, few_shapes)
-    question, question_mask = _padded(tokens.words, first, asked, width)
+    question, question_mask = _padded(tokens.words, tokens.questions[questions, 0], asked, width)
     targets = tokens.answers[questions] - starts[:, None]
     targets[(targets < 0) | (targets >= lengths[:, None])] = NO_ANSWER
     arrays = {

@@ -41,7 +41,8 @@ def logit_difference(model: TrainedModel, exported: ExportedModel) -> float:
     largest = 0.0
     for questions in ([Question("", "?", "A")], [first], [second, longest]):
         corpus, numbers = Corpus.of(questions, model.vocabulary), np.arange(len(questions))
-        arrays = padded_windows(corpus, numbers, 0 * numbers, config.window, config.max_question)
+        sizes = config.window, config.max_question, False, model.positions
+        arrays = padded_windows(corpus, numbers, 0 * numbers, *sizes)
         mask = arrays["context_mask"]
         sides = (np.array(e.logits(arrays)) for e in (TorchEngine(model.reader), exported.reader))
         wanted, found = (logits[mask[:, : logits.shape[1]]] for logits in sides)

@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from qa_models.answering import Prediction, best_answers, confident
+from qa_models.answering import Prediction, confident
 from qa_models.data.chunks import chunks
 from qa_models.data.corpus import Corpus
 from qa_models.data.questions import Question
@@ -69,8 +69,7 @@ class Job:
         read = answered = 0
         with Meter() as meter:
             for chunk in chunks(self.questions):
-                for question, found, is_new in self._answer_chunk(chunk, cautions):
-                    cautions.add_answer(found[0])
+                for question, _, is_new in self._answer_chunk(chunk, cautions):
                     read, answered = read + len(question.context), answered + 1
                     if is_new:  # or the time left would count on the pace of looking answers up
                         share = (read + answered) / (self.questions.characters + total)
@@ -83,7 +82,7 @@ class Job:
     ) -> Iterator[tuple[Question, list[Prediction], bool]]:
         model, waiting = self._model, []
         corpus = Corpus.of(chunk, model.vocabulary)
-        cautions.add(chunk, corpus.tokens)
+        cautions.add(chunk, corpus)
         for question in chunk:
             if found := self._journal.get(question):
                 yield question, found, False
@@ -93,7 +92,7 @@ class Job:
             return
         if len(waiting) < len(chunk):
             corpus = Corpus.of(waiting, model.vocabulary)
-        for index, found in best_answers(model.reader, model.config, corpus, waiting, self._count):
+        for index, found in model.best_answers(corpus, waiting, self._count):
             found = confident(found, model.threshold)
             self._journal.add(waiting[index], found)
             yield waiting[index], found, True

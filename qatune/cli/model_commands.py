@@ -88,7 +88,10 @@ def predict(
     ] = False,
     column: ColumnOption = None,
     abstain: Annotated[
-        bool, typer.Option("--abstain", help="Let a model trained on SQuAD v2.0 give no answer.")
+        bool, typer.Option("--abstain", help="Let any model from transformers give no answer.")
+    ] = False,
+    always_answer: Annotated[
+        bool, typer.Option("--always-answer", help='Give the best span, never "no answer".')
     ] = False,
     max_question: Annotated[
         int | None, typer.Option(metavar="TOKENS", help="How much of a question is read.")
@@ -108,6 +111,7 @@ def predict(
     """Answer a file of questions, or one question."""
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain}
     options |= {"max_question": max_question, "max_answer": max_answer, "stride": stride}
+    options |= {"always_answer": always_answer}
     if passage and context is not None:
         raise qatune.InputError("give either --context or --passage.")
     texts = passage or context

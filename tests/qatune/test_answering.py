@@ -217,7 +217,9 @@ def test_chunks_change_no_id_answer_or_count(tmp_path, monkeypatch):
     whole, notes = qatune.predict(ranker(), path, warn=print), []
     assert list(whole) == [question.id for question in read_questions(str(path))]
     monkeypatch.setattr(chunks, "MOST_QUESTIONS", 2)
-    assert [*qatune.predict(ranker(), path, warn=notes.append).items()] == [*whole.items()]
+    assert [*qatune.predict(ranker(), path, max_question=64, warn=notes.append).items()] == [
+        *whole.items()
+    ]
     for said in ("3 of 9 questions are longer", "2 questions are renamed", "1 rows repeat"):
         assert any(said in note for note in notes)
 

@@ -139,10 +139,10 @@ def test_what_predict_writes_is_read_back_unchanged(saved, inputs, tmp_path, end
 
 def test_predict_counts_what_is_cut_and_takes_other_limits(saved, inputs, capsys):
     data, notes = inputs / "exports/long-question.jsonl", []
-    qatune.predict(saved.folder, data, warn=notes.append)
+    qatune.predict(saved.folder, data, max_question=64, warn=notes.append)
     assert "3 of 3 questions are longer than --max-question (64 words)" in notes[0]
     with pytest.raises(SystemExit, match="0"):
-        main(["predict", str(saved.folder), str(data), "--max-question=99", "--max-answer=1"])
+        main(["predict", str(saved.folder), str(data), "--max-answer=1"])
     said = capsys.readouterr()
     assert "--max-question" not in said.err
     assert "1 of 3 answers are longer than --max-answer" in said.err
@@ -151,7 +151,9 @@ def test_predict_counts_what_is_cut_and_takes_other_limits(saved, inputs, capsys
         qatune.load_model(saved.folder, abstain=True)
 
 
-def test_a_model_from_transformers_abstains_only_when_allowed(encoder, inputs, tmp_path):
+def test_a_model_from_transformers_that_is_not_known_to_abstain_does_so_when_allowed(
+    encoder, inputs, tmp_path
+):
     """With a head of zeros, the question's tokens together outweigh any span of the context."""
     import transformers
 
@@ -159,11 +161,9 @@ def test_a_model_from_transformers_abstains_only_when_allowed(encoder, inputs, t
     network.qa_outputs.weight.data.zero_()
     folder = shutil.copytree(encoder, tmp_path / "model")
     network.save_pretrained(folder)
-    data, notes = inputs / "exports/sheet.csv", []
-    assert all(qatune.predict(folder, data, warn=notes.append).values())
-    assert "no answer to 3 of 3 questions" in notes[-1] and "--abstain" in notes[-1]
+    data = inputs / "exports/sheet.csv"
+    assert all(qatune.predict(folder, data, warn=pytest.fail).values())
     assert not any(qatune.predict(folder, data, abstain=True, warn=pytest.fail).values())
-    config = qatune.load_model(folder, max_question=200).config
-    assert config.window + config.max_question < network.config.max_position_embeddings
+    assert qatune.load_model(folder, max_question=200).answer("a " * 200, "In 1851. " * 200).answer
     with pytest.raises(qatune.InputError, match="--max-question may be at most"):
         qatune.load_model(folder, max_question=9999)

@@ -63,10 +63,12 @@ def test_each_tokenizer_gets_its_own_limit(tmp_path, encoder):
 
 def test_limits_that_the_user_sets_hold_and_are_warned_of(tmp_path):
     data = contracts(tmp_path, question="why " * 70)
-    model = {"max_answer": {"choice": [15, 50]}, "window": 30}
-    plan = qatune.check(tiny(data=data | {"test": data["train"]}, model=model))
+    model = {"max_answer": {"choice": [15, 50]}, "max_question": 60, "window": 30}
+    (tmp_path / "test").mkdir()
+    test = contracts(tmp_path / "test", question="how " * 70)["train"]
+    plan = qatune.check(tiny(data=data | {"test": test}, model=model))
     assert {config["model.max_answer"] for config in plan.sample(9)} == {15, 50}
-    for setting in ("max_answer (15 words)", "max_question (64 words)", "window (30 words)"):
+    for setting in ("max_answer (15 words)", "max_question (60 words)", "window (30 words)"):
         (note,) = notes_on(plan, f"model.{setting}")
         assert note.startswith("data.train: 16 of 16 ")
         assert note.endswith("4 of 4 in data.validation and 20 of 20 in data.test.")
