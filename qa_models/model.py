@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -13,6 +13,7 @@ from qa_models.data.corpus import Corpus
 from qa_models.data.cuts import QuestionCutWarning, cut_question_notes
 from qa_models.data.in_memory import Rows, asked_questions
 from qa_models.data.lexicon import Lexicon
+from qa_models.data.provenance import Provenance
 from qa_models.data.questions import Question, one_question
 from qa_models.data.subwords import Splitter
 from qa_models.data.windows import SPARE_POSITIONS, question_capacity
@@ -32,6 +33,7 @@ class Model(ABC):
     vocabulary: Lexicon | Splitter
     threshold: float | None = None  # it gives no answer whose score is lower
     source: str = ""  # the name or folder of a model that transformers has trained
+    provenance: Provenance = field(default=Provenance(), kw_only=True, repr=False)
     given: frozenset[str] = frozenset()  # the limits that the caller set, which hold strictly
 
     @property

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 
 from qa_models.data.questions import Question
 from qa_models.data.repairing import for_scoring
+from qa_models.data.rows import Reading
+from qa_models.data.scoring_set import left_out_sentences, scoring_set
+from qa_models.data.seen import SEEN_FILE, Seen
 from qa_models.errors import InputError
 from qa_models.exported import ExportedModel, import_extra
 from qa_models.metrics import rule_of
@@ -38,6 +41,8 @@ class ExportResult:
     model: "Side"
     export: "Side"
     rule: str | None = None  # whose rules gave the two F1 scores, if there are any
+    # Of the labelled questions that were given, those that F1 may rest on and those left out.
+    question_counts: dict[str, int] | None = None
 
     def sentences(self) -> list[str]:
         model, export = self.model, self.export
@@ -48,6 +53,7 @@ class ExportResult:
             )
         return [
             *lines,
+            *left_out_sentences(self.question_counts, "test"),
             f"Time: {export.milliseconds:.1f} ms a question on one core, against "
             f"{model.milliseconds:.1f} ms.",
             f"Size: {export.bytes / 1e6:.2f} MB, against {model.bytes / 1e6:.2f} MB.",
@@ -77,10 +83,14 @@ def export_onnx(
         import_extra(package)
     from qa_models.exporting import comparing
 
-    questions = (
-        comparing.made_up_questions() if data is None else _sample(data, columns, language, warn)
-    )
     trained = _on_cpu(load_model(model, trust_code=trust_code))
+    seen = trained.provenance.seen([] if data is None else [data_name(data)])
+    questions, counts = comparing.made_up_questions(), None
+    if data is not None:
+        reading = read_data(data, "test", columns, language)
+        for note in [f"{data_name(data)}: {note}" for note in reading.notes] + [*seen.notes]:
+            warn(note)
+        questions, counts = _sample(reading, seen)
     weights = sum(map(len, trained.files().values()))
     if weights > _MOST_BYTES:
         raise InputError(f"the model has {weights / 1e9:.1f} GB, and an ONNX file holds 2.1 GB.")
@@ -88,24 +98,29 @@ def export_onnx(
         exported, difference = _checked_export(trained, draft, int8)
         sizes = weights, sum(path.stat().st_size for path in draft.iterdir())
         before, after, changed = comparing.compare(trained, exported, questions, sizes)
+        if len(seen.trained):
+            (draft / SEEN_FILE).write_bytes(seen.to_json())
     if int8 and data is None:
         warn(
             "the export was checked on made-up questions. To see what --int8 does to your own "
             "answers, give some with --data (in Python, data=)."
         )
     rule = None if before.f1 is None else rule_of(for_scoring(questions))
-    return ExportResult(target.path, int8, len(questions), changed, difference, before, after, rule)
+    return ExportResult(
+        target.path, int8, len(questions), changed, difference, before, after, rule, counts
+    )
 
 
-def _sample(
-    data: Data, columns: Mapping[str, str] | None, language: str | None, warn: Callable[[str], None]
-) -> list[Question]:
-    reading = read_data(data, "test", columns, language)
-    for note in reading.notes:
-        warn(f"{data_name(data)}: {note}")
-    total = len(reading.questions)
-    count = min(total, _MOST_QUESTIONS)
-    return [reading.questions[number * total // count] for number in range(count)]
+def _sample(reading: Reading, seen: Seen) -> tuple[list[Question], dict[str, int]]:
+    """Those that may not score the model are taken only if there are no others, and unlabelled."""
+    labelled = for_scoring(reading.questions)
+    kept = scoring_set(labelled, seen, reading.marks_impossible)
+    left_out = {q.id for q in labelled} - {q.id for q in kept.questions}
+    questions = [q for q in reading.questions if q.id not in left_out] or [
+        replace(q, answers=(), unanswerable=False) for q in reading.questions
+    ]
+    count = min(len(questions), _MOST_QUESTIONS)
+    return [questions[n * len(questions) // count] for n in range(count)], kept.counts()
 
 
 def _on_cpu(model: Model) -> "TrainedModel":

@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from qa_models.data.provenance import Provenance
 from qa_models.description import EXPORTED
 from qa_models.errors import InputError
 from qa_models.exported import ExportedModel
@@ -60,11 +61,12 @@ def _open(folder: Location, trust_code: bool) -> Model:
 
 
 def _open_local(folder: Path, trust_code: bool) -> Model:
+    provenance = Provenance.read(folder.absolute())
     if (folder / EXPORTED).exists():
-        return ExportedModel.load(folder)
+        return replace(ExportedModel.load(folder), provenance=provenance)
     from qa_models.trained import TrainedModel  # which imports torch
 
-    return TrainedModel.load(folder, trust_code)
+    return replace(TrainedModel.load(folder, trust_code), provenance=provenance)
 
 
 def _from_transformers(name: str) -> Model:

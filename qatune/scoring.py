@@ -9,7 +9,10 @@ from typing import Any
 from qa_models.data import in_memory
 from qa_models.data.predictions import checked_predictions, predictions_in, read_predictions
 from qa_models.data.questions import Question
+from qa_models.data.scoring_set import left_out_sentences, scoring_set
+from qa_models.data.seen import Seen
 from qa_models.data.sources import scorable
+from qa_models.errors import InputError
 from qa_models.metrics import Scores, score
 from qa_models.model import Model
 from qatune.batch.answering import new_job
@@ -30,6 +33,9 @@ def evaluate(
 
     `predictions` is `{id: answer}`, a file that `predict` or transformers wrote, such a table in
     memory, or a loaded model, which then answers. `data` is whatever `predict` takes.
+
+    Questions whose answers are withheld are left out, and so are those that trained or chose a
+    loaded model. It is an error if none remain.
     """
     reading = read_data(data, "test", columns, language)
     if first_answer_only:
@@ -37,8 +43,9 @@ def evaluate(
         reading = replace(reading, questions=cut)
     questions, notes = scorable(reading, data_name(data), {})
     name = str(predictions) if isinstance(predictions, str | os.PathLike) else "predictions"
+    seen, answers = Seen(), dict[str, str]()
     if isinstance(predictions, Model):
-        answers = _answers_of(predictions, questions, data_name(data), notes)
+        seen = predictions.provenance.seen([data_name(data)])
     elif isinstance(predictions, Mapping):
         answers = checked_predictions(predictions, name)
     elif hasattr(predictions, "to_dict") and hasattr(predictions, "dtype"):  # a Series, by id
@@ -47,10 +54,17 @@ def evaluate(
         answers = read_predictions(Path(predictions).expanduser())
     else:
         answers = predictions_in(list(in_memory.records(predictions, name)), name)
-    unlabelled = {q.id for q in reading.questions} - {q.id for q in questions}
-    answers = {key: answer for key, answer in answers.items() if key not in unlabelled}
+    kept = scoring_set(questions, seen, reading.marks_impossible, answers)
+    reasons = [f"{data_name(data)}: {line}" for line in left_out_sentences(kept.counts(), "test")]
+    if not (questions := kept.questions):
+        raise InputError(reasons[0])
+    notes += [*seen.notes, *reasons]
+    if isinstance(predictions, Model):
+        answers = _answers_of(predictions, questions, data_name(data), notes)
+    unscored = {q.id for q in reading.questions} - {q.id for q in questions}
+    answers = {key: answer for key, answer in answers.items() if key not in unscored}
     notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
-    return replace(score(questions, answers), notes=notes)
+    return replace(score(questions, answers), notes=notes, left_out=kept.left_out)
 
 
 def _answers_of(

@@ -6,7 +6,6 @@ from pydantic import Field, field_validator
 
 from qa_models.data import columns, languages, sources, words
 from qa_models.data.fingerprints import fingerprint
-from qa_models.data.questions import Question
 from qa_models.data.rows import Reading
 from qa_models.data.scoring_set import ScoringSet, left_out_sentences, scoring_set
 from qa_models.data.seen import Seen
@@ -36,10 +35,6 @@ class DataConfig(Settings):
     def read(self, role: str) -> Reading:
         language = self.language or ("squad" if self.version == 1 and role != "test" else None)
         return sources.read_source(self.paths()[role], role, self.columns, language)
-
-    def read_test(self) -> tuple[list[Question], list[str]]:
-        """The labelled test questions, and notes on them."""
-        return sources.read_scorable(self.paths()["test"], self.columns, self.language)
 
     def test_set(self, seen: Seen) -> tuple[ScoringSet, list[str]]:
         """The test questions that may score a model which has `seen` some, and notes on them."""

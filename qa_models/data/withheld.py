@@ -40,9 +40,9 @@ def withheld_ids(
     # Any other text is a placeholder if most of the file is like it, and no prediction equals it.
     others = [question for question in absent if labels[question.id] not in found]
     if not any(predictions.get(q.id, "").strip() in labels[q.id] for q in others):
-        suspects = [labels[q.id] for q in others if is_usual(labels[q.id]) or _shares_no_word(q)]
-        if 2 * (len(suspects) + sum(uses[label] for label in found)) > len(labelled):
-            found |= set(filter(is_mostly_absent, suspects))
+        suspects = sum(is_usual(labels[q.id]) or _shares_no_word(q) for q in others)
+        if 2 * (suspects + sum(uses[label] for label in found)) > len(labelled):
+            found |= set(filter(is_mostly_absent, misses))
     ids = {name for name, label in labels.items() if label in found}
     if len(ids) == len(labelled) and not marks_impossible:
         return {question.id for question in questions}  # the empty answers are withheld ones too

@@ -17,6 +17,7 @@ from qa_models.data.lexicon import Lexicon
 from qa_models.data.padding import padded_windows
 from qa_models.data.prepared import DataConfig, prepare
 from qa_models.data.questions import Answer, Question
+from qa_models.data.seen import Seen
 from qa_models.data.sources import read_questions
 from qa_models.data.vectors import Vectors
 
@@ -161,7 +162,7 @@ def test_an_earlier_run_keeps_its_tokens_and_its_validation_rule(korean, version
     assert (data.summary["rule"], last - first + 1) == (rule, length)
     assert data.vocabulary().tokenizer == version
     assert {q.language for q in data.validation_questions} == {"squad" if version == 1 else "ko"}
-    assert {q.language for q in config.read_test()[0]} == {"ko"}
+    assert {q.language for q in config.test_set(Seen())[0].questions} == {"ko"}
 
 
 @pytest.mark.parametrize("stored", ["format-1/best", "export-words"])

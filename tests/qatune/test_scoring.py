@@ -7,6 +7,7 @@ import pytest
 import qatune
 from qa_models.data import languages
 from qa_models.data.prepared import DataConfig, prepare
+from qa_models.data.seen import Seen
 from qa_models.data.sources import read_questions
 from qatune.cli.main import main
 
@@ -69,7 +70,7 @@ def test_a_language_without_rules_is_refused(exports):
 def test_a_file_is_the_same_as_validation_and_as_test_data(inputs, name):
     file = str(inputs / name)
     config = DataConfig(train="synthetic:a:9", validation=file, test=file, language="de")
-    assert prepare(config).validation_questions == config.read_test()[0]
+    assert prepare(config).validation_questions == config.test_set(Seen())[0].questions
 
 
 def test_either_spelling_of_an_accent_is_right(exports):

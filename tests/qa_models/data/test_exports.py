@@ -13,6 +13,7 @@ from qa_models.data import layouts, writing
 from qa_models.data.config import DataConfig
 from qa_models.data.questions import Answer, locate_answer
 from qa_models.data.repairing import repair
+from qa_models.data.seen import Seen
 from qa_models.data.sources import read_questions, read_source
 
 CONTEXT = "Osk lies north.\nThe yard moved to Osk."
@@ -272,8 +273,8 @@ def test_a_refusal_lists_the_columns_and_shows_how_to_name_them(exports):
     with pytest.raises(InputError, match="line 3: its context is empty"):
         qatune.inspect_data(exports / "merged-context.csv")
     config = DataConfig(train=str(file), test=str(exports / "sheet.csv"), columns=columns)
-    questions, (note,) = config.read_test()
-    assert len(questions) == 3 and "The usual names are used" in note
+    kept, (note,) = config.test_set(Seen())
+    assert len(kept.questions) == 3 and "The usual names are used" in note
 
 
 def test_a_workbook_is_read_as_it_looks(tmp_path):
