@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from qa_models import checkpoints
+from qa_models import checkpoints, size_limits
 from qa_models.data.files import read_json
 from qa_models.data.starts import import_transformers
 from qa_models.data.subwords import Subwords
@@ -27,6 +27,7 @@ class Unbuildable(Exception):
 
 def read_settings(folder: Path, blocks: int | None = None) -> Any:
     """The encoder's transformers config, with only its lowest `blocks`."""
+    size_limits.check_encoder_settings(folder / "config.json", read_json(folder / "config.json"))
     settings = import_transformers().AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if blocks:
         for key in _FOR_EACH_BLOCK:
@@ -42,9 +43,10 @@ def sizes(folder: Path, name: str) -> tuple[int, int]:
     """The encoder's blocks and positions (0 if it has no limit), once it is known to be usable."""
     library = import_transformers()
     checkpoints.check_files(folder, name)
-    read_json(folder / "config.json")
     try:
         settings = read_settings(folder)
+    except InputError:
+        raise
     except Exception as error:  # the library raises many kinds, with no common base
         raise InputError(f"{name}: transformers cannot read it ({error}).") from error
     if settings.is_encoder_decoder or (

@@ -20,10 +20,11 @@ from qa_models.data.windows import SPARE_POSITIONS, question_capacity
 from qa_models.engine import Engine
 from qa_models.errors import InputError
 from qa_models.passages import PassageAnswer, passage_questions, ranked_across
-from qa_models.settings import WindowConfig
+from qa_models.settings import MAX_TOKENS, WindowConfig
 
 if TYPE_CHECKING:
     from qa_models.reader import Reader
+MAX_TOP_K = 10_000
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,8 @@ class Model(ABC):
         for name, value in limits.items():
             if value < 1:
                 raise InputError(f"--{name.replace('_', '-')} must be at least 1, not {value}.")
+            if value > MAX_TOKENS:
+                raise InputError(f"--{name.replace('_', '-')} is over the limit of {MAX_TOKENS:,}.")
         beside_window = self.positions - SPARE_POSITIONS - self.config.window
         most = max(question_capacity(self.positions), beside_window)
         if self.positions and (max_question or 0) > most:
@@ -155,4 +158,6 @@ def answer_count(top_k: Any) -> int:
         return 1
     if isinstance(top_k, bool) or not isinstance(top_k, Integral) or int(top_k) < 1:
         raise InputError(f"--top-k (top_k) must be a whole number from 1 up, not {top_k!r:.40}.")
+    if int(top_k) > MAX_TOP_K:
+        raise InputError(f"--top-k (top_k) is over the limit of {MAX_TOP_K:,}.")
     return int(top_k)

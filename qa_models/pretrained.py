@@ -14,7 +14,8 @@ from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
 from qa_models.data.windows import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
-from qa_models.settings import Conflict
+from qa_models.settings import MAX_TOKENS, Conflict
+from qa_models.size_limits import MAX_BLOCKS
 
 
 class PretrainedConfig(ReaderConfig):
@@ -22,12 +23,12 @@ class PretrainedConfig(ReaderConfig):
 
     name: Literal["pretrained"] = "pretrained"
     encoder: str = Field("FacebookAI/roberta-base", min_length=1)
-    blocks: int | None = Field(None, ge=1)  # the lowest are kept; all if not given
-    frozen_blocks: int = Field(0, ge=0)  # the lowest, and the embeddings with them
+    blocks: int | None = Field(None, ge=1, le=MAX_BLOCKS)  # the lowest are kept; all if not given
+    frozen_blocks: int = Field(0, ge=0, le=MAX_BLOCKS)  # the lowest, and the embeddings with them
     layer_decay: float = Field(1.0, gt=0, le=1)  # each block's rate against the next one's
     dropout: float | None = Field(None, ge=0, lt=1)  # the encoder's own if not given
-    window: int = Field(384, ge=2)
-    max_answer: int = Field(30, ge=1)
+    window: int = Field(384, ge=2, le=MAX_TOKENS)
+    max_answer: int = Field(30, ge=1, le=MAX_TOKENS)
 
     @property
     def tokenizer(self) -> str:

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from qa_models.data.windows import DEFAULT_MAX_QUESTION, question_capacity, window_sizes
 
+MAX_TOKENS = 1_000_000  # of a window, an answer or a question
+
 
 class Conflict(ValueError):
     """Settings that are each fine alone do not go together. A search steps around these.
@@ -45,10 +47,11 @@ class WindowConfig(Settings):
     """The settings that answering needs of any reader, exported or not."""
 
     name: str
-    window: int = Field(400, ge=2)
+    window: int = Field(400, ge=2, le=MAX_TOKENS)
     stride: int | None = Field(None, ge=1)  # half a window if not given
-    max_answer: int = Field(15, ge=1)  # a plan raises this default to what its answers need
-    max_question: int = Field(DEFAULT_MAX_QUESTION, ge=1)  # and this to what its questions need
+    # A plan raises these two defaults to what its answers and its questions need.
+    max_answer: int = Field(15, ge=1, le=MAX_TOKENS)
+    max_question: int = Field(DEFAULT_MAX_QUESTION, ge=1, le=MAX_TOKENS)
 
     @property
     def window_step(self) -> int:

@@ -4,9 +4,10 @@ import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from safetensors import SafetensorError
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
 
-from qa_models import checkpoints, devices, encoders
+from qa_models import checkpoints, devices, encoders, size_limits
 from qa_models.abstention import was_trained_to_abstain
 from qa_models.data.corpus import Vocabulary, open_vocabulary
 from qa_models.data.starts import start_folder
@@ -48,6 +49,10 @@ class TrainedModel(Model):
         try:
             config = kind.model_validate(description["model"])
             threshold = None if threshold is None else float(threshold)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = " ".join([*map(str, first["loc"]), first["msg"].removeprefix("Input ")])
+            raise InputError(f"{folder / 'model.json'}: is damaged ({cause}).") from error
         except (TypeError, ValueError) as error:
             raise InputError(f"{folder / 'model.json'}: is damaged ({error}).") from error
         return cls._opened(config, folder, threshold)
@@ -69,8 +74,18 @@ class TrainedModel(Model):
         )
 
 
+def _check_size(config: ReaderConfig, folder: Path) -> None:
+    with safe_open(folder / "vectors.safetensors", "numpy") as vectors:
+        width = vectors.get_slice("vectors").get_shape()[1]
+    count = size_limits.count_parameters(size_limits.build_skeleton(lambda: config.build(width)))
+    weights = [folder / "weights.safetensors"]
+    size_limits.check_parameters(folder / "model.json", count, size_limits.MAX_PARAMETERS, weights)
+
+
 def load_reader(config: ReaderConfig, folder: Path) -> Reader:
     try:
+        if config.tokenizer == WORDS and config.name in READERS:
+            _check_size(config, folder)
         return config.load(folder)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if isinstance(error, InputError) or devices.is_out_of_memory(error):

@@ -23,6 +23,9 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
     vet_spec(record)
     stored = load_spec(record.backed_up_spec(), label=str(record.folder / "run.backup.json"))
     old, new = _fixed_part(stored.plain()), _fixed_part(now)
+    if record.info.rungs:  # so it has taken over that run's trials
+        old["search.start_from"] = stored.search.start_from or "not set"
+        new["search.start_from"] = now["search"]["start_from"] or "not set"
     for key in set(FROM_THE_DATA) & (new.keys() - old.keys()):
         if all(trial.config.get(key) == new[key] for trial in record.trials):
             del new[key]  # it only spells out what the data decided

@@ -70,10 +70,10 @@ def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
     unnamed = {name: digest for name, digest in stored.items() if name not in given}
     for new in sorted(inputs.local_starts(spec).keys() - stored.keys()) if unnamed else ():
         digest = starts.start_digest(new)
-        if old := next((name for name in sorted(unnamed) if unnamed[name] == digest), None):
-            names[new] = old
-            del unnamed[old]
-            starts.use_copy(old, Path(new))
+        if same := min((name for name in unnamed if unnamed[name] == digest), default=None):
+            names[new] = same
+            del unnamed[same]
+            starts.use_copy(same, Path(new))
     return renamed(plain, names)
 
 
