@@ -16,9 +16,9 @@ from qa_models.data.lexicon import Lexicon
 from qa_models.data.provenance import Provenance
 from qa_models.data.questions import Question, one_question
 from qa_models.data.subwords import Splitter
-from qa_models.data.windows import SPARE_POSITIONS, question_capacity
 from qa_models.engine import Engine
 from qa_models.errors import InputError
+from qa_models.lengths import SPARE_POSITIONS, question_capacity
 from qa_models.passages import PassageAnswer, passage_questions, ranked_across
 from qa_models.settings import MAX_TOKENS, WindowConfig
 

@@ -12,7 +12,7 @@ from qa_models import checkpoints, encoders
 from qa_models.data.batches import TokenBatch
 from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
-from qa_models.data.windows import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
+from qa_models.lengths import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.settings import MAX_TOKENS, Conflict
 from qa_models.size_limits import MAX_BLOCKS

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from qa_models.data.windows import DEFAULT_MAX_QUESTION, question_capacity, window_sizes
+from qa_models.lengths import DEFAULT_MAX_QUESTION, question_capacity, window_sizes
 
 MAX_TOKENS = 1_000_000  # of a window, an answer or a question
 

@@ -8,8 +8,8 @@ from cluster.run.vetting import vet_spec
 from cluster.spec.needs import FROM_THE_DATA
 from cluster.spec.plan import Plan
 from cluster.spec.spec import load_spec
-from qa_models.data.windows import DEFAULT_MAX_QUESTION
 from qa_models.errors import InputError
+from qa_models.lengths import DEFAULT_MAX_QUESTION
 from search_spaces.distributions import KINDS
 
 # Besides the space, these cannot change: the rungs and the decisions already made depend on them.

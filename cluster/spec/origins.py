@@ -6,8 +6,8 @@ from typing import Any
 
 from qa_models import plugins, registry
 from qa_models.data.starts import start_folder
-from qa_models.data.windows import DEFAULT_MAX_QUESTION
 from qa_models.errors import InputError
+from qa_models.lengths import DEFAULT_MAX_QUESTION
 from qa_models.trained import read_description
 from search_spaces.space import ONE_OF, Space
 from search_spaces.tree import Node

@@ -14,7 +14,7 @@ import numpy as np
 
 from qa_models.data.corpus import NO_ANSWER, Tokens
 from qa_models.data.questions import Question
-from qa_models.data.windows import DEFAULT_MAX_QUESTION, question_capacity
+from qa_models.lengths import DEFAULT_MAX_QUESTION, question_capacity
 
 # A limit that is taken from the data covers this share of its answers, in percent. The rest are
 # often a whole paragraph that was marked by mistake.

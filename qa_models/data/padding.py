@@ -4,7 +4,7 @@ import numpy as np
 
 from qa_models.data.corpus import NO_ANSWER, Corpus
 from qa_models.data.matching import match_features
-from qa_models.data.windows import window_sizes
+from qa_models.lengths import window_sizes
 
 # Lengths are rounded up, because kernels are planned (and the plans kept) for each distinct shape.
 # Padding is dear on a CPU. A GPU has time for it, but takes long to plan.
