@@ -1,18 +1,33 @@
 """A search on the simulated back end, with a formula in place of training."""
 
 import math
+import os
+from unittest.mock import patch
 
 from cluster.backends.simulated import Simulated
 from cluster.run.beginning import add_plan, new_record
 from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
+from qa_models.data.prepared import prepare
 from tests.commands import tiny
 from trainables.causes import Diverged
 from trainables.jobs import Report
 from trainables.progress import Evaluation, Progress
 from trainables.storage import open_folder
 from trainables.storage.memory import MemoryFolder
+
+_prepared = {}
+
+
+def _prepare_once(config, starts):
+    """Property tests make thousands of simulations, and opening the data is half of their cost."""
+    if starts:
+        return prepare(config, starts)
+    key = repr(config), os.environ.get("QATUNE_CACHE")
+    if key not in _prepared:
+        _prepared[key] = prepare(config)
+    return _prepared[key]
 
 
 def distance_from_best_rate(config):
@@ -24,7 +39,9 @@ class Simulation:
 
     def __init__(self, search, loss=distance_from_best_rate, **sections):
         train = {"lr": {"log": [1e-5, 1e-1]}} | sections.pop("train", {})
-        self.plan = make_plan(load_spec(tiny(search=search, train=train, **sections)))
+        spec = load_spec(tiny(search=search, train=train, **sections))
+        with patch("cluster.spec.plan.prepare", prepare if "data" in sections else _prepare_once):
+            self.plan = make_plan(spec)
         self.loss = loss
         self.record = new_record(self.plan.spec, MemoryFolder())
         add_plan(self.record, self.plan)

@@ -19,6 +19,7 @@ from qa_models.pretrained import PretrainedConfig
 from tests.commands import qatune as run_command
 from tests.commands import qatune_json, spec_file, tiny
 from tests.encoders import FAMILIES, save_encoder
+from tests.unsupervised import trials_in_this_process
 
 USERS_ENVIRONMENT = dict(os.environ)  # before the fixtures take it offline
 QUESTIONS = synthetic.read("synthetic:other:6")
@@ -122,7 +123,8 @@ def test_a_search_across_tokenizers_never_compares_losses(encoder, tmp_path):
     }
     with pytest.raises(qatune.SpecError, match="losses do not compare across tokenizers"):
         load_spec(mixed, ["search.rung_metric=loss"])
-    run = qatune.search(mixed, tmp_path / "run")
+    with trials_in_this_process():
+        run = qatune.search(mixed, tmp_path / "run")
     assert run.record.info.spec["search"]["rung_metric"] == "f1"
     assert {t.config["model.name"] for t in run.trials if t.evaluations} == {"bidaf", "pretrained"}
     result = qatune.retrain(tmp_path / "run", ["resources.cpus=2"], top=2)
@@ -130,6 +132,7 @@ def test_a_search_across_tokenizers_never_compares_losses(encoder, tmp_path):
     assert qatune.load_model(result.folder).answer("Who?", "Ada").answer
 
 
+@pytest.mark.slow
 def test_a_real_model_from_the_hub_answers():
     context = "The mill opened in 1851. Its bridge was designed by Ada Finch, a year later."
     line = [

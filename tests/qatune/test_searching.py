@@ -12,16 +12,7 @@ import psutil
 import pytest
 
 from qatune import load_run
-from tests.commands import (
-    command,
-    invoke,
-    invoke_json,
-    qatune,
-    qatune_json,
-    spec_file,
-    tiny,
-    wait_for,
-)
+from tests.commands import command, invoke, invoke_json, qatune_json, spec_file, tiny, wait_for
 from tests.consistency import survivors
 
 pytestmark = pytest.mark.slow
@@ -114,7 +105,7 @@ def test_a_killed_driver_leaves_no_process(tmp_path):
     assert not survivors(family, 40)  # Ray's agents by themselves would take over 60 seconds
 
 
-def test_ctrl_c_then_resume_and_ray_stays_on_loopback(tmp_path):
+def test_ctrl_c_then_resume_and_ray_stays_on_loopback(tmp_path, without_ray):
     run = tmp_path / "run"
     spec = spec_file(tmp_path, SPEC | {"train": SPEC["train"] | {"steps": 180}})
     process = subprocess.Popen(command("search", spec, "--out", run), start_new_session=True)
@@ -135,7 +126,7 @@ def test_ctrl_c_then_resume_and_ray_stays_on_loopback(tmp_path):
 
     before = load_run(run).trials
     assert "running" not in {trial.state for trial in before}
-    qatune("resume", run)
+    invoke("resume", run)
     after = {trial.number: trial for trial in load_run(run).trials}
     assert (len(after), load_run(run).winner.step) == (8, 180)
     for trial in before:

@@ -61,7 +61,9 @@ def test_a_failure_to_compile_ends_only_a_training_that_asked_for_it(data, monke
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("g++"), reason="torch's code generator needs g++")
-def test_generated_code_trains_qanet_as_plain_steps_do(data):
+def test_generated_code_trains_qanet_as_plain_steps_do(data, monkeypatch):
+    # Otherwise torch compiles and runs a probe for each set of vector instructions.
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
     changes = {"model.name": "qanet", "model.heads": 2, "model.blocks": 1, "model.dropout": 0}
     changes |= {"model.passes": 1, "model.char_filters": 4, "train.steps": 6}
     losses = [

@@ -10,8 +10,7 @@ import yaml
 
 import qatune
 from cluster import versions
-from tests.commands import TINY
-from tests.commands import qatune as run_command
+from tests.commands import TINY, invoke
 
 GPU = TINY | {"name": "My 'odd' $name", "resources": {"cpus": 2, "gpus": 0.5}}
 ODD = "runs/it's $(here): a run"
@@ -109,7 +108,7 @@ def test_every_target_says_where_the_store_is(tmp_path, monkeypatch, target):
 
 
 def test_data_goes_into_the_image_on_request(tmp_path):
-    run_command("launch-files", "kuberay", "demo", "--out", tmp_path, "--data-in-image")
+    invoke("launch-files", "kuberay", "demo", "--out", tmp_path, "--data-in-image")
     assert {"!data", "!spec.yaml"} <= {*(tmp_path / ".dockerignore").read_text().splitlines()}
     job = yaml.safe_load((tmp_path / "rayjob.yaml").read_text())
     assert shlex.split(job["spec"]["entrypoint"])[-1] == "/runs/demo"
@@ -120,7 +119,7 @@ def test_the_folder_stands_alone_and_holds_no_secret(inputs, tmp_path, monkeypat
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "e4d8c2a6f0b1")
     train = shutil.copy(inputs / "edges.jsonl", tmp_path)
     changes = ["--set", f"data.train={train}", "--set", "data.validation=synthetic:v:9"]
-    run_command("launch-files", "kuberay", "demo", "--out", tmp_path / "files", *changes)
+    invoke("launch-files", "kuberay", "demo", "--out", tmp_path / "files", *changes)
     (tmp_path / "edges.jsonl").unlink()
     moved = (tmp_path / "files").rename(tmp_path / "moved")
     assert len(qatune.check(moved / "spec.yaml").data.train) == 3
