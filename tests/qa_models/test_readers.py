@@ -35,6 +35,8 @@ VARIANTS = [
     {"name": "transformer", "join": "stacked", "shared_encoder": False, "modelling_blocks": 0},
     {"name": "transformer", "skips": True, "activation": "leaky_relu", "convolutions": 1},
 ]
+PLAIN = [{"name": "bidaf"}, {"name": "transformer"}]
+TRAINED = [pytest.param(v, marks=[] if v in PLAIN else pytest.mark.slow) for v in VARIANTS]
 
 
 def test_the_suite_covers_every_reader():
@@ -48,7 +50,7 @@ def small_set(encoder):
     return prepare(config, [encoder])
 
 
-@pytest.fixture(scope="module", params=VARIANTS, ids=lambda v: "-".join(map(str, v.values())))
+@pytest.fixture(scope="module", params=TRAINED, ids=lambda v: "-".join(map(str, v.values())))
 def training(request, small_set, encoder):
     name, train = request.param["name"], TrainConfig(steps=110, batch_size=8, lr=0.012)
     size = {"encoder": encoder} if name == "pretrained" else {"hidden_size": 24}

@@ -54,6 +54,7 @@ def test_control_codes_stay_text():
     assert printable("\x1b[2J[bold]é") == "\\x1b[2J[bold]é"
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_all_that_a_user_needs(tmp_path):
     source = tmp_path / "source"
     skipped = ignore_patterns(".*", "runs", "tests", "build", "*.egg-info", "__pycache__")

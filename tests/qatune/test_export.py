@@ -70,6 +70,7 @@ def test_a_word_reader_gives_the_same_logits(settings, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", *FAMILIES])
+@pytest.mark.slow
 def test_an_encoder_gives_the_same_logits(kind, tmp_path):
     (tmp_path / kind).mkdir()
     assert_exports_exactly(of_encoder(save_encoder(tmp_path / kind, kind)), tmp_path / "onnx")

@@ -70,8 +70,7 @@ def saved(tmp_path_factory):
     return qatune.train(tiny(train={"steps": 150}), tmp_path_factory.mktemp("saved") / "a model")
 
 
-@pytest.mark.slow
-def test_a_saved_model_is_fine_tuned_in_a_search(saved, tmp_path):
+def test_a_saved_model_is_fine_tuned_in_a_search(saved, tmp_path, without_ray):
     start = shutil.copytree(saved.folder, tmp_path / "start")
     spec = {
         "data": {"train": "synthetic:mine:40", "validation": "synthetic:test:60"},

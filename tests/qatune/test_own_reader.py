@@ -36,6 +36,7 @@ def test_it_is_searched_and_retrained_and_imported_only_with_leave(tmp_path):
     assert (tmp_path / "imported").exists()
 
 
+@pytest.mark.slow
 def test_an_entry_point_names_it_and_launch_files_carry_it(tmp_path):
     site = tmp_path / "site"
     (site / "mine-1.dist-info").mkdir(parents=True)

@@ -11,6 +11,7 @@ from tests.commands import qatune as run
 ABSENT = ("ray", "optuna", "datasets")
 
 
+@pytest.mark.slow
 def test_train_predict_and_evaluate_without_ray_optuna_or_datasets(tmp_path, monkeypatch):
     spec = spec_file(tmp_path, TINY)
     result = qatune_json("train", spec, "--out", tmp_path / "model", without=ABSENT)

@@ -30,6 +30,7 @@ def test_only_a_long_training_on_a_gpu_is_compiled_unasked(changes, device, step
     assert first_compiled_step(config, torch.device(device), steps) == first
 
 
+@pytest.mark.slow
 def test_a_reader_is_one_program_for_all_shapes(data, monkeypatch):
     graphs, real = [], torch.compile
 

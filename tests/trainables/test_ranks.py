@@ -13,6 +13,7 @@ from trainables import checkpoints, ranks
 from trainables.jobs import Job, reports
 from trainables.storage import LocalFolder
 
+pytestmark = pytest.mark.slow
 # Adam would make whole steps of the rounding errors in gradients that are truly 0.
 PLAIN = {"train.optimizer": "adadelta", "train.lr": 3, "train.steps": 12}
 

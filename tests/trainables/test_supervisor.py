@@ -16,6 +16,8 @@ from trainables.logs import read_log
 from trainables.storage import open_folder
 from trainables.supervisor import Supervisor
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def supervisor():

@@ -98,6 +98,7 @@ def take_steps(data, model, optimizer, monkeypatch):
 
 
 @pytest.mark.parametrize("number", range(len(VARIANTS)))
+@pytest.mark.slow
 def test_a_piece_of_training_and_a_batch_of_validation_each_wait_once(
     few, encoder, number, monkeypatch
 ):

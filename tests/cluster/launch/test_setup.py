@@ -20,6 +20,7 @@ import qatune
 from tests.commands import TINY
 from trainables.storage import open_folder
 
+pytestmark = pytest.mark.slow
 TOKEN = "hf_a-token-of-the-user"
 NOTING = """#!/bin/sh
 echo "$(basename "$0") $*" >>"$HOME/calls"
@@ -78,7 +79,6 @@ def machine(s3, inputs, tmp_path, monkeypatch):
     return machine
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("aws"), reason="awscli is not installed")
 def test_aws_from_setup_to_a_spot_worker(machine):
     import boto3

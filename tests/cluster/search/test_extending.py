@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[3]
 # It must close in on the best rate, and stop the worse half.
 USE = """
@@ -21,6 +23,7 @@ def test_they_are_used():
 """
 
 
+@pytest.mark.slow
 def test_a_sampler_and_a_policy_are_each_one_file_and_one_line(tmp_path):
     skipped = shutil.ignore_patterns("stored")
     for name in ("cluster", "tests"):

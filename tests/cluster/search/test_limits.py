@@ -100,6 +100,7 @@ def test_what_cannot_be_kept_is_refused_before_any_training(timed_by_size, searc
         qatune.check(tiny(model=WIDTHS, search=search))
 
 
+@pytest.mark.slow
 def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsupervised, capfd):
     model = {"hidden_size": {"choice": [4, 128]}}
     spec = tiny(model=model, train={"steps": 2}, search={"sampler": "grid", "scheduler": "none"})

@@ -12,6 +12,7 @@ from cluster.workflows.status import statuses
 from tests.gateway import gateway_to
 from trainables.storage import open_folder, retrying
 
+pytestmark = pytest.mark.slow
 STORED = Path(__file__).parents[2] / "stored"
 
 

@@ -230,6 +230,7 @@ def test_accents_in_either_form(forms):
     assert words.normalised(context[slice(*tokens.offsets[2])]) == "Besançon"
 
 
+@pytest.mark.slow
 def test_all_of_squad_is_usable(public_data):
     """One of its questions has over 25,000 characters."""
     repairs = repair(read_questions(str(public_data / "squad/train-v1.1.json.gz")))

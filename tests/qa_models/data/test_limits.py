@@ -29,6 +29,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_small_files_are_read_and_huge_ones_refused_in_200_mb(tmp_path):
     (tmp_path / "small.json").write_text(f"[{ROW}]")
     (tmp_path / "small.json.gz").write_bytes(gzip.compress(f"[{ROW}]".encode()))

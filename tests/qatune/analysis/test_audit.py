@@ -65,6 +65,7 @@ def test_the_next_spec_is_accepted_wherever_the_best_lies(tmp_path_factory, seed
     assert qatune.check(qatune.load_run(run).write_next_spec()).spec.search.start_from == str(run)
 
 
+@pytest.mark.slow
 def test_optuna_dashboard_opens_the_export(run, tmp_path):
     import optuna_dashboard
     from werkzeug.test import Client

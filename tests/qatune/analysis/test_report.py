@@ -17,7 +17,10 @@ from tests.qatune.analysis.noisy import reversing, saved
 from trainables.storage import open_folder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed"),
+]
 MARKUP = '</script><img src=x onerror="document.title=1"><b>&amp;'
 
 
