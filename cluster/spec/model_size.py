@@ -27,7 +27,7 @@ def check_model_size(space: Space, fixed: Config, place: Place | None = None) ->
             if count > MAX_PARAMETERS:
                 leaf = variant.leaves.get("model.hidden_size") or variant.leaves["model.name"]
                 raise (place or leaf.place).error(
-                    f"model: the largest {name} here has {count:,} parameters, over the limit of "
+                    f"model: a {name} in this spec has {count:,} parameters, over the limit of "
                     f"{MAX_PARAMETERS:,}. Lower its hidden_size, or its blocks or layers."
                 )
 
@@ -39,7 +39,10 @@ def _options(variant: Variant, fixed: Config) -> dict[str, list[Any]]:
 
 
 def _largest_count(kind: type[ReaderConfig], options: dict[str, list[Any]]) -> int:
-    """With each size at its highest, and each other choice at whatever adds the most."""
+    """With each size at its highest, and each other choice at whatever adds the most.
+
+    The search for that ends at the first config that is over the limit.
+    """
     chosen: dict[str, Any] = {}
     choices = {}
     for key, field in kind.model_fields.items():
@@ -49,6 +52,8 @@ def _largest_count(kind: type[ReaderConfig], options: dict[str, list[Any]]) -> i
             chosen[key], choices[key] = options[key][0], options[key]
     chosen["heads"] = 1  # which divides any width, and changes no weight's shape
     for key, values in choices.items():
+        if _count(kind, **chosen) > MAX_PARAMETERS:
+            break
         chosen[key] = max(values, key=lambda value: _count(kind, **chosen | {key: value}))
     return _count(kind, **chosen)
 

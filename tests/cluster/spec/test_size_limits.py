@@ -46,7 +46,7 @@ def test_every_count_has_a_limit(name, key):
         (["search.first=[{model.hidden_size: 16000}]"], "search.first.*over the limit"),
         (
             ["model={name: qanet, hidden_size: {choice: [8, 2048]}, blocks: {int: [1, 40]}}"],
-            "the largest qanet here has",
+            "a qanet in this spec has",
         ),
         (["resources.gpus=1e9"], "at most 1,024"),
         (["train.epochs=1e308"], "less than or equal to 1000000"),
