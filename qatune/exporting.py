@@ -96,10 +96,9 @@ def export_onnx(
         raise InputError(f"the model has {weights / 1e9:.1f} GB, and an ONNX file holds 2.1 GB.")
     with target.writing() as draft:
         exported, difference = _checked_export(trained, draft, int8)
-        sizes = weights, sum(path.stat().st_size for path in draft.iterdir())
+        digests = (draft / SEEN_FILE).write_bytes(seen.to_json()) if len(seen.trained) else 0
+        sizes = weights + digests, sum(path.stat().st_size for path in draft.iterdir())
         before, after, changed = comparing.compare(trained, exported, questions, sizes)
-        if len(seen.trained):
-            (draft / SEEN_FILE).write_bytes(seen.to_json())
     if int8 and data is None:
         warn(
             "the export was checked on made-up questions. To see what --int8 does to your own "

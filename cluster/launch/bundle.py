@@ -30,6 +30,7 @@ def write_bundle(spec: Spec, out: Path) -> None:
         plain["data"][role] = f"./data/{name}"
     for name, copy in copies.items():
         starts.copy_start(name, out / copy)
+        inputs.add_missing_seen(name, spec, out / copy)
     (out / "spec.yaml").write_text(dump(plain), encoding="utf-8")
 
 

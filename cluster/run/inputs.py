@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,8 @@ from cluster.spec.spec import Spec
 from qa_models.data import cache, starts, writing
 from qa_models.data.files import open_bytes, reading, refuse_huge
 from qa_models.data.prepared import DataConfig
+from qa_models.data.provenance import Provenance
+from qa_models.data.seen import SEEN_FILE
 from qa_models.data.vectors import find_vectors
 from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
@@ -97,13 +100,23 @@ def local_starts(spec: Spec) -> dict[str, str]:
     return {name: f"model-{number}" for number, name in enumerate(local)}
 
 
+def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
+    """An older model's questions are known only from data files, which nodes cannot read."""
+    provenance = Provenance.read(starts.start_folder(start))
+    if provenance.stored is None and provenance.spec is not None:
+        (copy / SEEN_FILE).write_bytes(provenance.seen(spec.data.paths().values()).to_json())
+
+
 def ship_starts(run: Folder, spec: Spec) -> None:
     listed = {}
     for name, copy in local_starts(spec).items():
         files = starts.start_files(name)
-        listed[name] = {"name": copy, "sha256": starts.files_digest(files)}
-        for path in files:
-            (run / "inputs" / copy).write(path.name, path.read_bytes())
+        with tempfile.TemporaryDirectory() as scratch:
+            add_missing_seen(name, spec, Path(scratch))
+            files = sorted([*files, *Path(scratch).iterdir()], key=lambda path: path.name)
+            listed[name] = {"name": copy, "sha256": starts.files_digest(files)}
+            for path in files:
+                (run / "inputs" / copy).write(path.name, path.read_bytes())
     if listed:
         run.write_json(_STARTS, listed)
 

@@ -138,7 +138,7 @@ def test_only_what_is_read_is_copied_of_a_model_folder_and_a_zip(tmp_path):
     qatune.launch_files("slurm", given, out)
     inputs.ship_starts(run, loaded)
     inputs.ship(run, inputs.local_inputs(loaded.data))
-    needed = ["model.json", "vectors.safetensors", "weights.safetensors", "words.json"]
+    needed = ["model.json", "seen.json", "vectors.safetensors", "weights.safetensors", "words.json"]
     expected = {"vectors.txt.gz", *(f"model-0/{name}" for name in needed)}
     assert files_in(out / "data") == files_in(tmp_path / "run/inputs") == expected
     assert set(inputs.shipped_names(run)) == {f"inputs/{name}" for name in expected}
