@@ -1,6 +1,6 @@
 """The CS224n baseline: one recurrent encoder for both texts, and dot-product attention."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 from torch import Tensor
@@ -11,13 +11,14 @@ from qa_models.layers.joining import dot_attention
 from qa_models.layers.output import blended_output
 from qa_models.layers.recurrent import BiRNN, Cell
 from qa_models.reader import Reader, WordReaderConfig
+from qa_models.settings import size_limit
 from qa_models.size_limits import MAX_BLOCKS
 
 
 class BaselineConfig(WordReaderConfig):
     name: Literal["baseline"] = "baseline"
     cell: Cell = "gru"
-    layers: int = Field(1, ge=1, le=MAX_BLOCKS)
+    layers: Annotated[int, size_limit(MAX_BLOCKS)] = Field(1, ge=1)
 
     def build(self, vector_width: int) -> Reader:
         return Baseline(self, vector_width)

@@ -1,6 +1,6 @@
 """BiDAF (Seo et al. 2017), with co-attention, self-attention and several hops as options."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 from torch import Tensor, nn
@@ -12,18 +12,18 @@ from qa_models.layers.joining import AttentionFlow
 from qa_models.layers.output import PairedOutput, blended_output
 from qa_models.layers.recurrent import BiRNN, Cell
 from qa_models.reader import Reader, WordReaderConfig
-from qa_models.settings import Conflict
+from qa_models.settings import Conflict, size_limit
 from qa_models.size_limits import MAX_BLOCKS, MAX_REPEATS
 
 
 class BiDAFConfig(WordReaderConfig):
     name: Literal["bidaf"] = "bidaf"
     cell: Cell = "lstm"
-    modelling_layers: int = Field(1, ge=0, le=MAX_BLOCKS)
+    modelling_layers: Annotated[int, size_limit(MAX_BLOCKS)] = Field(1, ge=0)
     narrow_flow: bool = False
     coattention: bool = False
     self_attention: bool = False
-    hops: int = Field(1, ge=1, le=MAX_REPEATS)
+    hops: Annotated[int, size_limit(MAX_REPEATS)] = Field(1, ge=1)
 
     def build(self, vector_width: int) -> Reader:
         return BiDAF(self, vector_width)

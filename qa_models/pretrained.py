@@ -2,7 +2,7 @@
 
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -14,7 +14,7 @@ from qa_models.data.starts import import_transformers, start_folder
 from qa_models.data.subwords import Piece, Subwords, saved_files
 from qa_models.lengths import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
-from qa_models.settings import MAX_TOKENS, Conflict
+from qa_models.settings import MAX_TOKENS, Conflict, size_limit
 from qa_models.size_limits import MAX_BLOCKS
 
 
@@ -23,12 +23,14 @@ class PretrainedConfig(ReaderConfig):
 
     name: Literal["pretrained"] = "pretrained"
     encoder: str = Field("FacebookAI/roberta-base", min_length=1)
-    blocks: int | None = Field(None, ge=1, le=MAX_BLOCKS)  # the lowest are kept; all if not given
-    frozen_blocks: int = Field(0, ge=0, le=MAX_BLOCKS)  # the lowest, and the embeddings with them
+    # The lowest are kept; all if not given.
+    blocks: Annotated[int | None, size_limit(MAX_BLOCKS)] = Field(None, ge=1)
+    # The lowest, and the embeddings with them.
+    frozen_blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(0, ge=0)
     layer_decay: float = Field(1.0, gt=0, le=1)  # each block's rate against the next one's
     dropout: float | None = Field(None, ge=0, lt=1)  # the encoder's own if not given
-    window: int = Field(384, ge=2, le=MAX_TOKENS)
-    max_answer: int = Field(30, ge=1, le=MAX_TOKENS)
+    window: Annotated[int, size_limit(MAX_TOKENS)] = Field(384, ge=2)
+    max_answer: Annotated[int, size_limit(MAX_TOKENS)] = Field(30, ge=1)
 
     @property
     def tokenizer(self) -> str:

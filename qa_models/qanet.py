@@ -1,6 +1,6 @@
 """QANet (Yu et al. 2018): convolutions and self-attention, with no recurrence."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from qa_models.layers.joining import AttentionFlow
 from qa_models.layers.output import PairedOutput
 from qa_models.layers.sharing import passes_through
 from qa_models.reader import Reader
+from qa_models.settings import size_limit
 from qa_models.size_limits import MAX_KERNEL, MAX_REPEATS
 
 
@@ -19,10 +20,10 @@ class QANetConfig(AttentionConfig):
     """`blocks`, `convolutions` and `kernel` describe the stack after context-query attention."""
 
     name: Literal["qanet"] = "qanet"
-    convolutions: int = Field(2, ge=0, le=MAX_REPEATS)
-    feedforward: int = Field(1, ge=1, le=MAX_REPEATS)
-    embedding_convolutions: int = Field(2, ge=0, le=MAX_REPEATS)
-    embedding_kernel: int = Field(7, ge=1, le=MAX_KERNEL)
+    convolutions: Annotated[int, size_limit(MAX_REPEATS)] = Field(2, ge=0)
+    feedforward: Annotated[int, size_limit(MAX_REPEATS)] = Field(1, ge=1)
+    embedding_convolutions: Annotated[int, size_limit(MAX_REPEATS)] = Field(2, ge=0)
+    embedding_kernel: Annotated[int, size_limit(MAX_KERNEL)] = Field(7, ge=1)
     passes: int = Field(3, ge=1, le=3)
 
     def build(self, vector_width: int) -> Reader:

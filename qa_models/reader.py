@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import safetensors.torch
 from pydantic import Field
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from qa_models.settings import WindowConfig
+from qa_models.settings import WindowConfig, size_limit
 from qa_models.size_limits import MAX_REPEATS, MAX_TRAINED_WORDS, MAX_WIDTH
 
 WORDS = "words"
@@ -75,17 +75,17 @@ class ReaderConfig(WindowConfig, ABC):
 class WordReaderConfig(ReaderConfig):
     """The settings of a reader that starts from word vectors."""
 
-    hidden_size: int = Field(64, ge=1, le=MAX_WIDTH)
+    hidden_size: Annotated[int, size_limit(MAX_WIDTH)] = Field(64, ge=1)
     dropout: float = Field(0.0, ge=0, lt=1)
 
     word_match: bool = True
     vector_match: bool = False
     word_shape: bool = True
-    trained_words: int = Field(1000, ge=0, le=MAX_TRAINED_WORDS)
-    char_filters: int = Field(0, ge=0, le=MAX_WIDTH)
-    char_size: int = Field(8, ge=1, le=MAX_WIDTH)
+    trained_words: Annotated[int, size_limit(MAX_TRAINED_WORDS)] = Field(1000, ge=0)
+    char_filters: Annotated[int, size_limit(MAX_WIDTH)] = Field(0, ge=0)
+    char_size: Annotated[int, size_limit(MAX_WIDTH)] = Field(8, ge=1)
     char_kernel: int = Field(5, ge=1, le=16)
-    highway_layers: int = Field(0, ge=0, le=MAX_REPEATS)
+    highway_layers: Annotated[int, size_limit(MAX_REPEATS)] = Field(0, ge=0)
 
     @property
     def tokenizer(self) -> str:

@@ -1,13 +1,35 @@
 """The base of every typed config, and the error for settings that do not go together."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import PydanticKnownError
 
 from qa_models.lengths import DEFAULT_MAX_QUESTION, question_capacity, window_sizes
 
 MAX_TOKENS = 1_000_000  # of a window, an answer or a question
+# A validation context for settings that a run holds already. It may be older than the limits.
+NO_SIZE_LIMITS = {"size_limits": False}
+
+
+def size_limit(limit: int) -> AfterValidator:
+    """An upper bound on a field, which holds in any validation context but `NO_SIZE_LIMITS`."""
+
+    def check(value: float | None, info: ValidationInfo) -> float | None:
+        if value is not None and value > limit and info.context != NO_SIZE_LIMITS:
+            raise PydanticKnownError("less_than_equal", {"le": limit})
+        return value
+
+    return AfterValidator(check)
 
 
 class Conflict(ValueError):
@@ -47,11 +69,11 @@ class WindowConfig(Settings):
     """The settings that answering needs of any reader, exported or not."""
 
     name: str
-    window: int = Field(400, ge=2, le=MAX_TOKENS)
+    window: Annotated[int, size_limit(MAX_TOKENS)] = Field(400, ge=2)
     stride: int | None = Field(None, ge=1)  # half a window if not given
     # A plan raises these two defaults to what its answers and its questions need.
-    max_answer: int = Field(15, ge=1, le=MAX_TOKENS)
-    max_question: int = Field(DEFAULT_MAX_QUESTION, ge=1, le=MAX_TOKENS)
+    max_answer: Annotated[int, size_limit(MAX_TOKENS)] = Field(15, ge=1)
+    max_question: Annotated[int, size_limit(MAX_TOKENS)] = Field(DEFAULT_MAX_QUESTION, ge=1)
 
     @property
     def window_step(self) -> int:

@@ -1,6 +1,6 @@
 """Transformer readers: the CS224n report's three, and one with attention flow."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from pydantic import Field
@@ -13,6 +13,7 @@ from qa_models.layers.joining import AttentionFlow, dot_attention
 from qa_models.layers.output import PairedOutput, blended_output
 from qa_models.layers.positions import Positions
 from qa_models.reader import Reader
+from qa_models.settings import size_limit
 from qa_models.size_limits import MAX_BLOCKS
 
 
@@ -21,9 +22,9 @@ class TransformerConfig(AttentionConfig):
 
     name: Literal["transformer"] = "transformer"
     join: Literal["dot", "multihead", "stacked", "flow"] = "flow"
-    blocks: int = Field(1, ge=0, le=MAX_BLOCKS)
-    cross_blocks: int = Field(1, ge=1, le=MAX_BLOCKS)
-    modelling_blocks: int = Field(2, ge=0, le=MAX_BLOCKS)
+    blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(1, ge=0)
+    cross_blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(1, ge=1)
+    modelling_blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(2, ge=0)
     shared_encoder: bool = True
     positions: Positions = "distance"
 

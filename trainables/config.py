@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from qa_models.reader import WORDS, ReaderConfig
 from qa_models.registry import config_class
-from qa_models.settings import Conflict, Settings
+from qa_models.settings import NO_SIZE_LIMITS, Conflict, Settings, size_limit
 
 LENGTHS = ("steps", "epochs", "examples")
 WARMUP_LENGTHS = ("warmup_steps", "warmup_share")
@@ -21,15 +21,15 @@ MAX_WINDOWS_PER_QUESTION = 1000
 class Length(Settings):
     """How long a training is, in one of three units."""
 
-    steps: int | None = Field(None, ge=1, le=MAX_LENGTH)
-    epochs: float | None = Field(None, gt=0, le=MAX_EPOCHS)
-    examples: int | None = Field(None, ge=1, le=MAX_LENGTH)
+    steps: Annotated[int | None, size_limit(MAX_LENGTH)] = Field(None, ge=1)
+    epochs: Annotated[float | None, size_limit(MAX_EPOCHS)] = Field(None, gt=0)
+    examples: Annotated[int | None, size_limit(MAX_LENGTH)] = Field(None, ge=1)
 
 
 class TrainConfig(Length):
-    batch_size: int = Field(32, ge=1, le=MAX_BATCH_SIZE)
+    batch_size: Annotated[int, size_limit(MAX_BATCH_SIZE)] = Field(32, ge=1)
     # How often an epoch reads each question. A plan raises this default for long documents.
-    windows_per_question: int = Field(1, ge=1, le=MAX_WINDOWS_PER_QUESTION)
+    windows_per_question: Annotated[int, size_limit(MAX_WINDOWS_PER_QUESTION)] = Field(1, ge=1)
     seed: int = Field(0, ge=0, lt=2**63)
 
     lr: float = Field(2e-3, gt=0)
@@ -124,8 +124,11 @@ class TrialConfig:
             parts = ((key.partition("."), value) for key, value in flat.items())
             return {key: value for (head, _, key), value in parts if head == name}
 
-        model = config_class(flat["model.name"]).model_validate(section("model"))
-        return cls(model, TrainConfig.model_validate(section("train")))
+        kind = config_class(flat["model.name"])
+        return cls(
+            kind.model_validate(section("model"), context=NO_SIZE_LIMITS),
+            TrainConfig.model_validate(section("train"), context=NO_SIZE_LIMITS),
+        )
 
     @property
     def start(self) -> str:

@@ -9,7 +9,6 @@ from cluster.spec.lengths import length_notes, readers_by_start, validation_wind
 from cluster.spec.needs import Needs, has_long_documents
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
-from cluster.spec.validation import judge
 from qa_models.data.prepared import PreparedData, prepare
 from qa_models.data.questions import Question
 from qa_models.data.scoring_set import ScoringSet, left_out_sentences
@@ -73,7 +72,7 @@ class Plan:
 
     def resolve(self, config: Config) -> TrialConfig | None:
         """The typed config, if it is valid."""
-        problem = judge(config, len(self.data.train), self.spec.needs)
+        problem = self.spec.problem(config, len(self.data.train))
         return None if problem else self.spec.typed(config)
 
     def job(self, config: Config, data: str, slot: Slot | None = None) -> Job:

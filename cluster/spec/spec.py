@@ -52,11 +52,21 @@ class Spec:
     def place(self, dotted: str) -> Place:
         return self.root.nearest(tuple(dotted.split("."))).place
 
+    @property
+    def has_size_limits(self) -> bool:
+        """A run that is older than the limits goes on without them."""
+        return self.data.version > 1
+
+    def problem(self, config: Config, train_questions: int | None) -> rules.Problem | None:
+        """Why a config is not valid, if it is not."""
+        return judge(config, train_questions, self.needs, self.has_size_limits)
+
     def audit(self, train_questions: int | None = None) -> list[str]:
         """Refuse mistakes in the space and the listed configs, and return notes on the rest."""
-        valid = partial(judge, train_questions=train_questions, needs=self.needs)
+        valid = partial(self.problem, train_questions=train_questions)
         notes = rules.audit(self.space, valid, self.place("model"))
-        check_model_size(self.space, {})
+        if self.has_size_limits:
+            check_model_size(self.space, {})
         for node in self._listed_nodes():
             fixed = flatten(node.plain())
             for key in (key for key in fixed if key.removeprefix("train.") in LENGTHS):
@@ -64,7 +74,8 @@ class Spec:
             if "train.batch_size" in fixed and "train.steps" in self.space.variants[0].leaves:
                 self._refuse_other_batch_size(fixed["train.batch_size"], node.place)
             rules.audit_fixed(self.space, fixed, valid, node.place)
-            check_model_size(self.space, fixed, node.place)
+            if self.has_size_limits:
+                check_model_size(self.space, fixed, node.place)
         return notes
 
     def typed(self, config: Config) -> TrialConfig:

@@ -13,7 +13,7 @@ from cluster.spec.other_names import our_setting, our_value
 from cluster.spec.settings import Limits
 from qa_models.errors import InputError
 from qa_models.registry import config_class, is_reader, reader_names
-from qa_models.settings import Conflict
+from qa_models.settings import NO_SIZE_LIMITS, Conflict
 from search_spaces.distributions import KINDS
 from search_spaces.errors import suggest
 from search_spaces.other_forms import hint_for_call
@@ -40,7 +40,10 @@ def read_section(kind: type[S], section: str, node: Node) -> S:
 
 
 def judge(
-    config: Config, train_questions: int | None = None, needs: Needs | None = None
+    config: Config,
+    train_questions: int | None = None,
+    needs: Needs | None = None,
+    size_limits: bool = True,
 ) -> Problem | None:
     """What is wrong with a trial's config. A length in epochs needs `train_questions`."""
     for key in config:
@@ -55,10 +58,11 @@ def judge(
         kinds: dict[str, type[BaseModel]] = {"model": config_class(name), "train": TrainConfig}
     except InputError as error:
         return Problem(("model.name",), f"model.name {error}")
+    context = None if size_limits else NO_SIZE_LIMITS
     problems, valid = [], dict[str, Any]()
     for section, kind in kinds.items():
         try:
-            valid[section] = settings = kind.model_validate(sections[section])
+            valid[section] = settings = kind.model_validate(sections[section], context=context)
             if isinstance(settings, TrainConfig) and train_questions:
                 settings.check_warmup(train_questions)
         except ValidationError as error:

@@ -1,7 +1,7 @@
 """Multi-head attention, and the encoder blocks that the Transformer and QANet share."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from qa_models.layers.positions import Positions, distance_penalty, rotate, sinusoids
 from qa_models.reader import WordReaderConfig
-from qa_models.settings import Conflict
+from qa_models.settings import Conflict, size_limit
 from qa_models.size_limits import MAX_BLOCKS, MAX_KERNEL, MAX_REPEATS
 
 _ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "gelu": nn.GELU}
@@ -24,10 +24,10 @@ class AttentionConfig(WordReaderConfig):
     ADJUSTABLE: ClassVar[set[str]] = WordReaderConfig.ADJUSTABLE | {"survival"}
 
     heads: int = Field(4, ge=1)
-    blocks: int = Field(2, ge=1, le=MAX_BLOCKS)
-    convolutions: int = Field(0, ge=0, le=MAX_REPEATS)
-    kernel: int = Field(5, ge=1, le=MAX_KERNEL)
-    feedforward: int = Field(2, ge=1, le=MAX_REPEATS)  # times the width
+    blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(2, ge=1)
+    convolutions: Annotated[int, size_limit(MAX_REPEATS)] = Field(0, ge=0)
+    kernel: Annotated[int, size_limit(MAX_KERNEL)] = Field(5, ge=1)
+    feedforward: Annotated[int, size_limit(MAX_REPEATS)] = Field(2, ge=1)  # times the width
     positions: Positions = "sinusoidal"
     norm: Literal["pre", "post"] = "pre"
     activation: Literal["relu", "leaky_relu", "gelu"] = "relu"
