@@ -17,13 +17,13 @@ import torch
 import transformers
 
 import qatune
-from qa_models.data.questions import Question
-from qa_models.data.sources import read_questions
-from qa_models.data.starts import start_folder
-from qa_models.engine import Engine
-from qa_models.exported import ExportedModel
-from qa_models.metrics import score_answer
-from qa_models.model import Model
+from qa_models.data.examples.questions import Question
+from qa_models.data.files.base_models import start_folder
+from qa_models.dataset.sources import read_questions
+from qa_models.inference.engine import Engine
+from qa_models.inference.model import Model
+from qa_models.onnx.runtime import ExportedModel
+from qa_models.scoring.metrics import score_answer
 
 MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 

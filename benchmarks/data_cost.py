@@ -10,11 +10,11 @@ import torch
 
 from benchmarks.processes import alone
 from benchmarks.squad import squad_parser
-from qa_models.bidaf import BiDAFConfig
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.questions import Question
-from qa_models.data.sources import read_questions
-from qa_models.trained import TrainedModel
+from qa_models.data.examples.questions import Question
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.sources import read_questions
+from qa_models.inference.trained_model import TrainedModel
+from qa_models.readers.bidaf import BiDAFConfig
 
 
 def write_copies(questions: list[Question], times: int, path: Path) -> None:

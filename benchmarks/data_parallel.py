@@ -5,7 +5,7 @@ from statistics import median
 import torch
 
 from benchmarks.squad import squad_parser
-from qa_models.data.prepared import DataConfig, prepare
+from qa_models.dataset.prepared import DataConfig, prepare
 from trainables.config import TrialConfig
 from trainables.ranks import dismiss
 from trainables.training import Training

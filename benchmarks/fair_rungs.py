@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 
 import qatune
 from benchmarks.squad import data_overrides, squad_parser
-from qa_models.answering import answer_all, summarise
+from qa_models.inference.answers import answer_all, summarise
 from qa_models.reader import Reader
 from trainables.config import TrialConfig
 from trainables.process import training_process

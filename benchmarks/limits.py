@@ -9,7 +9,7 @@ import torch
 import qatune
 from benchmarks.processes import alone
 from benchmarks.squad import finish_search, squad_parser
-from qa_models.data.questions import Question
+from qa_models.data.examples.questions import Question
 from trainables.latency import typical_question
 
 _SPEC = {

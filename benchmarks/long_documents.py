@@ -15,11 +15,12 @@ from unittest import mock
 import numpy as np
 
 import qatune
-from qa_models.data import layouts, sources, splitting
-from qa_models.data.questions import Question
-from qa_models.data.repairing import repair
-from qa_models.metrics import score_answer
-from qa_models.trained import TrainedModel
+from qa_models.data.examples.questions import Question
+from qa_models.data.examples.repairs import repair
+from qa_models.data.schema import layouts
+from qa_models.dataset import sources, split
+from qa_models.inference.trained_model import TrainedModel
+from qa_models.scoring.metrics import score_answer
 
 _READER = {"name": "bidaf", "hidden_size": 16, "narrow_flow": True}
 _SHORT_CONTEXTS = {"model.max_answer": 15, "train.windows_per_question": 1, "train.epochs": 1}
@@ -42,7 +43,7 @@ def main() -> None:
     arguments = parser.parse_args()
     out = arguments.out.absolute()
     out.mkdir(parents=True)
-    rest, test = splitting.split(repair(sources.read_questions(arguments.data)).usable, 0.2)
+    rest, test = split.split(repair(sources.read_questions(arguments.data)).usable, 0.2)
     (out / "train.jsonl").write_text("".join(map(layouts.to_line, rest)))
     data = {"train": str(out / "train.jsonl"), "validation": 0.2, "validation_limit": 150}
     spec = {"data": data, "model": _READER}

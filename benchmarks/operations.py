@@ -13,7 +13,7 @@ from cluster.spec.largest import largest_configs
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models import devices
-from qa_models.data.starts import import_transformers
+from qa_models.data.files.base_models import import_transformers
 from search_spaces.loading import load, presets
 from search_spaces.overrides import read_overrides
 from tests.encoders import save_encoder, stand_in

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from qa_models import devices
-from qa_models.data.batches import Batch, make_batch
-from qa_models.data.corpus import Corpus
-from qa_models.data.windows import training_starts
+from qa_models.data.batching.batches import Batch, make_batch
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.tokenization.windows import training_starts
 from qa_models.layers.attention import MultiHeadAttention, SeparableConvolution
 from qa_models.layers.embedding import WordEmbedding
 from qa_models.layers.recurrent import BiRNN

@@ -13,7 +13,7 @@ from benchmarks.processes import alone
 from benchmarks.squad import squad_parser
 from benchmarks.textbook import textbook_reader, textbook_steps
 from qa_models import devices
-from qa_models.data.prepared import DataConfig, prepare
+from qa_models.dataset.prepared import DataConfig, prepare
 from trainables.config import TrialConfig
 from trainables.training import Training, initial_reader
 

@@ -7,7 +7,7 @@ from qa_models.errors import InputError
 
 # What a reader of the user's own is made of. Imported on first use, since it needs torch.
 _HOMES = {
-    "Batch": "qa_models.data.batches",
+    "Batch": "qa_models.data.batching.batches",
     "Conflict": "qa_models.settings",
     "Reader": "qa_models.reader",
     "WordEmbedding": "qa_models.layers.embedding",
@@ -16,7 +16,7 @@ _HOMES = {
 __all__ = ["Batch", "Conflict", "InputError", "Reader", "WordEmbedding", "WordReaderConfig"]
 
 if TYPE_CHECKING:
-    from qa_models.data.batches import Batch
+    from qa_models.data.batching.batches import Batch
     from qa_models.layers.embedding import WordEmbedding
     from qa_models.reader import Reader, WordReaderConfig
     from qa_models.settings import Conflict

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from qa_models.data.batches import TokenBatch
-from qa_models.data.corpus import NO_ANSWER
+from qa_models.data.batching.batches import TokenBatch
+from qa_models.data.batching.corpus import NO_ANSWER
 
 
 class Loss(NamedTuple):

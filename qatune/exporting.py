@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qa_models.data.questions import Question
-from qa_models.data.repairing import for_scoring
-from qa_models.data.rows import Reading
-from qa_models.data.scoring_set import left_out_sentences, scoring_set
-from qa_models.data.seen import SEEN_FILE, Seen
+from qa_models.data.examples.questions import Question
+from qa_models.data.examples.repairs import for_scoring
+from qa_models.data.schema.rows import Reading
 from qa_models.errors import InputError
-from qa_models.exported import ExportedModel, import_extra
-from qa_models.metrics import rule_of
-from qa_models.model import Model
+from qa_models.inference.model import Model
+from qa_models.onnx.runtime import ExportedModel, import_extra
+from qa_models.scoring.metrics import rule_of
+from qa_models.scoring.scoring_set import left_out_sentences, scoring_set
+from qa_models.scoring.seen import SEEN_FILE, Seen
 from qatune.loading import load_model
 from qatune.outputs import kinds
 from qatune.outputs.targets import output_folder
@@ -23,8 +23,8 @@ from qatune.reading import Data, data_name, read_data
 from trainables.storage import Location
 
 if TYPE_CHECKING:
-    from qa_models.exporting.comparing import Side
-    from qa_models.trained import TrainedModel
+    from qa_models.inference.trained_model import TrainedModel
+    from qa_models.onnx.comparison import Side
 
 _MOST_QUESTIONS = 200  # of the user's, for the check
 _MOST_BYTES = 2**31
@@ -81,11 +81,11 @@ def export_onnx(
     target = output_folder(out, kinds.ONNX_EXPORT, [model, data], overwrite)
     for package in ("onnx", "onnxruntime"):
         import_extra(package)
-    from qa_models.exporting import comparing
+    from qa_models.onnx import comparison
 
     trained = _on_cpu(load_model(model, trust_code=trust_code))
     seen = trained.provenance.seen([] if data is None else [data_name(data)])
-    questions, counts = comparing.made_up_questions(), None
+    questions, counts = comparison.made_up_questions(), None
     if data is not None:
         reading = read_data(data, "test", columns, language)
         for note in [f"{data_name(data)}: {note}" for note in reading.notes] + [*seen.notes]:
@@ -98,7 +98,7 @@ def export_onnx(
         exported, difference = _checked_export(trained, draft, int8)
         digests = (draft / SEEN_FILE).write_bytes(seen.to_json()) if len(seen.trained) else 0
         sizes = weights + digests, sum(path.stat().st_size for path in draft.iterdir())
-        before, after, changed = comparing.compare(trained, exported, questions, sizes)
+        before, after, changed = comparison.compare(trained, exported, questions, sizes)
     if int8 and data is None:
         warn(
             "the export was checked on made-up questions. To see what --int8 does to your own "
@@ -123,7 +123,7 @@ def _sample(reading: Reading, seen: Seen) -> tuple[list[Question], dict[str, int
 
 
 def _on_cpu(model: Model) -> "TrainedModel":
-    from qa_models.trained import TrainedModel
+    from qa_models.inference.trained_model import TrainedModel
 
     if not isinstance(model, TrainedModel):
         raise InputError("the model is an export already. Name the one that it was made from.")
@@ -134,19 +134,19 @@ def _on_cpu(model: Model) -> "TrainedModel":
 
 def _checked_export(model: "TrainedModel", folder: Path, int8: bool) -> tuple[ExportedModel, float]:
     """The graph is checked before it is quantised, while any difference is still a fault."""
-    from qa_models.exporting import comparing
-    from qa_models.exporting.folder import quantise_export, write_export
+    from qa_models.onnx import comparison
+    from qa_models.onnx.folder import quantise_export, write_export
 
     name = model.source or f"the {model.config.name} reader"
     try:
         write_export(model, folder, int8)
         exported = ExportedModel.load(folder, threads=1)
-        difference = comparing.logit_difference(model, exported)
+        difference = comparison.logit_difference(model, exported)
         is_right = difference <= _ROUNDING
         if is_right and int8:
             quantise_export(folder)
             exported = ExportedModel.load(folder, threads=1)
-            difference = comparing.logit_difference(model, exported)
+            difference = comparison.logit_difference(model, exported)
     except (OSError, MemoryError):
         raise
     except Exception as error:  # torch and ONNX Runtime raise many kinds, with no common base

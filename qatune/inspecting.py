@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qa_models.data import inspecting, sources, writing
-from qa_models.data.corpus import tokenise_words
-from qa_models.data.cuts import Limits, cut_notes
-from qa_models.data.questions import Question
-from qa_models.data.repairing import repair
-from qa_models.data.vectors import find_vectors, read_vectors
-from qa_models.metrics import rule_of
+from qa_models.data.batching.corpus import tokenise_words
+from qa_models.data.batching.truncation import Limits, cut_notes
+from qa_models.data.examples.questions import Question
+from qa_models.data.examples.repairs import repair
+from qa_models.data.formats import writers
+from qa_models.data.tokenization.vectors import find_vectors, read_vectors
+from qa_models.dataset import sources, statistics
+from qa_models.scoring.metrics import rule_of
 from qatune.outputs import kinds
 from qatune.outputs.checksum import with_checksum
 from qatune.outputs.targets import OutputFile, output_file
@@ -40,7 +41,7 @@ def inspect_data(
         read_vectors(*find_vectors(sources.anchor(str(vectors), Path.cwd()))) if vectors else None
     )
     tokens, spellings = tokenise_words(questions)
-    figures = inspecting.describe(repairs, tokens, spellings, found) | {"rule": rule_of(questions)}
+    figures = statistics.describe(repairs, tokens, spellings, found) | {"rule": rule_of(questions)}
     if target:
         mended = {question.id: question for question in repairs.usable}
         kept = [mended.get(q.id, q) for q in questions if q.id in mended or not q.answers]
@@ -55,7 +56,7 @@ def inspect_data(
 
 def _write(questions: list[Question], target: OutputFile) -> None:
     ending = target.path.suffix.lower()
-    content = writing.questions_file(questions, ending)
+    content = writers.questions_file(questions, ending)
     if content and ending not in (".csv", ".parquet") and not target.is_stream:
         content = b"".join(with_checksum([content.removesuffix(b"\n")], "data"))
     target.write(content)

@@ -5,11 +5,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from qa_models.data.provenance import Provenance
-from qa_models.description import EXPORTED
+from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
-from qa_models.exported import ExportedModel
-from qa_models.model import Model
+from qa_models.inference.model import Model
+from qa_models.inference.model_json import EXPORTED
+from qa_models.onnx.runtime import ExportedModel
 from trainables.storage import LocalFolder, Location, open_folder
 
 
@@ -64,12 +64,12 @@ def _open_local(folder: Path, trust_code: bool) -> Model:
     provenance = Provenance.read(folder.absolute())
     if (folder / EXPORTED).exists():
         return replace(ExportedModel.load(folder), provenance=provenance)
-    from qa_models.trained import TrainedModel  # which imports torch
+    from qa_models.inference.trained_model import TrainedModel  # which imports torch
 
     return replace(TrainedModel.load(folder, trust_code), provenance=provenance)
 
 
 def _from_transformers(name: str) -> Model:
-    from qa_models.trained import TrainedModel
+    from qa_models.inference.trained_model import TrainedModel
 
     return TrainedModel.from_transformers(name)

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from qa_models.answering import Prediction
-from qa_models.data.corpus import Corpus
-from qa_models.data.cuts import QuestionCutWarning
-from qa_models.data.questions import one_question
-from qa_models.model import Model
-from qa_models.passages import PassageAnswer
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.batching.truncation import QuestionCutWarning
+from qa_models.data.examples.questions import one_question
+from qa_models.inference.answers import Prediction
+from qa_models.inference.model import Model
+from qa_models.inference.passages import PassageAnswer
 from qatune.batch.answer_files import entries
 from qatune.batch.answering import Job, Warn, new_job
 from qatune.batch.cautions import Cautions

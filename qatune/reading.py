@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from qa_models.data import columns as naming
-from qa_models.data import in_memory, languages, layouts
-from qa_models.data.rows import Reading
-from qa_models.data.sources import in_language, read_source
+from qa_models.data.formats import in_memory
+from qa_models.data.schema import columns as naming
+from qa_models.data.schema import layouts
+from qa_models.data.schema.rows import Reading
+from qa_models.dataset.sources import in_language, read_source
 from qa_models.errors import InputError
+from qa_models.scoring import languages
 
 Data = str | Path | in_memory.Rows
 

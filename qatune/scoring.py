@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from qa_models.data import in_memory
-from qa_models.data.predictions import checked_predictions, predictions_in, read_predictions
-from qa_models.data.questions import Question
-from qa_models.data.scoring_set import left_out_sentences, scoring_set
-from qa_models.data.seen import Seen
-from qa_models.data.sources import scorable
+from qa_models.data.examples.questions import Question
+from qa_models.data.formats import in_memory
+from qa_models.data.formats.predictions import checked_predictions, predictions_in, read_predictions
+from qa_models.dataset.sources import scorable
 from qa_models.errors import InputError
-from qa_models.metrics import Scores, score
-from qa_models.model import Model
+from qa_models.inference.model import Model
+from qa_models.scoring.metrics import Scores, score
+from qa_models.scoring.scoring_set import left_out_sentences, scoring_set
+from qa_models.scoring.seen import Seen
 from qatune.batch.answering import new_job
 from qatune.reading import Data, data_name, read_data
 

@@ -14,11 +14,11 @@ from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource
 from cluster.workflows.model_folder import plain_history, write_model
-from qa_models.answering import summarise
-from qa_models.data.scoring_set import result_sentences
-from qa_models.data.seen import SEEN_FILE
 from qa_models.errors import InputError
-from qa_models.metrics import rule_of
+from qa_models.inference.answers import summarise
+from qa_models.scoring.metrics import rule_of
+from qa_models.scoring.scoring_set import result_sentences
+from qa_models.scoring.seen import SEEN_FILE
 from qatune.meters import TrainingMeter
 from qatune.outputs import kinds
 from qatune.outputs.inputs import spec_inputs

@@ -9,7 +9,7 @@ from urllib.request import Request, urlopen
 import pytest
 from hypothesis import settings
 
-from qa_models.data.prepared import DataConfig, prepare
+from qa_models.dataset.prepared import DataConfig, prepare
 from tests.commands import wait_for
 from tests.ray_cluster import free_port
 

@@ -8,7 +8,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from qa_models.data import synthetic
+from qa_models.data.examples import synthetic
 from search_spaces.loading import load
 
 SIZES = {"hidden_size": 24, "num_attention_heads": 2, "intermediate_size": 48}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from qa_models.data.batches import TokenBatch
+from qa_models.data.batching.batches import TokenBatch
 from trainables.config import TrialConfig
 
 # Compiling takes minutes, in which some thousands of steps could be taken. So `auto` waits that

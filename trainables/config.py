@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from qa_models.reader import WORDS, ReaderConfig
-from qa_models.registry import config_class
+from qa_models.readers.registry import config_class
 from qa_models.settings import NO_SIZE_LIMITS, Conflict, Settings, size_limit
 
 LENGTHS = ("steps", "epochs", "examples")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from qa_models.data.batches import TokenBatch, make_batch
-from qa_models.data.corpus import Corpus
-from qa_models.data.order import TrainingOrder
+from qa_models.data.batching.batches import TokenBatch, make_batch
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.batching.order import TrainingOrder
 from trainables.config import TrialConfig
 
 _STEPS_AHEAD = 2

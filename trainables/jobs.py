@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from qa_models import devices
-from qa_models.answering import Prediction, abstaining, answer_all, choose_threshold
-from qa_models.data import cache
-from qa_models.data.corpus import Corpus
-from qa_models.data.prepared import PreparedData
-from qa_models.data.questions import Question
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples.questions import Question
+from qa_models.dataset import cache
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.answers import Prediction, abstaining, answer_all, choose_threshold
 from trainables import checkpoints, pulse
 from trainables.causes import ProcessDied, Raised, TooLarge
 from trainables.config import TrialConfig

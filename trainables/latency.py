@@ -5,14 +5,14 @@ import time
 import numpy as np
 import torch
 
-from qa_models.data import words
-from qa_models.data.corpus import Vocabulary
-from qa_models.data.lexicon import Lexicon
-from qa_models.data.prepared import PreparedData
-from qa_models.data.questions import Question
-from qa_models.data.vectors import Vectors
+from qa_models.data.batching.corpus import Vocabulary
+from qa_models.data.examples.questions import Question
+from qa_models.data.tokenization import words
+from qa_models.data.tokenization.lexicon import Lexicon
+from qa_models.data.tokenization.vectors import Vectors
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import WORDS, Reader, ReaderConfig
-from qa_models.trained import TrainedModel
 
 _FEWEST_TIMES, _MOST_TIMES = 4, 40
 

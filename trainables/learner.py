@@ -14,13 +14,13 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
 from qa_models import devices
-from qa_models.data.batches import TokenBatch
-from qa_models.data.order import TrainingOrder
-from qa_models.data.prepared import PreparedData
+from qa_models.data.batching.batches import TokenBatch
+from qa_models.data.batching.order import TrainingOrder
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.trained_model import load_reader
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
-from qa_models.registry import READERS
-from qa_models.trained import load_reader
+from qa_models.readers.registry import READERS
 from trainables import pulse
 from trainables.compiling import CompiledReader, first_compiled_step
 from trainables.config import TrialConfig

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from qa_models import plugins
+from qa_models.readers import plugins
 from trainables import children
 from trainables.config import LENGTHS
 from trainables.jobs import Job

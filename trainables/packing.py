@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from qa_models.data import cache
+from qa_models.dataset import cache
 from trainables.jobs import Fetch, Job
 from trainables.pacing import Memory, Pacers, PacingFailed
 from trainables.process import CONTEXT_MB

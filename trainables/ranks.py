@@ -22,8 +22,9 @@ import safetensors.torch
 import torch
 import torch.distributed as dist
 
-from qa_models import devices, plugins
-from qa_models.data.prepared import PreparedData
+from qa_models import devices
+from qa_models.dataset.prepared import PreparedData
+from qa_models.readers import plugins
 from trainables import children, pulse
 from trainables.config import TrialConfig
 from trainables.learner import Learner

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from qa_models import devices
-from qa_models.data import cache
-from qa_models.data.prepared import PreparedData
+from qa_models.dataset import cache
+from qa_models.dataset.prepared import PreparedData
 from trainables.config import TrialConfig
 from trainables.jobs import Fetch, Job
 from trainables.latency import latency_ms

@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.utils import get_total_norm
 
 from qa_models import devices
-from qa_models.answering import abstaining, answer_all, choose_threshold, summarise
-from qa_models.data.prepared import PreparedData
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.answers import abstaining, answer_all, choose_threshold, summarise
+from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import Reader
-from qa_models.trained import TrainedModel
 from trainables import health, pulse, ranks
 from trainables.averaging import WeightAverage
 from trainables.causes import Diverged, TooLarge

@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from qa_models.answering import answer_all
-from qa_models.data.corpus import NO_ANSWER
-from qa_models.data.windows import window_counts
+from qa_models.data.batching.corpus import NO_ANSWER
+from qa_models.data.tokenization.windows import window_counts
+from qa_models.inference.answers import answer_all
 from trainables.process import training_process
 from trainables.training import Training
 

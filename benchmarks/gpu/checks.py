@@ -15,7 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from benchmarks.gpu.setting import NotRun, Setting
 from qa_models import devices
-from qa_models.data.batches import TokenBatch, make_batch
+from qa_models.data.batching.batches import TokenBatch, make_batch
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from trainables import ranks

@@ -5,8 +5,8 @@ import time
 from importlib.util import find_spec
 
 from benchmarks.gpu.setting import NotRun, Setting
-from qa_models.answering import summarise
-from qa_models.data.sources import read_scorable
+from qa_models.dataset.sources import read_scorable
+from qa_models.inference.answers import summarise
 from trainables.config import TrialConfig
 from trainables.pacing import Pacers, PacingFailed, endless
 from trainables.packing import Room, choose

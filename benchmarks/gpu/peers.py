@@ -13,8 +13,8 @@ import torch
 
 from benchmarks.textbook import textbook_reader, textbook_steps
 from qa_models import devices
-from qa_models.data.corpus import Corpus
-from qa_models.data.prepared import PreparedData
+from qa_models.data.batching.corpus import Corpus
+from qa_models.dataset.prepared import PreparedData
 from trainables.config import TrialConfig
 from trainables.jobs import Job
 from trainables.learner import initial_reader

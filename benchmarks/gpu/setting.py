@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from qa_models import devices
-from qa_models.data.prepared import DataConfig, PreparedData, prepare
-from qa_models.data.sources import read_questions
+from qa_models.dataset.prepared import DataConfig, PreparedData, prepare
+from qa_models.dataset.sources import read_questions
 from trainables.config import TrialConfig
 from trainables.jobs import Job
 from trainables.training import Training

@@ -13,8 +13,8 @@ from benchmarks.textbook import textbook_reader, textbook_steps
 from cluster.ray_runtime.local_ray import environment, local_ray
 from cluster.search.telling import suggest
 from cluster.spec.plan import Plan
-from qa_models.answering import answer_all, summarise
-from qa_models.data.prepared import PreparedData
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.answers import answer_all, summarise
 from search_spaces.space import Space
 from trainables.config import TrialConfig
 from trainables.training import initial_reader

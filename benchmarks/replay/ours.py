@@ -16,7 +16,7 @@ from cluster.run.trial import Trial
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
 from cluster.spec.spec import load_spec
-from qa_models.data.prepared import DataConfig
+from qa_models.dataset.prepared import DataConfig
 from trainables.causes import Diverged
 from trainables.jobs import Report
 from trainables.progress import Evaluation, Progress

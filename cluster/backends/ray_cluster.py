@@ -20,7 +20,7 @@ from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
-from qa_models.data.cache import files_of
+from qa_models.dataset.cache import files_of
 from qa_models.errors import InputError
 from trainables.gpu_check import gpu_fault
 from trainables.jobs import Job

@@ -7,8 +7,8 @@ from cluster.ray_runtime import shipping
 from cluster.run import inputs
 from cluster.spec.spec import Spec
 from cluster.versions import PACKAGES
-from qa_models import plugins
-from qa_models.data import starts
+from qa_models.data.files import base_models
+from qa_models.readers import plugins
 from search_spaces.loading import dump
 from search_spaces.tree import renamed
 
@@ -29,7 +29,7 @@ def write_bundle(spec: Spec, out: Path) -> None:
         (out / "data" / name).write_bytes(content)
         plain["data"][role] = f"./data/{name}"
     for name, copy in copies.items():
-        starts.copy_start(name, out / copy)
+        base_models.copy_start(name, out / copy)
         inputs.add_missing_seen(name, spec, out / copy)
     (out / "spec.yaml").write_text(dump(plain), encoding="utf-8")
 

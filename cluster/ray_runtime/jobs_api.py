@@ -22,8 +22,8 @@ from cluster.ray_runtime.joining import (
     is_jobs_address,
 )
 from cluster.ray_runtime.local_ray import environment
-from qa_models import plugins
 from qa_models.errors import InputError
+from qa_models.readers import plugins
 from trainables.secrets import redacted
 from trainables.storage import Folder
 

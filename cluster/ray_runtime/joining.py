@@ -10,8 +10,8 @@ from pathlib import Path
 
 from cluster.ray_runtime import private, shipping
 from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
-from qa_models import plugins
 from qa_models.errors import InputError
+from qa_models.readers import plugins
 from trainables.secrets import ray_token, redacted
 
 SUBMITTED = "QATUNE_SUBMITTED"

@@ -15,7 +15,7 @@ from pathlib import Path
 from cluster.ray_runtime import private
 from cluster.ray_runtime.reaper import reaping
 from cluster.versions import PACKAGES
-from qa_models import plugins
+from qa_models.readers import plugins
 
 
 @contextmanager

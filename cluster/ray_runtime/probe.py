@@ -22,7 +22,7 @@ def probe(landmark: tuple[str, str] | None) -> Findings:
     found = {name: versions.installed(name) for name in versions.ON_NODES}
     if not all(found.values()):
         return Findings(found, "", 0, [])
-    from qa_models.data.cache import cache_folder
+    from qa_models.dataset.cache import cache_folder
 
     for extra in ("transformers", "sentencepiece", "protobuf"):
         found[extra] = versions.installed(extra)

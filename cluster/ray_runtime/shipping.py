@@ -14,8 +14,8 @@ from importlib import machinery, metadata
 from pathlib import Path, PurePath
 
 from cluster.versions import PACKAGES
-from qa_models import plugins
 from qa_models.errors import InputError
+from qa_models.readers import plugins
 
 # As in our own pyproject.toml, which an installed or shipped qatune does not have.
 _OWN_DATA = {

@@ -8,15 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qa_models.data import formats, hub, sources
-from qa_models.data.answers import detected_answers
-from qa_models.data.cells import unpacked
-from qa_models.data.columns import plain_name
-from qa_models.data.files import split_member
-from qa_models.data.fingerprints import questions_digest
-from qa_models.data.headers import Wanted
-from qa_models.data.identities import identified
-from qa_models.data.questions import Answer, Question
+from qa_models.data.examples.ids import identified
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.data.files import hub
+from qa_models.data.files.local import split_member
+from qa_models.data.formats import file_types
+from qa_models.data.formats.headers import Wanted
+from qa_models.data.schema.answers import detected_answers
+from qa_models.data.schema.cells import unpacked
+from qa_models.data.schema.columns import plain_name
+from qa_models.dataset import sources
+from qa_models.dataset.fingerprints import questions_digest
 from qa_models.errors import InputError
 
 _OTHER_NAMES = {
@@ -44,9 +46,9 @@ def _records(source: str, role: str) -> Iterator[tuple[str, Any]]:
     if not Path(file).is_file():
         yield from hub.dataset_rows(*sources.name_and_split(source), role)
     elif member.endswith((".json", ".jsonl", ".parquet")):
-        yield from formats.records(Path(file), member, Wanted())
+        yield from file_types.records(Path(file), member, Wanted())
     else:
-        for place, row in formats.records(Path(file), member, Wanted()):
+        for place, row in file_types.records(Path(file), member, Wanted()):
             yield place, _literal_cells(row)
 
 

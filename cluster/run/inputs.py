@@ -11,13 +11,15 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.spec.spec import Spec
-from qa_models.data import cache, starts, writing
-from qa_models.data.files import open_bytes, reading, refuse_huge
-from qa_models.data.prepared import DataConfig
-from qa_models.data.provenance import Provenance
-from qa_models.data.seen import SEEN_FILE
-from qa_models.data.vectors import find_vectors
+from qa_models.data.files import base_models
+from qa_models.data.files.local import open_bytes, reading, refuse_huge
+from qa_models.data.formats import writers
+from qa_models.data.tokenization.vectors import find_vectors
+from qa_models.dataset import cache
+from qa_models.dataset.prepared import DataConfig
+from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
+from qa_models.scoring.seen import SEEN_FILE
 from trainables.storage import Folder, LocalFolder
 
 _LIST, _STARTS = "inputs.json", "starts.json"
@@ -62,7 +64,7 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
             path = Path(source)
             questions = data.read(role).questions
             if not path.is_file():  # a folder, or a part of a file
-                found[role] = f"{role}.jsonl", writing.named_lines(questions, data.columns or {})
+                found[role] = f"{role}.jsonl", writers.named_lines(questions, data.columns or {})
                 continue
         with reading(path):
             refuse_huge(path)
@@ -102,7 +104,7 @@ def local_starts(spec: Spec) -> dict[str, str]:
 
 def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
     """An older model's questions are known only from data files, which nodes cannot read."""
-    provenance = Provenance.read(starts.start_folder(start))
+    provenance = Provenance.read(base_models.start_folder(start))
     if provenance.stored is None and provenance.spec is not None:
         (copy / SEEN_FILE).write_bytes(provenance.seen(spec.data.paths().values()).to_json())
 
@@ -110,11 +112,11 @@ def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
 def ship_starts(run: Folder, spec: Spec) -> None:
     listed = {}
     for name, copy in local_starts(spec).items():
-        files = starts.start_files(name)
+        files = base_models.start_files(name)
         with tempfile.TemporaryDirectory() as scratch:
             add_missing_seen(name, spec, Path(scratch))
             files = sorted([*files, *Path(scratch).iterdir()], key=lambda path: path.name)
-            listed[name] = {"name": copy, "sha256": starts.files_digest(files)}
+            listed[name] = {"name": copy, "sha256": base_models.files_digest(files)}
             for path in files:
                 (run / "inputs" / copy).write(path.name, path.read_bytes())
     if listed:
@@ -123,13 +125,15 @@ def ship_starts(run: Folder, spec: Spec) -> None:
 
 def use_shipped_starts(run: Folder) -> None:
     for name, entry in _listed(run, _STARTS).items():
-        starts.use_copy(name, _fetched_start(run / "inputs" / entry.name.partition("#")[0], entry))
+        base_models.use_copy(
+            name, _fetched_start(run / "inputs" / entry.name.partition("#")[0], entry)
+        )
 
 
 def _fetched_start(copy: Folder, entry: _Copy) -> Path:
     def write(folder: Path) -> None:
         copy.copy_to(LocalFolder(folder))
-        if starts.start_digest(str(folder)) != entry.sha256:
+        if base_models.start_digest(str(folder)) != entry.sha256:
             raise InputError(f"{copy}: is missing, or has changed since it was submitted.")
 
     return cache.cached("input", [entry.sha256], write)

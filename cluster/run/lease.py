@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from pydantic import BaseModel, Field
 
-from qa_models.data.locking import file_lock
+from qa_models.dataset.file_lock import file_lock
 from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
 

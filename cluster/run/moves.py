@@ -16,10 +16,10 @@ from cluster.run.format1_fingerprints import format1_fingerprint
 from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info
 from cluster.run.upgrade import next_spec_changes
 from cluster.spec.spec import Spec, SpecSource, load_spec
-from qa_models.data import starts
-from qa_models.data.fingerprints import fingerprint
-from qa_models.data.relocation import exists, moved_paths
-from qa_models.data.vectors import vectors_fingerprint
+from qa_models.data.files import base_models
+from qa_models.data.tokenization.vectors import vectors_fingerprint
+from qa_models.dataset.fingerprints import fingerprint
+from qa_models.dataset.relocation import exists, moved_paths
 from qa_models.errors import InputError
 from search_spaces import loading
 from search_spaces.overrides import Overrides, read_overrides
@@ -34,7 +34,7 @@ def locate_starts(record: RunRecord) -> None:
     """Make the run's saved models and encoders usable under the names that it has for them."""
     for name, digest in _start_digests(record.info).items():
         if found := _find(name, _anchors(record.folder), partial(_is_start, {digest})):
-            starts.use_copy(name, Path(found))
+            base_models.use_copy(name, Path(found))
     inputs.use_shipped_starts(record.folder)
 
 
@@ -69,11 +69,11 @@ def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
         names |= dict.fromkeys(given.intersection(moved_paths(old, _anchors(record.folder))), old)
     unnamed = {name: digest for name, digest in stored.items() if name not in given}
     for new in sorted(inputs.local_starts(spec).keys() - stored.keys()) if unnamed else ():
-        digest = starts.start_digest(new)
+        digest = base_models.start_digest(new)
         if same := min((name for name in unnamed if unnamed[name] == digest), default=None):
             names[new] = same
             del unnamed[same]
-            starts.use_copy(same, Path(new))
+            base_models.use_copy(same, Path(new))
     return renamed(plain, names)
 
 
@@ -87,7 +87,7 @@ def start_names(earlier: RunInfo, later: RunInfo) -> dict[str, str]:
 
 def open_spec(source: SpecSource, overrides: Overrides = ()) -> Spec:
     """Load a user's spec. One that a run has written, such as `next.yaml`, follows the run."""
-    starts.forget_copies()  # they stood in for the paths of some run that was opened before
+    base_models.forget_copies()  # they stood in for the paths of some run that was opened before
     if isinstance(source, dict):
         return load_spec(source, overrides, moved=_moved_paths(source, Path.cwd()))
     path, plain = Path(source).expanduser().absolute(), loading.load(source).plain()
@@ -145,7 +145,7 @@ def _is_data(info: RunInfo, role: str, source: str) -> bool:
 
 
 def _is_start(digests: set[str], path: str) -> bool:
-    return Path(path).is_dir() and starts.folder_digest(Path(path)) in digests
+    return Path(path).is_dir() and base_models.folder_digest(Path(path)) in digests
 
 
 def _is_run(path: str | Path) -> bool:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from cluster.run.record import RunRecord
 from cluster.spec.plan import Plan
-from qa_models.data.config import DataConfig
-from qa_models.data.provenance import seen_from_spec
-from qa_models.data.seen import SEEN_FILE, Seen
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.provenance import seen_from_spec
 from qa_models.errors import InputError
+from qa_models.scoring.seen import SEEN_FILE, Seen
 
 
 def save_chosen(record: RunRecord, plan: Plan) -> None:

@@ -6,7 +6,7 @@ The rest of qatune knows only today's format. Files are rewritten only when the 
 from typing import Any
 
 from cluster.run.trial import Trial
-from qa_models.score_rules import RULES
+from qa_models.scoring.rules import RULES
 from trainables.causes import RATE_TOO_HIGH, Sentence
 
 FORMAT = 2

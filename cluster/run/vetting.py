@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from qa_models.errors import InputError
-from qa_models.registry import READERS
+from qa_models.readers.registry import READERS
 from search_spaces.distributions import KINDS
 from trainables.config import TrialConfig
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from random import Random
 from typing import Any
 
-from qa_models.registry import config_class
+from qa_models.readers.registry import config_class
 from search_spaces.space import Config, Space, Variant, random_chooser
 
 _SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}

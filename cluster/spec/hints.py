@@ -5,8 +5,8 @@ from collections.abc import Collection
 
 from cluster.spec.other_names import our_setting, remark
 from cluster.spec.settings import Resources, SearchSettings
-from qa_models.data.prepared import DataConfig
-from qa_models.registry import READERS
+from qa_models.dataset.prepared import DataConfig
+from qa_models.readers.registry import READERS
 from search_spaces.errors import suggest
 from trainables.config import TrainConfig
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 from cluster.spec.needs import has_long_documents, start_positions
 from cluster.spec.origins import possible
 from cluster.spec.spec import Spec
-from qa_models.data.corpus import Corpus, Tokens, tokenise_words
-from qa_models.data.cuts import Limits, count_cuts, cut_note
-from qa_models.data.prepared import PreparedData
-from qa_models.data.questions import Question
-from qa_models.data.windows import window_counts
+from qa_models.data.batching.corpus import Corpus, Tokens, tokenise_words
+from qa_models.data.batching.truncation import Limits, count_cuts, cut_note
+from qa_models.data.examples.questions import Question
+from qa_models.data.tokenization.windows import window_counts
+from qa_models.dataset.prepared import PreparedData
 from qa_models.reader import WORDS, ReaderConfig
-from qa_models.registry import config_class
+from qa_models.readers.registry import config_class
 
 # Training on a window takes about as long as reading this many.
 _READS_PER_EXAMPLE = 3

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from qa_models.reader import ReaderConfig, WordReaderConfig
-from qa_models.registry import READERS
+from qa_models.readers.registry import READERS
 from qa_models.size_limits import MAX_PARAMETERS, build_skeleton, count_parameters
 from search_spaces.space import Config, Space, Variant
 from search_spaces.tree import Place

@@ -4,10 +4,10 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from cluster.spec.origins import saved_settings
-from qa_models import encoders
-from qa_models.data.cuts import needed_max_answer, needed_max_question
-from qa_models.data.prepared import PreparedData
+from qa_models.data.batching.truncation import needed_max_answer, needed_max_question
+from qa_models.dataset.prepared import PreparedData
 from qa_models.reader import ReaderConfig
+from qa_models.readers import encoders
 from qa_models.settings import Settings
 from search_spaces.space import Config
 from trainables.config import LENGTHS, TrialConfig

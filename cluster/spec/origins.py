@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qa_models import plugins, registry
-from qa_models.data.starts import start_folder
+from qa_models.data.files.base_models import start_folder
 from qa_models.errors import InputError
+from qa_models.inference.trained_model import read_description
 from qa_models.lengths import DEFAULT_MAX_QUESTION
-from qa_models.trained import read_description
+from qa_models.readers import plugins, registry
 from search_spaces.space import ONE_OF, Space
 from search_spaces.tree import Node
 

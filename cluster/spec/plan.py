@@ -9,12 +9,12 @@ from cluster.spec.lengths import length_notes, readers_by_start, validation_wind
 from cluster.spec.needs import Needs, has_long_documents
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
-from qa_models.data.prepared import PreparedData, prepare
-from qa_models.data.questions import Question
-from qa_models.data.scoring_set import ScoringSet, left_out_sentences
-from qa_models.data.seen import Seen
+from qa_models.data.examples.questions import Question
+from qa_models.dataset.prepared import PreparedData, prepare
 from qa_models.errors import InputError
 from qa_models.reader import WORDS
+from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences
+from qa_models.scoring.seen import Seen
 from search_spaces.showing import show_exactly
 from search_spaces.space import Config, random_chooser
 from trainables.config import TrialConfig

@@ -4,7 +4,7 @@ import re
 from typing import get_args
 
 from qa_models.reader import WordReaderConfig
-from qa_models.registry import READERS
+from qa_models.readers.registry import READERS
 from search_spaces.distributions import KINDS
 from search_spaces.loading import as_number
 from search_spaces.tree import Node

@@ -14,14 +14,14 @@ from cluster.spec.origins import names_own_reader, possible, resolve_origins
 from cluster.spec.quoted import unquote_numbers, unquote_share
 from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.spec.validation import judge, read_section
-from qa_models.data import sources
-from qa_models.data.prepared import DataConfig
-from qa_models.data.starts import start_folder
-from qa_models.data.subwords import needs_sentencepiece
+from qa_models.data.files.base_models import start_folder
+from qa_models.data.tokenization.subwords import needs_sentencepiece
+from qa_models.dataset import sources
+from qa_models.dataset.prepared import DataConfig
 from qa_models.errors import InputError
-from qa_models.pretrained import PretrainedConfig
 from qa_models.reader import WORDS
-from qa_models.registry import config_class
+from qa_models.readers.pretrained import PretrainedConfig
+from qa_models.readers.registry import config_class
 from search_spaces import loading, overrides, rules
 from search_spaces.overrides import Overrides
 from search_spaces.space import Config, Leaf, Space, Variant

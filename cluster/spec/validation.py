@@ -12,7 +12,7 @@ from cluster.spec.origins import saved_settings
 from cluster.spec.other_names import our_setting, our_value
 from cluster.spec.settings import Limits
 from qa_models.errors import InputError
-from qa_models.registry import config_class, is_reader, reader_names
+from qa_models.readers.registry import config_class, is_reader, reader_names
 from qa_models.settings import NO_SIZE_LIMITS, Conflict
 from search_spaces.distributions import KINDS
 from search_spaces.errors import suggest

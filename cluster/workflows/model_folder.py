@@ -8,8 +8,8 @@ from typing import Any
 
 from cluster.spec.spec import Spec, single_spec
 from cluster.text import markdown
-from qa_models.registry import READERS
-from qa_models.trained import TrainedModel
+from qa_models.inference.trained_model import TrainedModel
+from qa_models.readers.registry import READERS
 from search_spaces.loading import dump
 from trainables.config import TrialConfig
 from trainables.progress import Point

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qa_models.data import matching, words
-from qa_models.data.batches import Batch
+from qa_models.data.batching.batches import Batch
+from qa_models.data.tokenization import word_match, words
 from qa_models.reader import WordReaderConfig
 
 
@@ -46,7 +46,7 @@ class VectorMatch(nn.Module):
         cosines = F.embedding(batch.context, units) @ F.embedding(batch.question, units).mT
         cosines = cosines.relu() * (batch.context_mask[:, :, None] & batch.question_mask[:, None])
         rarity = (
-            batch.ranks.clamp(1, matching.RARE_RANK).log() / math.log(matching.RARE_RANK)
+            batch.ranks.clamp(1, word_match.RARE_RANK).log() / math.log(word_match.RARE_RANK)
         ) ** 2
 
         def told(nearest: Tensor, words: Tensor) -> Tensor:
@@ -77,8 +77,8 @@ class WordEmbedding(nn.Module):
             self.shapes = nn.Embedding(words.SHAPES, width)
             nn.init.normal_(self.shapes.weight, std=0.2)
         if config.word_match:
-            self.context_match = nn.Linear(matching.CONTEXT_FEATURES, width, bias=False)
-            self.question_match = nn.Linear(matching.QUESTION_FEATURES, width, bias=False)
+            self.context_match = nn.Linear(word_match.CONTEXT_FEATURES, width, bias=False)
+            self.question_match = nn.Linear(word_match.QUESTION_FEATURES, width, bias=False)
         self.vector_match = VectorMatch(width) if config.vector_match else None
         self.highway = nn.Sequential(*(Highway(width) for _ in range(config.highway_layers)))
         self.dropout = nn.Dropout(config.dropout)

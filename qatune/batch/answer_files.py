@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
-from qa_models.answering import Prediction
-from qa_models.data import writing
-from qa_models.data.questions import Question
+from qa_models.data.examples.questions import Question
+from qa_models.data.formats import writers
+from qa_models.inference.answers import Prediction
 from qatune.outputs.checksum import with_checksum
 from qatune.outputs.kinds import ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS
 
@@ -30,10 +30,10 @@ def write_answers(stream: IO[bytes], answers: Answers, ending: str, ranked: bool
     header = RANKED_ANSWER_COLUMNS if ranked else ANSWER_COLUMNS
     if ending == ".csv":
         for number, rows in enumerate(_pieces(answers)):
-            content = writing.csv_file(header, rows)
+            content = writers.csv_file(header, rows)
             stream.write(content.partition(b"\n")[2] if number else content)
     elif ending == ".parquet":
-        writing.write_parquet(
+        writers.write_parquet(
             stream, {n: _TYPES.get(n, "string") for n in header}, _pieces(answers)
         )
     elif ending in (".jsonl", ".ndjson"):

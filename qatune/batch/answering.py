@@ -4,13 +4,13 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from qa_models.answering import Prediction, confident
-from qa_models.data.chunks import chunks
-from qa_models.data.corpus import Corpus
-from qa_models.data.questions import Question
-from qa_models.data.spool import Spool
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples.chunks import chunks
+from qa_models.data.examples.questions import Question
+from qa_models.data.formats.spool import Spool
 from qa_models.errors import InputError
-from qa_models.model import Model, answer_count
+from qa_models.inference.answers import Prediction, confident
+from qa_models.inference.model import Model, answer_count
 from qatune.batch.answer_files import write_answers
 from qatune.batch.cautions import Cautions
 from qatune.batch.journal import Journal, journal_path

@@ -1,10 +1,10 @@
 """Warnings about whatever held a model back, counted over all chunks of questions."""
 
-from qa_models.data import languages
-from qa_models.data.corpus import NO_ANSWER, Corpus
-from qa_models.data.cuts import Cut, count_cuts, cut_note
-from qa_models.data.questions import Question
-from qa_models.model import Model
+from qa_models.data.batching.corpus import NO_ANSWER, Corpus
+from qa_models.data.batching.truncation import Cut, count_cuts, cut_note
+from qa_models.data.examples.questions import Question
+from qa_models.inference.model import Model
+from qa_models.scoring import languages
 
 _OPTIONS = {"max_question": "--max-question", "max_answer": "--max-answer"}
 MAX_NAMED_QUESTIONS = 10

@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-from qa_models.answering import Prediction
-from qa_models.data.questions import Question
-from qa_models.data.spool import text_digest
-from qa_models.model import Model
+from qa_models.data.examples.questions import Question
+from qa_models.data.formats.spool import text_digest
+from qa_models.inference.answers import Prediction
+from qa_models.inference.model import Model
 from qatune.outputs.targets import writing_to
 from trainables.storage.atomic import copy_permissions
 

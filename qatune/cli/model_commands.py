@@ -28,7 +28,7 @@ from qatune.cli.terminal import say
 from trainables.storage import Location
 
 if TYPE_CHECKING:
-    from qa_models.model import Model
+    from qa_models.inference.model import Model
 
 
 def train(

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from qa_models.data.columns import ROLES
+from qa_models.data.schema.columns import ROLES
 from qa_models.errors import InputError
-from qa_models.score_rules import RULES
+from qa_models.scoring.rules import RULES
 from qatune.cli.json_output import only_json
 from qatune.cli.json_output import print_json as print_json
 from qatune.cli.terminal import say

@@ -13,8 +13,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from qa_models.data import writing
-from qa_models.data.spreadsheets import PREDICTIONS_HEADER, QUESTIONS_HEADER, guarded
+from qa_models.data.formats import writers
+from qa_models.data.formats.csv_files import PREDICTIONS_HEADER, QUESTIONS_HEADER, guarded
 from qatune.outputs.checksum import has_checksum
 
 ANSWER_COLUMNS = (*PREDICTIONS_HEADER, "score", "start", "end")
@@ -76,7 +76,7 @@ def _head(path: Path) -> bytes:
 
 def _csv_rows(path: Path, *headers: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Raises `ValueError` unless the file begins exactly as qatune's do."""
-    if not _head(path).startswith(tuple(writing.csv_file(header, []) for header in headers)):
+    if not _head(path).startswith(tuple(writers.csv_file(header, []) for header in headers)):
         raise ValueError("another header")
     csv.field_size_limit(_MAX_CELL)
     with io.TextIOWrapper(path.open("rb"), "utf-8-sig", newline="") as text:
@@ -116,7 +116,7 @@ def _is_clean_copy(path: Path) -> bool:
         from pyarrow import parquet
 
         with path.open("rb") as stream:
-            return parquet.read_schema(stream).metadata == writing.PARQUET_METADATA
+            return parquet.read_schema(stream).metadata == writers.PARQUET_METADATA
     return has_checksum(path, "data")
 
 

@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.textbook import textbook_reader, textbook_steps
 from benchmarks.throughput import MODELS
-from qa_models.data.batches import make_batch
+from qa_models.data.batching.batches import make_batch
 from trainables.config import TrialConfig
 from trainables.training import initial_reader
 

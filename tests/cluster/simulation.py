@@ -9,7 +9,7 @@ from cluster.run.beginning import add_plan, new_record
 from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
-from qa_models.data.prepared import prepare
+from qa_models.dataset.prepared import prepare
 from tests.commands import tiny
 from trainables.causes import Diverged
 from trainables.jobs import Report

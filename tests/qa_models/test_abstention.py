@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 import qatune
-from qa_models.abstention import ANSWERABLE
-from qa_models.answering import Prediction
-from qa_models.model import Model
+from qa_models.inference.abstention import ANSWERABLE
+from qa_models.inference.answers import Prediction
+from qa_models.inference.model import Model
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import qatune
 from cluster.spec.spec import load_spec
-from qa_models.pretrained import PretrainedConfig
+from qa_models.readers.pretrained import PretrainedConfig
 from tests.qa_models.test_pretrained import spec
 
 ASKED = "Who built the mill?", "The mill was built by Ada Finch in 1851."

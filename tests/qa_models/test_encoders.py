@@ -14,13 +14,13 @@ from hypothesis import strategies as st
 
 import qatune
 from cluster.spec.spec import load_spec
-from qa_models.data import subwords
-from qa_models.data.corpus import Corpus
-from qa_models.data.questions import Answer, Question
-from qa_models.data.subwords import Subwords
-from qa_models.data.words import widened
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.data.tokenization import subwords
+from qa_models.data.tokenization.subwords import Subwords
+from qa_models.data.tokenization.words import widened
 from qa_models.errors import InputError
-from qa_models.pretrained import PretrainedConfig
+from qa_models.readers.pretrained import PretrainedConfig
 from tests.encoders import FAMILIES, SENTENCEPIECE, save_encoder
 from tests.qa_models.test_pretrained import spec
 

@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qatune
-from qa_models.data import words
-from qa_models.data.corpus import Corpus, tokenise_words
-from qa_models.data.languages import with_languages
-from qa_models.data.lexicon import Lexicon
-from qa_models.data.padding import padded_windows
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.questions import Answer, Question
-from qa_models.data.seen import Seen
-from qa_models.data.sources import read_questions
-from qa_models.data.vectors import Vectors
+from qa_models.data.batching.corpus import Corpus, tokenise_words
+from qa_models.data.batching.padding import padded_windows
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.data.tokenization import words
+from qa_models.data.tokenization.lexicon import Lexicon
+from qa_models.data.tokenization.vectors import Vectors
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.sources import read_questions
+from qa_models.scoring.languages import with_languages
+from qa_models.scoring.seen import Seen
 
 STORED = Path(__file__).parents[1] / "stored"
 TEXTS = {

@@ -1,9 +1,9 @@
 import pytest
 
 import qatune
-from qa_models.data.languages import checked
-from qa_models.data.questions import Answer, Question
-from qa_models.metrics import score_answer
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.scoring.languages import checked
+from qa_models.scoring.metrics import score_answer
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from sentencepiece import sentencepiece_model_pb2
 from tokenizers import Tokenizer, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
-from qa_models.data.corpus import Corpus
-from qa_models.data.questions import Answer, Question
-from qa_models.data.subwords import Splitter
-from qa_models.data.words import widened
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.data.tokenization.subwords import Splitter
+from qa_models.data.tokenization.words import widened
 
 WORDS = ["Ada", "Finch", "I", "1851", "(Osk)", "Rene\u0301", "ﬁne", "水车", "한국"]
 GAPS = [" ", "  ", "\n", "\t", "\xa0", "\r\n"]

@@ -10,12 +10,12 @@ from safetensors.torch import load_file
 
 import qatune
 from cluster.spec.spec import load_spec
-from qa_models.answering import context_logits
-from qa_models.data import synthetic
-from qa_models.data.corpus import Corpus
-from qa_models.data.questions import Question
-from qa_models.data.subwords import Subwords
-from qa_models.pretrained import PretrainedConfig
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples import synthetic
+from qa_models.data.examples.questions import Question
+from qa_models.data.tokenization.subwords import Subwords
+from qa_models.inference.answers import context_logits
+from qa_models.readers.pretrained import PretrainedConfig
 from tests.commands import qatune as run_command
 from tests.commands import qatune_json, spec_file, tiny
 from tests.encoders import FAMILIES, save_encoder

@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from qa_models import InputError
-from qa_models.answering import context_logits
-from qa_models.data.batches import make_batch
-from qa_models.data.corpus import Corpus
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.questions import Question
-from qa_models.registry import READERS
-from qa_models.trained import TrainedModel
+from qa_models.data.batching.batches import make_batch
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples.questions import Question
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.inference.answers import context_logits
+from qa_models.inference.trained_model import TrainedModel
+from qa_models.readers.registry import READERS
 from trainables.config import TrainConfig, TrialConfig
 from trainables.training import Training
 
@@ -137,6 +137,8 @@ def test_passes_that_share_weights_get_the_gradients_of_plain_autograd(data, mon
         return torch.autograd.grad(loss, list(reader.parameters()), allow_unused=True)
 
     ours = gradients()
-    monkeypatch.setattr("qa_models.qanet.passes_through", lambda module, count: [module] * count)
+    monkeypatch.setattr(
+        "qa_models.readers.qanet.passes_through", lambda module, count: [module] * count
+    )
     assert any(gradient is None for gradient in ours)
     torch.testing.assert_close(ours, gradients(), atol=0.05 if half else 1e-5, rtol=0.03 * half)

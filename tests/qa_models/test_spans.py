@@ -7,18 +7,18 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qa_models.answering import answer_all
-from qa_models.bidaf import BiDAFConfig
-from qa_models.data import words
-from qa_models.data.batches import make_batch
-from qa_models.data.corpus import Corpus, tokenise_words
-from qa_models.data.lexicon import Lexicon
-from qa_models.data.questions import Answer, Question, locate
-from qa_models.data.vectors import Vectors
-from qa_models.data.windows import reading_windows
-from qa_models.decoding import best_span
+from qa_models.data.batching.batches import make_batch
+from qa_models.data.batching.corpus import Corpus, tokenise_words
+from qa_models.data.examples.questions import Answer, Question, locate
+from qa_models.data.tokenization import words
+from qa_models.data.tokenization.lexicon import Lexicon
+from qa_models.data.tokenization.vectors import Vectors
+from qa_models.data.tokenization.windows import reading_windows
+from qa_models.inference.answers import answer_all
+from qa_models.inference.decoding import best_span
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
+from qa_models.readers.bidaf import BiDAFConfig
 
 LEXICON = Lexicon([], Vectors.none())
 

@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qatune
-from qa_models.data import chunks, layouts, synthetic
-from qa_models.data.lexicon import Lexicon
-from qa_models.data.sources import read_questions
-from qa_models.data.vectors import Vectors
-from qa_models.decoding import ranked_spans
-from qa_models.engine import Engine
-from qa_models.exported import ExportedModel
+from qa_models.data.examples import chunks, synthetic
+from qa_models.data.schema import layouts
+from qa_models.data.tokenization.lexicon import Lexicon
+from qa_models.data.tokenization.vectors import Vectors
+from qa_models.dataset.sources import read_questions
+from qa_models.inference.decoding import ranked_spans
+from qa_models.inference.engine import Engine
+from qa_models.onnx.runtime import ExportedModel
 from qa_models.settings import WindowConfig
 from qatune.cli.main import main
 

@@ -10,7 +10,7 @@ import pytest
 
 import qatune
 from cluster.versions import PACKAGES
-from qa_models import plugins
+from qa_models.readers import plugins
 from tests.commands import spec_file, tiny
 
 ROOT = Path(qatune.__file__).parents[1]

@@ -10,15 +10,15 @@ import torch
 from tokenizers import Tokenizer
 
 import qatune
-from qa_models.answering import context_logits
-from qa_models.data import synthetic
-from qa_models.data.corpus import Corpus
-from qa_models.data.lexicon import Lexicon
-from qa_models.data.questions import Question
-from qa_models.data.subwords import Subwords
-from qa_models.data.vectors import Vectors
-from qa_models.registry import READERS
-from qa_models.trained import TrainedModel
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples import synthetic
+from qa_models.data.examples.questions import Question
+from qa_models.data.tokenization.lexicon import Lexicon
+from qa_models.data.tokenization.subwords import Subwords
+from qa_models.data.tokenization.vectors import Vectors
+from qa_models.inference.answers import context_logits
+from qa_models.inference.trained_model import TrainedModel
+from qa_models.readers.registry import READERS
 from tests import commands
 from tests.encoders import FAMILIES, save_encoder
 

@@ -13,10 +13,12 @@ from cluster.run import inputs as shipping
 from cluster.search.observer import Observer
 from cluster.spec.spec import load_spec
 from cluster.workflows import searching
-from qa_models.data import layouts, starts, synthetic
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.questions import Question
-from qa_models.data.seen import question_digests
+from qa_models.data.examples import synthetic
+from qa_models.data.examples.questions import Question
+from qa_models.data.files import base_models
+from qa_models.data.schema import layouts
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.scoring.seen import question_digests
 from tests.commands import tiny
 from trainables.storage import open_folder
 
@@ -212,11 +214,11 @@ def test_a_model_of_an_earlier_release_is_known_by_its_spec(inputs):
 
 
 def test_a_submitted_run_knows_an_older_starts_questions(inputs, tmp_path, monkeypatch):
-    monkeypatch.setattr(starts, "_copies", {})
+    monkeypatch.setattr(base_models, "_copies", {})
     start, run = str(inputs.parent / "stored/format-1/best"), open_folder(tmp_path)
     data = {"train": "synthetic:a:30", "validation": "synthetic:train:630"}
     spec = load_spec({"data": data, "train": {"init_from": start}})
     shipping.ship_starts(run, spec)
     shipping.use_shipped_starts(run)
-    assert starts.start_folder(start) != inputs.parent / "stored/format-1/best"
+    assert base_models.start_folder(start) != inputs.parent / "stored/format-1/best"
     assert prepare(spec.data, [start]).summary["validation_counts"] == counts(92, 538)

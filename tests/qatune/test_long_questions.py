@@ -13,8 +13,8 @@ from cluster.run.amending import amend
 from cluster.run.changes import refuse_changed_spec
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
-from qa_models.data.cuts import QuestionCutWarning
-from qa_models.engine import Engine
+from qa_models.data.batching.truncation import QuestionCutWarning
+from qa_models.inference.engine import Engine
 from tests.cluster.simulation import Simulation
 from tests.commands import tiny
 from trainables.feeding import Split

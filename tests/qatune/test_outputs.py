@@ -227,7 +227,7 @@ def test_launch_files_are_replaced_only_when_asked():
 @pytest.mark.parametrize(
     ("line", "step"),
     [
-        ("export run/best --onnx new/out", "qa_models.exporting.folder.write_export"),
+        ("export run/best --onnx new/out", "qa_models.onnx.folder.write_export"),
         ("export run --tensorboard new/out", "qatune.analysis.exporting._scalars"),
         ("export run --optuna new/out.db", "cluster.search.studies._frozen"),
         ("launch-files slurm demo --out new/out", "cluster.launch.launching.write_code"),
@@ -248,7 +248,7 @@ def test_a_model_is_replaced_only_when_asked_and_only_by_a_complete_one(monkeypa
     with pytest.raises(qatune.InputError, match="--overwrite"):
         qatune.train(QUICK, "out")
     with monkeypatch.context() as patch, pytest.raises(qatune.InputError, match="No space"):
-        patch.setattr("qa_models.trained.TrainedModel.files", raising(FULL))
+        patch.setattr("qa_models.inference.trained_model.TrainedModel.files", raising(FULL))
         qatune.train(QUICK, "out", overwrite=True)
     assert contents("out").items() >= before.items()
     qatune.train(QUICK, "out", overwrite=True)

@@ -9,11 +9,12 @@ import pytest
 
 import qatune
 from cluster.spec.spec import load_spec
-from qa_models.answering import Prediction, choose_threshold
-from qa_models.data import layouts, synthetic
-from qa_models.data.questions import Answer, Question
-from qa_models.data.repairing import repair
-from qa_models.data.sources import read_questions
+from qa_models.data.examples import synthetic
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.data.examples.repairs import repair
+from qa_models.data.schema import layouts
+from qa_models.dataset.sources import read_questions
+from qa_models.inference.answers import Prediction, choose_threshold
 from qatune.cli.main import main
 from tests.commands import spec_file, tiny
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import qatune
-from qa_models.data import languages
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.seen import Seen
-from qa_models.data.sources import read_questions
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.sources import read_questions
+from qa_models.scoring import languages
+from qa_models.scoring.seen import Seen
 from qatune.cli.main import main
 
 

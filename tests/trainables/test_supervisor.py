@@ -8,7 +8,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from qa_models.data.prepared import DataConfig, prepare
+from qa_models.dataset.prepared import DataConfig, prepare
 from tests.consistency import survivors
 from tests.misbehaving import NAME
 from trainables.jobs import Job

@@ -15,9 +15,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from qa_models import devices
-from qa_models.data.batches import make_batch
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.registry import READERS
+from qa_models.data.batching.batches import make_batch
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.readers.registry import READERS
 from tests.encoders import save_encoder
 from tests.qa_models.test_readers import VARIANTS
 from trainables import feeding
@@ -124,7 +124,9 @@ def test_so_it_is_with_other_encoders(few, encoders, number, monkeypatch):
     ],
 )
 def test_a_fault_would_be_caught(few, fault, error, monkeypatch):
-    monkeypatch.setattr("qa_models.baseline.dot_attention", lambda c, *_: fault(c).repeat(1, 1, 2))
+    monkeypatch.setattr(
+        "qa_models.readers.baseline.dot_attention", lambda c, *_: fault(c).repeat(1, 1, 2)
+    )
     model = READERS["baseline"](hidden_size=1, window=8, max_question=4)
     if error:
         with pytest.raises((AssertionError, RuntimeError), match=error):

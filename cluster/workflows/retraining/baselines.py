@@ -4,8 +4,8 @@ from typing import Any
 
 from cluster.spec.needs import Needs
 from cluster.spec.spec import Spec, load_spec
-from qa_models.data.prepared import PreparedData
-from qa_models.encoders import missing_head
+from qa_models.dataset.prepared import PreparedData
+from qa_models.readers.encoders import missing_head
 from search_spaces.space import Config
 from search_spaces.tree import nest
 from trainables.config import LENGTHS, TrialConfig

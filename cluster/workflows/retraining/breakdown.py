@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from qa_models.data import words
-from qa_models.data.questions import Question, locate
-from qa_models.metrics import score_answer
+from qa_models.data.examples.questions import Question, locate
+from qa_models.data.tokenization import words
+from qa_models.scoring.metrics import score_answer
 
 if TYPE_CHECKING:
-    from qa_models.answering import Prediction
+    from qa_models.inference.answers import Prediction
 
 _TYPES = ("what", "which", "who", "when", "where", "why", "how many", "how")
 _ASKING = re.compile(r"\b(how many|how much|what|which|whom?|whose|when|where|why|how)\b")

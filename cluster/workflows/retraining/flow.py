@@ -23,7 +23,7 @@ from cluster.workflows.retraining.choosing import Choice, choose
 from cluster.workflows.retraining.scoring import score
 from cluster.workflows.retraining.trainings import Retraining, retraining
 from cluster.workflows.retraining.verdicts import retraining_sentences
-from qa_models.data.seen import SEEN_FILE
+from qa_models.scoring.seen import SEEN_FILE
 from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Location

@@ -11,11 +11,11 @@ from cluster.workflows.retraining.breakdown import breakdown
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.choosing import Choice
 from cluster.workflows.retraining.trainings import Retraining
-from qa_models.answering import Prediction, summarise
-from qa_models.data.corpus import Corpus
-from qa_models.data.prepared import PreparedData
-from qa_models.data.questions import Question
-from qa_models.metrics import rule_of, score_answer
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.examples.questions import Question
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.answers import Prediction, summarise
+from qa_models.scoring.metrics import rule_of, score_answer
 from trainables.config import TrialConfig
 from trainables.jobs import answers, untuned_answers
 

@@ -20,8 +20,8 @@ from cluster.spec.spec import Spec
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.keeping import pick_up
 from cluster.workflows.status import CONCLUDED, RETRAINING
-from qa_models.data.seen import Seen
 from qa_models.errors import InputError
+from qa_models.scoring.seen import Seen
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.jobs import Job
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cluster.spec.settings import show_duration
-from qa_models.data.scoring_set import result_sentences
+from qa_models.scoring.scoring_set import result_sentences
 
 _VERDICTS = {
     "real": "the gain is real",

@@ -12,7 +12,8 @@ import yaml
 
 import qatune
 from cluster.launch.staging import stage
-from qa_models.data import layouts, synthetic
+from qa_models.data.examples import synthetic
+from qa_models.data.schema import layouts
 from tests.commands import invoke, invoke_json, spec_file, tiny, wait_for
 from tests.commands import qatune as run_command
 from tests.consistency import assert_complete, assert_nothing_lost

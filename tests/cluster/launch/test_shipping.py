@@ -17,7 +17,7 @@ from cluster.ray_runtime import jobs_api, joining, shipping
 from cluster.run import inputs
 from cluster.spec.spec import load_spec
 from cluster.versions import PACKAGES
-from qa_models import plugins, registry
+from qa_models.readers import plugins, registry
 from qatune.cli.main import main
 from tests.commands import spec_file, tiny
 from trainables.storage import open_folder

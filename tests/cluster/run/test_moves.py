@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 import qatune
-from qa_models.data import layouts, starts, synthetic
+from qa_models.data.examples import synthetic
+from qa_models.data.files import base_models
+from qa_models.data.schema import layouts
 from tests.commands import spec_file
 from tests.unsupervised import trials_in_this_process
 
@@ -41,7 +43,7 @@ def moved(request, tmp_path_factory):
 
 @pytest.fixture
 def project(moved, tmp_path, without_ray):
-    starts.forget_copies()
+    base_models.forget_copies()
     return shutil.copytree(moved, tmp_path / "deeper/project")
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster.search.recipes import recipe
-from qa_models.registry import READERS
+from qa_models.readers.registry import READERS
 from search_spaces.distributions import Choice, Range
 from tests.cluster.simulation import Simulation
 from trainables.config import TrainConfig

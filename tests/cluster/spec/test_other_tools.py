@@ -7,7 +7,7 @@ import pytest
 import qatune
 from cluster.spec import other_names
 from cluster.spec.spec import load_spec
-from qa_models.registry import READERS
+from qa_models.readers.registry import READERS
 from search_spaces import SpecError
 from search_spaces.other_forms import nearest_kind
 from tests.commands import tiny

@@ -11,7 +11,7 @@ from cluster.backends.preflight import checkpoint_bytes
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.errors import InputError
-from qa_models.registry import READERS
+from qa_models.readers.registry import READERS
 from search_spaces import SpecError
 from tests.commands import tiny
 from trainables.config import TrainConfig

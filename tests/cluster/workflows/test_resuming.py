@@ -9,7 +9,9 @@ import pytest
 
 import qatune
 from cluster.ray_runtime.local_ray import local_ray
-from qa_models.data import checksums, layouts, synthetic
+from qa_models.data.examples import synthetic
+from qa_models.data.schema import layouts
+from qa_models.dataset import checksums
 from tests.commands import spec_file, tiny
 from tests.consistency import assert_complete, assert_nothing_lost
 from tests.unsupervised import trials_in_this_process

@@ -8,7 +8,8 @@ from cluster.run.changes import refuse_changed_data
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows.submitting import ship_if_local
-from qa_models.data import layouts, synthetic
+from qa_models.data.examples import synthetic
+from qa_models.data.schema import layouts
 from tests.commands import spec_file, tiny
 from trainables.storage import open_folder
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from qa_models.data import cache, checksums
-from qa_models.data.prepared import DataConfig, prepare
+from qa_models.dataset import cache, checksums
+from qa_models.dataset.prepared import DataConfig, prepare
 
 DAMAGES = {
     "zeroed": lambda path: path.write_bytes(path.read_bytes()[:-64] + bytes(64)),

@@ -1,6 +1,6 @@
-from qa_models.data.corpus import tokenise_words
-from qa_models.data.cuts import Cut, Limits, count_cuts, cut_notes, needed_max_answer
-from qa_models.data.questions import Answer, Question
+from qa_models.data.batching.corpus import tokenise_words
+from qa_models.data.batching.truncation import Cut, Limits, count_cuts, cut_notes, needed_max_answer
+from qa_models.data.examples.questions import Answer, Question
 
 CONTEXT = " ".join(f"w{n}" for n in range(60))
 

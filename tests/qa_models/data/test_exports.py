@@ -9,12 +9,13 @@ import pytest
 
 import qatune
 from qa_models import InputError
-from qa_models.data import layouts, writing
-from qa_models.data.config import DataConfig
-from qa_models.data.questions import Answer, locate_answer
-from qa_models.data.repairing import repair
-from qa_models.data.seen import Seen
-from qa_models.data.sources import read_questions, read_source
+from qa_models.data.examples.questions import Answer, locate_answer
+from qa_models.data.examples.repairs import repair
+from qa_models.data.formats import writers
+from qa_models.data.schema import layouts
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.sources import read_questions, read_source
+from qa_models.scoring.seen import Seen
 
 CONTEXT = "Osk lies north.\nThe yard moved to Osk."
 ASKED = {"question": "Where?", "context": CONTEXT}
@@ -189,7 +190,7 @@ def test_what_is_unclear_is_refused(record, message):
 def test_named_columns_also_hold_for_the_copy_that_a_cluster_gets(tmp_path, record, columns):
     (question,) = layouts.read_records([("", record)], "file", columns).questions
     assert (question.context, meaning(question)) == (CONTEXT, OSK)
-    (tmp_path / "copy.jsonl").write_bytes(writing.named_lines([question], columns))
+    (tmp_path / "copy.jsonl").write_bytes(writers.named_lines([question], columns))
     copy = read_source(str(tmp_path / "copy.jsonl"), "train", columns)
     assert (copy.questions, copy.absent) == ([question], [])
 
@@ -304,7 +305,7 @@ def test_a_folder_of_shards(exports, tmp_path):
     questions = read_questions(str(exports / "sheet.csv"))
     for question, name in zip(questions, ("part-0.parquet", "part-1.csv", "z.jsonl"), strict=True):
         file = tmp_path / name
-        file.write_bytes(writing.questions_file([replace(question, id="0")], file.suffix))
+        file.write_bytes(writers.questions_file([replace(question, id="0")], file.suffix))
     (tmp_path / "_SUCCESS").touch()
     reading = read_source(str(tmp_path), "test")
     assert [q.id for q in reading.questions] == ["0", "0-2", "0-3"]

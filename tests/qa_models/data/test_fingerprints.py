@@ -6,8 +6,8 @@ import zipfile
 import pytest
 
 from cluster.run.format1_fingerprints import format1_fingerprint
-from qa_models.data.config import DataConfig
-from qa_models.data.prepared import prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 
 CONTEXT = "Osk lies north. It moved in 1964."
 ROWS = [

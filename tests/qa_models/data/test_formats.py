@@ -16,11 +16,13 @@ from hypothesis import strategies as st
 
 import qatune
 from qa_models import InputError
-from qa_models.data import files, layouts, words
-from qa_models.data.corpus import tokenise_words
-from qa_models.data.questions import Answer, Question, locate
-from qa_models.data.repairing import repair
-from qa_models.data.sources import read_questions
+from qa_models.data.batching.corpus import tokenise_words
+from qa_models.data.examples.questions import Answer, Question, locate
+from qa_models.data.examples.repairs import repair
+from qa_models.data.files import local
+from qa_models.data.schema import layouts
+from qa_models.data.tokenization import words
+from qa_models.dataset.sources import read_questions
 from tests.commands import qatune as run_command
 
 CONTEXT = 'The café, "Zoë\'s"; opened\nin 1851.'
@@ -146,10 +148,10 @@ def test_what_cannot_be_read_names_its_cause(tmp_path, content, message):
 
 def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
     with (tmp_path / "huge.json").open("wb") as sparse:
-        sparse.truncate(files.MOST_FILE_BYTES + 1)
+        sparse.truncate(local.MOST_FILE_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 16 GB"):
         read_questions(str(tmp_path / "huge.json"))
-    monkeypatch.setattr(files, "MOST_PIECE_BYTES", 1000)
+    monkeypatch.setattr(local, "MOST_PIECE_BYTES", 1000)
     with pytest.raises(InputError, match="Save it as JSON Lines"):
         read(tmp_path, "packed.json.gz", gzip.compress(b"[" + b" " * 2000 + b"]"))
 

@@ -9,14 +9,15 @@ import zipfile
 import pytest
 
 from qa_models import InputError
-from qa_models.data import files, fingerprints
-from qa_models.data.sources import read_questions
+from qa_models.data.files import local
+from qa_models.dataset import fingerprints
+from qa_models.dataset.sources import read_questions
 
 ROW = json.dumps({"question": "When?", "context": "In 1851.", "answers": ["1851"]})
 CAPPED = """
 import resource, sys
 import psutil
-from qa_models.data.prepared import DataConfig, prepare
+from qa_models.dataset.prepared import DataConfig, prepare
 from qa_models.errors import InputError
 
 cap = psutil.Process().memory_info().vms + 200 * 2**20
@@ -52,7 +53,7 @@ def test_small_files_are_read_and_huge_ones_refused_in_200_mb(tmp_path):
 def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
     with (tmp_path / "huge.json").open("wb") as sparse:
         sparse.write(b'{"data": [')
-        sparse.truncate(files.MOST_FILE_BYTES)
+        sparse.truncate(local.MOST_FILE_BYTES)
     monkeypatch.setattr(fingerprints, "file_digest", lambda path: pytest.fail("it was read whole"))
     with pytest.raises(InputError, match="may hold 1 GB"):
         fingerprints.fingerprint(str(tmp_path / "huge.json"), "train")
@@ -61,7 +62,7 @@ def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
 @pytest.mark.parametrize("chunk", [7, 2**20])
 def test_a_long_line_is_read_up_to_the_limit_exactly(tmp_path, monkeypatch, chunk):
     for name, value in (("_SHORT_LINE", 100), ("MOST_PIECE_BYTES", 300), ("_CHUNK", chunk)):
-        monkeypatch.setattr(files, name, value)
+        monkeypatch.setattr(local, name, value)
     path = tmp_path / "rows.jsonl"
     path.write_text(f"{ROW}\n{ROW:>300}\n{ROW:>300}\n{ROW}")
     assert len(read_questions(str(path))) == 4

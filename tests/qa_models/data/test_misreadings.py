@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import qatune
 from qa_models import InputError
-from qa_models.data import layouts
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.repairing import repair
-from qa_models.data.sources import read_source
+from qa_models.data.examples.repairs import repair
+from qa_models.data.schema import layouts
+from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.sources import read_source
 
 CONTEXT = "Osk may reject it. The yard moved to Osk."
 ASKED = {"question": "Where?", "context": CONTEXT}

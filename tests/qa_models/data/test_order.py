@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qa_models.data.corpus import Corpus, Tokens
-from qa_models.data.order import TrainingOrder
-from qa_models.data.windows import reading_windows, window_counts
+from qa_models.data.batching.corpus import Corpus, Tokens
+from qa_models.data.batching.order import TrainingOrder
+from qa_models.data.tokenization.windows import reading_windows, window_counts
 
 
 @settings(max_examples=50, derandomize=True)

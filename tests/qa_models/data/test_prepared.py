@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from qa_models import InputError
-from qa_models.data import cache
-from qa_models.data.order import TrainingOrder
-from qa_models.data.prepared import DataConfig, prepare
-from qa_models.data.vectors import find_vectors, read_vectors
+from qa_models.data.batching.order import TrainingOrder
+from qa_models.data.tokenization.vectors import find_vectors, read_vectors
+from qa_models.dataset import cache
+from qa_models.dataset.prepared import DataConfig, prepare
 
 
 def test_the_cache_follows_content_and_not_names(inputs, tmp_path):

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qa_models.data import layouts, writing
-from qa_models.data.questions import Answer, Question
-from qa_models.data.sources import read_questions
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.data.formats import writers
+from qa_models.data.schema import layouts
+from qa_models.dataset.sources import read_questions
 
 # What each format gives a meaning to. A workbook cannot hold control codes.
 PIECES = st.sampled_from(
@@ -101,5 +102,5 @@ def test_what_pandas_and_datasets_write(tmp_path_factory, name, case):
 def test_what_qatune_writes(tmp_path_factory, ending, found, unlabelled):
     found = [*found, Question("last", unlabelled, unlabelled)]
     path = tmp_path_factory.getbasetemp() / f"clean{ending}"
-    path.write_bytes(writing.questions_file(found, ending))
+    path.write_bytes(writers.questions_file(found, ending))
     assert read_back(path) == found

@@ -7,9 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qa_models import InputError
-from qa_models.data import layouts, splitting, synthetic
-from qa_models.data.questions import locate
-from qa_models.data.sources import read_questions, read_source
+from qa_models.data.examples import synthetic
+from qa_models.data.examples.questions import locate
+from qa_models.data.schema import layouts
+from qa_models.dataset import split
+from qa_models.dataset.sources import read_questions, read_source
 
 QUESTIONS = synthetic.read("synthetic:a:200")
 
@@ -103,7 +105,7 @@ def test_a_failed_download_says_how_to_pass_a_file():
 
 @given(st.floats(0.001, 0.999))
 def test_no_article_is_on_both_sides_of_the_split(share):
-    train, validation = splitting.split(QUESTIONS, share)
+    train, validation = split.split(QUESTIONS, share)
     assert train and validation
     assert len(train) + len(validation) == len(QUESTIONS)
     assert not {q.title for q in train} & {q.title for q in validation}

@@ -6,12 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qa_models import InputError
-from qa_models.data import splitting, splitting_v1, synthetic
-from qa_models.data.config import DataConfig
-from qa_models.data.duplicates import components, near_copy_pairs
-from qa_models.data.partition import partition
-from qa_models.data.questions import Question
-from qa_models.data.seen import Seen
+from qa_models.data.examples import synthetic
+from qa_models.data.examples.duplicates import components, near_copy_pairs
+from qa_models.data.examples.questions import Question
+from qa_models.dataset import split, split_v1
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.partition import partition
+from qa_models.scoring.seen import Seen
 
 LATIN = ["".join(random.Random(n).choices("abcdeéfghiklmnoöprstu", k=5)) for n in range(400)]
 HAN = [chr(0x4E00 + n) for n in range(400)]
@@ -38,14 +39,14 @@ def changed(context, *places):
 @pytest.mark.parametrize("share", [0.1, 0.2])
 def test_a_few_titles_do_not_decide_the_share(titles, share):
     questions = asked([text(n) for n in range(60)], [2] * 60, [f"t{n % titles}" for n in range(60)])
-    train, held = splitting.split(questions, share)
+    train, held = split.split(questions, share)
     assert len(held) == share * 120
     assert not {q.context for q in train} & {q.context for q in held}
 
 
 def test_whole_articles_are_held_out_if_any_choice_of_them_comes_close():
     titles = [f"t{n}" for n, size in enumerate([14, 13, 7, 28, 38]) for _ in range(size)]
-    _, held = splitting.split(asked([text(n) for n in range(100)], None, titles), 0.2)
+    _, held = split.split(asked([text(n) for n in range(100)], None, titles), 0.2)
     assert {q.title for q in held} in ({"t1", "t2"}, {"t0", "t2"})
     assert len(held) in (20, 21)
 
@@ -54,7 +55,7 @@ def test_whole_articles_are_held_out_if_any_choice_of_them_comes_close():
 @given(st.lists(st.integers(1, 30), min_size=2, max_size=9), st.floats(0.01, 0.99))
 def test_the_share_is_close_or_as_near_as_whole_contexts_allow(counts, share):
     questions = asked([text(n) for n in range(len(counts))], counts)
-    train, held = splitting.split(questions, share)
+    train, held = split.split(questions, share)
     sums = {0}
     for count in counts:
         sums |= {total + count for total in sums}
@@ -62,7 +63,7 @@ def test_the_share_is_close_or_as_near_as_whole_contexts_allow(counts, share):
     least = min(abs(total - wanted) for total in sums - {0, len(questions)})
     assert train and held
     assert abs(len(held) - wanted) <= max(least, 0.5, 0.1 * wanted)
-    assert set(splitting.split(questions[::-1], share)[1]) == set(held)
+    assert set(split.split(questions[::-1], share)[1]) == set(held)
 
 
 @pytest.mark.parametrize(("words", "space"), [(LATIN, " "), (HAN, ""), (THAI, "")])
@@ -81,7 +82,7 @@ def test_the_share_is_close_or_as_near_as_whole_contexts_allow(counts, share):
 def test_near_copies_stay_together(words, space, copy):
     originals = [text(n, words, space) for n in range(20)]
     titles = [f"t{n}" for n in range(40)]
-    _, held = splitting.split(asked(originals + list(map(copy, originals)), None, titles), 0.3)
+    _, held = split.split(asked(originals + list(map(copy, originals)), None, titles), 0.3)
     numbers = {int(q.title[1:]) for q in held}
     assert len(numbers) == 12
     assert numbers == {(n + 20) % 40 for n in numbers}
@@ -100,17 +101,17 @@ def test_many_versions_of_a_text_are_connected_by_few_pairs():
 @pytest.mark.parametrize("count", [10, 100])
 def test_texts_from_one_template_can_be_split(count):
     contexts = [f"The mill of the town opened in {n} and is still in use." for n in range(count)]
-    assert len(splitting.split(asked(contexts), 0.2)[1]) == count / 5
+    assert len(split.split(asked(contexts), 0.2)[1]) == count / 5
 
 
 def test_copies_of_one_context_cannot_be_split():
     with pytest.raises(InputError, match="same context"):
-        splitting.split(asked([text(0), text(0).upper()]), 0.5)
+        split.split(asked([text(0), text(0).upper()]), 0.5)
 
 
 def test_questions_that_must_be_trained_on_are_not_held_out():
     questions = asked([text(n) for n in range(50)])
-    assert splitting.split(questions, 0.2, {q.id for q in questions[10:]})[1] == questions[:10]
+    assert split.split(questions, 0.2, {q.id for q in questions[10:]})[1] == questions[:10]
 
 
 @pytest.mark.parametrize(("size", "wanted"), [(200, 40), (2000, 200), (10000, 300)])
@@ -120,5 +121,5 @@ def test_the_default_share_fits_the_data(size, wanted):
 
 
 def test_version_1_holds_out_what_earlier_releases_did():
-    _, held = splitting_v1.split(synthetic.read("synthetic:a:100"), 0.1)
+    _, held = split_v1.split(synthetic.read("synthetic:a:100"), 0.1)
     assert sorted({q.id.split("-")[2] for q in held}) == ["66", "85"]

@@ -7,8 +7,8 @@ import openpyxl
 import pytest
 from openpyxl.styles import Font
 
-from qa_models.data.repairing import repair
-from qa_models.data.sources import read_questions
+from qa_models.data.examples.repairs import repair
+from qa_models.dataset.sources import read_questions
 
 
 def sheet_of(*rows):

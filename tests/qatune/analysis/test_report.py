@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 import qatune
 from cluster.run.lease import driving
 from cluster.workflows.retraining.breakdown import breakdown
-from qa_models.answering import Prediction
-from qa_models.data.questions import Answer, Question
+from qa_models.data.examples.questions import Answer, Question
+from qa_models.inference.answers import Prediction
 from tests.cluster.simulation import Simulation
 from tests.qatune.analysis.noisy import reversing, saved
 from trainables.storage import open_folder

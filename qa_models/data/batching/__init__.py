@@ -1,0 +1,1 @@
+"""From tokenised questions to padded batches."""

@@ -1,0 +1,63 @@
+"""Windows of a corpus as padded tensors."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qa_models.data.batching.corpus import Corpus
+from qa_models.data.batching.padding import padded_windows
+
+
+@dataclass(frozen=True)
+class TokenBatch:
+    """B windows of T tokens, and their questions of Q tokens."""
+
+    context: Tensor  # [B, T]
+    context_mask: Tensor  # [B, T], false on padding, which is always at the end
+    question: Tensor  # [B, Q]
+    question_mask: Tensor  # [B, Q]
+    targets: Tensor  # [B, 2], the answer's first and last token, or NO_ANSWER outside the window
+    may_miss: Tensor  # [B], whether "no answer here" is a possible reading of this window
+
+    def tensors(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def to(self, device: torch.device) -> Self:
+        """The copy is only begun. Work that is then given to the same stream comes after it."""
+        if device.type == "cpu":
+            return self
+        tensors = [each.pin_memory() if device.type == "cuda" else each for each in self.tensors()]
+        return type(self)(*(tensor.to(device, non_blocking=True) for tensor in tensors))
+
+
+@dataclass(frozen=True)
+class Batch(TokenBatch):
+    """Of words. `context` and `question` hold indices into the W distinct words among them."""
+
+    vectors: Tensor  # [W, width]
+    ranks: Tensor  # [W]
+    shapes: Tensor  # [W]
+    characters: Tensor  # [W, WORD_CHARACTERS]
+    context_match: Tensor  # [B, T, CONTEXT_FEATURES]
+    question_match: Tensor  # [B, Q, QUESTION_FEATURES]
+
+
+def make_batch(
+    corpus: Corpus,
+    questions: np.ndarray,
+    starts: np.ndarray,
+    window: int,
+    max_question: int,
+    few_shapes: bool = False,
+    positions: int = 0,
+) -> TokenBatch:
+    sizes = window, max_question, few_shapes, positions
+    return as_batch(padded_windows(corpus, questions, starts, *sizes))
+
+
+def as_batch(arrays: dict[str, np.ndarray]) -> TokenBatch:
+    kind = Batch if "vectors" in arrays else TokenBatch
+    return kind(**{name: torch.from_numpy(array) for name, array in arrays.items()})

@@ -1,0 +1,127 @@
+"""Tokenised questions as flat arrays, which trials share by memory-mapping them."""
+
+from array import array
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from qa_models.data.examples.questions import Question, locate
+from qa_models.data.tokenization import words
+from qa_models.data.tokenization.lexicon import Lexicon, WordTable
+from qa_models.data.tokenization.subwords import Splitter, Subwords
+
+NO_ANSWER = -1
+Vocabulary = Lexicon | Subwords
+# From a text to its tokens' numbers, and their start and end offsets.
+Split = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
+
+
+def open_vocabulary(folder: Path, of_words: bool) -> Vocabulary:
+    return Lexicon.open(folder) if of_words else Subwords(folder)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Each distinct context and each question is one text: a stretch of `words`."""
+
+    words: np.ndarray  # [tokens], rows of the word table, or a subword tokenizer's ids
+    offsets: np.ndarray  # [tokens, 2], characters in the unchanged text
+    contexts: np.ndarray  # [questions, 2], first token and length
+    questions: np.ndarray  # [questions, 2], first token and length
+    answers: np.ndarray  # [questions, 2], first and last token within the context, or NO_ANSWER
+
+
+def tokenise_words(
+    questions: list[Question], version: int = words.VERSION
+) -> tuple[Tokens, list[str]]:
+    """The tokens, and the spelling of each distinct word."""
+    rows: dict[str, int] = {}
+
+    def split(text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        spans = words.tokenize(text, version)
+        return [rows.setdefault(text[start:end], len(rows)) for start, end in spans], spans
+
+    return tokenise(questions, split), list(rows)
+
+
+def tokenise(questions: list[Question], split: Split) -> Tokens:
+    stretches: dict[str, tuple[int, int]] = {}
+    tokens, edges = array("i"), array("i")
+
+    def stretch(text: str) -> tuple[int, int]:
+        if text not in stretches:
+            numbers, spans = split(text)
+            stretches[text] = (len(tokens), len(spans))
+            tokens.extend(numbers)
+            edges.extend([edge for span in spans for edge in span])
+        return stretches[text]
+
+    contexts = np.array([stretch(question.context) for question in questions])
+    # Some tokenizers make a token of every space, which would count against `max_question`.
+    asked = np.array([stretch(" ".join(question.question.split())) for question in questions])
+    offsets = np.asarray(edges).reshape(-1, 2)
+    starts, ends = offsets.T.copy()  # or each search would copy its context's
+    answers = np.full((len(questions), 2), NO_ANSWER)
+    for index, question in enumerate(questions):
+        if location := locate(question):
+            first, length = contexts[index]
+            begin = ends[first : first + length].searchsorted(np.intc(location.start), "right")
+            end = starts[first : first + length].searchsorted(np.intc(location.end)) - 1
+            begin = min(begin, length - 1)  # a subword tokenizer may drop all of an answer
+            answers[index] = begin, max(begin, end)
+    return Tokens(np.asarray(tokens), offsets, contexts, asked, answers)
+
+
+def by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
+    """The lower-cased words, most frequent first."""
+    counts: dict[str, int] = {}
+    for spelling, count in zip(spellings, np.bincount(tokens.words).tolist(), strict=True):
+        word = words.normalised(spelling).lower()
+        counts[word] = counts.get(word, 0) + count
+    return sorted(counts, key=lambda word: (-counts[word], word))
+
+
+@dataclass(frozen=True)
+class Corpus:
+    tokens: Tokens
+    table: WordTable | None  # None for subwords
+
+    def __len__(self) -> int:
+        return len(self.tokens.questions)
+
+    @classmethod
+    def of(cls, questions: list[Question], vocabulary: Lexicon | Splitter) -> "Corpus":
+        if isinstance(vocabulary, Splitter):
+            return cls(tokenise(questions, vocabulary.split), None)
+        tokens, spellings = tokenise_words(questions, vocabulary.tokenizer)
+        return cls(tokens, vocabulary.describe(spellings))
+
+    @property
+    def chance_loss(self) -> float:
+        """The loss of a uniform guess at the start and at the end, over each whole context."""
+        return float(2 * np.log(self.tokens.contexts[:, 1]).mean())
+
+    @cached_property
+    def has_unanswered(self) -> bool:
+        return bool((self.tokens.answers == NO_ANSWER).any())
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        for part in (self.tokens, self.table):
+            for field in fields(part) if part else ():
+                np.save(folder / f"{field.name}.npy", getattr(part, field.name))
+
+    @classmethod
+    def open(cls, folder: Path) -> "Corpus":
+        def mapped(kind: type) -> dict[str, np.ndarray]:
+            return {field.name: map_array(folder / f"{field.name}.npy") for field in fields(kind)}
+
+        table = WordTable(**mapped(WordTable)) if (folder / "forms.npy").exists() else None
+        return cls(Tokens(**mapped(Tokens)), table)
+
+
+def map_array(path: Path) -> np.ndarray:
+    return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

@@ -1,0 +1,79 @@
+"""Windows of a corpus as padded arrays, for torch and for ONNX Runtime alike."""
+
+import numpy as np
+
+from qa_models.data.batching.corpus import NO_ANSWER, Corpus
+from qa_models.data.tokenization.word_match import match_features
+from qa_models.lengths import window_sizes
+
+# Lengths are rounded up, because kernels are planned (and the plans kept) for each distinct shape.
+# Padding is dear on a CPU. A GPU has time for it, but takes long to plan.
+_MULTIPLES, _MULTIPLES_FOR_FEW_SHAPES = (8, 4), (32, 32)  # of a context, and of a question
+
+
+def padded_windows(
+    corpus: Corpus,
+    questions: np.ndarray,
+    starts: np.ndarray,
+    window: int,
+    max_question: int,
+    few_shapes: bool = False,
+    positions: int = 0,
+) -> dict[str, np.ndarray]:
+    """The fields of a `Batch`, or for subwords those of a `TokenBatch`.
+
+    With an encoder's `positions`, a long question gets a shorter window.
+    """
+    tokens, table = corpus.tokens, corpus.table
+    first, whole = tokens.contexts[questions].T
+    asked = np.minimum(tokens.questions[questions, 1], max_question)
+    lengths = np.minimum(whole - starts, window_sizes(window, asked, positions))
+    width = _width(lengths, window, 0, few_shapes)
+    context, context_mask = _padded(tokens.words, first + starts, lengths, width)
+    width = _width(asked, max_question, 1, few_shapes)
+    question, question_mask = _padded(tokens.words, tokens.questions[questions, 0], asked, width)
+    targets = tokens.answers[questions] - starts[:, None]
+    targets[(targets < 0) | (targets >= lengths[:, None])] = NO_ANSWER
+    arrays = {
+        "context": context.astype(np.int64),
+        "context_mask": context_mask,
+        "question": question.astype(np.int64),
+        "question_mask": question_mask,
+        "targets": targets,
+        # A reader of subwords can point at the question, and has to learn not to.
+        "may_miss": (lengths < whole) | corpus.has_unanswered | (table is None),
+    }
+    if table is not None:
+        matches = match_features(table, context, context_mask, question, question_mask)
+        distinct, index = np.unique(np.concatenate([context, question], 1), return_inverse=True)
+        if few_shapes:  # up to a power of two, with words that no token points to
+            distinct = np.resize(distinct, 2 ** (len(distinct) - 1).bit_length())
+        arrays |= {
+            "vectors": table.vectors[distinct],
+            "ranks": table.ranks[distinct].astype(np.int64),
+            "shapes": table.shapes[distinct].astype(np.int64),
+            "characters": table.characters[distinct].astype(np.int64),
+            "context": index[:, : context.shape[1]].copy(),
+            "context_match": matches[0],
+            "question": index[:, context.shape[1] :].copy(),
+            "question_match": matches[1],
+        }
+    return arrays
+
+
+def _width(lengths: np.ndarray, most: int, text: int, few_shapes: bool) -> int:
+    """Few shapes never make the longest text longer: an encoder has only so many positions."""
+    multiple = (_MULTIPLES_FOR_FEW_SHAPES if few_shapes else _MULTIPLES)[text]
+    return min(_rounded_up(int(lengths.max()), multiple), _rounded_up(most, _MULTIPLES[text]))
+
+
+def _rounded_up(length: int, multiple: int) -> int:
+    return -(-length // multiple) * multiple
+
+
+def _padded(
+    words: np.ndarray, first: np.ndarray, lengths: np.ndarray, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    positions = np.arange(width)
+    mask = positions < lengths[:, None]
+    return words[first[:, None] + positions * mask], mask

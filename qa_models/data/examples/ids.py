@@ -1,0 +1,82 @@
+"""Giving every question an id of its own, which is the same on every read."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from qa_models.data.examples.questions import Question, context_digest
+
+
+def identified(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], list[str]]:
+    """The questions, and notes on ids that were used twice.
+
+    Rows with the same id, question and context are one question with all their answers.
+    """
+    questions: list[Question] = []
+    numbers: dict[tuple[str, str, str], int] = {}
+    first_places: dict[str, str] = {}
+    reused: list[tuple[int, str]] = []
+    merged: list[str] = []
+    twins: Counter[str] = Counter()
+    contexts: dict[str, tuple[str, bytes]] = {}  # one copy of each, however many rows repeat it
+    for place, question in placed:
+        if question.context not in contexts:
+            contexts[question.context] = question.context, context_digest(question.context)
+        context, digest = contexts[question.context]
+        name = question.id
+        if not name:
+            name = derived_stem(digest, question.question)
+            twins[name] += 1
+            name = f"{name}-{twins[name]}"
+        number = numbers.setdefault((name, question.question, context), len(questions))
+        if number < len(questions):
+            questions[number] = _joined(questions[number], question)
+            merged.append(f"id {name} at {place}")
+            continue
+        if name in first_places:
+            reused.append((number, place))
+        first_places.setdefault(name, place)
+        is_same = name == question.id and context is question.context
+        questions.append(question if is_same else replace(question, id=name, context=context))
+
+    notes = []
+    if merged:
+        notes.append(
+            f"{len(merged):,} rows repeat the id, question and context of another, and add their "
+            f"answers to it: the first is {merged[0]}."
+        )
+    if reused:
+        number, place = reused[0]
+        name = questions[number].id
+        _rename(questions, [number for number, _ in reused], set(first_places))
+        notes.append(
+            f"id {name} is used twice, at {first_places[name]} and {place}, so the second is "
+            f"called {questions[number].id}."
+            + (f" In all, {len(reused):,} questions are renamed." if reused[1:] else "")
+        )
+    return questions, notes
+
+
+def derived_stem(digest: bytes, question: str) -> str:
+    """How the id begins of a question that has none. `digest` is its context's."""
+    return hashlib.sha256(digest + json.dumps(question).encode()).hexdigest()[:16]
+
+
+def _joined(first: Question, second: Question) -> Question:
+    answers = first.answers + tuple(each for each in second.answers if each not in first.answers)
+    unanswerable = not answers and (first.unanswerable or second.unanswerable)
+    return replace(first, answers=answers, unanswerable=unanswerable)
+
+
+def _rename(questions: list[Question], numbers: list[int], taken: set[str]) -> None:
+    last_suffix: dict[str, int] = {}
+    for number in numbers:
+        name = questions[number].id
+        suffix = last_suffix.get(name, 1) + 1
+        while f"{name}-{suffix}" in taken:
+            suffix += 1
+        last_suffix[name] = suffix
+        taken.add(f"{name}-{suffix}")
+        questions[number] = replace(questions[number], id=f"{name}-{suffix}")

@@ -1,0 +1,75 @@
+"""Checking every answer against its context, and saying what had to be done about it."""
+
+from dataclasses import dataclass, field, replace
+
+from qa_models.data.examples.questions import DERIVED_ID, Answer, Question, locate_answer
+
+_NAMED = 5
+UNLABELLED = "an `answer` or `answers` field"
+
+
+@dataclass
+class Repairs:
+    """`usable` questions have answers that stand at their offsets, or are unanswerable."""
+
+    questions: list[Question]
+    usable: list[Question] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)  # ids
+    unusable: list[str] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+
+    def notes(self, label: str, is_scored: bool = False) -> list[str]:
+        fate = "can hardly be answered" if is_scored else "are left out"
+        faults = {
+            "had a wrong or missing offset or spelling, now repaired": self.repaired,
+            f"have no answer in their context and {fate}": self.unusable,
+            f"lack {UNLABELLED}, so they can only be predicted": self.unlabelled,
+        }
+        return [
+            f"{label}: {len(ids):,} of {len(self.questions):,} questions {fault}: "
+            + ", ".join(self._findable(ids[:_NAMED]) + ["..."] * (len(ids) > _NAMED))
+            for fault, ids in faults.items()
+            if ids
+        ]
+
+    def _findable(self, ids: list[str]) -> list[str]:
+        """A derived id is nowhere in the user's file, so the question itself is given."""
+        named = (question for question in self.questions if question.id in ids)
+        return [repr(q.question[:60]) if DERIVED_ID.fullmatch(q.id) else q.id for q in named]
+
+
+def repair(questions: list[Question]) -> Repairs:
+    repairs = Repairs(questions)
+    for question in questions:
+        places = [locate_answer(answer, question.context) for answer in question.answers]
+        if not any(places) and not question.unanswerable:
+            (repairs.unusable if places else repairs.unlabelled).append(question.id)
+            continue
+        if any(place and place.repaired for place in places):
+            repairs.repaired.append(question.id)
+        # One that is not in the context goes last, where it still counts in scoring.
+        found = [Answer(question.context[p.start : p.end], p.start) for p in places if p]
+        found += [
+            Answer(a.text, None) for a, p in zip(question.answers, places, strict=True) if not p
+        ]
+        answers = tuple(found)
+        is_same = answers == question.answers
+        repairs.usable.append(question if is_same else replace(question, answers=answers))
+    return repairs
+
+
+def for_scoring(questions: list[Question]) -> list[Question]:
+    """The labelled questions, as both validation and test data are scored.
+
+    Where an answer is spelt otherwise in the context, both spellings are accepted.
+    """
+    mended = {question.id: question for question in repair(questions).usable}
+    found = []
+    for question in (each for each in questions if each.answers or each.unanswerable):
+        answers = mended.get(question.id, question).answers
+        if answers != question.answers:
+            known = {answer.text.strip() for answer in answers}
+            given = [answer.text for answer in question.answers if answer.text.strip() not in known]
+            answers += tuple(Answer(text, None) for text in given)
+        found.append(replace(question, answers=answers))
+    return found

@@ -1,0 +1,101 @@
+"""What a training may start from: a saved model or a pretrained encoder, local or on the Hub."""
+
+import hashlib
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from qa_models.data.files import hub
+from qa_models.data.files.local import file_digest
+from qa_models.errors import InputError
+
+# Weights, settings and vocabularies. No pickle and no code is ever taken.
+_TAKEN = ("*.safetensors", "*.json", "*.txt", "*.model")
+_NOT_TAKEN = ("history.json", "result.json", "breakdown.json")
+# What qatune and transformers read of those. Only these are copied, since a model's folder may also
+# hold notes, predictions or a key file.
+_COPIED = (
+    *("*.safetensors", "*.safetensors.index.json", "*.model", "model.json", "words.json"),
+    "seen.json",
+    *("config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
+    *("vocab.json", "vocab.txt", "merges.txt", "dict.txt", "entity_vocab.json", "tekken.json"),
+    *("normalizer.json", "word_shape.json", "word_pronunciation.json"),
+)
+_copies: dict[str, Path] = {}
+
+
+def use_copy(name: str, copy: Path) -> None:
+    """From now on, find `name` in `copy`: a submitted run's folders are on another machine."""
+    _copies[name] = copy
+
+
+def forget_copies() -> None:
+    _copies.clear()
+
+
+def start_folder(name: str) -> Path:
+    """Downloads `name` into the Hugging Face cache if it is not a folder."""
+    folder = _copies.get(name, Path(name))
+    if folder.is_dir():
+        return folder
+    if folder.is_absolute():
+        raise InputError(f"{name}: no such folder.")
+    return _downloaded(name)
+
+
+@cache
+def _downloaded(name: str) -> Path:
+    return hub.download_model(name, list(_TAKEN))
+
+
+def start_files(name: str) -> list[Path]:
+    """The files that a copy of the model needs."""
+    return [
+        path for path in _matching(start_folder(name), _COPIED) if not path.name.startswith(".")
+    ]
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
+
+
+def start_digest(name: str) -> str:
+    return folder_digest(start_folder(name))
+
+
+def folder_digest(folder: Path) -> str:
+    return files_digest([path for path in _matching(folder, _TAKEN) if path.name not in _NOT_TAKEN])
+
+
+def files_digest(paths: list[Path]) -> str:
+    listed = "".join(f"{path.name} {file_digest(path)}\n" for path in paths)
+    return hashlib.sha256(listed.encode()).hexdigest()
+
+
+def copy_start(name: str, folder: Path) -> None:
+    """The Hub's cache never changes a file, so its files are linked where that is possible."""
+    folder.mkdir(parents=True)
+    for path in start_files(name):
+        if path.is_symlink() and path.stat().st_dev == folder.stat().st_dev:
+            try:
+                (folder / path.name).hardlink_to(path.resolve())
+                continue
+            except OSError:
+                pass
+        shutil.copyfile(path, folder / path.name)
+
+
+def import_transformers() -> ModuleType:
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # a trial keeps to its own CPUs
+    try:
+        import transformers
+    except ImportError:
+        raise InputError(
+            "pretrained encoders need the transformers package: pip install 'qatune[pretrained]'"
+        ) from None
+    # It would list, for every trial, the weights that a new answer layer is expected to lack.
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers

@@ -1,0 +1,99 @@
+"""CSV and TSV, as spreadsheets and pandas save them."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from qa_models.data.files import local
+from qa_models.data.formats import headers
+from qa_models.data.formats.headers import Wanted
+from qa_models.data.schema.columns import plain_name
+from qa_models.errors import InputError
+
+# The headers of the files that qatune writes. Only in those is a leading apostrophe a guard.
+QUESTIONS_HEADER = ("id", "title", "question", "context", "answer", "answer_start", "is_impossible")
+PREDICTIONS_HEADER = ("id", "question", "context", "answer", "probability", "answer_start")
+_SEPARATORS = ",;\t|"
+_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
+
+
+def guarded(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _is_our_own(names: list[str]) -> bool:
+    plain = set(map(plain_name, names))
+    return plain >= set(PREDICTIONS_HEADER) - {"answer_start"} or plain >= set(QUESTIONS_HEADER)
+
+
+def sheet_rows(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield `(place, row)`. Lines above the header are skipped."""
+    csv.field_size_limit(local.MOST_PIECE_BYTES)
+    with local.open_text(path, member, newline="") as text:
+        lines = local.lines_of(text, path, member)
+        top = list(islice(lines, headers.MOST_TITLE_ROWS))
+        above, separator, names = _header(top, path, wanted)
+        # Spaces after a separator belong to the text, unless the header has them too.
+        dialect = {"delimiter": separator, "skipinitialspace": f"{separator} " in top[above - 1]}
+        if separator == "\t" and _is_unquoted(path, member, above, len(names)):
+            dialect["quoting"] = csv.QUOTE_NONE
+        rows = _split(chain(top[above:], lines), dialect, above, len(names), path)
+        if _is_our_own(names):
+            rows = ((place, [_unguarded(cell) for cell in cells]) for place, cells in rows)
+        yield from headers.named_rows((f"line {above}", names), rows, str(path), wanted)
+
+
+def _header(top: list[str], path: Path, wanted: Wanted) -> tuple[int, str, list[str]]:
+    """How many lines it takes to get past the header, the separator, and the header's cells."""
+    tried = []
+    for number, line in enumerate(top, 1):
+        for separator in _SEPARATORS:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if wanted.is_header(cells):
+                return number, separator, cells
+            tried.append(cells)
+    raise wanted.no_header(str(path), tried)
+
+
+def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
+    """Whether each line is a whole row, and some cell begins with a quote that is only text."""
+    stray = False
+    with local.open_text(path, member) as text:
+        for line in filter(str.strip, islice(local.lines_of(text, path, member), above, None)):
+            cells = line.removesuffix("\n").split("\t")
+            if len(cells) != columns:
+                return False
+            stray |= any(cell[:1] == '"' and not _QUOTED.fullmatch(cell) for cell in cells)
+    return stray
+
+
+def _split(
+    lines: Iterator[str], dialect: dict[str, Any], above: int, width: int, path: Path
+) -> Iterator[tuple[str, list[str]]]:
+    """Each row's first line and cells."""
+    # Strict, or a quote that is never closed would swallow the rows after it.
+    rows = csv.reader(lines, strict=True, **dialect)
+    line = above + 1
+    try:
+        for cells in rows:
+            if any(cell.strip() for cell in cells[width:]):
+                raise InputError(
+                    f"{path}: line {line}: has {len(cells)} cells, and the header has {width}. "
+                    f"Put double quotes around text that holds {dialect['delimiter']!r}."
+                )
+            yield f"line {line}", cells
+            line = above + rows.line_num + 1
+    except csv.Error as error:
+        raise InputError(
+            f"{path}: line {line}: a cell opens a double quote and does not end with one "
+            f"({error}). Put quotes around the whole cell, and double those inside it."
+        ) from None

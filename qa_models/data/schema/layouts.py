@@ -1,0 +1,155 @@
+"""The layouts of question data: SQuAD's nested articles, MRQA's paragraphs, and flat rows."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from qa_models.data.examples.questions import Question
+from qa_models.data.schema import annotation_tools
+from qa_models.data.schema.cells import unpacked
+from qa_models.data.schema.columns import Columns, listed, roles_of, unnamed
+from qa_models.data.schema.rows import Reading, Row, read_rows
+from qa_models.errors import InputError
+
+MAX_LOOK_AHEAD = 100  # rows that are looked at to tell which tool wrote a source
+Records = Iterable[tuple[str, Any]]  # each with its place in the source
+Read = Callable[[Records, str, Columns], Reading]  # as `read_records`
+
+
+def read_records(records: Records, source: str, columns: Columns) -> Reading:
+    """Read records that are each in any of the layouts."""
+    return read_rows(rows_of(records, source, columns), source, columns)
+
+
+def rows_of(records: Records, source: str, columns: Columns) -> Iterator[Row]:
+    rows = (row for place, each in records for row in _walk(each, place, None, source, columns))
+    first = list(islice(rows, MAX_LOOK_AHEAD))
+    has_verdicts = annotation_tools.are_verdicts(row.cells.get("answer") for row, _ in first)
+    for row, is_flat in chain(first, rows):
+        try:
+            yield (
+                row
+                if is_flat
+                else Row(row.place, *annotation_tools.flat(row.cells, columns, has_verdicts))
+            )
+        except InputError as error:
+            where = f"{source}: {row.place}" if row.place else source
+            raise InputError(f"{where}: {error}") from None
+
+
+def from_rows(records: Records, source: str) -> list[Question]:
+    return read_records(records, source, {}).questions
+
+
+def to_row(question: Question) -> dict[str, Any]:
+    """The Hugging Face layout, in which empty `answers` mean that the context holds none."""
+    answers = {
+        "text": [answer.text for answer in question.answers],
+        "answer_start": [answer.start for answer in question.answers],
+    }
+    return {
+        "id": question.id,
+        "title": question.title,
+        "context": question.context,
+        "question": question.question,
+        "answers": answers if question.answers or question.unanswerable else None,
+    }
+
+
+def to_line(question: Question) -> str:
+    return json.dumps(to_row(question)) + "\n"
+
+
+def _walk(
+    record: Any, place: str, title: Any, source: str, columns: Columns, depth: int = 0
+) -> Iterator[tuple[Row, bool]]:
+    """Yield each row, and whether it is known to be from no annotation tool."""
+    where, inside = f"{source}: {place}" if place else source, f"{place}." if place else ""
+    if (
+        isinstance(record, dict)
+        and not depth
+        and not annotation_tools.is_plain_row(record, columns)
+    ):
+        record = frame_rows(record, columns) or record
+    if isinstance(record, list) and not depth:
+        for n, each in enumerate(record):
+            yield from _walk(each, f"{place}[{n}]", title, source, columns, 1)
+        return
+    if not isinstance(record, dict):
+        raise InputError(f"{where}: expected an object, found {record!r:.40}.")
+    title = record.get(columns.get("title"), record.get("title", title))
+    if _has_objects(record.get("questions")):
+        record = {"qas": record["questions"]} | record
+    if "qas" in record or (".paragraphs[" in f".{place}" and "question" not in record):
+        name = roles_of(record, columns).names.get("context")
+        if name is None:
+            raise unnamed(where, ["context"], record, columns)
+        shared = {"context": record[name], name: record[name], columns.get("title", "title"): title}
+        for n, entry in enumerate(_questions(record, where)):
+            at = f"{inside}qas[{n}]"
+            if not isinstance(entry, dict):
+                raise InputError(f"{source}: {at}: expected an object, found {entry!r:.40}.")
+            yield Row(at, entry | shared), True
+    elif holder := _holder(record, depth, columns):
+        for n, each in enumerate(record[holder]):
+            yield from _walk(each, f"{inside}{holder}[{n}]", title, source, columns, depth + 1)
+    elif record.keys() != {"header"}:  # MRQA's first line
+        yield Row(place, record), False
+
+
+def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
+    """The rows of a whole table in one object, in each way that pandas writes one."""
+    names, rows = table.get("columns"), table.get("data")
+    if isinstance(names, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
+        rows = [dict(zip(map(str, names), row, strict=False)) for row in rows]
+        index = table.get("index")
+        is_indexed = isinstance(index, list) and len(index) == len(rows)
+        return list(map(_labelled, index or [], rows)) if is_indexed else rows
+    cells = list(table.values())
+    if len(cells) > 1 and all(type(c) is list and len(c) == len(cells[0]) for c in cells):
+        rows = [dict(zip(table, row, strict=True)) for row in zip(*cells, strict=True)]
+        return None if table.keys() & {"data", "paragraphs"} else rows
+    if not cells or not all(type(each) is dict for each in cells):
+        return None
+    if all("question" in roles_of(row, columns).names for row in cells):  # an object for each row
+        if table.keys() & {"data", "fields"}:
+            return None
+        return list(map(_labelled, table, cells))
+    if len(cells) > 1 and all(each.keys() == cells[0].keys() for each in cells):
+        return [_labelled(key, {name: table[name][key] for name in table}) for key in cells[0]]
+    return None
+
+
+def _labelled(index: Any, row: dict[str, Any]) -> dict[str, Any]:
+    """An index of texts holds the ids. One of numbers only counts the rows."""
+    is_id = isinstance(index, str) and not index.isdecimal() and "id" not in roles_of(row, {}).names
+    return {"id": index} | row if is_id else row
+
+
+def _has_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
+    """The key under which a record holds further records, if it does."""
+    if depth > 2 or "context" in record or annotation_tools.is_plain_row(record, columns):
+        return None
+    for key in ("paragraphs", "data"):
+        if isinstance(record.get(key), list):
+            return key
+    holders = [
+        key
+        for key, value in (record.items() if not depth else ())
+        if _has_objects(value)
+        if roles_of(value[0], columns).names.keys() >= {"question", "context"}
+    ]
+    return holders[0] if len(holders) == 1 else None  # such as {"examples": [...]}
+
+
+def _questions(paragraph: dict[str, Any], where: str) -> list[Any]:
+    if "qas" not in paragraph:
+        raise InputError(f"{where}: has no 'qas', only {listed(paragraph)}.")
+    if not isinstance(entries := unpacked(paragraph["qas"]), list):
+        raise InputError(f"{where}: 'qas' must be a list, not {entries!r:.40}.")
+    return entries

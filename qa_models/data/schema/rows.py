@@ -1,0 +1,198 @@
+"""From flat rows to questions."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from qa_models.data.examples.ids import identified
+from qa_models.data.examples.questions import Question, check_lengths
+from qa_models.data.examples.votes import Votes, by_majority
+from qa_models.data.schema.answers import has_empty_ends, means_no_answer, read_answers
+from qa_models.data.schema.cells import is_gap, is_null, unpacked, without_floats
+from qa_models.data.schema.columns import Columns, Roles, find, roles_of, unnamed
+from qa_models.data.schema.offset_columns import OffsetColumns
+from qa_models.data.schema.offset_units import aligned_spans, from_word_offsets
+from qa_models.data.schema.spellings import is_ambiguous
+from qa_models.errors import InputError
+
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+_AMBIGUOUS = (
+    "have an answer that could be either of two dates or numbers in their context, and are not "
+    "trained on. Spell it as the context does, or give its answer_start"
+)
+
+
+class Row(NamedTuple):
+    place: str
+    cells: dict[str, Any]
+    remark: str = ""  # something that the user should know about such rows
+    votes: Votes | None = None  # if the row holds the work of several labellers
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a source holds. The notes do not name the source."""
+
+    questions: list[Question]
+    notes: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of its columns
+    absent: list[str] = field(default_factory=list)  # roles whose named column it does not have
+    marks_impossible: bool = False  # whether a row has a true `is_impossible`
+
+
+Identify = Callable[[list[tuple[str, Question]]], tuple[list[Question], list[str]]]
+
+
+def read_rows(
+    rows: Iterable[Row], source: str, columns: Columns, identify: Identify = identified
+) -> Reading:
+    reader = _RowReader(columns)
+    for row in rows:
+        where = f"{source}: {row.place}" if row.place else source
+        roles = roles_of(row.cells, columns)
+        if lacking := [role for role in ("question", "context") if role not in roles.names]:
+            raise unnamed(where, lacking, row.cells, columns)
+        try:
+            reader.add(row, roles)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+    if not reader.placed:
+        raise InputError(f"{source}: holds no questions.")
+    try:
+        return reader.finish(identify)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+class _RowReader:
+    """Reads row after row, and keeps what can be judged only once all of them are known."""
+
+    def __init__(self, columns: Columns) -> None:
+        self.placed: list[tuple[str, Question]] = []
+        self._columns = columns
+        self._names: dict[str, Any] = {}
+        self._remarks: dict[str, list[str]] = {}
+        self._offsets = OffsetColumns()
+        self._votes: list[Votes] = []
+        self._is_export = False  # of an annotation tool
+        self._bare_spans: list[int] = []  # rows whose answers are only a start and an end
+        self._nulls: list[int] = []  # rows whose `answers` are null, or an empty cell
+        self._has_objects = self._has_texts = False  # as the answers of other rows
+        self._marks_impossible = False
+
+    def add(self, row: Row, roles: Roles) -> None:
+        cells = row.cells
+        self._names.update(cells)
+        text, context = (_text(cells, roles.names[role]) for role in ("question", "context"))
+        check_lengths(text, context)
+        impossible = _truth(roles.value(cells, "is_impossible"))
+        self._marks_impossible |= bool(impossible)
+        answers = [] if impossible else read_answers(cells, roles, context)
+        remarks = [row.remark] if row.remark else []
+        markers = [answer for answer in answers if means_no_answer(answer, context)]
+        self._is_export |= row.votes is not None
+        cast = row.votes or Votes(len(answers) if markers else 1, 0)
+        self._votes.append(Votes(cast.answer - len(markers), cast.no_answer + len(markers)))
+        for marker in markers:
+            answers.remove(marker)
+            if not answers:
+                impossible = True
+                remarks.append(
+                    f"have {marker.text.strip()!r} as their answer, which is read as unanswerable"
+                )
+        has_texts = "answer" in roles.names or bool(roles.further)
+        if answers and not has_texts and "detected_answers" not in cells:
+            self._bare_spans.append(len(self.placed))
+        if answers and all(is_ambiguous(answer, context) for answer in answers):
+            remarks.append(_AMBIGUOUS)
+        if impossible is None:
+            impossible = not answers and (has_texts or has_empty_ends(cells, roles))
+            self._note_form(cells, roles, impossible)
+        for remark in remarks:
+            self._remarks.setdefault(remark, []).append(row.place)
+        name, title = (roles.value(cells, role) for role in ("id", "title"))
+        name = "" if name is None or name != name else str(name)
+        title = str(title) if title and title == title else ""
+        question = Question(name, text, context, tuple(answers), title, impossible)
+        self._offsets.add(len(self.placed), question, cells, roles.unused)
+        self.placed.append((row.place, question))
+
+    def _note_form(self, cells: dict[str, Any], roles: Roles, is_empty: bool) -> None:
+        given = roles.value(cells, "answer")
+        if is_gap(given):
+            if is_empty and not isinstance(given, str) and roles.names.get("answer") == "answers":
+                self._nulls.append(len(self.placed))
+        elif not self._has_objects:
+            entries = unpacked(given)
+            entries = entries if isinstance(entries, list) else [entries]
+            self._has_objects = any(isinstance(entry, dict) for entry in entries)
+            self._has_texts |= bool(entries)
+
+    def _use_offset_column(self) -> list[str]:
+        if not (found := self._offsets.best()):
+            return []
+        name, starts = found
+        for number, start in starts.items():
+            place, question = self.placed[number]
+            first, *others = question.answers
+            answers = replace(first, start=start), *others
+            self.placed[number] = place, replace(question, answers=answers)
+        return [f"the answers stand at the numbers in {name!r}, so it is read as answer_start."]
+
+    def _settle_answers(self) -> list[str]:
+        """Put all offsets in characters, and give each question one verdict. Returns notes."""
+        places, questions = [place for place, _ in self.placed], [q for _, q in self.placed]
+        aligned, span_notes = aligned_spans([questions[n] for n in self._bare_spans])
+        for number, question in zip(self._bare_spans, aligned, strict=True):
+            questions[number] = question
+        questions, word_notes = from_word_offsets(questions)
+        votes = [
+            Votes(max(cast.answer, 1), cast.no_answer)
+            if question.answers
+            else Votes(0, max(cast.no_answer, 1) * question.unanswerable)
+            for question, cast in zip(questions, self._votes, strict=True)
+        ]
+        # SQuAD v2.0 has some questions twice, with both verdicts, and its script scores each id.
+        has_flags = "is_impossible" in self._names
+        is_squad = not self._is_export and (has_flags or self._has_objects)
+        questions, vote_notes = by_majority(questions, votes, per_id=is_squad)
+        self.placed = list(zip(places, questions, strict=True))
+        return span_notes + word_notes + vote_notes
+
+    def finish(self, identify: Identify) -> Reading:
+        # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
+        # SQuAD's write that as an empty list, so there null means that the answer is not known.
+        if self._has_objects or not self._has_texts:
+            for number in self._nulls:
+                place, question = self.placed[number]
+                self.placed[number] = place, replace(question, unanswerable=False)
+        ids = without_floats([question.id for _, question in self.placed])
+        self.placed = [
+            (place, question if name == question.id else replace(question, id=name))
+            for (place, question), name in zip(self.placed, ids, strict=True)
+        ]
+        notes = self._use_offset_column() + self._settle_answers()
+        questions, repeats = identify(self.placed)
+        notes += repeats
+        for remark, places in self._remarks.items():
+            first = f" The first is at {places[0]}." if places[0] else ""
+            notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
+        absent = [role for role, name in self._columns.items() if find(name, self._names) is None]
+        return Reading(questions, notes, list(self._names), absent, self._marks_impossible)
+
+
+def _text(cells: dict[str, Any], name: str) -> str:
+    if cells[name] is None or cells[name] != cells[name]:
+        raise InputError(f"its {name} is empty. Every row needs its own.")
+    if not isinstance(cells[name], str):
+        raise InputError(f"{name!r} must be text, not {cells[name]!r:.40}.")
+    return cells[name]
+
+
+def _truth(stated: Any) -> bool | None:
+    if is_null(stated):
+        return None
+    if str(stated).strip().lower() not in _TRUTHS:
+        raise InputError(f"is_impossible must be true or false, not {stated!r:.40}.")
+    return _TRUTHS[str(stated).strip().lower()]

@@ -1,0 +1,1 @@
+"""From text to tokens: words, subwords, word vectors and sliding windows."""

@@ -1,0 +1,1 @@
+"""A spec's data: read from its sources, split, tokenised and cached."""

@@ -1,0 +1,87 @@
+"""This machine's cache of prepared data. An entry is a folder that is named after its content."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from qa_models.dataset import checksums
+from qa_models.dataset.file_lock import file_lock
+from qa_models.errors import InputError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("QATUNE_CACHE"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "qatune"
+
+
+def entry_name(kind: str, key: list[Any]) -> str:
+    return f"{kind}-{hashlib.sha256(json.dumps(key).encode()).hexdigest()[:24]}"
+
+
+def cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:
+    """The entry for `key`, which `build` fills if it is new or damaged."""
+    entry = cache_folder() / entry_name(kind, key)
+    try:
+        return _built(entry, build)
+    except OSError as error:
+        raise InputError(
+            f"{entry.parent}: the cache cannot be written ({error.strerror}). "
+            "Set QATUNE_CACHE to another folder."
+        ) from error
+
+
+def files_of(entry: Path) -> dict[str, bytes]:
+    files = [path for path in entry.rglob("*") if path.is_file()]
+    return {str(path.relative_to(entry)): path.read_bytes() for path in files}
+
+
+def fetched(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> Path:
+    """The entry `name`, copied from another machine's `files_of` if this one has no whole one."""
+
+    def write(folder: Path) -> None:
+        if fetch is None:
+            raise FileNotFoundError(
+                f"{cache_folder() / name}: the prepared data is gone or damaged. Give the command "
+                "again, or `qatune resume` a search, to prepare it anew."
+            )
+        for file, content in fetch().items():
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_bytes(content)
+        if not checksums.is_whole(folder):
+            raise OSError(f"{name}: the driver's copy of the prepared data is damaged. Resume.")
+
+    return _built(cache_folder() / name, write)
+
+
+def _built(entry: Path, build: Callable[[Path], None]) -> Path:
+    """Of the processes that want an entry at the same time, one builds it and the others wait.
+
+    On a file system without locks each builds its own, and the first to finish is kept.
+    """
+    if checksums.is_whole(entry):
+        return entry
+    with file_lock(entry.with_name(f".{entry.name}.lock"), wait=True):
+        if checksums.is_whole(entry):
+            return entry
+        scratch = Path(tempfile.mkdtemp(prefix=".draft-", dir=entry.parent))
+        try:
+            (draft := scratch / "new").mkdir(0o700)
+            build(draft)
+            checksums.write_list(draft)
+            if entry.exists() and not checksums.is_whole(entry):
+                with suppress(FileNotFoundError):
+                    entry.rename(scratch / "damaged")
+            draft.rename(entry)
+        except OSError:
+            if not checksums.is_whole(entry):  # if it is, another process was faster
+                raise
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    return entry

@@ -1,0 +1,27 @@
+"""The SHA-256 by which the cache, and a stored run, recognise a data source."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from qa_models.data.examples.questions import Question
+from qa_models.data.files.local import file_digest
+from qa_models.data.formats import file_types
+from qa_models.data.schema import layouts
+from qa_models.data.schema.columns import Columns
+from qa_models.dataset import sources
+
+
+def fingerprint(source: str, role: str, columns: Columns | None = None) -> str:
+    """Of a plain file's bytes, or of the questions of any other source."""
+    if Path(source).is_file():
+        file_types.refuse_oversized(Path(source))
+        return file_digest(Path(source))
+    return questions_digest(sources.read_source(source, role, columns).questions)
+
+
+def questions_digest(questions: list[Question]) -> str:
+    digest = hashlib.sha256()
+    for question in questions:
+        digest.update(json.dumps(layouts.to_row(question)).encode())
+    return digest.hexdigest()

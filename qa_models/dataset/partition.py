@@ -1,0 +1,115 @@
+"""Deciding which questions a model is trained on, and which it is validated on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qa_models.data.examples import votes
+from qa_models.data.examples.questions import Question, locate
+from qa_models.data.examples.repairs import UNLABELLED, Repairs, for_scoring, repair
+from qa_models.data.schema.rows import Reading
+from qa_models.dataset import sources, split, split_v1
+from qa_models.dataset.config import DataConfig
+from qa_models.errors import InputError
+from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences, scoring_set
+from qa_models.scoring.seen import Seen, question_digests
+
+MIN_VALIDATION = 20  # questions, below which a split is noted as too small
+# The default share holds out this many questions, within these bounds.
+DEFAULT_VALIDATION, MIN_SHARE, MAX_SHARE = 200, 0.03, 0.2
+
+
+@dataclass(frozen=True)
+class Partition:
+    train: list[Question]
+    validation: list[Question]
+    seen: Seen
+    counts: dict[str, int] | None  # as ScoringSet.counts, before `validation_limit`
+    notes: list[str]
+
+
+def partition(config: DataConfig, inherited: Seen) -> Partition:
+    """`inherited` is what the models that training starts from have seen."""
+    reading = config.read("train")
+    repairs = repair(reading.questions)
+    _refuse_unanswered(config.train, reading, repairs)
+    train, notes = repairs.usable, _notes(config, "train", reading, repairs)
+    if isinstance(config.validation, str):
+        source, reading = config.validation, config.read("validation")
+        repairs = repair(reading.questions)
+        validation = for_scoring(repairs.questions)
+        notes += _notes(config, "validation", reading, repairs)
+    else:
+        source = config.train
+        share = config.validation or _default_share(config, len(train))
+        train, validation = _split(config, share, train, inherited)
+
+    train, disputes = votes.for_training(train)
+    notes += [f"data.train: {note}" for note in disputes]
+    trained, counts = Seen.of(train, []), None
+    if config.version > 1 and validation:
+        # Validation data may have chosen an earlier model: it is there to be chosen on.
+        kept = _unseen(source, validation, trained | Seen(inherited.trained))
+        validation, counts = kept.questions, kept.counts()
+        notes += [f"data.validation: {line}" for line in left_out_sentences(counts, "validation")]
+    if isinstance(config.validation, str):
+        _refuse_unanswered(source, reading, repairs)
+    elif len(validation) < MIN_VALIDATION:
+        notes.append(
+            f"data.validation: scores on only {len(validation)} questions are mostly noise. "
+            "Label more questions, or give it a larger share."
+        )
+    validation = split.sample(validation, config.validation_limit)
+    if count := sum(question.unanswerable for question in train):
+        note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."
+        if not any(question.unanswerable for question in validation):
+            note += " Validation has none to choose a threshold on, so models will always answer."
+        notes.append(note)
+    return Partition(train, validation, trained | Seen.of([], validation), counts, notes)
+
+
+def _default_share(config: DataConfig, questions: int) -> float:
+    if config.version == 1:
+        return MIN_SHARE
+    return min(max(DEFAULT_VALIDATION / questions, MIN_SHARE), MAX_SHARE)
+
+
+def _split(
+    config: DataConfig, share: float, questions: list[Question], inherited: Seen
+) -> tuple[list[Question], list[Question]]:
+    try:
+        if config.version == 1:
+            return split_v1.split(questions, share)
+        train_only = set()
+        if len(inherited.trained):
+            is_trained = np.isin(question_digests(questions), inherited.trained)
+            train_only = {questions[n].id for n in np.flatnonzero(is_trained)}
+        return split.split(questions, share, train_only)
+    except InputError as error:
+        raise InputError(f"{config.train}: {error}") from None
+
+
+def _unseen(source: str, validation: list[Question], seen: Seen) -> ScoringSet:
+    kept = scoring_set(validation, seen)
+    reasons = left_out_sentences(kept.counts(), "validation")
+    if reasons and not any(map(locate, kept.questions)):
+        rest = " None of the rest has an answer in its context." if kept.questions else ""
+        raise InputError(
+            f"{source}: {reasons[0]}{rest} Give data.validation answered questions that nothing "
+            "was trained on."
+        )
+    return kept
+
+
+def _refuse_unanswered(source: str, reading: Reading, repairs: Repairs) -> None:
+    if not any(question.answers for question in repairs.usable):
+        if repairs.unusable:
+            raise InputError(f"{source}: no question has an answer that stands in its context.")
+        hint = sources.naming_answers(reading)
+        raise InputError(f"{source}: no question has {UNLABELLED}. {hint}")
+
+
+def _notes(config: DataConfig, role: str, reading: Reading, repairs: Repairs) -> list[str]:
+    label = f"data.{role}"
+    notes = [f"{label}: {note}" for note in sources.reading_notes(reading, config.columns or {})]
+    return notes + repairs.notes(label, is_scored=role == "validation")

@@ -1,0 +1,204 @@
+"""Training and validation data, tokenised once into a cache that is keyed by content."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qa_models.data.batching.corpus import (
+    Corpus,
+    Vocabulary,
+    by_frequency,
+    map_array,
+    open_vocabulary,
+    tokenise_words,
+)
+from qa_models.data.examples.questions import Answer, Question, context_digest
+from qa_models.data.files import base_models
+from qa_models.data.files.local import read_json
+from qa_models.data.schema import layouts
+from qa_models.data.tokenization.lexicon import Lexicon
+from qa_models.data.tokenization.vectors import (
+    Vectors,
+    find_vectors,
+    read_vectors,
+    vectors_fingerprint,
+)
+from qa_models.dataset.cache import cached, entry_name
+from qa_models.dataset.config import DataConfig as DataConfig
+from qa_models.dataset.partition import partition
+from qa_models.dataset.provenance import Provenance
+from qa_models.scoring import languages
+from qa_models.scoring.rules import rule_name
+from qa_models.scoring.seen import SEEN_FILE, Seen, question_digests
+
+# Raise this when the readers, the tokenizer, the word table or the split changes.
+_VERSION = 10
+_VECTORS_VERSION = 2
+_WORD_TOKENIZER = "word_tokenizer.json"
+
+
+class PreparedData:
+    """One entry of the cache. Opening it is cheap, and its arrays are memory-mapped.
+
+    For each saved model or encoder that a trial may start from, the entry also holds its files and
+    the data in its tokens, so that a node needs nothing else. `start` picks one of those.
+    """
+
+    def __init__(self, folder: Path, start: str = "") -> None:
+        self.folder = folder
+        self.summary: dict[str, Any] = read_json(folder / "summary.json")
+        self._home = home = self._home_of(start)
+        self.start = home / "model" if start else None
+        self.train = Corpus.open(home / "train")
+        self.validation = Corpus.open(home / "validation")
+
+    @cached_property
+    def validation_questions(self) -> list[Question]:
+        lines = (self.folder / "validation.jsonl").read_text().splitlines()
+        pairs = zip(lines, read_json(self.folder / "validation_languages.json"), strict=True)
+        return [_stored_question(json.loads(line), language) for line, language in pairs]
+
+    @property
+    def word_tokenizer(self) -> int:
+        """The version of the tokenizer that cut this data, if that is in words."""
+        return read_json(self._home / _WORD_TOKENIZER)
+
+    @property
+    def identity(self) -> str:
+        """Equal for equal data that was prepared alike, wherever its files and starts lie."""
+        return self.summary["identity"]
+
+    def vocabulary(self) -> Vocabulary:
+        if self.start:
+            return open_vocabulary(self.start, self.train.table is not None)
+        vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
+        return Lexicon(read_json(self.folder / "frequent.json"), vectors, self.word_tokenizer)
+
+    def seen(self, start: str = "") -> Seen:
+        """The questions that train and choose a model here, with those that `start` has seen."""
+        home = (
+            self.folder / f"start-{self.summary['starts'].index(start)}" if start else self.folder
+        )
+        return Seen.from_json((home / SEEN_FILE).read_bytes(), home / SEEN_FILE)
+
+    def overlap(self, questions: list[Question], role: str) -> list[str]:
+        """A note if some of the questions are about a context that is trained on."""
+        return _overlap(map_array(self.folder / "contexts.npy"), questions, role)
+
+    def _home_of(self, start: str) -> Path:
+        return self.folder / (f"start-{self.summary['starts'].index(start)}" if start else "")
+
+
+def _stored_question(row: dict[str, Any], language: str) -> Question:
+    answers = tuple(map(Answer, row["answers"]["text"], row["answers"]["answer_start"]))
+    texts = row["id"], row["question"], row["context"]
+    return Question(*texts, answers, row["title"], not answers, language)
+
+
+def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData:
+    """Open the cache entry for this data, building it first if need be. Test data is not read."""
+    roles = ["train", "validation"] if isinstance(config.validation, str) else ["train"]
+    prints = {role: config.fingerprint(role) for role in roles}
+    vectors, vectors_print = cached_vectors(config.vectors)
+    prints |= {"vectors": vectors_print} if vectors_print else {}
+    prints |= {f"model {name}": base_models.start_digest(name) for name in start_names}
+    share = None if "validation" in prints else config.validation
+    columns = sorted((config.columns or {}).items())
+    settings = [share, config.validation_limit, columns, config.language, config.version]
+    key: list[Any] = [prints, *settings]
+    trusted = config.paths().values()
+    inherited = {n: Provenance.read(base_models.start_folder(n)).seen(trusted) for n in start_names}
+    key += [[hashlib.sha256(seen.to_json()).hexdigest(), seen.notes] for seen in inherited.values()]
+
+    def build(folder: Path) -> None:
+        summary = _build(config, _open_vectors(vectors), inherited, folder)
+        summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
+        summary["identity"] = entry_name("data", [_VERSION, [*prints.values()], *key[1:]])
+        (folder / "summary.json").write_text(json.dumps(summary))
+
+    return PreparedData(cached("data", [_VERSION, *key], build))
+
+
+def cached_vectors(source: str | None) -> tuple[Path, str | None]:
+    """The cache entry and the fingerprint."""
+    path, member = find_vectors(source) if source else (None, "")
+    fingerprint = vectors_fingerprint(source) if source else None
+
+    def save(folder: Path) -> None:
+        vectors = read_vectors(path, member) if path else Vectors.none()
+        (folder / "words.json").write_text(json.dumps(vectors.words))
+        np.save(folder / "values.npy", vectors.values)
+
+    return cached("vectors", [_VECTORS_VERSION, fingerprint], save), fingerprint
+
+
+def _open_vectors(folder: Path) -> Vectors:
+    return Vectors(read_json(folder / "words.json"), map_array(folder / "values.npy"))
+
+
+def _build(
+    config: DataConfig, vectors: Vectors, inherited: Mapping[str, Seen], folder: Path
+) -> dict[str, Any]:
+    """`inherited` has what each model that training may start from has seen, by its name."""
+    start_names, before = list(inherited), Seen()
+    for seen in inherited.values():
+        before |= seen
+    parts = partition(config, before)
+    train, validation, notes = parts.train, parts.validation, [*before.notes, *parts.notes]
+    (folder / SEEN_FILE).write_bytes(parts.seen.to_json())
+    notes += [f"data.train: {note}" for note in languages.model_notes(train, start_names)]
+    contexts = _digests(list({question.context for question in train}))
+    np.save(folder / "contexts.npy", contexts)
+    rows = "".join(map(layouts.to_line, validation))
+    (folder / "validation.jsonl").write_text(rows)
+    (folder / "validation_languages.json").write_text(json.dumps([q.language for q in validation]))
+
+    tokens, spellings = tokenise_words(train, config.word_tokenizer)
+    lexicon = Lexicon(by_frequency(tokens, spellings), vectors, config.word_tokenizer)
+    (folder / _WORD_TOKENIZER).write_text(json.dumps(lexicon.tokenizer))
+    corpus = Corpus(tokens, lexicon.describe(spellings))
+    corpus.save(folder / "train")
+    Corpus.of(validation, lexicon).save(folder / "validation")
+    (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
+    for number, name in enumerate(start_names):
+        home, source = folder / f"start-{number}", base_models.start_folder(name)
+        vocabulary = open_vocabulary(source, (source / "words.json").exists())
+        base_models.copy_start(name, home / "model")
+        (home / SEEN_FILE).write_bytes((parts.seen | inherited[name]).to_json())
+        if isinstance(vocabulary, Lexicon):
+            (home / _WORD_TOKENIZER).write_text(json.dumps(vocabulary.tokenizer))
+        Corpus.of(train, vocabulary).save(home / "train")
+        Corpus.of(validation, vocabulary).save(home / "validation")
+    return {
+        "train_questions": len(train),
+        "validation_questions": len(validation),
+        "validation_counts": parts.counts,
+        "validation_digest": hashlib.sha256(question_digests(validation).tobytes()).hexdigest(),
+        "chance_loss": corpus.chance_loss,
+        "vectors": len(vectors.words),
+        "vector_width": vectors.values.shape[1],
+        "rule": rule_name(question.language for question in validation),
+        "starts": list(start_names),
+        "notes": notes + _overlap(contexts, validation, "validation"),
+    }
+
+
+def _digests(contexts: list[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(context_digest, contexts)), np.uint64)
+
+
+def _overlap(trained: np.ndarray, questions: list[Question], role: str) -> list[str]:
+    contexts = list({question.context for question in questions})
+    shared = {contexts[n] for n in np.flatnonzero(np.isin(_digests(contexts), trained))}
+    ids = [question.id for question in questions if question.context in shared]
+    note = (
+        f"data.{role}: {len(shared):,} of its {len(contexts):,} contexts are shared with the "
+        f"training data. For {len(ids):,} questions, only the question is new to the model, "
+        "such as "
+    )
+    return [f"{note}{ids[0]}."] if ids else []

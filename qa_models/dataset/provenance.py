@@ -1,0 +1,82 @@
+"""Finding out which questions trained and chose a saved model."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qa_models.data.examples import synthetic
+from qa_models.dataset import sources
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.partition import partition
+from qa_models.dataset.relocation import exists, moved_paths
+from qa_models.errors import InputError
+from qa_models.scoring.seen import SEEN_FILE, Seen
+
+MAX_CHAIN = 20  # models without a seen.json that each started from the next
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """A model folder's record of its data. Earlier releases left only the spec that names it."""
+
+    folder: Path = Path()
+    stored: bytes | None = None  # seen.json
+    spec: bytes | None = None  # spec.yaml
+
+    @classmethod
+    def read(cls, folder: Path) -> "Provenance":
+        def content(name: str) -> bytes | None:
+            return (folder / name).read_bytes() if (folder / name).is_file() else None
+
+        return cls(folder, content(SEEN_FILE), content("spec.yaml"))
+
+    def seen(self, trusted: Collection[str] = (), depth: int = 0) -> Seen:
+        """A data set on the Hub is read only if it is among the `trusted` sources."""
+        if self.stored is not None:
+            return Seen.from_json(self.stored, self.folder / SEEN_FILE)
+        if self.spec is None or depth > MAX_CHAIN:
+            return Seen()
+        try:
+            spec = yaml.safe_load(self.spec)
+            start = spec["train"].get("init_from") or spec["model"].get("encoder") or ""
+            data, base = dict(spec["data"]), self.folder.absolute()
+            origin = Provenance.read(base / _current(start, base)) if start else Provenance()
+        except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, OSError):
+            return Seen(notes=(_unknown(self.folder, "its spec.yaml cannot be read."),))
+        own = seen_from_spec({"version": 1} | data, base, trusted)
+        return own | origin.seen(trusted, depth + 1)
+
+
+def seen_from_spec(data: dict[str, Any], folder: Path, trusted: Collection[str] = ()) -> Seen:
+    """Split the data of the spec in `folder` again, as far as its files are still there."""
+    try:
+        config = DataConfig.model_validate(data)
+    except ValueError:
+        return Seen(notes=(_unknown(folder, "its spec is damaged."),))
+    paths = {role: sources.anchor(source, folder) for role, source in config.paths().items()}
+    paths = {role: _current(source, folder) for role, source in paths.items()}
+    config = config.model_copy(update=paths)
+    seen = Seen()
+    for role in ("train", "validation") if isinstance(config.validation, str) else ("train",):
+        try:
+            if not (paths[role] in trusted or paths[role].startswith(("/", synthetic.PREFIX))):
+                raise InputError(f"{paths[role]} is on the Hub, and is not downloaded for this.")
+            if not isinstance(config.validation, str):
+                return partition(config, Seen()).seen
+            questions = config.read(role).questions
+            seen |= Seen.of(questions, []) if role == "train" else Seen.of([], questions)
+        except (InputError, OSError) as error:
+            seen |= Seen(notes=(_unknown(folder, str(error)),))
+    return seen
+
+
+def _current(source: str, folder: Path) -> str:
+    """Where `source` is, if it has moved together with the model's folder."""
+    return source if exists(source) else next(iter(moved_paths(source, [folder])), source)
+
+
+def _unknown(folder: Path, cause: str) -> str:
+    return f"{folder}: the questions that trained or chose it are not all known, since {cause}"

@@ -1,0 +1,97 @@
+"""A trained model, and the folder that holds all of it: JSON and safetensors, never a pickle."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+
+from qa_models import devices, size_limits
+from qa_models.data.batching.corpus import Vocabulary, open_vocabulary
+from qa_models.data.files.base_models import start_folder
+from qa_models.errors import InputError
+from qa_models.inference.abstention import was_trained_to_abstain
+from qa_models.inference.model import Model
+from qa_models.inference.model_json import FORMAT, read_description
+from qa_models.reader import WORDS, Reader, ReaderConfig
+from qa_models.readers import encoders, hf_checkpoints
+from qa_models.readers.pretrained import PretrainedConfig
+from qa_models.readers.registry import READERS, config_class
+
+
+@dataclass(frozen=True)
+class TrainedModel(Model):
+    config: ReaderConfig
+    reader: Reader
+    vocabulary: Vocabulary
+
+    @property
+    def positions(self) -> int:
+        return self.reader.position_limit
+
+    def files(self) -> dict[str, bytes]:
+        """The folder's files. `model.json` comes last, since it marks the folder as whole."""
+        settings = self.config.model_dump()
+        description = {"format": FORMAT, "model": settings, "threshold": self.threshold}
+        last = {"model.json": json.dumps(description, indent=1).encode()}
+        return self.reader.files() | self.vocabulary.files() | last
+
+    @classmethod
+    def load(cls, folder: Path, trust_code: bool = False) -> "TrainedModel":
+        description = read_description(folder)
+        name, threshold = description["model"]["name"], description.get("threshold")
+        if name not in READERS and not trust_code:
+            raise InputError(
+                f"{folder}: its reader, {name}, is not qatune's own, and loading it runs that "
+                "code. If you trust it, pass --trust-code (in Python, trust_code=True)."
+            )
+        kind = config_class(name)
+        try:
+            config = kind.model_validate(description["model"])
+            threshold = None if threshold is None else float(threshold)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = " ".join([*map(str, first["loc"]), first["msg"].removeprefix("Input ")])
+            raise InputError(f"{folder / 'model.json'}: is damaged ({cause}).") from error
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{folder / 'model.json'}: is damaged ({error}).") from error
+        return cls._opened(config, folder, threshold)
+
+    @classmethod
+    def from_transformers(cls, name: str) -> "TrainedModel":
+        """A model that transformers has trained to answer, in a folder or on the Hub."""
+        config, folder = PretrainedConfig(encoder=name), start_folder(name)
+        config.check_against(name)
+        hf_checkpoints.require_head(encoders.missing_head(folder, name), name)
+        model = replace(cls._opened(config, folder, None), source=name)
+        return model.abstaining() if was_trained_to_abstain(model) else model
+
+    @classmethod
+    def _opened(cls, config: ReaderConfig, folder: Path, threshold: float | None) -> "TrainedModel":
+        vocabulary = open_vocabulary(folder, config.tokenizer == WORDS)
+        return cls(
+            config, load_reader(config, folder).to(devices.best_device()), vocabulary, threshold
+        )
+
+
+def _check_size(config: ReaderConfig, folder: Path) -> None:
+    with safe_open(folder / "vectors.safetensors", "numpy") as vectors:
+        width = vectors.get_slice("vectors").get_shape()[1]
+    count = size_limits.count_parameters(size_limits.build_skeleton(lambda: config.build(width)))
+    weights = [folder / "weights.safetensors"]
+    size_limits.check_parameters(folder / "model.json", count, size_limits.MAX_PARAMETERS, weights)
+
+
+def load_reader(config: ReaderConfig, folder: Path) -> Reader:
+    try:
+        if config.tokenizer == WORDS and config.name in READERS:
+            _check_size(config, folder)
+        return config.load(folder)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        if isinstance(error, InputError) or devices.is_out_of_memory(error):
+            raise
+        weights = "weights" if config.tokenizer == WORDS else "model"
+        raise InputError(
+            f"{folder / weights}.safetensors: is missing or damaged ({error})."
+        ) from error

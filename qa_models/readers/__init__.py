@@ -1,0 +1,1 @@
+"""The models that `model.name` may name, one file each. `registry.py` lists them."""

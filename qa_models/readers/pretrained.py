@@ -1,0 +1,199 @@
+"""Any Hugging Face encoder, with a layer for the answer's start and end."""
+
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor
+
+from qa_models.data.batching.batches import TokenBatch
+from qa_models.data.files.base_models import import_transformers, start_folder
+from qa_models.data.tokenization.subwords import Piece, Subwords, saved_files
+from qa_models.lengths import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
+from qa_models.reader import Reader, ReaderConfig, decay_groups
+from qa_models.readers import encoders, hf_checkpoints
+from qa_models.settings import MAX_TOKENS, Conflict, size_limit
+from qa_models.size_limits import MAX_BLOCKS
+
+
+class PretrainedConfig(ReaderConfig):
+    ADJUSTABLE: ClassVar[set[str]] = ReaderConfig.ADJUSTABLE | {"frozen_blocks", "layer_decay"}
+
+    name: Literal["pretrained"] = "pretrained"
+    encoder: str = Field("FacebookAI/roberta-base", min_length=1)
+    # The lowest are kept; all if not given.
+    blocks: Annotated[int | None, size_limit(MAX_BLOCKS)] = Field(None, ge=1)
+    # The lowest, and the embeddings with them.
+    frozen_blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(0, ge=0)
+    layer_decay: float = Field(1.0, gt=0, le=1)  # each block's rate against the next one's
+    dropout: float | None = Field(None, ge=0, lt=1)  # the encoder's own if not given
+    window: Annotated[int, size_limit(MAX_TOKENS)] = Field(384, ge=2)
+    max_answer: Annotated[int, size_limit(MAX_TOKENS)] = Field(30, ge=1)
+
+    @property
+    def tokenizer(self) -> str:
+        return self.encoder
+
+    def build(self, vector_width: int) -> Reader:
+        return self.load(start_folder(self.encoder))
+
+    def load(self, folder: Path) -> Reader:
+        return Pretrained(self, folder)
+
+    def width(self, reader: Any) -> int:
+        return reader.network.config.hidden_size
+
+    def check_against(self, start: str) -> None:
+        folder = start_folder(start)
+        blocks, positions = encoders.sizes(folder, start)
+        for key in ("blocks", "frozen_blocks"):
+            if (getattr(self, key) or 0) > blocks:
+                raise Conflict(
+                    f"{self.encoder} has only {blocks} blocks",
+                    (f"model.{key}", "model.encoder"),
+                    tolerated=True,
+                )
+        if positions:
+            self._check_lengths(positions)
+        self._check_blocks(folder, start)
+
+    def _check_lengths(self, positions: int) -> None:
+        """A usual question has to fit beside the whole window. A long one gets a shorter window."""
+        room = positions - SPARE_POSITIONS
+        usual = min(self.max_question, DEFAULT_MAX_QUESTION)
+        if self.window + usual > room:
+            raise Conflict(
+                f"{self.encoder} reads {positions} tokens at once, so the window and a question "
+                f"of {usual} tokens may add up to {room}",
+                ("model.window", "model.max_question", "model.encoder"),
+                tolerated=True,
+            )
+        if self.max_question > (most := max(question_capacity(positions), room - self.window)):
+            raise Conflict(
+                f"{self.encoder} reads {positions} tokens at once and needs some of them for the "
+                f"context, so max_question may be at most {most}",
+                ("model.max_question", "model.window", "model.encoder"),
+                tolerated=True,
+            )
+
+    def _check_blocks(self, folder: Path, start: str) -> None:
+        by_depth = {"frozen_blocks": self.frozen_blocks > 0, "layer_decay": self.layer_decay < 1}
+        used = [key for key, is_used in by_depth.items() if is_used]
+        if not (self.blocks or used):
+            return
+        try:
+            separate = encoders.has_separate_blocks(folder, self.blocks)
+        except encoders.Unbuildable as error:
+            raise Conflict(
+                f"{start} cannot be built with {self.blocks or 'its'} blocks ({error})",
+                ("model.blocks", "model.encoder"),
+                tolerated=True,
+            ) from error
+        if used and not separate:
+            raise Conflict(
+                f"the blocks of {self.encoder} share their weights, so {used[0]} cannot tell them "
+                "apart. Leave it out",
+                (f"model.{used[0]}", "model.encoder"),
+                tolerated=True,
+            )
+
+    @model_validator(mode="after")
+    def _freezes_what_it_keeps(self) -> Self:
+        if self.blocks and self.frozen_blocks > self.blocks:
+            raise Conflict(
+                f"{self.frozen_blocks} blocks cannot be frozen when {self.blocks} are kept",
+                ("model.frozen_blocks", "model.blocks"),
+                tolerated=True,
+            )
+        return self
+
+
+@cache
+def _attention_that_never_waits() -> str:
+    """Register transformers' `sdpa` with one change, and return the name of that.
+
+    transformers leaves out a mask that holds no padding. To find that out on a GPU, it has to wait
+    until all the work before it is done.
+    """
+    library, name = import_transformers(), "sdpa_qatune"
+    usual_mask = library.AttentionMaskInterface()["sdpa"]
+
+    def mask(*arguments: Any, **options: Any) -> Tensor | None:
+        given = options.get("attention_mask")
+        if given is not None and given.device.type != "cpu":
+            options |= {"allow_is_bidirectional_skip": False, "allow_is_causal_skip": False}
+        return usual_mask(*arguments, **options)
+
+    library.AttentionInterface.register(name, library.AttentionInterface()["sdpa"])
+    library.AttentionMaskInterface.register(name, mask)
+    return name
+
+
+class Pretrained(Reader):
+    def __init__(self, config: PretrainedConfig, folder: Path) -> None:
+        super().__init__()
+        settings = encoders.read_settings(folder, config.blocks)
+        self.network, _ = hf_checkpoints.load_network(folder, settings, str(folder))
+        self.position_limit = encoders.positions(settings)
+        if self.network.config._attn_implementation == "sdpa":
+            self.network.set_attn_implementation(_attention_that_never_waits())
+        self._subwords, self._layer_decay = Subwords(folder), config.layer_decay
+        before, _, between, _, after = self._subwords.template
+        # The special tokens as rows of id, segment and mask. As a buffer, they move with the model.
+        special = torch.tensor([[*piece, 1] for piece in (*before, *between, *after)])
+        self.special: Tensor
+        self.register_buffer("special", special.long().view(-1, 3), persistent=False)
+        if config.dropout is not None:
+            encoders.set_dropout(self.network, config.dropout)
+        levels = encoders.by_depth(self.network)
+        for depth, parameters in enumerate(levels[:-1]):
+            for parameter in parameters:
+                parameter.requires_grad_(not config.frozen_blocks or depth > config.frozen_blocks)
+
+    def forward(self, batch: TokenBatch) -> Tensor:
+        tokens, segments, mask, places = self._joined(batch)
+        inputs = {"token_type_ids": segments} if self._subwords.has_segments else {}
+        output = self.network(input_ids=tokens, attention_mask=mask.long(), **inputs)
+        logits = torch.stack([output.start_logits, output.end_logits], 2).float()
+        # All tokens outside the context together stand for "no answer", whose logit is 0 here.
+        # Training is then the usual cross-entropy over the whole sequence.
+        outside = mask & ~torch.zeros_like(mask).scatter(1, places, batch.context_mask)
+        nothing = logits.masked_fill(~outside[:, :, None], -torch.inf).logsumexp(1, keepdim=True)
+        return logits.gather(1, places[:, :, None].expand(-1, -1, 2)) - nothing
+
+    def _joined(self, batch: TokenBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """One sequence a row, padded at its end: ids, segments, mask, and the context's places."""
+        before, asked, between, read, after = self._subwords.template
+        device, rows = batch.context.device, batch.context.shape[0]
+
+        def text(tokens: Tensor, piece: Piece, mask: Tensor) -> Tensor:
+            return torch.stack([tokens, torch.full_like(tokens, piece[1]), mask.long()], 2)
+
+        fixed = self.special.expand(rows, -1, -1).split([len(before), len(between), len(after)], 1)
+        parts = [fixed[0], text(batch.question, asked, batch.question_mask), fixed[1]]
+        parts += [text(batch.context, read, batch.context_mask), fixed[2]]
+        spread = torch.cat(parts, 1)  # [B, L, 3], with padding inside
+        order = spread[:, :, 2].argsort(dim=1, descending=True, stable=True)
+        places = len(before) + batch.question_mask.sum(1, keepdim=True) + len(between)
+        places = places + torch.arange(batch.context.shape[1], device=device)
+        if self.position_limit:
+            # One row's long question and another's long window may together pad a batch past the
+            # encoder's positions. No row has a token in the last half of the spare ones.
+            width = self.position_limit - SPARE_POSITIONS // 2
+            order, places = order[:, :width], places.clamp(max=width - 1)
+        tokens, segments, real = spread.gather(1, order[:, :, None].expand(-1, -1, 3)).unbind(2)
+        return tokens.masked_fill(real == 0, self._subwords.padding), segments, real > 0, places
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        levels = encoders.by_depth(self.network)
+        return [
+            group | {"lr_scale": self._layer_decay ** (len(levels) - 1 - depth)}
+            for depth, parameters in enumerate(levels)
+            for group in decay_groups([p for p in parameters if p.requires_grad])
+            if group["params"]
+        ]
+
+    def files(self) -> dict[str, bytes]:
+        return saved_files(self.network)

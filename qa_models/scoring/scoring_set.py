@@ -1,0 +1,66 @@
+"""The questions that may score a model, and a count of those that may not."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qa_models.data.examples.questions import Question
+from qa_models.scoring.seen import Seen, question_digests
+from qa_models.scoring.withheld import withheld_ids
+
+_CAUSES = {
+    "trained": "trained the model or one that it started from",
+    "chosen": "chose the model or one that it started from, as validation data",
+    "withheld": "have an empty answer or a placeholder, as if the real answers were withheld",
+}
+
+
+@dataclass(frozen=True)
+class ScoringSet:
+    questions: list[Question]
+    left_out: dict[str, int]  # by cause: trained, chosen and withheld
+
+    def counts(self) -> dict[str, int]:
+        return {"scored": len(self.questions)} | self.left_out
+
+
+def scoring_set(
+    labelled: Sequence[Question],
+    seen: Seen,
+    marks_impossible: bool = False,
+    predictions: Mapping[str, str] | None = None,
+) -> ScoringSet:
+    """Leave out the questions that the model has `seen`, and those whose answers are withheld."""
+    withheld = withheld_ids(labelled, marks_impossible, predictions or {})
+    digests = question_digests(labelled)
+    causes = np.select(
+        [
+            np.array([question.id in withheld for question in labelled], bool),
+            np.isin(digests, seen.trained),
+            np.isin(digests, seen.chosen),
+        ],
+        ["withheld", "trained", "chosen"],
+        "",
+    ).tolist()
+    kept = [question for question, cause in zip(labelled, causes, strict=True) if not cause]
+    return ScoringSet(kept, {cause: causes.count(cause) for cause in _CAUSES})
+
+
+def result_sentences(result: Mapping[str, Any]) -> list[str]:
+    """What the scores in a model's `result.json` leave out."""
+    counts = result.get("question_counts", {})
+    return [line for role in counts for line in left_out_sentences(counts[role], role)]
+
+
+def left_out_sentences(counts: Mapping[str, int] | None, role: str) -> list[str]:
+    """What `ScoringSet.counts` says, if any question was left out. `role` is such as "test"."""
+    found = [f"{counts[k]:,} {text}" for k, text in _CAUSES.items() if counts and counts[k]]
+    if not counts or not found:
+        return []
+    total, causes = sum(counts.values()), "; ".join(found)
+    if not counts["scored"]:
+        return [f"There is no {role} score. Of the {total:,} {role} questions, {causes}."]
+    left_out = total - counts["scored"]
+    return [f"The {role} score leaves out {left_out:,} of {total:,} questions: {causes}."]
