@@ -6,9 +6,9 @@ import torch
 
 from benchmarks.squad import squad_parser
 from qa_models.dataset.prepared import DataConfig, prepare
-from trainables.config import TrialConfig
-from trainables.ranks import dismiss
-from trainables.training import Training
+from trainables.state.config import TrialConfig
+from trainables.training.data_parallel import dismiss
+from trainables.training.trainer import Training
 
 # A step must be long beside the exchange of its gradients.
 _CONFIG = {"model.name": "qanet", "model.hidden_size": 128, "model.heads": 4, "model.passes": 1}

@@ -16,10 +16,10 @@ import qatune
 from benchmarks.squad import data_overrides, squad_parser
 from qa_models.inference.answers import answer_all, summarise
 from qa_models.reader import Reader
-from trainables.config import TrialConfig
-from trainables.process import training_process
-from trainables.schedules import Schedule
-from trainables.training import Training
+from trainables.optim.schedules import Schedule
+from trainables.state.config import TrialConfig
+from trainables.system.process import training_process
+from trainables.training.trainer import Training
 
 _CHANGES = {
     "data.test": None,

@@ -4,8 +4,8 @@ from statistics import median
 from typing import Any
 
 from benchmarks.record_curves import CURVES, read_curves
-from trainables.health import diagnose
-from trainables.progress import Point
+from trainables.state.progress import Point
+from trainables.training.health import diagnose
 
 # A run has learned if its last tenth of training is this far below the chance loss.
 LEARNED = 0.05

@@ -10,7 +10,7 @@ import qatune
 from benchmarks.processes import alone
 from benchmarks.squad import finish_search, squad_parser
 from qa_models.data.examples.questions import Question
-from trainables.latency import typical_question
+from trainables.training.latency import typical_question
 
 _SPEC = {
     "model": {

@@ -17,8 +17,8 @@ from qa_models.data.files.base_models import import_transformers
 from search_spaces.loading import load, presets
 from search_spaces.overrides import read_overrides
 from tests.encoders import save_encoder, stand_in
-from trainables.config import TrialConfig
-from trainables.training import Training
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import Training
 
 # No count depends on the size of a tensor, so the data, the batches and the encoder are small.
 _SMALL = {"data": {"train": "synthetic:train:200"}, "train.examples": 10**6, "train.batch_size": 2}

@@ -18,8 +18,8 @@ from qa_models.layers.embedding import WordEmbedding
 from qa_models.layers.recurrent import BiRNN
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
-from trainables.config import TrialConfig
-from trainables.schedules import Schedule
+from trainables.optim.schedules import Schedule
+from trainables.state.config import TrialConfig
 
 
 class PackedRNN(nn.Module):

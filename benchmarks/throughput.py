@@ -14,8 +14,8 @@ from benchmarks.squad import squad_parser
 from benchmarks.textbook import textbook_reader, textbook_steps
 from qa_models import devices
 from qa_models.dataset.prepared import DataConfig, prepare
-from trainables.config import TrialConfig
-from trainables.training import Training, initial_reader
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import Training, initial_reader
 
 # The largest sizes in the preset squad-cpu.
 MODELS = {

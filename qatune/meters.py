@@ -17,7 +17,7 @@ from cluster.search.budget import Budget
 from cluster.search.observer import Observer
 from cluster.spec.settings import show_duration
 from cluster.text import printable
-from trainables.progress import Point, Progress
+from trainables.state.progress import Point, Progress
 
 _QUIET_SECONDS = 2  # work that ends sooner shows nothing
 _LINE_SECONDS, _NOTEBOOK_SECONDS = 20, 1
@@ -99,7 +99,7 @@ class RetrainingMeter(Meter):
     """An `observer` for `retrain`. The share and the time left are those of all its trainings."""
 
     def started(self, record: RunRecord, budget: Budget) -> None:
-        from trainables.config import TrialConfig  # only now, since it imports torch
+        from trainables.state.config import TrialConfig  # only now, since it imports torch
 
         self._record, self._first = record, None
         self._evaluations = {trial.number: len(trial.evaluations) for trial in record.trials}

@@ -25,12 +25,12 @@ from qatune.outputs.inputs import spec_inputs
 from qatune.outputs.targets import OutputFolder, output_folder
 from search_spaces.overrides import Overrides
 from search_spaces.tree import renamed
-from trainables import checkpoints, ranks
-from trainables.process import training_process
-from trainables.progress import Point, Progress, State
-from trainables.signals import deferred_signals
+from trainables.state.progress import Point, Progress, State
 from trainables.storage import LocalFolder, open_folder
-from trainables.training import Training
+from trainables.system.process import training_process
+from trainables.system.signals import deferred_signals
+from trainables.training import checkpoints, data_parallel
+from trainables.training.trainer import Training
 
 Scores = dict[str, float]  # em, f1 and loss
 # Called every few seconds with the progress, the history and the number of steps in all.
@@ -128,7 +128,7 @@ def train(
                 _delete_working_files(folder)
             raise
         finally:
-            ranks.dismiss()
+            data_parallel.dismiss()
         _delete_working_files(folder)
     return result
 

@@ -5,8 +5,8 @@ from cluster.run.record import RunRecord
 from cluster.workflows import status as run_status
 from cluster.workflows.status import Status
 from qa_models.errors import InputError
-from trainables.logs import read_log
 from trainables.storage import Location
+from trainables.worker.logs import read_log
 
 
 def status(run: Location, *, address: str | None = None) -> Status:

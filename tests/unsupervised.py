@@ -6,9 +6,9 @@ from contextlib import contextmanager, redirect_stdout, suppress
 import pytest
 
 from cluster.backends.in_process import InProcess
-from trainables.jobs import Job, reports
-from trainables.logs import Log
 from trainables.storage import open_folder
+from trainables.worker.jobs import Job, reports
+from trainables.worker.logs import Log
 
 
 class Unsupervised:

@@ -17,8 +17,8 @@ from benchmarks.gpu import checks, paces
 from benchmarks.gpu.setting import NotRun, set_up
 from benchmarks.squad import squad_parser
 from qa_models import devices
-from trainables.pacing import Pacers
-from trainables.process import release_gpu_memory
+from trainables.profiling.throughput import Pacers
+from trainables.system.process import release_gpu_memory
 
 _PARTS, _FURTHER_PARTS = ["checks", "recipe", "paces"], ["packing", "compile"]
 

@@ -18,9 +18,9 @@ from qa_models import devices
 from qa_models.data.batching.batches import TokenBatch, make_batch
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
-from trainables import ranks
-from trainables.process import CONTEXT_MB, limit_gpu_memory, release_gpu_memory
-from trainables.training import Training
+from trainables.system.process import CONTEXT_MB, limit_gpu_memory, release_gpu_memory
+from trainables.training import data_parallel
+from trainables.training.trainer import Training
 
 _PLAIN = {"train.optimizer": "adadelta", "train.lr": 1.0}  # Adam would magnify rounding errors
 _MB = 2**20
@@ -142,7 +142,7 @@ def two_processes(setting: Setting) -> str:
     try:
         one, two = (_finished(setting.training("bidaf", changes, processes=n)) for n in (1, 2))
     finally:
-        ranks.dismiss()
+        data_parallel.dismiss()
     losses = one.history[-1].loss, two.history[-1].loss
     finding = "a loss of {:.4f} in one process, and {:.4f} in two".format(*losses)
     return _require(abs(losses[1] / losses[0] - 1) < 0.01, finding)

@@ -7,13 +7,13 @@ from importlib.util import find_spec
 from benchmarks.gpu.setting import NotRun, Setting
 from qa_models.dataset.sources import read_scorable
 from qa_models.inference.answers import summarise
-from trainables.config import TrialConfig
-from trainables.pacing import Pacers, PacingFailed, endless
-from trainables.packing import Room, choose
-from trainables.process import training_process
-from trainables.training import Training
+from trainables.profiling.gpu_packing import Room, choose
+from trainables.profiling.throughput import Pacers, PacingFailed, endless
+from trainables.state.config import TrialConfig
+from trainables.system.process import training_process
+from trainables.training.trainer import Training
 
-_OURS = "trainables.pacing:endless"
+_OURS = "trainables.profiling.throughput:endless"
 # `squad-cpu-best`, grown for a GPU by judgement. It has not been tuned on one.
 _RECIPE = {
     "model.name": "bidaf",

@@ -1,4 +1,4 @@
-"""What users would train with otherwise, in the form that `trainables.pacing.Pacers` measures."""
+"""What users would train with otherwise, in the form that `trainables.profiling.throughput.Pacers` measures."""
 
 import tempfile
 import threading
@@ -15,10 +15,10 @@ from benchmarks.textbook import textbook_reader, textbook_steps
 from qa_models import devices
 from qa_models.data.batching.corpus import Corpus
 from qa_models.dataset.prepared import PreparedData
-from trainables.config import TrialConfig
-from trainables.jobs import Job
-from trainables.learner import initial_reader
-from trainables.pacing import ENDLESS, Train
+from trainables.profiling.throughput import ENDLESS, Train
+from trainables.state.config import TrialConfig
+from trainables.training.train_step import initial_reader
+from trainables.worker.jobs import Job
 
 _WARMING_SECONDS = 1.0
 

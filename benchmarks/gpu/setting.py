@@ -10,9 +10,9 @@ import torch
 from qa_models import devices
 from qa_models.dataset.prepared import DataConfig, PreparedData, prepare
 from qa_models.dataset.sources import read_questions
-from trainables.config import TrialConfig
-from trainables.jobs import Job
-from trainables.training import Training
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import Training
+from trainables.worker.jobs import Job
 
 Flat = dict[str, Any]
 _EMBEDDING = {"char_filters": 100, "highway_layers": 2, "dropout": 0.1}

@@ -14,8 +14,8 @@ from benchmarks.kills.faults import TRIAL_PROCESS, WORKER, named
 from benchmarks.kills.site import RUN, Site
 from cluster.run.trial import Trial
 from tests.consistency import assert_nothing_lost, survivors
-from trainables.config import TrialConfig
-from trainables.training import Training
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import Training
 
 # For each fault of a config: the kind of cause that it must fail with, and what its log must show.
 _ENDINGS = {

@@ -14,7 +14,7 @@ from benchmarks.kills import reader
 from benchmarks.kills.site import Site
 
 _LONGEST_SECONDS = 12  # of an outage: longer than the trials' patience, and than Ray's with a node
-WORKER, TRIAL_PROCESS = "Trainable", "trainables.trial_process"  # as in their command lines
+WORKER, TRIAL_PROCESS = "Trainable", "trainables.worker.trial_process"  # as in their command lines
 
 
 class Fault(NamedTuple):

@@ -16,8 +16,8 @@ from cluster.spec.plan import Plan
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import answer_all, summarise
 from search_spaces.space import Space
-from trainables.config import TrialConfig
-from trainables.training import initial_reader
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import initial_reader
 
 # Steps between reports. Tune looks at its time budget only when a trial reports.
 _PIECE = 10

@@ -17,10 +17,10 @@ from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
 from cluster.spec.spec import load_spec
 from qa_models.dataset.prepared import DataConfig
-from trainables.causes import Diverged
-from trainables.jobs import Report
-from trainables.progress import Evaluation, Progress
+from trainables.state.causes import Diverged
+from trainables.state.progress import Evaluation, Progress
 from trainables.storage.memory import MemoryFolder
+from trainables.worker.jobs import Report
 
 # Only its size matters: as on SQuAD, a table's trials must be shorter than an epoch.
 _DATA = DataConfig(train="synthetic:train:10000")

@@ -13,9 +13,9 @@ from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources
 from cluster.spec.spec import Spec
-from trainables.jobs import Job
-from trainables.signals import on_stop_signal
 from trainables.storage import Folder
+from trainables.system.signals import on_stop_signal
+from trainables.worker.jobs import Job
 
 T = TypeVar("T")
 

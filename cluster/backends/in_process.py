@@ -10,9 +10,9 @@ from cluster.backends.packings import whole_machine
 from cluster.search.driver import Driver
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
-from trainables.jobs import Job
 from trainables.storage import Folder
-from trainables.supervisor import Supervisor
+from trainables.worker.jobs import Job
+from trainables.worker.supervisor import Supervisor
 
 T = TypeVar("T")
 

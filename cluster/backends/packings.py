@@ -9,12 +9,12 @@ from cluster.search.observer import Observer
 from cluster.spec.largest import largest_configs
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources, SearchSettings, Slot
-from trainables.jobs import Job
-from trainables.packing import Packing, Room, measure
+from trainables.profiling.gpu_packing import Packing, Room, measure
+from trainables.worker.jobs import Job
 
 
 class Measurement(NamedTuple):
-    """The arguments of `trainables.packing.measure`, and what of the node it needs."""
+    """The arguments of `trainables.profiling.gpu_packing.measure`, and what of the node it needs."""
 
     job: Job
     configs: list[dict[str, Any]]

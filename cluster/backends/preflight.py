@@ -14,8 +14,8 @@ from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
-from trainables.jobs import Job
 from trainables.storage import Folder
+from trainables.worker.jobs import Job
 
 
 def this_machine() -> dict[str, int]:

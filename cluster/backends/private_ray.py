@@ -13,9 +13,9 @@ from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
-from trainables.gpu_check import gpu_fault
-from trainables.jobs import Job
+from trainables.profiling.gpu_check import gpu_fault
 from trainables.storage import Folder
+from trainables.worker.jobs import Job
 
 if TYPE_CHECKING:
     from cluster.backends.roster import Roster
@@ -56,7 +56,7 @@ class PrivateRay(Backend):
 
     def warm_up(self, plan: Plan) -> None:
         super().warm_up(plan)
-        for module in ("cluster.backends.tuning", "trainables.tune_trainable"):
+        for module in ("cluster.backends.tuning", "trainables.worker.tune_trainable"):
             import_module(module)
 
     def _start(self, plan: Plan) -> None:
@@ -66,7 +66,7 @@ class PrivateRay(Backend):
         from ray import tune
 
         from cluster.backends.tuning import run_on_tune
-        from trainables.tune_trainable import ReaderTrainable
+        from trainables.worker.tune_trainable import ReaderTrainable
 
         trainable = tune.with_parameters(self._trainable or ReaderTrainable, data=self._data)
         data = self.data(driver.plan)

@@ -22,10 +22,10 @@ from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
 from qa_models.dataset.cache import files_of
 from qa_models.errors import InputError
-from trainables.gpu_check import gpu_fault
-from trainables.jobs import Job
-from trainables.packing import measure
+from trainables.profiling.gpu_check import gpu_fault
+from trainables.profiling.gpu_packing import measure
 from trainables.storage import Folder
+from trainables.worker.jobs import Job
 
 if TYPE_CHECKING:
     from cluster.backends.roster import Check

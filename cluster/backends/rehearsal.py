@@ -10,8 +10,8 @@ from cluster.backends.simulated import Advance, Simulated
 from cluster.run.trial import Trial
 from cluster.spec.plan import Plan, Smoke
 from cluster.spec.settings import show_duration
-from trainables.jobs import Report
-from trainables.progress import Evaluation, Progress
+from trainables.state.progress import Evaluation, Progress
+from trainables.worker.jobs import Report
 
 _MOST_TRIALS = 600  # which take a second or two to play
 

@@ -16,8 +16,8 @@ from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
-from trainables.jobs import Report
 from trainables.storage.memory import MemoryFolder
+from trainables.worker.jobs import Report
 
 # Stands in for training: the seconds until a trial's next report, and that report.
 Advance = Callable[[Trial], tuple[float, Report]]

@@ -10,7 +10,7 @@ from cluster.errors import SearchFailed
 from cluster.spec.largest import largest_configs
 from cluster.spec.plan import Plan, Smoke
 from qa_models import devices
-from trainables.smoke import try_out
+from trainables.profiling.smoke import try_out
 
 
 def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:

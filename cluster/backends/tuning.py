@@ -25,8 +25,8 @@ from cluster.ray_runtime.private import stop_pending_trial, tune_outliving_any_w
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
-from trainables.causes import Cause, CrowdedOut, NodeLost, ProcessDied
-from trainables.reports import Report
+from trainables.state.causes import Cause, CrowdedOut, NodeLost, ProcessDied
+from trainables.state.reports import Report
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the run record is the log

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import huggingface_hub
 
-from trainables.secrets import OWN_S3_KEYS, ray_token
+from trainables.system.secrets import OWN_S3_KEYS, ray_token
 
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 

@@ -24,8 +24,8 @@ from cluster.ray_runtime.joining import (
 from cluster.ray_runtime.local_ray import environment
 from qa_models.errors import InputError
 from qa_models.readers import plugins
-from trainables.secrets import redacted
 from trainables.storage import Folder
+from trainables.system.secrets import redacted
 
 _FILE = "job.json"
 ACTIVE = ("pending", "running")

@@ -12,7 +12,7 @@ from cluster.ray_runtime import private, shipping
 from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
 from qa_models.errors import InputError
 from qa_models.readers import plugins
-from trainables.secrets import ray_token, redacted
+from trainables.system.secrets import ray_token, redacted
 
 SUBMITTED = "QATUNE_SUBMITTED"
 # Set to 1, it lets trials train on the CPUs of nodes that declare a GPU to Ray and have none.

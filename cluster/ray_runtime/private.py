@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from trainables.signals import deferred_signals
+from trainables.system.signals import deferred_signals
 
 _RECENT_SECONDS = 60  # Ray keeps a failed launch on its list long after
 

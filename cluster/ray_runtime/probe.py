@@ -5,8 +5,8 @@ import uuid
 from dataclasses import dataclass
 
 from cluster import versions
-from trainables.secrets import redacted
 from trainables.storage import LocalFolder, open_folder
+from trainables.system.secrets import redacted
 
 
 @dataclass(frozen=True)

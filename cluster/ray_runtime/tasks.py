@@ -11,9 +11,9 @@ from cluster.ray_runtime.nodes import Node, live_nodes, on_nodes
 from cluster.ray_runtime.probe import Findings, probe
 from cluster.spec.settings import Slot
 from qa_models.errors import InputError
-from trainables.jobs import Job
-from trainables.secrets import redacted
-from trainables.tune_trainable import fetcher
+from trainables.system.secrets import redacted
+from trainables.worker.jobs import Job
+from trainables.worker.tune_trainable import fetcher
 
 T = TypeVar("T")
 _PROBE_SECONDS = 120

@@ -9,7 +9,7 @@ from cluster.run.vetting import Allowed
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 from search_spaces.tree import renamed
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
 
 _RETRIED = 3
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from cluster.run.trial import Trial
 from cluster.spec.settings import Metric, RungMetric
-from trainables.progress import Evaluation
+from trainables.state.progress import Evaluation
 
 # For each metric: 1 if more is better and -1 if less is, and a difference that is clearly no noise.
 _SIGNS = {"f1": 1, "em": 1, "loss": -1}

@@ -12,7 +12,7 @@ from cluster.run.objective import Objective
 from cluster.run.trial import Trial
 from cluster.run.upgrade import FORMAT, named_rule, upgrade_info, upgrade_trial
 from qa_models.errors import InputError
-from trainables.progress import Point
+from trainables.state.progress import Point
 from trainables.storage import Folder, LocalFolder, Location, open_folder
 
 T = TypeVar("T")

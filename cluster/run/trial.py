@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from trainables.causes import Cause, OutgrewShare
-from trainables.progress import Evaluation, Progress
+from trainables.state.causes import Cause, OutgrewShare
+from trainables.state.progress import Evaluation, Progress
 
 
 class Spell(BaseModel):

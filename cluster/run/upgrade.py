@@ -7,7 +7,7 @@ from typing import Any
 
 from cluster.run.trial import Trial
 from qa_models.scoring.rules import RULES
-from trainables.causes import RATE_TOO_HIGH, Sentence
+from trainables.state.causes import RATE_TOO_HIGH, Sentence
 
 FORMAT = 2
 

@@ -17,7 +17,7 @@ from cluster.run.trial import Trial
 from qa_models.errors import InputError
 from qa_models.readers.registry import READERS
 from search_spaces.distributions import KINDS
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
 
 _STARTS = ("model.encoder", "train.init_from")
 

@@ -11,7 +11,7 @@ from cluster.search.policies import load_policy
 from cluster.search.proposer import Proposer
 from cluster.search.situation import Situation
 from cluster.spec.plan import Plan
-from trainables.causes import Cause, OutOfTime
+from trainables.state.causes import Cause, OutOfTime
 
 # The favourite is taken up when the time left is only this many times what it needs to finish.
 _SAFETY = 1.3

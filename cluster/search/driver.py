@@ -17,13 +17,13 @@ from cluster.search.observer import Observer
 from cluster.search.situation import Situation
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
-from trainables import checkpoints
-from trainables.causes import Cause, ProcessDied, Raised
-from trainables.jobs import Job
-from trainables.logs import Log
-from trainables.progress import Progress
-from trainables.reports import Report
-from trainables.secrets import redacted
+from trainables.state.causes import Cause, ProcessDied, Raised
+from trainables.state.progress import Progress
+from trainables.state.reports import Report
+from trainables.system.secrets import redacted
+from trainables.training import checkpoints
+from trainables.worker.jobs import Job
+from trainables.worker.logs import Log
 
 # A trial whose process dies this often without getting any further is given up.
 _MOST_DEATHS = 3

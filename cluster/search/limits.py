@@ -15,8 +15,8 @@ from cluster.search.surrogate.cube import Cube
 from cluster.spec.largest import smallest_draws
 from cluster.spec.plan import Plan
 from search_spaces.space import Config, random_chooser
-from trainables.config import TrialConfig
-from trainables.survey import Cost
+from trainables.profiling.model_costs import Cost
+from trainables.state.config import TrialConfig
 
 _COSTLESS = {
     f"model.{key}" for key in ("dropout", "survival", "layer_decay", "frozen_blocks", "max_answer")

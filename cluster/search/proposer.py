@@ -8,7 +8,7 @@ from cluster.search.samplers import Candidate, load_sampler
 from cluster.search.situation import Situation
 from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
 
 _TRIES_FOR_A_LISTED_CONFIG = 2000
 

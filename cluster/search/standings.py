@@ -7,7 +7,7 @@ from statistics import correlation
 
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
-from trainables.progress import UNHEALTHY
+from trainables.state.progress import UNHEALTHY
 
 # The rank correlations at which the first rung is fully believed, and not believed at all.
 _AGREEING, _DISAGREEING = 0.87, 0.34

@@ -8,7 +8,7 @@ from cluster.spec.settings import Resources, SearchSettings
 from qa_models.dataset.prepared import DataConfig
 from qa_models.readers.registry import READERS
 from search_spaces.errors import suggest
-from trainables.config import TrainConfig
+from trainables.state.config import TrainConfig
 
 
 def hint_for_key(name: str, section: str, known: Collection[str]) -> str:

@@ -7,8 +7,8 @@ from typing import Any
 from cluster.spec.plan import Plan
 from qa_models.size_limits import build_skeleton, count_parameters
 from search_spaces.space import Config, Variant, random_chooser
-from trainables.config import TrialConfig
-from trainables.training import initial_reader
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import initial_reader
 
 _TRIES = 4000
 

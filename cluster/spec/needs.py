@@ -10,7 +10,7 @@ from qa_models.reader import ReaderConfig
 from qa_models.readers import encoders
 from qa_models.settings import Settings
 from search_spaces.space import Config
-from trainables.config import LENGTHS, TrialConfig
+from trainables.state.config import LENGTHS, TrialConfig
 
 FROM_THE_DATA = ("model.max_answer", "model.max_question", "train.windows_per_question")
 # In a context of more words than this, a window that falls anywhere mostly misses the answer.

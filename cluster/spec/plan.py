@@ -17,8 +17,8 @@ from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences
 from qa_models.scoring.seen import Seen
 from search_spaces.showing import show_exactly
 from search_spaces.space import Config, random_chooser
-from trainables.config import TrialConfig
-from trainables.jobs import Job
+from trainables.state.config import TrialConfig
+from trainables.worker.jobs import Job
 
 # No early rung lies past this share of a trial, since stopping there would save little.
 _LAST_RUNG_SHARE = 0.75

@@ -8,7 +8,7 @@ from qa_models.readers.registry import READERS
 from search_spaces.distributions import KINDS
 from search_spaces.loading import as_number
 from search_spaces.tree import Node
-from trainables.config import TrainConfig
+from trainables.state.config import TrainConfig
 
 _SHARE = re.compile(r" *([0-9]*[.,]?[0-9]+(?:[eE]-[0-9]+)?) *(%?) *")
 

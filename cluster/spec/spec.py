@@ -26,7 +26,7 @@ from search_spaces import loading, overrides, rules
 from search_spaces.overrides import Overrides
 from search_spaces.space import Config, Leaf, Space, Variant
 from search_spaces.tree import Node, Place, flatten, nest
-from trainables.config import LENGTHS, WARMUP_LENGTHS, Length, TrainConfig, TrialConfig
+from trainables.state.config import LENGTHS, WARMUP_LENGTHS, Length, TrainConfig, TrialConfig
 
 SpecSource = str | Path | dict[str, Any]
 _SECTIONS = ("name", "data", "model", "train", "search", "resources", "retrain")

@@ -21,7 +21,7 @@ from search_spaces.rules import Problem
 from search_spaces.showing import show_exactly
 from search_spaces.space import Config
 from search_spaces.tree import Node, nest
-from trainables.config import TrainConfig, TrialConfig
+from trainables.state.config import TrainConfig, TrialConfig
 
 S = TypeVar("S", bound=BaseModel)
 

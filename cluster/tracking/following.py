@@ -17,7 +17,7 @@ from cluster.search.budget import Budget
 from cluster.search.observer import Observer
 from cluster.spec.spec import Spec
 from cluster.tracking.tracker import Row, Tracked, Tracker
-from trainables.secrets import redacted
+from trainables.system.secrets import redacted
 
 # In a trial's folder, for each tracker: the history's last step, the rungs and the state sent.
 _SENT = "tracked.json"

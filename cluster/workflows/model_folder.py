@@ -11,8 +11,8 @@ from cluster.text import markdown
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.registry import READERS
 from search_spaces.loading import dump
-from trainables.config import TrialConfig
-from trainables.progress import Point
+from trainables.state.config import TrialConfig
+from trainables.state.progress import Point
 from trainables.storage import Folder, LocalFolder
 from trainables.storage.atomic import draft_folder, filling_folder, rename_all
 

@@ -20,8 +20,8 @@ from cluster.spec.spec import Spec
 from cluster.tracking.following import refuse_missing_trackers, tracking
 from cluster.workflows.surveying import measure_costs
 from search_spaces.overrides import Overrides
-from trainables.signals import deferred_signals
 from trainables.storage import Folder
+from trainables.system.signals import deferred_signals
 
 
 def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> RunRecord:

@@ -12,7 +12,7 @@ from cluster.spec.plan import Plan
 from cluster.spec.settings import LATENCY_MARGIN
 from search_spaces.showing import show
 from search_spaces.space import Config
-from trainables.survey import Cost, survey
+from trainables.profiling.model_costs import Cost, survey
 
 
 def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str, Cost]:

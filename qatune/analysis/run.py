@@ -31,7 +31,7 @@ from qatune.outputs.targets import (
     write_in_run,
 )
 from search_spaces.loading import dump
-from trainables.progress import Point
+from trainables.state.progress import Point
 from trainables.storage import LocalFolder, Location
 
 if TYPE_CHECKING:

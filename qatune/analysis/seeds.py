@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
 
-from trainables.progress import Evaluation
+from trainables.state.progress import Evaluation
 
 
 class Spread(NamedTuple):

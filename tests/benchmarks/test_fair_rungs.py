@@ -1,6 +1,6 @@
 from benchmarks.fair_rungs import Probed
-from trainables.config import TrialConfig
-from trainables.training import Training
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import Training
 
 
 def test_a_cool_down_is_scored_and_leaves_the_training_as_it_was(data):

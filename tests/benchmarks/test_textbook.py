@@ -5,8 +5,8 @@ import torch
 from benchmarks.textbook import textbook_reader, textbook_steps
 from benchmarks.throughput import MODELS
 from qa_models.data.batching.batches import make_batch
-from trainables.config import TrialConfig
-from trainables.training import initial_reader
+from trainables.state.config import TrialConfig
+from trainables.training.trainer import initial_reader
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -11,11 +11,11 @@ from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.dataset.prepared import prepare
 from tests.commands import tiny
-from trainables.causes import Diverged
-from trainables.jobs import Report
-from trainables.progress import Evaluation, Progress
+from trainables.state.causes import Diverged
+from trainables.state.progress import Evaluation, Progress
 from trainables.storage import open_folder
 from trainables.storage.memory import MemoryFolder
+from trainables.worker.jobs import Report
 
 _prepared = {}
 

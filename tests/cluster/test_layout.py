@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
             r"""\bray(\.\w+)*("\])?\._[a-z]|\b_temp_dir|\._do_request""",
             "cluster/ray_runtime/private.py",
         ),
-        (r"\.(state|reason)\b(, [\w.]+)* = ", "trainables/progress.py"),
+        (r"\.(state|reason)\b(, [\w.]+)* = ", "trainables/state/progress.py"),
     ],
     ids=["Ray's private names", "a trial's state"],
 )

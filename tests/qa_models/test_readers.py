@@ -14,8 +14,8 @@ from qa_models.dataset.prepared import DataConfig, prepare
 from qa_models.inference.answers import context_logits
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.registry import READERS
-from trainables.config import TrainConfig, TrialConfig
-from trainables.training import Training
+from trainables.state.config import TrainConfig, TrialConfig
+from trainables.training.trainer import Training
 
 VARIANTS = [
     {"name": "baseline"},

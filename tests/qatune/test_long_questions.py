@@ -17,8 +17,8 @@ from qa_models.data.batching.truncation import QuestionCutWarning
 from qa_models.inference.engine import Engine
 from tests.cluster.simulation import Simulation
 from tests.commands import tiny
-from trainables.feeding import Split
-from trainables.training import Training
+from trainables.training.batch_loader import Split
+from trainables.training.trainer import Training
 
 CONTEXT = "The mill was built in 1851. " * 90
 

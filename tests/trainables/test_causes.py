@@ -1,7 +1,7 @@
 import pytest
 
-from trainables import causes
-from trainables.progress import Progress
+from trainables.state import causes
+from trainables.state.progress import Progress
 
 NOW = causes.AtChance(
     step=190,

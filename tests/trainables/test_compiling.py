@@ -8,8 +8,8 @@ import torch
 
 from qa_models.layers.attention import SeparableConvolution
 from tests.trainables.test_training import BASE, finish, start
-from trainables.compiling import first_compiled_step
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
+from trainables.training.compilation import first_compiled_step
 
 TRANSFORMER = {"model.name": "transformer", "model.blocks": 0, "model.modelling_blocks": 1}
 
@@ -51,7 +51,7 @@ def test_a_failure_to_compile_ends_only_a_training_that_asked_for_it(data, monke
         raise RuntimeError("no compiler")
 
     monkeypatch.setattr(torch, "compile", lambda *_, **__: fails)
-    monkeypatch.setattr("trainables.learner.first_compiled_step", lambda *_: 2)
+    monkeypatch.setattr("trainables.training.train_step.first_compiled_step", lambda *_: 2)
     training = start(data, {"train.compile": asked, "train.steps": 4})
     if asked is True:
         with pytest.raises(RuntimeError, match="no compiler"):

@@ -13,8 +13,8 @@ import torch
 import qatune
 from cluster.backends.preflight import gpu_jobs
 from tests.commands import TINY
-from trainables import gpu_check
-from trainables.training import Training
+from trainables.profiling import gpu_check
+from trainables.training.trainer import Training
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12080). Please update"
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel"

@@ -2,10 +2,10 @@ import pytest
 
 from benchmarks.false_alarms import replay
 from benchmarks.record_curves import read_curves
-from trainables.config import TrialConfig
-from trainables.health import diagnose
-from trainables.progress import Point
-from trainables.training import Training
+from trainables.state.config import TrialConfig
+from trainables.state.progress import Point
+from trainables.training.health import diagnose
+from trainables.training.trainer import Training
 
 
 def history(loss_at, steps, lr=1e-3, growth=0.0):

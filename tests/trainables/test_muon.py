@@ -5,8 +5,8 @@ import torch
 from torch import nn
 
 from qa_models.reader import Reader
-from trainables.config import TrainConfig
-from trainables.muon import Muon, orthogonalised
+from trainables.optim.muon import Muon, orthogonalised
+from trainables.state.config import TrainConfig
 
 
 class Parts(Reader):

@@ -1,7 +1,7 @@
 import pytest
 
-from trainables.pacing import Memory, PacingFailed
-from trainables.packing import Room, choose
+from trainables.profiling.gpu_packing import Room, choose
+from trainables.profiling.throughput import Memory, PacingFailed
 
 H100 = Memory(tensors=3000, beside=700, total=80_000)
 

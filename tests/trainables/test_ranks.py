@@ -9,9 +9,9 @@ import qatune
 from tests.commands import tiny
 from tests.misbehaving import NAME
 from tests.trainables.test_training import BASE, finish, limited_to, start
-from trainables import checkpoints, ranks
-from trainables.jobs import Job, reports
 from trainables.storage import LocalFolder
+from trainables.training import checkpoints, data_parallel
+from trainables.worker.jobs import Job, reports
 
 pytestmark = pytest.mark.slow
 # Adam would make whole steps of the rounding errors in gradients that are truly 0.
@@ -21,7 +21,7 @@ PLAIN = {"train.optimizer": "adadelta", "train.lr": 3, "train.steps": 12}
 @pytest.fixture(scope="module", autouse=True)
 def no_process_is_left():
     yield
-    ranks.dismiss()
+    data_parallel.dismiss()
 
 
 def losses(training):
@@ -60,7 +60,7 @@ def test_a_resumed_training_equals_an_unbroken_one(data, tmp_path):
 
 
 def test_train_takes_processes_and_leaves_none(tmp_path):
-    others = [child for child, _ in ranks.gather(2, torch.device("cpu"))._others]
+    others = [child for child, _ in data_parallel.gather(2, torch.device("cpu"))._others]
     spec = tiny(train={"steps": 6})
     one, two = (
         qatune.train(spec, tmp_path / str(count), {"resources.processes": count})

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from trainables.config import TrainConfig
-from trainables.schedules import Schedule
+from trainables.optim.schedules import Schedule
+from trainables.state.config import TrainConfig
 
 WARMUPS = ["none", "linear", "exponential", "logarithmic"]
 DECAYS = ["constant", "linear", "cosine", "inverse_sqrt", "wsd"]

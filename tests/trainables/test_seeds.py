@@ -8,9 +8,9 @@ from cluster.spec.spec import load_spec
 from cluster.workflows import searching
 from tests.commands import tiny
 from tests.trainables.test_training import finish, start
-from trainables import checkpoints
-from trainables.seeds import SeededTrainings
 from trainables.storage import LocalFolder, open_folder
+from trainables.training import checkpoints
+from trainables.training.multi_seed import SeededTrainings
 
 SHORT = {"train.steps": 6, "model.dropout": 0.1}
 

@@ -5,9 +5,9 @@ import uuid
 import pytest
 
 from qa_models import InputError
-from trainables.logs import Log, read_log
 from trainables.storage import open_folder
 from trainables.storage.memory import MemoryFolder
+from trainables.worker.logs import Log, read_log
 
 
 @pytest.fixture(params=["local", "s3", "memory"])

@@ -11,10 +11,10 @@ import pytest
 from qa_models.dataset.prepared import DataConfig, prepare
 from tests.consistency import survivors
 from tests.misbehaving import NAME
-from trainables.jobs import Job
-from trainables.logs import read_log
 from trainables.storage import open_folder
-from trainables.supervisor import Supervisor
+from trainables.worker.jobs import Job
+from trainables.worker.logs import read_log
+from trainables.worker.supervisor import Supervisor
 
 pytestmark = pytest.mark.slow
 

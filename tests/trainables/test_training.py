@@ -3,12 +3,12 @@ import threading
 import pytest
 import torch
 
-from trainables import checkpoints
-from trainables.averaging import WeightAverage
-from trainables.config import TrialConfig
-from trainables.jobs import Job, reports
+from trainables.optim.weight_average import WeightAverage
+from trainables.state.config import TrialConfig
 from trainables.storage import LocalFolder
-from trainables.training import Training
+from trainables.training import checkpoints
+from trainables.training.trainer import Training
+from trainables.worker.jobs import Job, reports
 
 BASE = {"model.name": "bidaf", "model.hidden_size": 8, "train.steps": 24, "train.batch_size": 4}
 CONFIGS = [

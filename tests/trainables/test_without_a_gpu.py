@@ -20,10 +20,10 @@ from qa_models.dataset.prepared import DataConfig, prepare
 from qa_models.readers.registry import READERS
 from tests.encoders import save_encoder
 from tests.qa_models.test_readers import VARIANTS
-from trainables import feeding
-from trainables.config import TrainConfig, TrialConfig
-from trainables.readings import Readings
-from trainables.training import Training
+from trainables.state.config import TrainConfig, TrialConfig
+from trainables.training import batch_loader
+from trainables.training.async_scalars import Readings
+from trainables.training.trainer import Training
 
 META = torch.device("meta")
 OPTIMIZERS = TrainConfig.model_fields["optimizer"].annotation.__args__
@@ -151,10 +151,10 @@ def test_batches_are_built_ahead_by_another_thread(few, monkeypatch):
         builders.append(threading.current_thread())
         return make_batch(*arguments, **options)
 
-    monkeypatch.setattr(feeding, "make_batch", recorded)
+    monkeypatch.setattr(batch_loader, "make_batch", recorded)
     config = TrialConfig(READERS["bidaf"](hidden_size=4), TrainConfig(batch_size=2))
     feeder = Training(config, few)._feeder
-    feeder.parts(1, feeding.Split())
+    feeder.parts(1, batch_loader.Split())
     feeder._thread.shutdown()
     assert len(builders) == 3
     assert threading.current_thread() not in builders

@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO
 
-from trainables.signals import deferred_signals
+from trainables.system.signals import deferred_signals
 
 # A folder counts as a model once it has one of these, so they arrive last and leave first.
 _MODEL_MARKERS = ("model.json", "export.json")

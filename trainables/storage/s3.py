@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from pyarrow import fs
 
-from trainables.secrets import OWN_S3_KEYS
 from trainables.storage import retrying
 from trainables.storage.folder import Folder
+from trainables.system.secrets import OWN_S3_KEYS
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from cluster.run.trial import Trial
 from cluster.search.situation import Situation
-from trainables.causes import Cause
+from trainables.state.causes import Cause
 
 
 class Policy(Protocol):

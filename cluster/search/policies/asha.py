@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from cluster.run.trial import Trial
 from cluster.search.policies import Policy
 from cluster.search.situation import Situation
-from trainables.causes import AwaitsRivals, Cause, Outranked
+from trainables.state.causes import AwaitsRivals, Cause, Outranked
 
 # Train the first two trials to the end early, so that there is soon a finished model, but only
 # while they lead, and if the time budget holds at least six full trainings.

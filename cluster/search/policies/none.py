@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from cluster.run.trial import Trial
 from cluster.search.policies import Policy
 from cluster.search.situation import Situation
-from trainables.causes import Cause
+from trainables.state.causes import Cause
 
 
 class FinishAll:

@@ -18,7 +18,7 @@ from statistics import median
 from cluster.run.trial import Trial
 from cluster.search.policies import Policy
 from cluster.search.policies.asha import Asha
-from trainables.causes import Cause, HeldBack
+from trainables.state.causes import Cause, HeldBack
 
 # By the end of the screening, this share of what ASHA would promote has gone on, if the first rung
 # is believed. At its start, the share is half as large.

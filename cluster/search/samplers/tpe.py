@@ -13,7 +13,7 @@ from cluster.search.samplers import Candidate, Sampler
 from cluster.search.situation import Situation
 from cluster.search.telling import Teller, best_and_newest, suggest
 from cluster.spec.plan import Plan
-from trainables.progress import UNHEALTHY
+from trainables.state.progress import UNHEALTHY
 
 _STARTUP_TRIALS = 8  # which are random
 _FEWEST_JUDGED = 4

@@ -8,7 +8,7 @@ from qa_models.dataset.prepared import PreparedData
 from qa_models.readers.encoders import missing_head
 from search_spaces.space import Config
 from search_spaces.tree import nest
-from trainables.config import LENGTHS, TrialConfig
+from trainables.state.config import LENGTHS, TrialConfig
 
 LABEL = "the default config"
 # These have no default that the spec's author would have meant, so the first that it names stands.

@@ -13,8 +13,8 @@ from cluster.spec.spec import Spec, load_spec, single_spec
 from cluster.workflows.retraining.baselines import LABEL, default_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
-from trainables.config import TrialConfig
-from trainables.progress import UNHEALTHY
+from trainables.state.config import TrialConfig
+from trainables.state.progress import UNHEALTHY
 
 MAX_TOP = 100
 

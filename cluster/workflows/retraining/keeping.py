@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from cluster.run.record import RunInfo, RunRecord, TrialReader, read_info
 from cluster.run.trial import Trial
 from qa_models.dataset.prepared import DataConfig
-from trainables import checkpoints
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
+from trainables.training import checkpoints
 
 _TERMS = "terms.json"
 

@@ -16,8 +16,8 @@ from qa_models.data.examples.questions import Question
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import Prediction, summarise
 from qa_models.scoring.metrics import rule_of, score_answer
-from trainables.config import TrialConfig
-from trainables.jobs import answers, untuned_answers
+from trainables.state.config import TrialConfig
+from trainables.worker.jobs import answers, untuned_answers
 
 
 def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from cluster.workflows.status import CONCLUDED, RETRAINING
 from qa_models.errors import InputError
 from qa_models.scoring.seen import Seen
 from search_spaces.overrides import Overrides, read_overrides
-from trainables.jobs import Job
+from trainables.worker.jobs import Job
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from qatune.analysis.report.drawing import (
     tick,
 )
 from qatune.analysis.views import FRONTS, pareto
-from trainables.progress import Point
+from trainables.state.progress import Point
 
 _STATES = {"stopped": GREY, "interrupted": ORANGE, "running": "#2a9d8f", "completed": BLUE}
 _PALETTE = [BLUE, "#2a9d8f", "#7b5ea7", "#6b8e23", "#4fb3e8"]

@@ -16,8 +16,8 @@ from tests.commands import TINY, spec_file, tiny
 from tests.commands import qatune as run_command
 from tests.misbehaving import NAME
 from tests.ray_cluster import ray_cluster
-from trainables.progress import Progress
-from trainables.reports import Report
+from trainables.state.progress import Progress
+from trainables.state.reports import Report
 
 
 @pytest.mark.parametrize(

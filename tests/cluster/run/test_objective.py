@@ -2,8 +2,8 @@ import pytest
 
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
-from trainables.causes import Diverged
-from trainables.progress import Evaluation
+from trainables.state.causes import Diverged
+from trainables.state.progress import Evaluation
 
 
 def trial(number, *rungs):

@@ -9,8 +9,8 @@ from cluster.run.lease import Lease
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from tests.cluster.simulation import Simulation
-from trainables.causes import Hung, ProcessDied, Raised
-from trainables.reports import Report
+from trainables.state.causes import Hung, ProcessDied, Raised
+from trainables.state.reports import Report
 
 RAISES = Report(error=Raised(exception="ValueError", message="no good"))
 HANGS = Report(error=Hung(stage="training", seconds=120))

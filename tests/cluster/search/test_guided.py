@@ -15,8 +15,8 @@ from cluster.search.surrogate.prior import Prior
 from qatune.cli.main import main
 from tests.cluster.simulation import Simulation
 from tests.commands import tiny
-from trainables.causes import Raised
-from trainables.jobs import Report
+from trainables.state.causes import Raised
+from trainables.worker.jobs import Report
 
 # The recipe has a rate of 0.3 / 8, no dropout and a warm-up of 5%: each far from the best.
 MODEL = {"dropout": {"uniform": [0, 0.5]}}

@@ -13,8 +13,8 @@ from cluster.workflows.surveying import measure_costs
 from qatune.cli.main import main
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 from tests.commands import tiny
-from trainables import survey
-from trainables.config import TrialConfig
+from trainables.profiling import model_costs
+from trainables.state.config import TrialConfig
 from trainables.storage import open_folder
 
 WIDTHS = {"hidden_size": {"choice": [4, 8, 16, 32]}}
@@ -27,7 +27,7 @@ def timed_by_size(monkeypatch):
         return timed[-1]
 
     timed = []
-    monkeypatch.setattr(survey, "latency_ms", latency)
+    monkeypatch.setattr(model_costs, "latency_ms", latency)
     return timed
 
 
@@ -54,7 +54,7 @@ def test_what_is_over_a_limit_costs_no_trial(timed_by_size, sampler):
 
 def test_only_a_disturbed_timing_is_replaced_by_a_second(monkeypatch):
     timings = iter([30.0, 11.0, 4.0, 9.0, 4.5])
-    monkeypatch.setattr(survey, "latency_ms", lambda *_: next(timings))
+    monkeypatch.setattr(model_costs, "latency_ms", lambda *_: next(timings))
     model = {"hidden_size": {"choice": [4, 8, 16]}}
     plan = Simulation({"trials": 3, "limits": {"latency_ms": 10}}, model=model).plan
     costs = measure_costs(plan, InProcess(), qatune.Observer())

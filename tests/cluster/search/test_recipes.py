@@ -9,7 +9,7 @@ from cluster.search.recipes import recipe
 from qa_models.readers.registry import READERS
 from search_spaces.distributions import Choice, Range
 from tests.cluster.simulation import Simulation
-from trainables.config import TrainConfig
+from trainables.state.config import TrainConfig
 
 BOTH = {
     "name": None,

@@ -14,8 +14,8 @@ from cluster.spec.spec import load_spec, single_spec
 from qa_models.errors import InputError
 from tests.cluster.simulation import Simulation
 from tests.commands import tiny
-from trainables.training import Training
-from trainables.validation_time import validation_seconds
+from trainables.profiling.validation_time import validation_seconds
+from trainables.training.trainer import Training
 
 CLAUSE = "either party may end this " + "long " * 34 + "agreement"  # 40 words
 

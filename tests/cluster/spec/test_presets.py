@@ -8,7 +8,7 @@ from qa_models.layers.embedding import CharacterCNN
 from search_spaces.loading import presets
 from search_spaces.overrides import read_overrides
 from tests.encoders import stand_in
-from trainables.training import Training
+from trainables.training.trainer import Training
 
 # The data is small, so a length in epochs would be shorter than a warm-up in steps.
 OFFLINE = {

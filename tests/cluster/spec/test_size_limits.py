@@ -14,7 +14,7 @@ from qa_models.errors import InputError
 from qa_models.readers.registry import READERS
 from search_spaces import SpecError
 from tests.commands import tiny
-from trainables.config import TrainConfig
+from trainables.state.config import TrainConfig
 
 STORED = Path(__file__).parents[2] / "stored"
 HUGE = 10**15

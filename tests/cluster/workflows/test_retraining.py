@@ -7,7 +7,7 @@ import pytest
 
 import qatune
 from cluster.backends import preflight
-from trainables.training import Training
+from trainables.training.trainer import Training
 
 SHORT = {"retrain.steps": 45}
 TINY = {"retrain.steps": 9}

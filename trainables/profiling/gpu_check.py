@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from trainables.jobs import Fetch, Job
-from trainables.secrets import redacted
+from trainables.system.secrets import redacted
+from trainables.worker.jobs import Fetch, Job
 
 _NO_COMPILER = (
     "cannot compile for Triton, which torch needs at run time. Install gcc, libc's headers and "

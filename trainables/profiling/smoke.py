@@ -3,11 +3,11 @@
 import time
 from typing import Any
 
-from trainables import ranks
-from trainables.jobs import Fetch, Job
-from trainables.process import limit_gpu_memory, training_process
-from trainables.training import Training
-from trainables.validation_time import validation_seconds
+from trainables.profiling.validation_time import validation_seconds
+from trainables.system.process import limit_gpu_memory, training_process
+from trainables.training import data_parallel
+from trainables.training.trainer import Training
+from trainables.worker.jobs import Fetch, Job
 
 _UNTIMED_STEPS, _TIMED_STEPS, _MOST_SECONDS = 2, 20, 10.0
 # A GPU is waited for at the end of a piece, so there a piece must hold many steps.
@@ -29,7 +29,7 @@ def try_out(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
                 break
         validating = validation_seconds(training)
     finally:
-        ranks.dismiss()
+        data_parallel.dismiss()
         limit_gpu_memory(1 if job.gpus else 0)  # this may be the user's own process
     pace = (progress.examples - timed_from[0]) / (progress.train_seconds - timed_from[1])
     shown = {"device", "parameters", "peak_memory_mb", "peak_gpu_mb", "batch_parts"}

@@ -11,10 +11,10 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from trainables import pulse
-from trainables.seeds import SeededTrainings
 from trainables.storage import Folder
-from trainables.training import Training
+from trainables.system import heartbeat
+from trainables.training.multi_seed import SeededTrainings
+from trainables.training.trainer import Training
 
 _MANIFEST = "manifest.json"
 _KEPT = 2
@@ -56,13 +56,13 @@ def restore(training: Training | SeededTrainings, folder: Folder) -> bool:
 
     Damaged ones are deleted on the way: `keep_newest` would keep them in place of their repeats.
     """
-    pulse.rest()
+    heartbeat.rest()
     for name in reversed(folder.names()):
         if not (folder / name).has(_MANIFEST):
             continue
         if files := _read(folder / name):
             tensors = safetensors.torch.load(files["state.safetensors"])
-            pulse.beat("building")
+            heartbeat.beat("building")
             training.restore(tensors, json.loads(files["state.json"]))
             return True
         (folder / name).delete()
@@ -94,7 +94,7 @@ def in_pieces(training: Training | SeededTrainings, folder: Folder) -> Iterator[
         while training.progress.state == "running":
             scored = len(training.progress.evaluations)
             training.advance(seconds)
-            pulse.rest()
+            heartbeat.rest()
             settles = len(training.progress.evaluations) > scored or training.progress.broken
             if writing and (settles or writing.done()):
                 seconds, writing = _piece_seconds(writing), None

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import torch
 
 from qa_models.readers import plugins
-from trainables import children
-from trainables.config import LENGTHS
-from trainables.jobs import Job
-from trainables.process import peak_gpu_mb, release_gpu_memory
-from trainables.secrets import redacted
-from trainables.smoke import warmed_up
+from trainables.profiling.smoke import warmed_up
+from trainables.state.config import LENGTHS
+from trainables.system import subprocesses
+from trainables.system.process import peak_gpu_mb, release_gpu_memory
+from trainables.system.secrets import redacted
+from trainables.worker.jobs import Job
 
 # Trains for about so many seconds, waits for the device, and returns the number of examples.
 Train = Callable[[float], int]
@@ -71,7 +71,7 @@ class Pacers(ExitStack):
         """Have at least so many processes, without waiting for them."""
         while len(self._children) < count:
             variables = plugins.worker_variables()
-            self._children.append(children.start(f"{__name__}:serve", variables, stdout=2))
+            self._children.append(subprocesses.start(f"{__name__}:serve", variables, stdout=2))
 
     def hold(self, job: Job, count: int, builder: str = f"{__name__}:endless") -> Memory:
         """Have exactly `count` processes hold `builder(job)`. Returns the memory of the first."""

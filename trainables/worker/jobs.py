@@ -14,17 +14,18 @@ from qa_models.data.examples.questions import Question
 from qa_models.dataset import cache
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import Prediction, abstaining, answer_all, choose_threshold
-from trainables import checkpoints, pulse
-from trainables.causes import ProcessDied, Raised, TooLarge
-from trainables.config import TrialConfig
-from trainables.process import limit_gpu_memory, training_process
-from trainables.progress import Progress
-from trainables.ranks import RankDied
-from trainables.reports import Report
-from trainables.secrets import redacted
-from trainables.seeds import SeededTrainings
+from trainables.state.causes import ProcessDied, Raised, TooLarge
+from trainables.state.config import TrialConfig
+from trainables.state.progress import Progress
+from trainables.state.reports import Report
 from trainables.storage import open_folder
-from trainables.training import Training
+from trainables.system import heartbeat
+from trainables.system.process import limit_gpu_memory, training_process
+from trainables.system.secrets import redacted
+from trainables.training import checkpoints
+from trainables.training.data_parallel import RankDied
+from trainables.training.multi_seed import SeededTrainings
+from trainables.training.trainer import Training
 
 # Gives the files of the prepared data, to a node that does not have them yet.
 Fetch = Callable[[], Mapping[str, bytes]]
@@ -47,7 +48,7 @@ class Job(BaseModel):
     def training(self, fetch: Fetch | None, later_seed: int = 0) -> Training:
         data = PreparedData(cache.fetched(self.data, fetch))
         limit_gpu_memory(self.gpus / self.processes)
-        pulse.beat("building")
+        heartbeat.beat("building")
         seed = (self.config.get("train.seed", 0) + later_seed) % 2**63
         config = TrialConfig.from_flat(self.config | {"train.seed": seed})
         return Training(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
@@ -75,7 +76,7 @@ def reports(job: Job, fetch: Fetch | None = None) -> Generator[Report]:
 
 def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     """What it prints goes into the trial's log."""
-    pulse.rest()
+    heartbeat.rest()
     folder, host = open_folder(job.folder), socket.gethostname()
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
@@ -92,7 +93,7 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
         yield progress
     logged = len(progress.evaluations)
     for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
-        pulse.rest()
+        heartbeat.rest()
         folder.write_json("history.json", training.report()["history"], indent=None)
         for scores in progress.evaluations[logged:]:
             print(f"Step {scores.step}: F1 {scores.f1:.1f}, loss {scores.loss:.3f}.")
@@ -112,7 +113,7 @@ def _failure(error: Exception) -> Report:
         return Report(progress=progress)
     trace = redacted(traceback.format_exc())
     # A file that the config's own code cannot open is the config's fault.
-    outside = isinstance(error, OSError) and pulse.is_resting()
+    outside = isinstance(error, OSError) and heartbeat.is_resting()
     return Report(error=raised, trace=trace, outside=outside)
 
 

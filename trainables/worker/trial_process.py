@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
-from trainables import pulse
-from trainables.reports import Report
+from trainables.state.reports import Report
+from trainables.system import heartbeat
 
 DUMP_SIGNAL = signal.SIGUSR2  # makes it print its stacks, even while C code holds the GIL
 WANTS_DATA = "wants data"
@@ -29,8 +29,8 @@ def serve(connection: Connection) -> None:
     faulthandler.register(DUMP_SIGNAL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [DUMP_SIGNAL])
     # Only now, since they import torch. That takes seconds, and the supervisor imports this file.
-    from trainables.jobs import Job, reports
-    from trainables.process import Wear
+    from trainables.system.process import Wear
+    from trainables.worker.jobs import Job, reports
 
     def fetch() -> Mapping[str, bytes]:
         connection.send(WANTS_DATA)
@@ -44,7 +44,7 @@ def serve(connection: Connection) -> None:
             spell = iter(())  # lets go of the last training
             if why := wear.unfitness(failed):
                 return connection.send(Unfit(why))
-            pulse.listen(connection.send)
+            heartbeat.listen(connection.send)
             spell = reports(Job.model_validate_json(job), fetch if can_fetch else None)
         report = next(spell)
         failed = report.error is not None

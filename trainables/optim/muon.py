@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from qa_models import devices
 from qa_models.reader import Reader
-from trainables.config import TrainConfig
+from trainables.state.config import TrainConfig
 
 # Five rounds of this quintic take all but the smallest singular values to between 0.7 and 1.2.
 _ROUNDS, _QUINTIC = 5, (3.4445, -4.775, 2.0315)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from trainables.causes import Stage
+from trainables.state.causes import Stage
 
 # The first units of a stage may compile, tune or download, so they say little about later ones.
 _FIRST_UNITS = 3

@@ -2,8 +2,8 @@
 
 from codecs import getincrementaldecoder
 
-from trainables.secrets import redacted
 from trainables.storage import Folder
+from trainables.system.secrets import redacted
 
 _MOST_CHARACTERS = 200_000
 

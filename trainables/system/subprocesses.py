@@ -20,7 +20,7 @@ import sys
 sys.path[:] = sys.argv[3:]
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
-from trainables.children import settle
+from trainables.system.subprocesses import settle
 settle()
 resolve_name(sys.argv[1])(Connection(int(sys.argv[2])))
 """

@@ -10,11 +10,11 @@ import torch
 from qa_models import devices
 from qa_models.dataset import cache
 from qa_models.dataset.prepared import PreparedData
-from trainables.config import TrialConfig
-from trainables.jobs import Fetch, Job
-from trainables.latency import latency_ms
-from trainables.learner import initial_reader
-from trainables.process import training_process
+from trainables.state.config import TrialConfig
+from trainables.system.process import training_process
+from trainables.training.latency import latency_ms
+from trainables.training.train_step import initial_reader
+from trainables.worker.jobs import Fetch, Job
 
 Cost = tuple[float, int]  # the latency in milliseconds, and the parameters
 

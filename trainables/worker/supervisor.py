@@ -15,13 +15,13 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from trainables import children
-from trainables.causes import Hung, ProcessDied, Raised
-from trainables.logs import Log
-from trainables.pulse import Beat
-from trainables.reports import Report
+from trainables.state.causes import Hung, ProcessDied, Raised
+from trainables.state.reports import Report
 from trainables.storage import open_folder
-from trainables.trial_process import DUMP_SIGNAL, WANTS_DATA, Unfit
+from trainables.system import subprocesses
+from trainables.system.heartbeat import Beat
+from trainables.worker.logs import Log
+from trainables.worker.trial_process import DUMP_SIGNAL, WANTS_DATA, Unfit
 
 _TICK_SECONDS = 0.5
 _BUSY_SECONDS = 5.0  # after this long without a sign of life, the driver is told, and may stop it
@@ -42,8 +42,8 @@ class _Process:
     def __init__(self, can_fetch: bool) -> None:
         self._output, printed = os.pipe()
         os.set_blocking(self._output, False)
-        self._child, self.connection = children.start(
-            "trainables.trial_process:serve",
+        self._child, self.connection = subprocesses.start(
+            "trainables.worker.trial_process:serve",
             stdout=printed,
             stderr=printed,
             process_group=0,  # Ctrl-C then misses it, and what it starts can be ended with it
@@ -160,7 +160,7 @@ class Supervisor:
                 status = self._end(grace=_BUSY_SECONDS)
                 if not used:
                     return self._death(status)
-                how = children.ending(status)
+                how = subprocesses.ending(status)
                 self._log.add(f"Its process died ({how}), after running other trials.")
                 continue
             if isinstance(answer, Unfit):
@@ -209,7 +209,7 @@ class Supervisor:
         if status > 0 and self._beat == Beat():  # before it got to the config, as without torch
             said = self._log.last_line()
             return _outside(ChildProcessError(f"no process for trials could be started: {said}"))
-        return Report(error=ProcessDied(how=children.ending(status)))
+        return Report(error=ProcessDied(how=subprocesses.ending(status)))
 
     def _end(self, grace: float = 0) -> int:
         assert self._process

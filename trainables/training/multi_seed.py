@@ -10,9 +10,9 @@ from typing import Any
 
 from torch import Tensor
 
-from trainables.process import release_gpu_memory
-from trainables.progress import Evaluation, Progress
-from trainables.training import Training
+from trainables.state.progress import Evaluation, Progress
+from trainables.system.process import release_gpu_memory
+from trainables.training.trainer import Training
 
 Snapshot = tuple[dict[str, Tensor], dict[str, Any]]
 

@@ -7,7 +7,7 @@ from typing import Any
 import ray
 from ray import tune
 
-from trainables.supervisor import Supervisor
+from trainables.worker.supervisor import Supervisor
 
 
 class ReaderTrainable(tune.Trainable):

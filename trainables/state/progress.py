@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from trainables.causes import (
+from trainables.state.causes import (
     RATE_TOO_HIGH,
     Cause,
     Diverged,

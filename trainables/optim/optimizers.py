@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from qa_models.reader import Reader
-from trainables.config import TrainConfig
-from trainables.muon import Muon
+from trainables.optim.muon import Muon
+from trainables.state.config import TrainConfig
 
 
 def build_optimizer(reader: Reader, config: TrainConfig) -> Optimizer:

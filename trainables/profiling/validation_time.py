@@ -12,8 +12,8 @@ import numpy as np
 from qa_models.data.batching.corpus import NO_ANSWER
 from qa_models.data.tokenization.windows import window_counts
 from qa_models.inference.answers import answer_all
-from trainables.process import training_process
-from trainables.training import Training
+from trainables.system.process import training_process
+from trainables.training.trainer import Training
 
 _ENOUGH_SECONDS = 1.0
 _MOST_STEPS = 9  # from window to window, in a context of the sample

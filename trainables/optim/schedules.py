@@ -2,7 +2,7 @@
 
 import math
 
-from trainables.config import TrainConfig
+from trainables.state.config import TrainConfig
 
 
 class Schedule:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from trainables.causes import AtChance, FellBack, NeverLearned, Suspect
-from trainables.progress import Point
+from trainables.state.causes import AtChance, FellBack, NeverLearned, Suspect
+from trainables.state.progress import Point
 
 # A stretch is at chance while its loss is less than this share below a uniform guess's.
 _AT_CHANCE = 0.03

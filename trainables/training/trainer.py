@@ -14,17 +14,18 @@ from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import abstaining, answer_all, choose_threshold, summarise
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import Reader
-from trainables import health, pulse, ranks
-from trainables.averaging import WeightAverage
-from trainables.causes import Diverged, TooLarge
-from trainables.config import TrialConfig
-from trainables.latency import latency_ms
-from trainables.learner import Learner
-from trainables.learner import initial_reader as initial_reader
-from trainables.optimizers import optimizer_tensors, restore_optimizer
-from trainables.process import peak_gpu_mb, peak_memory_mb, training_process
-from trainables.progress import Evaluation, Point, Progress
-from trainables.readings import Readings
+from trainables.optim.optimizers import optimizer_tensors, restore_optimizer
+from trainables.optim.weight_average import WeightAverage
+from trainables.state.causes import Diverged, TooLarge
+from trainables.state.config import TrialConfig
+from trainables.state.progress import Evaluation, Point, Progress
+from trainables.system import heartbeat
+from trainables.system.process import peak_gpu_mb, peak_memory_mb, training_process
+from trainables.training import data_parallel, health
+from trainables.training.async_scalars import Readings
+from trainables.training.latency import latency_ms
+from trainables.training.train_step import Learner
+from trainables.training.train_step import initial_reader as initial_reader
 
 _POINT_STEPS = 10
 _MOST_POINTS = 1000
@@ -48,7 +49,7 @@ class Training(Learner):
         """
         device = devices.best_device() if gpu else torch.device("cpu")
         if processes > 1:
-            ranks.gather(processes, device)
+            data_parallel.gather(processes, device)
         with training_process(threads, device):
             super().__init__(config, data, device, ranks=processes)
         self.threads, train = threads, config.train
@@ -86,7 +87,7 @@ class Training(Learner):
                 if self.split.ranks == 1:
                     self._train(last_step, began + seconds, lambda _: None)
                 else:
-                    with ranks.together(self, self.threads) as others:
+                    with data_parallel.together(self, self.threads) as others:
                         self._train(last_step, began + seconds, others.tell)
                 if progress.state == "running" and progress.step == last_step:
                     self._validate(rung, began)
@@ -105,7 +106,7 @@ class Training(Learner):
         progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
         self.reader.train()
         while progress.step < last_step and progress.state == "running":
-            pulse.beat("training")
+            heartbeat.beat("training")
             announce(progress.step + 1)
             self._step(progress.step + 1)
             self._take_readings()
@@ -159,14 +160,14 @@ class Training(Learner):
             self.progress.break_down(cause)
 
     def _validate(self, rung: int, began: float) -> None:
-        pulse.rest()
+        heartbeat.rest()
         progress, questions = self.progress, self.data.validation_questions
         reader, model, corpus = self.scored_reader, self.config.model, self.data.validation
-        pulse.beat("validating")
-        with reader.register_forward_pre_hook(lambda *_: pulse.beat("validating")):
+        heartbeat.beat("validating")
+        with reader.register_forward_pre_hook(lambda *_: heartbeat.beat("validating")):
             answers = answer_all(reader, model, corpus, questions)
             progress.latency_ms = progress.latency_ms or latency_ms(reader, model, self.data)
-        pulse.rest()
+        heartbeat.rest()
         threshold = choose_threshold(questions, answers)
         scores = summarise(questions, abstaining(answers, threshold))
         if not math.isfinite(scores["loss"]):

@@ -25,11 +25,11 @@ import torch.distributed as dist
 from qa_models import devices
 from qa_models.dataset.prepared import PreparedData
 from qa_models.readers import plugins
-from trainables import children, pulse
-from trainables.config import TrialConfig
-from trainables.learner import Learner
-from trainables.optimizers import optimizer_tensors, restore_optimizer
-from trainables.process import release_gpu_memory, training_process
+from trainables.optim.optimizers import optimizer_tensors, restore_optimizer
+from trainables.state.config import TrialConfig
+from trainables.system import heartbeat, subprocesses
+from trainables.system.process import release_gpu_memory, training_process
+from trainables.training.train_step import Learner
 
 _READY, _CONNECT = "ready", "connect"
 
@@ -76,7 +76,8 @@ class _Others:
         self._meeting = f"{self._folder.name}/meeting"
         # Whatever they print stays off standard output, which may be reserved for JSON.
         self._others = [
-            children.start(f"{__name__}:serve", self._variables, stdout=2) for _ in range(1, ranks)
+            subprocesses.start(f"{__name__}:serve", self._variables, stdout=2)
+            for _ in range(1, ranks)
         ]
         self._learner: ref[Learner] | None = None
         self._in_group = False
@@ -91,7 +92,7 @@ class _Others:
     def connect(self, learner: Learner, threads: int) -> None:
         if self._learner and self._learner() is learner:
             return
-        pulse.beat("building")
+        heartbeat.beat("building")
         learner.disconnect()
         self._learner, (ranks, on_gpu) = None, self.kind
         state = {k: v.cpu().contiguous() for k, v in optimizer_tensors(learner.optimizer).items()}
@@ -138,7 +139,7 @@ class _Others:
                 except (EOFError, OSError):
                     failure = None
                 if not isinstance(failure, _Failure):  # its death is what made the others fail
-                    return RankDied(rank, children.ending(status))
+                    return RankDied(rank, subprocesses.ending(status))
                 if failure.out_of_memory and self.is_training:
                     return RankDied(rank, "out of memory")
                 found.append(_raised(rank, failure))

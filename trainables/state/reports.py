@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from trainables.causes import Hung, ProcessDied, Raised
-from trainables.progress import Progress
+from trainables.state.causes import Hung, ProcessDied, Raised
+from trainables.state.progress import Progress
 
 
 class Report(BaseModel):

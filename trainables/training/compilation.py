@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from qa_models.data.batching.batches import TokenBatch
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
 
 # Compiling takes minutes, in which some thousands of steps could be taken. So `auto` waits that
 # long, which spares the trials that are stopped early, and needs five times as many steps after it.

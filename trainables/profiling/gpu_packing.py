@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from qa_models.dataset import cache
-from trainables.jobs import Fetch, Job
-from trainables.pacing import Memory, Pacers, PacingFailed
-from trainables.process import CONTEXT_MB
+from trainables.profiling.throughput import Memory, Pacers, PacingFailed
+from trainables.system.process import CONTEXT_MB
+from trainables.worker.jobs import Fetch, Job
 
 _TRIALS_TRIED = (2, 3, 4, 6, 8, 12, 16)
 # More trials on a GPU must raise its throughput by this factor, since each of them gets slower.

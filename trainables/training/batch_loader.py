@@ -11,7 +11,7 @@ import torch
 from qa_models.data.batching.batches import TokenBatch, make_batch
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.batching.order import TrainingOrder
-from trainables.config import TrialConfig
+from trainables.state.config import TrialConfig
 
 _STEPS_AHEAD = 2
 

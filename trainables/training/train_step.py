@@ -21,13 +21,13 @@ from qa_models.inference.trained_model import load_reader
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from qa_models.readers.registry import READERS
-from trainables import pulse
-from trainables.compiling import CompiledReader, first_compiled_step
-from trainables.config import TrialConfig
-from trainables.feeding import Feeder, Part, Split
-from trainables.optimizers import build_optimizer
-from trainables.process import release_gpu_memory
-from trainables.schedules import Schedule
+from trainables.optim.optimizers import build_optimizer
+from trainables.optim.schedules import Schedule
+from trainables.state.config import TrialConfig
+from trainables.system import heartbeat
+from trainables.system.process import release_gpu_memory
+from trainables.training.batch_loader import Feeder, Part, Split
+from trainables.training.compilation import CompiledReader, first_compiled_step
 
 
 def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
@@ -160,7 +160,7 @@ class Learner:
             return self._backward(parts, reader)
         self._compiled = self._compiled or CompiledReader(reader, self.device)
         if self._compiled.may_compile_for(parts[0].batch):
-            pulse.beat("training", slow=True)
+            heartbeat.beat("training", slow=True)
         try:
             return self._backward(parts, self._compiled)
         except Exception as error:  # the compiler raises many kinds

@@ -1,0 +1,1 @@
+"""A trial's config and progress as plain data."""

@@ -1,0 +1,1 @@
+"""Processes, signals, secrets and the heartbeat of a running trial."""

@@ -1,0 +1,1 @@
+"""The training loop, which is in `trainer.py`, and its parts."""
