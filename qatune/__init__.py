@@ -12,23 +12,23 @@ _HOMES = {
     "Run": "qatune.analysis.run",
     "SearchFailed": "cluster.errors",
     "SpecError": "search_spaces.errors",
-    "check": "qatune.searching",
+    "check": "qatune.api.search",
     "compare": "qatune.analysis.run",
-    "evaluate": "qatune.scoring",
-    "export_onnx": "qatune.exporting",
-    "inspect_data": "qatune.inspecting",
-    "launch_files": "qatune.launching",
-    "load_model": "qatune.loading",
+    "evaluate": "qatune.api.evaluate",
+    "export_onnx": "qatune.api.export",
+    "inspect_data": "qatune.api.inspect_data",
+    "launch_files": "qatune.api.launch_files",
+    "load_model": "qatune.api.load_model",
     "load_run": "qatune.analysis.run",
-    "logs": "qatune.watching",
-    "predict": "qatune.predicting",
-    "resume": "qatune.searching",
-    "retrain": "qatune.retraining",
-    "search": "qatune.searching",
-    "status": "qatune.watching",
-    "stop": "qatune.watching",
-    "submit": "qatune.searching",
-    "train": "qatune.training",
+    "logs": "qatune.api.status",
+    "predict": "qatune.api.predict",
+    "resume": "qatune.api.search",
+    "retrain": "qatune.api.retrain",
+    "search": "qatune.api.search",
+    "status": "qatune.api.status",
+    "stop": "qatune.api.status",
+    "submit": "qatune.api.search",
+    "train": "qatune.api.train",
 }
 __all__ = [
     "InputError",
@@ -60,16 +60,16 @@ if TYPE_CHECKING:
     from cluster.search.observer import Observer
     from qa_models.errors import InputError
     from qatune.analysis.run import Run, compare, load_run
-    from qatune.exporting import export_onnx
-    from qatune.inspecting import inspect_data
-    from qatune.launching import launch_files
-    from qatune.loading import load_model
-    from qatune.predicting import predict
-    from qatune.retraining import retrain
-    from qatune.scoring import evaluate
-    from qatune.searching import check, resume, search, submit
-    from qatune.training import train
-    from qatune.watching import logs, status, stop
+    from qatune.api.evaluate import evaluate
+    from qatune.api.export import export_onnx
+    from qatune.api.inspect_data import inspect_data
+    from qatune.api.launch_files import launch_files
+    from qatune.api.load_model import load_model
+    from qatune.api.predict import predict
+    from qatune.api.retrain import retrain
+    from qatune.api.search import check, resume, search, submit
+    from qatune.api.status import logs, status, stop
+    from qatune.api.train import train
     from search_spaces.errors import SpecError
 
 

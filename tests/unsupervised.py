@@ -36,5 +36,5 @@ def trials_in_this_process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("cluster.backends.in_process.Supervisor", Unsupervised)
         patch.setattr("cluster.backends.preflight.local_slots", lambda spec: 1)
-        patch.setattr("qatune.searching.ray_backend", lambda *_: InProcess())
+        patch.setattr("qatune.api.search.ray_backend", lambda *_: InProcess())
         yield

@@ -4,8 +4,8 @@ import copy
 from typing import NamedTuple
 
 from benchmarks.calibration.searches import continued
-from qatune.analysis.evidence import Evidence
-from qatune.analysis.suggesting import next_spec
+from qatune.analysis.audit.next_spec import next_spec
+from qatune.analysis.stats.evidence import Evidence
 
 
 class Outcome(NamedTuple):

@@ -6,12 +6,13 @@ from statistics import NormalDist, fmean, pstdev
 import numpy as np
 
 from benchmarks.calibration.truth import MODEL, TRAIN
-from qatune.analysis import advice, marginals, views
-from qatune.analysis.breakage import fragile_values
-from qatune.analysis.effects import effects
-from qatune.analysis.evidence import Evidence
-from qatune.analysis.suggesting import growths
-from qatune.analysis.tuning import plateau
+from qatune.analysis.audit import advice
+from qatune.analysis.audit.next_spec import growths
+from qatune.analysis.stats.best_ranges import plateau
+from qatune.analysis.stats.effects import effects
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.stats.failure_rates import fragile_values
+from qatune.analysis.tables import marginals, views
 
 NOTHING = 0.25  # in F1: a gain below this is none
 _CROSSED = ("model.heads", "model.blocks")

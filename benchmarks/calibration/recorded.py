@@ -6,8 +6,8 @@ from benchmarks.record_curves import CURVES, read_curves
 from cluster.run.record import RunInfo
 from cluster.run.trial import Trial
 from cluster.spec.settings import SearchSettings
-from qatune.analysis.effects import effects
-from qatune.analysis.evidence import Evidence
+from qatune.analysis.stats.effects import effects
+from qatune.analysis.stats.evidence import Evidence
 from search_spaces.loading import parse
 from search_spaces.tree import Place
 

@@ -12,17 +12,19 @@ from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.workflows.status import open_as_it_stands, statuses
 from qa_models.errors import InputError
-from qatune.analysis import audit, exporting, querying
-from qatune.analysis.audit import Finding
-from qatune.analysis.evidence import Evidence
-from qatune.analysis.querying import Query
-from qatune.analysis.suggesting import next_spec
+from qatune.analysis import tensorboard_export
+from qatune.analysis.audit import findings
+from qatune.analysis.audit.findings import Finding
+from qatune.analysis.audit.next_spec import next_spec
+from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.table import Row
-from qatune.analysis.views import trial_row
-from qatune.outputs import kinds
-from qatune.outputs.inputs import run_inputs
-from qatune.outputs.kinds import Kind
-from qatune.outputs.targets import (
+from qatune.analysis.tables import queries
+from qatune.analysis.tables.queries import Query
+from qatune.analysis.tables.views import trial_row
+from qatune.io.outputs import kinds
+from qatune.io.outputs.inputs import run_inputs
+from qatune.io.outputs.kinds import Kind
+from qatune.io.outputs.targets import (
     OutputFile,
     is_free_in_run,
     other_kind_error,
@@ -76,11 +78,11 @@ class Run:
 
     def table(self, view: str | None = None, **options: Any) -> "pandas.DataFrame":
         """As the `table` command, with `by`, `at_best`, `rung`, `where`, `sort` and `top`."""
-        return querying.table([self.record], Query(view, **options)).frame()
+        return queries.table([self.record], Query(view, **options)).frame()
 
     def findings(self) -> list[Finding]:
         """The search's audit of itself."""
-        return audit.findings(self._evidence())
+        return findings.findings(self._evidence())
 
     def next_spec(self) -> dict[str, Any]:
         """The spec to search next. `qatune.search` takes it as it is."""
@@ -129,14 +131,14 @@ class Run:
 
     def to_optuna(self, storage: str | Path, *, overwrite: bool = False) -> str:
         """Add the run to a database URL or an SQLite file as a new study. Returns its name."""
-        target = exporting.optuna_storage(storage, run_inputs(self.record), overwrite)
-        return exporting.write_study(self.record, self._evidence().space, target)
+        target = tensorboard_export.optuna_storage(storage, run_inputs(self.record), overwrite)
+        return tensorboard_export.write_study(self.record, self._evidence().space, target)
 
     def to_tensorboard(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write every trial's curves into a folder, in place of any that an earlier call wrote."""
         target = output_folder(folder, kinds.CURVES, run_inputs(self.record), overwrite)
         with target.writing() as draft:
-            exporting.write_tensorboard(self.record, draft)
+            tensorboard_export.write_tensorboard(self.record, draft)
 
     def _evidence(self) -> Evidence:
         return Evidence(self.record.info, self.trials)
@@ -174,4 +176,4 @@ def compare(
 ) -> "pandas.DataFrame":
     """A row for each run's winner or, with a view or `by`, their tables one after another."""
     records = [(run if isinstance(run, Run) else load_run(run)).record for run in runs]
-    return querying.table(records, Query(view, **options)).frame()
+    return queries.table(records, Query(view, **options)).frame()

@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 import qatune
-from qatune.analysis import querying
-from qatune.analysis.exporting import optuna_storage
 from qatune.analysis.run import Run
-from qatune.analysis.views import VIEWS
+from qatune.analysis.tables import queries
+from qatune.analysis.tables.views import VIEWS
+from qatune.analysis.tensorboard_export import optuna_storage
 from qatune.cli.options import (
     ColumnOption,
     Format,
@@ -25,7 +25,7 @@ from qatune.cli.options import (
     warn,
 )
 from qatune.cli.terminal import ablation, console, leaderboard, plain_table, say
-from qatune.outputs.inputs import run_inputs
+from qatune.io.outputs.inputs import run_inputs
 
 
 class TableFormat(StrEnum):
@@ -55,8 +55,8 @@ def table(
 ) -> None:
     """Print a run's trials, best first, or another view of them."""
     records = [_load(run).record for run in runs]
-    query = querying.Query(view, by or (), rung, where or (), sort, top, at_best)
-    found = querying.table(records, query)
+    query = queries.Query(view, by or (), rung, where or (), sort, top, at_best)
+    found = queries.table(records, query)
     if output is TableFormat.json:
         return print_json(found.rows)
     if output is not TableFormat.text:

@@ -133,7 +133,7 @@ def _answer_file(
     output: Format,
     options: dict[str, Any],
 ) -> None:
-    from qatune.predicting import answered
+    from qatune.api.predict import answered
 
     if out is None or output is Format.json:
         options |= {"columns": columns, "top_k": top_k, "warn": warn}
@@ -146,8 +146,8 @@ def _answer_file(
 def _answer_one(
     model: "Model", question: str, texts: str | list[str], top_k: int | None, output: Format
 ) -> None:
-    from qatune.batch.answer_files import shown
-    from qatune.predicting import answer_across, answer_one
+    from qatune.api.predict import answer_across, answer_one
+    from qatune.io.batch.answer_files import shown
 
     found = (
         answer_one(model, question, texts, top_k, warn)

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 import qatune
 from cluster.workflows.model_folder import replacing_best
 from qatune.cli.main import main
-from qatune.outputs.checksum import has_checksum, with_checksum
+from qatune.io.outputs.checksum import has_checksum, with_checksum
 from tests.commands import spec_file, tiny
 from trainables.storage import LocalFolder
 from trainables.storage.atomic import filling_folder
@@ -228,10 +228,10 @@ def test_launch_files_are_replaced_only_when_asked():
     ("line", "step"),
     [
         ("export run/best --onnx new/out", "qa_models.onnx.folder.write_export"),
-        ("export run --tensorboard new/out", "qatune.analysis.exporting._scalars"),
+        ("export run --tensorboard new/out", "qatune.analysis.tensorboard_export._scalars"),
         ("export run --optuna new/out.db", "cluster.search.studies._frozen"),
         ("launch-files slurm demo --out new/out", "cluster.launch.launching.write_code"),
-        ("train spec.yaml --out out", "qatune.training.whole_machine"),
+        ("train spec.yaml --out out", "qatune.api.train.whole_machine"),
     ],
 )
 def test_a_command_that_is_cut_short_leaves_nothing(line, step, error, monkeypatch):

@@ -6,8 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from cluster.run.trial import Trial
-from qatune.analysis.evidence import Evidence
-from qatune.analysis.report.drawing import (
+from qatune.analysis.report.traces import (
     BLUE,
     GREY,
     ORANGE,
@@ -18,7 +17,8 @@ from qatune.analysis.report.drawing import (
     new_chart,
     tick,
 )
-from qatune.analysis.views import FRONTS, pareto
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.tables.views import FRONTS, pareto
 from trainables.state.progress import Point
 
 _STATES = {"stopped": GREY, "interrupted": ORANGE, "running": "#2a9d8f", "completed": BLUE}

@@ -11,12 +11,13 @@ from cluster.run.record import RunRecord
 from cluster.spec.settings import show_duration
 from cluster.text import printable
 from cluster.workflows.retraining.verdicts import retraining_sentences
-from qatune.analysis import answers, audit, views
-from qatune.analysis.evidence import Evidence
+from qatune.analysis.audit import findings, setting_findings
+from qatune.analysis.audit.next_spec import next_spec
 from qatune.analysis.report import charts, setting_charts
-from qatune.analysis.report.drawing import Chart
+from qatune.analysis.report.traces import Chart
 from qatune.analysis.retrained import read_best
-from qatune.analysis.suggesting import next_spec
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.tables import views
 from search_spaces.loading import dump
 
 _HEALTH_CURVES = 4  # of the best trials, and as many of those that broke
@@ -44,7 +45,7 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
                 "name": evidence.when(rung).capitalize(),
                 "scored": f"{len(evidence.field(rung)):,}",
                 "importance": views.importance(evidence, rung),
-                "answers": list(answers.answers(evidence, rung)),
+                "answers": list(setting_findings.answers(evidence, rung)),
             }
         )
     if any(spell.node for trial in evidence.trials for spell in trial.spells):
@@ -62,7 +63,7 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
         info=record.info,
         trial_count=len(record.trials),
         duration=show_duration(record.info.seconds),
-        findings=audit.findings(evidence),
+        findings=findings.findings(evidence),
         retrained=retraining_sentences(result) if result and "seeds" in result else [],
         samples=[each | {"parts": _marked(each)} for each in (breakdown or {}).get("samples", [])],
         charts=shown,

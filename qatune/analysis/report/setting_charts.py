@@ -6,11 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from cluster.run.trial import Trial
-from qatune.analysis import marginals
-from qatune.analysis.effects import Effect, effects
-from qatune.analysis.evidence import Evidence
 from qatune.analysis.labels import Labels, short
-from qatune.analysis.report.drawing import (
+from qatune.analysis.report.traces import (
     BLUE,
     GREY,
     ORANGE,
@@ -20,9 +17,12 @@ from qatune.analysis.report.drawing import (
     new_chart,
     tick,
 )
-from qatune.analysis.seeds import spread_columns
 from qatune.analysis.selection import is_number, sortable
+from qatune.analysis.stats.effects import Effect, effects
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.stats.seeds import spread_columns
 from qatune.analysis.table import Table
+from qatune.analysis.tables import marginals
 
 _MOST_HEAT_MAPS = 4
 _CURVE_POINTS = 25

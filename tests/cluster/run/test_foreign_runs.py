@@ -41,7 +41,7 @@ class Mine(Reader):
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, unsupervised):
-    monkeypatch.setattr("qatune.searching.ray_backend", lambda *_: InProcess())
+    monkeypatch.setattr("qatune.api.search.ray_backend", lambda *_: InProcess())
     return shutil.copytree(Path(__file__).parents[2] / "stored/format-1", tmp_path / "run")
 
 

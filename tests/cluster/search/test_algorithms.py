@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from cluster.search import policies, samplers
 from cluster.spec.settings import PolicyName, SamplerName
-from qatune.analysis.views import trial_row
+from qatune.analysis.tables.views import trial_row
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 
 every_sampler = pytest.mark.parametrize("sampler", get_args(SamplerName))

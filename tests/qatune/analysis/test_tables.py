@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 import qatune
 from cluster.text import latex, printable
 from qatune.analysis.table import Table
-from qatune.analysis.views import VIEWS
+from qatune.analysis.tables.views import VIEWS
 from qatune.cli.main import main
 from tests.commands import qatune as run_command
 

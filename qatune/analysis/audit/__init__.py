@@ -1,0 +1,1 @@
+"""The audit's findings and advice, and the spec to search next."""

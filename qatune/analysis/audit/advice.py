@@ -1,0 +1,168 @@
+"""What the scores give reason to change: a range, the first rung, or the number of trials."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from qatune.analysis.selection import is_number
+from qatune.analysis.stats.effects import effective, effects, points
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.stats.regression.estimates import Estimate
+from search_spaces.distributions import Choice, Distribution, Range
+from search_spaces.space import Config
+
+# The confidence of the intervals that must lie above 0 for each kind of advice.
+_EDGE_CONFIDENCE, _REVERSAL_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.8, 0.8
+_EDGE_SHARE = 0.2  # the tried values must reach this near to the end of a range
+_LEADER_SHARE = 0.4  # and the leader must be this near
+_LEAST_RISE = 0.25  # in F1. A curve that rises less is about to level off.
+_WORTHWHILE = 0.5  # in F1
+_EDGE_POINTS, _FINE = 11, 21  # across a continuous range
+_WARMUPS = ("train.warmup_steps", "train.warmup_share")
+
+
+@dataclass(frozen=True)
+class Edge:
+    """F1 is still rising where a setting's range ends."""
+
+    key: str
+    name: str  # the key with its branch, as in "model[1].heads"
+    domain: Distribution
+    high: bool
+    inner: Any
+    outer: Any
+    rise: Estimate  # from the inner value to the outer
+
+
+def rising_edges(evidence: Evidence) -> list[Edge]:
+    """In the leader's branch of the space."""
+    surface = evidence.surface(evidence.rung)
+    if surface is None or (leader := evidence.trials[0]).broken:
+        return []
+    found = []
+    for key, leaf in evidence.space.best_variants(leader.config)[0].leaves.items():
+        marks = leaf.domain.landmarks()
+        if not (key in effective(evidence) and leaf.searched and surface.axes[key].ordered):
+            continue
+        values = [
+            v for v in surface.axes[key].points(_EDGE_POINTS) if min(marks) <= v <= max(marks)
+        ]
+        if len(values) < 2 or not all(map(is_number, [*marks, leader.config.get(key)])):
+            continue
+        curve = surface.along(key, values)
+        high = curve.best > 0
+        outer, inner = (len(values) - 1, len(values) - 2) if high else (0, 1)
+        early = evidence.rung < evidence.last_rung
+        if curve.best != outer or (early and key in _WARMUPS and not high):
+            continue  # a short warm-up leads at an early rung whatever it does to the end
+        if not (
+            surface.axes[key].continuous
+            or _is_a_step(evidence, key, leaf.domain, values[inner], values[outer])
+        ):
+            continue
+        if (
+            curve.gap(outer, inner, _EDGE_CONFIDENCE).low > _LEAST_RISE
+            and _from_end(leaf.domain, values[outer], high) <= _EDGE_SHARE
+            and _from_end(leaf.domain, leader.config[key], high) <= _LEADER_SHARE
+        ):
+            rise = curve.gap(outer, inner)
+            found.append(
+                Edge(key, leaf.name, leaf.domain, high, values[inner], values[outer], rise)
+            )
+    return found
+
+
+def _is_a_step(evidence: Evidence, key: str, domain: Distribution, inner: Any, outer: Any) -> bool:
+    """Whether no untried value lies between the two, and the rise rests on more than one trial."""
+    low, high = sorted((inner, outer))
+    others = sum(trial.config.get(key, outer) != outer for trial in evidence.field(0))
+    return others > 1 and not any(low < value < high for value in domain.values() or ())
+
+
+def _from_end(domain: Distribution, value: float, high: bool) -> float:
+    """As a share of the range."""
+    marks = sorted(domain.landmarks())
+    if isinstance(domain, Choice):
+        share = sum(mark < value for mark in marks) / (len(marks) - 1)
+    else:
+        scale = math.log if isinstance(domain, Range) and domain.log else float
+        low, top = map(scale, marks)
+        share = (scale(max(value, marks[0])) - low) / (top - low)
+    return 1 - share if high else share
+
+
+@dataclass(frozen=True)
+class Reversal:
+    """The first rung favours a value that does worse later."""
+
+    key: str
+    rung: int
+    favoured: Any
+    better: Any
+    gap: Estimate  # at that later rung
+
+
+def reversal(evidence: Evidence) -> Reversal | None:
+    """The clearest, if the first rung stopped trials at all.
+
+    A low rank correlation between rungs is no such reason. Trials that are equally good have one.
+    """
+    if not any(t.state == "stopped" and len(t.evaluations) == 1 for t in evidence.trials):
+        return None
+    first, found = evidence.surface(0), []
+    for rung in range(1, evidence.last_rung + 1):
+        if not (first and (later := evidence.surface(rung))):
+            break
+        for key, effect in effects(evidence, 0).items():
+            if not effect.matters:
+                continue
+            values = points(first, key)
+            before, after = first.along(key, values), later.along(key, values)
+            favoured, better = before.best, after.best
+            if (
+                before.gap(favoured, better).low > 0
+                and after.gap(better, favoured, _REVERSAL_CONFIDENCE).low > 0
+            ):
+                gap = after.gap(better, favoured)
+                found.append(Reversal(key, rung, values[favoured], values[better], gap))
+    return max(found, key=lambda each: each.gap.low, default=None)
+
+
+@dataclass(frozen=True)
+class Prospect:
+    """The leader's config, with the best values of the settings that matter."""
+
+    changes: Config
+    gain: Estimate
+    clear: bool  # whether that gain is sure enough to be worth more trials
+
+
+@lru_cache(maxsize=2)
+def prospect(evidence: Evidence) -> Prospect | None:
+    surface = evidence.surface(evidence.rung)
+    if surface is None or (leader := evidence.trials[0]).broken or not leader.evaluations:
+        return None
+    leaves = evidence.space.best_variants(leader.config)[0].leaves
+    own = {key: leader.config[key] for key in surface.axes if key in leader.config}
+    config, early = dict(own), evidence.rung < evidence.last_rung
+    for key in effects(evidence, evidence.rung):
+        if not (key in effective(evidence) and key in leaves and key in own) or (
+            early and key in _WARMUPS
+        ):
+            continue
+        axis = surface.axes[key]
+        offered = axis.points(_FINE) if type(own[key]) is float else axis.values
+        if values := [value for value in offered if value in leaves[key].domain]:
+            places = [_place(config | {key: value}) for value in values]
+            config[key] = values[surface.estimate(places, freed=False).best]
+    changes = {key: value for key, value in config.items() if value != own[key]}
+    if not changes or any(config.items() <= trial.config.items() for trial in evidence.trials):
+        return None
+    both = surface.estimate([_place(config), _place(own)], freed=False)
+    clear = both.gap(0, 1, _GAIN_CONFIDENCE).low > 0 and both.gap(0, 1).value > _WORTHWHILE
+    return Prospect(changes, both.gap(0, 1), clear)
+
+
+def _place(config: Config) -> dict[str, list[Any]]:
+    return {key: [value] for key, value in config.items()}

@@ -1,0 +1,90 @@
+"""What the settings do to F1 at one rung, in plain words."""
+
+from collections.abc import Iterator
+
+from qatune.analysis.labels import Labels, short
+from qatune.analysis.stats.best_ranges import isolated, plateau
+from qatune.analysis.stats.effects import Effect, effects, points
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.stats.regression.surface import Surface
+
+_RATE = "train.lr"
+# Each value of these is compared at its own best rate, since the best rate often depends on it.
+_ISOLATED = ("model.name", "train.optimizer", "train.warmup", "train.decay")
+
+
+def answers(evidence: Evidence, rung: int) -> Iterator[str]:
+    surface, found = evidence.surface(rung), effects(evidence, rung).values()
+    if not evidence.axes:
+        return
+    if surface is None:
+        count = len(evidence.field(rung))
+        yield f"Cannot tell which settings matter: {count} scores cannot show how large noise is."
+        return
+    yield _basis(evidence, surface, rung)
+    for effect in found:
+        if effect.matters:
+            yield f"{effect.key} matters: {_told(evidence, effect, rung)}"
+        elif effect.verdict == "mattered early" and effect.early:
+            yield (
+                f"{effect.key} mattered {evidence.when(0)}: {_told(evidence, effect.early, 0)} "
+                f"Cannot tell whether it still does {evidence.when(rung)}."
+            )
+    for verdict, opening in (
+        (
+            "cannot tell",
+            "Cannot tell whether these matter. Over the values tried, each may change F1 by up to",
+        ),
+        ("hardly matters", "These hardly matter. On average each changes F1 by at most"),
+    ):
+        named = [f"{each.key} {each.at_most:.1f}" for each in found if each.verdict == verdict]
+        if named:
+            yield f"{opening}: {', '.join(named)}."
+    keys = [key for key in _ISOLATED if {key, _RATE} <= surface.axes.keys()]
+    texts = {key: _at_best_rate(evidence, surface, key, rung) for key in keys}
+    yield from filter(None, texts.values())
+    if untold := [short(key) for key, text in texts.items() if not text]:
+        yield f"Cannot tell which {' or '.join(untold)} is best when each has its own best rate."
+
+
+def _basis(evidence: Evidence, surface: Surface, rung: int) -> str:
+    text = f"The settings are judged by the {len(evidence.field(rung)):,} trials scored "
+    text += f"{evidence.when(rung)}, with 95% intervals in brackets. "
+    if spread := evidence.spread(rung):
+        text += f"Seeds differ by {spread.deviation:.1f} F1, as a standard deviation."
+    else:
+        text += f"Noise is about {surface.noise:.1f} F1."
+    if rung < evidence.last_rung:
+        text += " The end of training may differ."
+    return text
+
+
+def _told(evidence: Evidence, effect: Effect, rung: int) -> str:
+    key, axis, surface = effect.key, evidence.axes[effect.key], evidence.surface(rung)
+    label = Labels([effect.better, effect.worse])
+    text = f"{label(effect.better)} beats {label(effect.worse)} by {effect.gap}."
+    if not (surface and axis.ordered and len(axis.values) > 2):
+        return text
+    near = plateau(evidence, surface, key, rung)
+    label = Labels([*near.likely, *near.possible])
+
+    def span(ends: tuple[float, float]) -> str:
+        return " to ".join(dict.fromkeys(map(label, ends)))
+
+    if not axis.continuous and near.best in (axis.values[0], axis.values[-1]):
+        text += " More helps." if near.best == axis.values[-1] else " Less is better."
+    text += f" Within noise of the best: {span(near.likely)}"
+    return text + ("." if near.possible == near.likely else f", and perhaps {span(near.possible)}.")
+
+
+def _at_best_rate(evidence: Evidence, surface: Surface, key: str, rung: int) -> str | None:
+    values = [[value] for value in points(surface, key)]
+    rows = isolated(surface, key, values, _RATE, effects(evidence, rung)[key].matters)
+    best = next(row for row in rows if row.behind is None)
+    label = Labels([*(row.value for row in rows), best.tuned])
+    beaten = [f"{label(row.value)} by {row.behind}" for row in rows if row.worse]
+    if not beaten:
+        return None
+    text = f"With each {short(key)} at its own best rate, {label(best.value)} (at "
+    text += f"{label(best.tuned)}) beats {' and '.join(beaten)}."
+    return text + (" Cannot tell it from the rest." if len(beaten) < len(rows) - 1 else "")

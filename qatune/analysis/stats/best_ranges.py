@@ -1,0 +1,71 @@
+"""Questions about the best values: how wide the best range is, and what wins once it is tuned."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from qatune.analysis.stats.evidence import Evidence
+from qatune.analysis.stats.regression.estimates import CONFIDENCE, Estimate
+from qatune.analysis.stats.regression.surface import Surface
+
+_FINE, _COARSE = 41, 13  # points across a continuous range
+_DRAWS = 2000
+_STRICTER = 1.5  # times the reach of a 95% interval
+_TAILS = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+
+
+@dataclass(frozen=True)
+class Plateau:
+    best: Any
+    likely: tuple[Any, Any]  # the ends of the range whose estimate is within `noise` of the best
+    possible: tuple[Any, Any]  # outside these, it is surely worse by more than that
+    noise: float
+
+
+def plateau(evidence: Evidence, surface: Surface, key: str, rung: int) -> Plateau:
+    """The values of a number that are within noise of its best."""
+    values, spread = surface.axes[key].points(_FINE), evidence.spread(rung)
+    curve = surface.along(key, values)
+    noise = spread.deviation if spread else surface.noise
+    gaps = [curve.gap(curve.best, place) for place in range(len(values))]
+    likely = [value for value, gap in zip(values, gaps, strict=True) if gap.value <= noise]
+    possible = [value for value, gap in zip(values, gaps, strict=True) if gap.low <= noise]
+    return Plateau(values[curve.best], (likely[0], likely[-1]), (possible[0], possible[-1]), noise)
+
+
+@dataclass(frozen=True)
+class Isolated:
+    """One value of a setting, with another setting at its best for that value."""
+
+    value: Any
+    tuned: Any  # the other's best value
+    f1: Estimate
+    behind: Estimate | None  # the best of them, which itself has None
+    worse: bool  # whether it is surely behind
+
+
+def isolated(
+    surface: Surface, key: str, values: list[list[Any]], other: str, matters: bool
+) -> list[Isolated]:
+    """Each of `values` is one value of `key`, or those of a bin. The result is in their order.
+
+    Unless `key` is known to matter on average, it takes much more to call a value worse.
+    """
+    tried = surface.axes[other].points(_COARSE)
+    found = surface.estimate([{key: each, other: [value]} for each in values for value in tried])
+    table = found.values.reshape(len(values), len(tried))
+    # Each draw has its own best value of the other setting, so that doubt is counted too.
+    tops = found.draws(_DRAWS).reshape(-1, *table.shape).max(2)
+    tops += table.max(1) - np.median(tops, axis=0)
+    best, rows = int(table.max(1).argmax()), []
+    # The best was picked from among them, so the gaps' intervals must hold for all pairs at once.
+    tail = _TAILS[0] / max(1, len(values) * (len(values) - 1) / 2)
+    for n, each in enumerate(values):
+        f1 = Estimate(float(table[n].max()), *np.quantile(tops[:, n], _TAILS).tolist())
+        ends = np.quantile(tops[:, best] - tops[:, n], [tail, 1 - tail]).tolist()
+        behind = None if n == best else Estimate(float(table.max()) - f1.value, *ends)
+        margin = 1.0 if matters else _STRICTER
+        worse = behind is not None and behind.value > margin * (behind.value - behind.low)
+        rows.append(Isolated(each[0], tried[table[n].argmax()], f1, behind, worse))
+    return rows

@@ -1,0 +1,165 @@
+"""A run's trials, or some of them, with the questions that every view asks of them."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property, partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cluster.run.record import RunInfo
+from cluster.run.trial import Trial
+from qatune.analysis.labels import Labels, labels_of
+from qatune.analysis.selection import is_number, sortable
+from qatune.analysis.stats.regression.axis import Axis
+from qatune.analysis.stats.regression.surface import Surface
+from qatune.analysis.stats.seeds import Spread, pooled_spread
+from search_spaces.distributions import Range
+from search_spaces.space import Space
+from search_spaces.tree import Node, Place, flatten
+
+_MOST_LEVELS, _BINS = 8, 4
+_ENOUGH, _MORE_THAN_SETTINGS = 12, 6  # trials at a rung
+_FEWEST_TO_FIT = 6  # trials of one seed each, below which the noise is anybody's guess
+_MOST_EARLIER_RUNGS = 2  # in a regression, besides the first
+Level = tuple[Any, Any]  # what sorts it, and the value or the bin's label
+
+
+class Evidence:
+    def __init__(self, info: RunInfo, trials: list[Trial], also: Sequence[str] = ()) -> None:
+        """`trials` are best first. `also` names settings to judge besides the searched ones."""
+        self.info, self.trials, self._also = info, trials, also
+        self._fields: dict[int, list[Trial]] = {}
+        self._surfaces: dict[tuple[int, ...], Surface] = {}
+
+    @cached_property
+    def rung(self) -> int:
+        """The rung that tables, audit and report go by: the last that has enough trials."""
+        counts = [len(self.field(rung)) for rung in range(len(self.info.rungs))]
+        enough = max(_ENOUGH, len(self.settings) + _MORE_THAN_SETTINGS)
+        enough = min(enough, len(self.field(0)) // 2 + 1) if self.stopped_any else 1
+        return max((rung for rung, count in enumerate(counts) if count >= enough), default=0)
+
+    @property
+    def last_rung(self) -> int:
+        return len(self.info.rungs) - 1
+
+    @cached_property
+    def stopped_any(self) -> bool:
+        return any(trial.state == "stopped" for trial in self.trials)
+
+    @cached_property
+    def settings(self) -> list[str]:
+        """The keys that the spec varies: by searching them, or in the configs that it lists."""
+        search = self.info.spec["search"]
+        listed = [key for config in search["first"] for key in flatten(config)]
+        return list(dict.fromkeys([*self.info.searched, *filter(self._varies, listed)]))
+
+    @cached_property
+    def labels(self) -> dict[str, Labels]:
+        return labels_of([trial.config for trial in self.trials], self.settings)
+
+    @cached_property
+    def axes(self) -> dict[str, Axis]:
+        """The settings that can be judged. A searched seed is left to be the noise that it is."""
+        keys = [*(key for key in self.settings if key != "train.seed"), *self._also]
+        configs = [trial.config for trial in self.field(0)]
+        tried = {key: [config[key] for config in configs if key in config] for key in keys}
+        return {
+            key: Axis(values, self.is_log(key), self._is_drawn(key))
+            for key, values in tried.items()
+            if len(set(values)) > 1
+        }
+
+    def surface(self, rung: int) -> Surface | None:
+        """The regression of F1 at a rung, unless there are too few scores for one."""
+        # An earlier rung adds to the estimates only if it has trials that the next lacks.
+        choosing = [r for r in range(rung) if len(self.field(r)) > len(self.field(r + 1))]
+        return self._fitted(choosing, rung)
+
+    def all_rungs(self) -> Surface | None:
+        """The regression that tests whether a setting has any effect."""
+        rung = max((r for r in range(self.last_rung + 1) if len(self.field(r)) > 1), default=0)
+        return self._fitted(range(rung), rung)
+
+    def spread(self, rung: int) -> Spread | None:
+        return pooled_spread(trial.evaluations[rung] for trial in self.field(rung))
+
+    @cached_property
+    def space(self) -> Space:
+        place = Place("run.json", Path())
+        return Space({key: Node.of(self.info.spec[key], place) for key in ("model", "train")})
+
+    def field(self, rung: int) -> list[Trial]:
+        """The trials that were scored at a rung, best first by what decided there."""
+        if rung not in self._fields:
+            scored = [trial for trial in self.trials if trial.at(rung)]
+            self._fields[rung] = sorted(scored, key=partial(self.info.objective.merit, rung=rung))
+        return self._fields[rung]
+
+    def broke_before(self, rung: int) -> list[Trial]:
+        """Those that their config kept from a rung."""
+        return [t for t in self.trials if t.broken and t.state != "failed" and not t.at(rung)]
+
+    def when(self, rung: int) -> str:
+        if rung == self.last_rung and any(trial.length for trial in self.trials):
+            return "at the end of training"
+        return f"after {self.info.rungs[rung]:,} examples" if self.info.rungs else "so far"
+
+    def where(self, rung: int) -> str:
+        return f"on validation {self.when(rung)}"
+
+    def is_log(self, key: str) -> bool:
+        return any(domain.log for domain in self._ranges(key))
+
+    def levels(self, key: str) -> dict[int, Level]:
+        """By the number of each trial that has the setting: its value, or its bin if continuous."""
+        values = {trial.number: trial.config[key] for trial in self.trials if key in trial.config}
+        numbers = sorted({value for value in values.values() if is_number(value)})
+        levels = {number: (sortable(value), value) for number, value in values.items()}
+        if len(numbers) <= (1 if self._is_drawn(key) else _MOST_LEVELS):
+            return levels
+        spaced = np.geomspace if self.is_log(key) and numbers[0] > 0 else np.linspace
+        edges = spaced(numbers[0], numbers[-1], _BINS + 1).tolist()
+        if all(type(value) is int for value in numbers):
+            edges = sorted({math.ceil(edge - 1e-9) for edge in edges[:-1]} | {numbers[-1] + 1})
+            labels = [f"{low} to {high - 1}" for low, high in pairwise(edges)]
+        else:
+            label = Labels(edges)
+            labels = [f"{label(low)} to {label(high)}" for low, high in pairwise(edges)]
+        bins = {n: bisect_right(edges[1:-1], v) for n, v in values.items() if is_number(v)}
+        return levels | {number: ((False, at), labels[at]) for number, at in bins.items()}
+
+    def _fitted(self, earlier: Sequence[int], rung: int) -> Surface | None:
+        few = len(self.field(0)) < _FEWEST_TO_FIT and not self.spread(rung)
+        if few or len(self.field(rung)) < 2:
+            return None
+        used = (*earlier[:1], *earlier[1:][-_MOST_EARLIER_RUNGS:], rung)
+        if used not in self._surfaces:
+            self._surfaces[used] = Surface(self.axes, {r: self.field(r) for r in used})
+        return self._surfaces[used]
+
+    def _ranges(self, key: str) -> list[Range]:
+        leaves = [each.leaves[key].value for each in self.space.variants if key in each.leaves]
+        return [value for value in leaves if isinstance(value, Range)]
+
+    def _is_drawn(self, key: str) -> bool:
+        return any(not domain.integer for domain in self._ranges(key))
+
+    def _varies(self, key: str) -> bool:
+        return len({trial.config[key] for trial in self.trials if key in trial.config}) > 1
+
+
+def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """Spearman's. None for fewer than four pairs, or where one side is all ties."""
+    if len(first) < 4 or len(set(first)) < 2 or len(set(second)) < 2:
+        return None
+
+    def ranks(values: Sequence[float]) -> np.ndarray:
+        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+        return (counts.cumsum() - counts / 2)[which]
+
+    return float(np.corrcoef(ranks(first), ranks(second))[0, 1])

@@ -1,0 +1,1 @@
+"""The views of `qatune table`. `queries.py` lists them."""

@@ -1,0 +1,197 @@
+"""The tables of a run. Each compares scores from one rung only, and names it."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+from operator import itemgetter
+
+from cluster.run.trial import Trial
+from qatune.analysis.labels import Labels
+from qatune.analysis.stats.effects import effects
+from qatune.analysis.stats.evidence import Evidence, rank_correlation
+from qatune.analysis.stats.regression.estimates import Estimate, student
+from qatune.analysis.stats.seeds import spread_columns
+from qatune.analysis.table import Row, Table
+
+TRIAL_COLUMNS = ["trial", "state", "step", "rung", "f1", "em", "loss", "seconds"]
+FRONTS = {"latency_ms": "latency_front", "parameters": "size_front", "seconds": "time_front"}
+OTHER_COLUMNS = ["examples", "parameters", "latency_ms", "reason", "proposer"]
+
+
+def trial_row(trial: Trial, rung: int | None = None) -> Row:
+    """With the scores at `rung`, or else at the last that it reached."""
+    last = trial.at(max(0, len(trial.evaluations) - 1) if rung is None else rung)
+    return {
+        "trial": trial.number,
+        "state": trial.state,
+        "step": trial.step,
+        "examples": trial.examples,
+        "rung": last and last.examples,
+        **{name: getattr(last, name, None) for name in ("f1", "em", "loss")},
+        **spread_columns(last),
+        "seconds": trial.seconds,
+        "parameters": trial.parameters,
+        "latency_ms": trial.latency_ms,
+        "reason": trial.reason,
+        "proposer": trial.proposer,
+        **trial.config,
+    }
+
+
+def leaderboard(evidence: Evidence, rung: int | None) -> Table:
+    if rung is None:
+        title = "Trials, best first. Scores are on validation, after the examples under rung."
+        rows = list(map(trial_row, evidence.trials))
+    else:
+        title = f"Trials {evidence.where(rung)}, best first."
+        rows = [
+            trial_row(trial, rung) | trial.evaluations[rung].model_dump(exclude={"by_seed"})
+            for trial in evidence.field(rung)
+        ]
+    board = Table(title, rows, TRIAL_COLUMNS + evidence.settings)
+    return _with_seeds(board, evidence, rung) if any("seeds" in row for row in rows) else board
+
+
+def _with_seeds(board: Table, evidence: Evidence, rung: int | None) -> Table:
+    """As an ablation is printed: each config's settings, scores and gain over a baseline."""
+    if rung is None:
+        rung = max(len(trial.evaluations) for trial in evidence.trials) - 1
+    field, spread = evidence.field(rung), evidence.spread(rung)
+    counts = " or ".join(map(str, sorted({row["seeds"] for row in board.rows if "seeds" in row})))
+    notes = [f"A score is the mean ± the standard deviation of {counts} seeds."]
+    scores = ["f1", "em", "loss"]
+    if spread and len(field) > 1:
+        has_reference = evidence.info.spec["search"]["reference"]
+        reference = next((t for t in field if has_reference and t.listed == 0), None)
+        baseline = reference or field[0]
+        reach = student(spread.freedom) * math.sqrt(2 * spread.variance_of_mean)
+        others = {t.number: t.evaluations[rung].f1 for t in field if t is not baseline}
+        for row in board.rows:
+            if row["trial"] in others:
+                gain = others[row["trial"]] - baseline.evaluations[rung].f1
+                row |= Estimate(gain, gain - reach, gain + reach).columns("gain")
+        scores.insert(1, "gain")
+        named = f"trial {baseline.number}{', the reference' if reference else ''}"
+        notes.append(
+            f"The gain is in F1 over {named}, with a 95% interval from the seeds of all configs."
+        )
+    varied = [key for key in ("state", "rung") if len({row[key] for row in board.rows}) > 1]
+    title = board.title if varied else f"Trials {evidence.where(rung)}, best first."
+    return Table(title, board.rows, ["trial", *evidence.settings, *varied, *scores], notes)
+
+
+def proposers(evidence: Evidence, rung: int | None) -> Table:
+    """The leaderboard, with who chose each config."""
+    board = leaderboard(evidence, rung)
+    others = [key for key in board.columns if key not in evidence.settings]
+    return replace(board, columns=[*others, "proposer", *evidence.settings])
+
+
+def importance(evidence: Evidence, rung: int | None) -> Table:
+    rung = evidence.rung if rung is None else rung
+    title = f"How much each setting changes F1, {evidence.where(rung)}."
+    columns = ["setting", "verdict", "effect", "from", "to"]
+    surface, found = evidence.surface(rung), effects(evidence, rung)
+    if surface is None or not found:
+        note = (
+            f"Withheld: {len(evidence.field(rung))} scores are too few to tell effects from noise."
+        )
+        return Table(title, [], columns, [note if evidence.axes else "Withheld: nothing varies."])
+    variances, rows = {}, []
+    for key in found:
+        variances[key] = float(surface.along(key, surface.axes[key].points(9), False).values.var())
+    for key, effect in found.items():
+        label = Labels([effect.worse, effect.better])
+        rows.append(
+            {"setting": key, "verdict": effect.verdict, **effect.gap.columns("effect")}
+            | {"from": label(effect.worse), "to": label(effect.better)}
+            | {"importance": variances[key] / (sum(variances.values()) + surface.noise**2)}
+            | {"rung": evidence.info.rungs[rung]}
+            | {"trials": sum(key in trial.config for trial in evidence.field(rung))}
+        )
+    notes = [
+        "The effect is the F1 gained from one value to the other, with a 95% interval.",
+        "The verdict is stricter, since it counts that several settings are tested.",
+    ]
+    return Table(title, rows, columns, notes)
+
+
+def doubt(evidence: Evidence) -> float | None:
+    """How little the search came to trust its first rung, from 0 to 1, if it stopped any trial."""
+    from cluster.search.standings import Standings
+
+    if not (evidence.stopped_any and evidence.field(1)):
+        return None
+    return Standings(evidence.info.objective, evidence.trials).doubt
+
+
+def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
+    rows = []
+    for rung, examples in enumerate(evidence.info.rungs):
+        field = evidence.field(rung)
+        went_on = [trial for trial in field if trial.at(rung + 1)]
+        merits = [[evidence.info.merit(t, at)[0] for t in went_on] for at in (rung, rung + 1)]
+        states = Counter(trial.state for trial in field if not trial.at(rung + 1))
+        rows.append(
+            {
+                "rung": examples,
+                "reached": len(field),
+                "went_on": len(went_on),
+                "stopped": states["stopped"],
+                "broke_before": sum(
+                    t.broken and len(t.evaluations) == rung for t in evidence.trials
+                ),
+                "best_f1": max((trial.evaluations[rung].f1 for trial in field), default=None),
+                "predicts_next": rank_correlation(*merits),
+            }
+        )
+    columns = ["rung", "reached", "went_on", "stopped", "broke_before", "best_f1", "predicts_next"]
+    note = "The last column is the rank correlation with the next rung, among trials that went on."
+    notes = [note]
+    if (doubted := doubt(evidence)) is not None:
+        rows[0]["doubt"] = doubted
+        notes.append(f"The search's doubt in its first rung is {doubted:.2f}, from 0 to 1.")
+    return Table("How many trials reached each rung.", rows, columns, notes)
+
+
+def failures(evidence: Evidence, _rung: int | None = None) -> Table:
+    groups: dict[tuple[str, str], list[Trial]] = {}
+    for trial in sorted(evidence.trials, key=lambda trial: trial.number):
+        if trial.broken:
+            label = trial.cause.label if trial.cause else "unknown"
+            groups.setdefault((trial.state, label), []).append(trial)
+    rows = [
+        {"state": state, "cause": cause, "trials": len(trials), "first": trials[0].number}
+        | {"example": trials[0].reason}
+        for (state, cause), trials in sorted(groups.items(), key=lambda item: -len(item[1]))
+    ]
+    columns = ["state", "cause", "trials", "first", "example"]
+    return Table("Trials that broke, by cause.", rows, columns, ["None did."] * (not rows))
+
+
+def pareto(evidence: Evidence, rung: int | None) -> Table:
+    rung = evidence.rung if rung is None else rung
+    rows = sorted(leaderboard(evidence, rung).rows, key=lambda row: (-row["f1"], row["seconds"]))
+    for cost, front in FRONTS.items():
+        least, known = math.inf, [row for row in rows if row[cost] is not None]
+        for row in rows:
+            row[front] = None  # a run of the first release has no latencies
+        for row in sorted(sorted(known, key=itemgetter(cost)), key=lambda row: -row["f1"]):
+            row[front], least = row[cost] < least, min(least, row[cost])
+    note = (
+        "A trial is on a front if no other is both as good and cheaper. Latency is that of one "
+        "answer, and seconds are of training. `qatune retrain RUN --trial N` takes any of them. "
+        "--rung compares after another length of training."
+    )
+    title = f"F1 against latency, size and time, {evidence.where(rung)}."
+    return Table(title, rows, ["trial", "f1", *FRONTS, *FRONTS.values()], [note])
+
+
+VIEWS = {
+    "trials": leaderboard,
+    "proposers": proposers,
+    "importance": importance,
+    "funnel": funnel,
+    "failures": failures,
+    "pareto": pareto,
+}

@@ -1,0 +1,1 @@
+"""The public calls, a file for each command or group of commands."""

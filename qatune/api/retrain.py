@@ -1,0 +1,59 @@
+"""`retrain`: train the leaders again, pick by validation, and only then score on test."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cluster.search.observer import Observer
+from cluster.workflows.retraining import flow
+from cluster.workflows.retraining.verdicts import retraining_sentences
+from qatune.api.train import Scores
+from qatune.io.progress import RetrainingMeter
+from search_spaces.overrides import Overrides
+from trainables.storage import Location
+
+
+@dataclass(frozen=True)
+class RetrainResult:
+    folder: Location
+    details: dict[str, Any]  # as in the folder's result.json
+
+    @property
+    def validation(self) -> Scores:
+        """`em`, `f1` and `loss`, as means over the winner's seeds."""
+        return self.details["validation"]
+
+    @property
+    def test(self) -> Scores | None:
+        return self.details["test"]
+
+    def sentences(self) -> list[str]:
+        return retraining_sentences(self.details)
+
+
+def retrain(
+    run: Location,
+    overrides: Overrides = (),
+    *,
+    top: int = 1,
+    seeds: int | None = None,
+    address: str | None = None,
+    observer: Observer | None = None,
+    baseline: bool = True,
+    trial: int | None = None,
+) -> RetrainResult | None:
+    """Train the `top` trials on `seeds` fresh seeds each, and write the best to `RUN/best`.
+
+    `trial` is the number of one to take in their place, such as a quicker one.
+
+    It reuses whatever an earlier call has trained, and concludes from the trainings that finish.
+    An earlier `best` is kept as `best-1`, `best-2` and so on. With the address of a Jobs API it
+    submits the work, and returns None.
+
+    `baseline` compares the winner with the default config, which takes one more training, and with
+    the untuned model that it started from. Without an `observer`, progress goes to standard error.
+    """
+    with RetrainingMeter() as meter:
+        written = flow.retrain(
+            run, overrides, top, seeds, address, observer or meter, baseline, trial
+        )
+    return written and RetrainResult(*written)

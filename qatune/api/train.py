@@ -1,0 +1,186 @@
+"""`train`: one config into a model folder, without Ray."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cluster.backends.packings import Packings, whole_machine
+from cluster.run.lease import driving, removed_if_unused
+from cluster.run.moves import open_spec
+from cluster.search.observer import Observer
+from cluster.spec.plan import Plan, make_plan
+from cluster.spec.spec import SpecSource
+from cluster.workflows.model_folder import plain_history, write_model
+from qa_models.errors import InputError
+from qa_models.inference.answers import summarise
+from qa_models.scoring.metrics import rule_of
+from qa_models.scoring.scoring_set import result_sentences
+from qa_models.scoring.seen import SEEN_FILE
+from qatune.io.outputs import kinds
+from qatune.io.outputs.inputs import spec_inputs
+from qatune.io.outputs.targets import OutputFolder, output_folder
+from qatune.io.progress import TrainingMeter
+from search_spaces.overrides import Overrides
+from search_spaces.tree import renamed
+from trainables.state.progress import Point, Progress, State
+from trainables.storage import LocalFolder, open_folder
+from trainables.system.process import training_process
+from trainables.system.signals import deferred_signals
+from trainables.training import checkpoints, data_parallel
+from trainables.training.trainer import Training
+
+Scores = dict[str, float]  # em, f1 and loss
+# Called every few seconds with the progress, the history and the number of steps in all.
+OnProgress = Callable[[Progress, list[Point], int], None]
+_WORKING_FILES = _CHECKPOINTS, _UNFINISHED = "checkpoints", "training.json"
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """The folder holds a model only if `state` is "completed"; otherwise `reason` says why not."""
+
+    folder: Path
+    progress: Progress
+    history: list[Point]
+    test: Scores | None
+    notes: list[str]
+    validation_rule: str  # whose rules gave the scores
+    test_rule: str | None = None
+    left_out: dict[str, Any] = field(default_factory=dict)  # question_counts and test_note
+
+    @property
+    def state(self) -> State:
+        return self.progress.state
+
+    @property
+    def reason(self) -> str:
+        return self.progress.reason
+
+    @property
+    def validation(self) -> Scores | None:
+        return self.progress.evaluations[-1].scores() if self.state == "completed" else None
+
+    def summary(self) -> dict[str, Any]:
+        scores = {"validation": self.validation, "test": self.test, "notes": self.notes}
+        rules = {"validation_rule": self.validation_rule, "test_rule": self.test_rule}
+        return self.progress.summary() | scores | rules | self.left_out
+
+    def sentences(self) -> list[str]:
+        return [
+            f"It scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on {name}, "
+            f"by the rules of {rule}."
+            for name, scores, rule in (
+                ("validation", self.validation, self.validation_rule),
+                ("test", self.test, self.test_rule),
+            )
+            if scores
+        ] + result_sentences(self.left_out)
+
+
+def train(
+    spec: SpecSource,
+    out: str | Path,
+    overrides: Overrides = (),
+    on_progress: OnProgress | None = None,
+    *,
+    overwrite: bool = False,
+) -> TrainResult:
+    """Train the one config of `spec`, score it, and write the model folder `out`.
+
+    An interrupted training goes on from its checkpoint when it is called again. Without an
+    `on_progress`, progress goes to standard error. With `overwrite`, `out` may hold a model,
+    which stays until the new one is complete, or other files.
+    """
+    loaded, folder = open_spec(spec, overrides), open_folder(out)
+    config = loaded.single()
+    if not isinstance(folder, LocalFolder):
+        raise InputError(f"{out}: `train` writes to a folder of this machine.")
+    inputs, earlier = spec_inputs(spec, loaded), _unfinished(folder)
+    target = output_folder(out, kinds.MODEL, inputs, overwrite or earlier is not None)
+    for name in _WORKING_FILES if earlier is None else ():
+        if folder.has(name):
+            raise InputError(f"{folder / name}: is in the way of the training's own. Move it.")
+    plan = make_plan(loaded)
+    # The data's identity covers the start's content, so its path may change with a move.
+    flat = renamed(config.flat(), {config.start: "start"} if config.start else {})
+    begun = {"config": flat, "data": plan.data.identity}
+    is_another = earlier not in (None, json.loads(json.dumps(begun)))
+    if is_another and not overwrite:
+        raise InputError(
+            f"{out}: holds another, unfinished training. Choose another --out, or discard that "
+            "one with --overwrite (in Python, overwrite=True)."
+        )
+    with (
+        removed_if_unused(folder),
+        driving(folder),
+        TrainingMeter(plan.data.summary["rule"]) as meter,
+    ):
+        if is_another:
+            (folder / _CHECKPOINTS).delete()
+        try:
+            folder.write_json(_UNFINISHED, begun)
+            result = _train(plan, folder, target, on_progress or meter, meter)
+        except BaseException:
+            if not checkpoints.has_whole(folder / _CHECKPOINTS):  # there is nothing to go on from
+                _delete_working_files(folder)
+            raise
+        finally:
+            data_parallel.dismiss()
+        _delete_working_files(folder)
+    return result
+
+
+def _unfinished(folder: LocalFolder) -> dict[str, Any] | None:
+    """The config and the data of the training that was interrupted in `folder`, if one was."""
+    with suppress(OSError, ValueError):
+        found = folder.read_json(_UNFINISHED)
+        if isinstance(found, dict) and found.keys() >= {"config", "data"}:
+            return found
+    return None
+
+
+def _delete_working_files(folder: LocalFolder) -> None:
+    with deferred_signals():
+        for name in _WORKING_FILES:
+            (folder / name).delete()
+
+
+def _train(
+    plan: Plan,
+    folder: LocalFolder,
+    target: OutputFolder,
+    on_progress: OnProgress,
+    observer: Observer,
+) -> TrainResult:
+    spec, config = plan.spec, plan.spec.single()
+    slot = whole_machine(plan, Packings(spec.resources, observer))
+    training = Training(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
+    checkpoints.restore(training, folder / _CHECKPOINTS)
+    progress, history = training.progress, training.history
+    for _ in checkpoints.in_pieces(training, folder / _CHECKPOINTS):
+        on_progress(progress, history, training.schedule.total_steps)
+
+    rule = plan.data.summary["rule"]
+    if progress.state != "completed":
+        result = TrainResult(folder.path, progress, history, None, plan.notes, rule)
+        if not kinds.is_model(folder.path):  # an earlier model stays, with its own result
+            with target.writing() as draft:
+                LocalFolder(draft).write_json("history.json", plain_history(history), indent=None)
+                LocalFolder(draft).write_json("result.json", result.summary())
+        return result
+    model, test, test_rule = training.model(), None, None
+    test_set = plan.test_set()
+    if test_set and (questions := test_set.questions):
+        test_rule = rule_of(questions)
+        with training_process(training.threads, training.device):
+            test = summarise(questions, model.answer_all(questions))
+    counts = plan.question_counts(test_set)
+    result = TrainResult(folder.path, progress, history, test, plan.notes, rule, test_rule, counts)
+    documents = {"history": plain_history(history), "result": result.summary()}
+    with target.writing() as draft:
+        (draft / SEEN_FILE).write_bytes(plan.seen(config.start).to_json())
+        write_model(LocalFolder(draft), model, spec, config, documents, result.sentences())
+    return result

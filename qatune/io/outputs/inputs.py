@@ -1,0 +1,73 @@
+"""Finding out whether an output would replace an input, by whatever name either is given."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cluster.run.links import RUN_ENTRIES
+from cluster.run.record import RunRecord
+from qatune.io.outputs.kinds import is_model
+
+if TYPE_CHECKING:  # it imports torch, which reading a run must not
+    from cluster.spec.spec import Spec
+
+
+def spec_inputs(source: object, spec: "Spec") -> list[object]:
+    """A spec's file, and the data, vectors and models that it names."""
+    return [source, *spec.data.paths().values(), *spec.starts(), spec.search.start_from]
+
+
+def run_inputs(record: RunRecord) -> list[object]:
+    """A run's folder, and the data and vectors that it was searched on."""
+    data = record.info.spec["data"]
+    return [record.folder.location, *map(data.get, ("train", "validation", "test", "vectors"))]
+
+
+def local_paths(sources: Iterable[object]) -> Iterator[Path]:
+    """The file or folder of each source that has one, without its `#MEMBER` or `:SPLIT`."""
+    for source in sources:
+        if isinstance(source, str | os.PathLike):
+            name = os.fspath(source)
+            names = (name, name.rpartition("#")[0], re.sub(r":\w+$", "", name))
+            paths = (Path(each).expanduser() for each in names if each)
+            if found := next(filter(os.path.exists, paths), None):
+                yield found
+
+
+def is_run(folder: Path) -> bool:
+    return (folder / "run.backup.json").is_file() or (
+        (folder / "run.json").is_file() and (folder / "trials").is_dir()
+    )
+
+
+def holds(source: Path, target: Path) -> bool:
+    """Whether the existing `target` is `source`, or anything in it, or a link to one of those."""
+    status = target.stat()
+    for path in _contents(source):
+        with suppress(OSError):  # a broken link, or a checkpoint that was deleted just now
+            if os.path.samestat(status, path.stat()):
+                return True
+    return False
+
+
+def _contents(source: Path) -> Iterator[Path]:
+    """Of a run, only its own files count, and not what a user keeps beside them."""
+    yield source
+    for folder, folders, files in os.walk(source):
+        if folder == str(source) and is_run(source):
+            folders[:], files = ([*filter(RUN_ENTRIES.fullmatch, n)] for n in (folders, files))
+        yield from (Path(folder, name) for name in (*folders, *files))
+
+
+def owner(target: Path) -> Path | None:
+    """The model or the run that the existing `target` is a part of, if any."""
+    for path in (target.absolute(), target.resolve()):
+        if path.is_file() and is_model(path.parent):
+            return path.parent
+        for inner in (path, *path.parents):
+            if RUN_ENTRIES.fullmatch(inner.name) and is_run(inner.parent):
+                return inner.parent
+    return None
