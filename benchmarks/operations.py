@@ -9,13 +9,13 @@ import tempfile
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from cluster.spec.largest import largest_configs
+from cluster.spec.extreme_configs import largest_configs
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models import devices
 from qa_models.data.files.base_models import import_transformers
-from search_spaces.loading import load, presets
 from search_spaces.overrides import read_overrides
+from search_spaces.yaml_io import load, presets
 from tests.encoders import save_encoder, stand_in
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Training

@@ -8,10 +8,10 @@ import time
 from dataclasses import replace
 from statistics import median
 
-from cluster.backends.rehearsal import pretended
+from cluster.backends.budget_simulation import pretended
 from cluster.backends.simulated import Simulated
 from cluster.search.proposer import Proposer
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 

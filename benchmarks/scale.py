@@ -13,7 +13,7 @@ from cluster.backends.ray_cluster import ray_backend
 from cluster.run.trial import Trial
 from cluster.search.observer import Observer
 from cluster.spec.spec import load_spec
-from cluster.workflows import searching
+from cluster.workflows import searches
 from tests.ray_cluster import ray_cluster
 from trainables.storage import open_folder
 
@@ -43,7 +43,7 @@ class Meter(Observer):
 
 def search(address: str, out: Path, trials: int, step_seconds: float) -> Meter:
     backend, meter = ray_backend(address, trainable=stand_in(step_seconds)), Meter()
-    searching.start(load_spec(SPEC, {"search.trials": trials}), open_folder(out), backend, meter)
+    searches.start(load_spec(SPEC, {"search.trials": trials}), open_folder(out), backend, meter)
     return meter
 
 

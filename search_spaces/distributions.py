@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from search_spaces.display import show as show
+from search_spaces.display import show_exactly
 from search_spaces.other_forms import hint_for_mapping, nearest_kind
-from search_spaces.showing import show as show
-from search_spaces.showing import show_exactly
 from search_spaces.tree import Node
 
 KINDS = ("choice", "uniform", "log", "int", "log_int")

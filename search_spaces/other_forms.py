@@ -9,7 +9,7 @@ import math
 import re
 from typing import Any
 
-from search_spaces.showing import show_exactly
+from search_spaces.display import show_exactly
 
 # By their name in lower case, with no underscores. One that begins with q draws in steps.
 _NAMES = {

@@ -6,9 +6,9 @@ from typing import Any
 
 from search_spaces.distributions import KINDS
 from search_spaces.errors import SpecError, suggest
-from search_spaces.loading import parse
 from search_spaces.space import ONE_OF
 from search_spaces.tree import Node, Place
+from search_spaces.yaml_io import parse
 
 Overrides = Mapping[str, Any] | Iterable[str | tuple[str, Node]]
 # Whether a branch with this `name` has this dotted key.

@@ -4,8 +4,8 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from search_spaces.display import show
 from search_spaces.errors import SpecError
-from search_spaces.showing import show
 from search_spaces.space import Config, Space, Variant, random_chooser
 from search_spaces.tree import Place
 

@@ -9,7 +9,7 @@ import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from qa_models.data.examples import synthetic
-from search_spaces.loading import load
+from search_spaces.yaml_io import load
 
 SIZES = {"hidden_size": 24, "num_attention_heads": 2, "intermediate_size": 48}
 # How a family's settings differ from BERT's, as in its published models.

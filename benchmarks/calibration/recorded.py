@@ -8,8 +8,8 @@ from cluster.run.trial import Trial
 from cluster.spec.settings import SearchSettings
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence
-from search_spaces.loading import parse
 from search_spaces.tree import Place
+from search_spaces.yaml_io import parse
 
 TABLES = ("attention", "mixed", "readers")
 _DECOYS = {"train.decoy_level": {"choice": [1, 2, 4]}, "train.decoy_share": {"uniform": [0, 1]}}

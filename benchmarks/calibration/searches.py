@@ -8,10 +8,10 @@ from statistics import fmean
 
 from benchmarks.calibration.truth import MODEL, TRAIN, Truth
 from cluster.backends.simulated import Simulated
-from cluster.run.amending import stored_spec
-from cluster.run.beginning import add_plan, new_record
-from cluster.run.inheriting import inherit
+from cluster.run.create import add_plan, new_record
 from cluster.run.record import RunRecord
+from cluster.run.resume.overrides import stored_spec
+from cluster.run.warm_start import inherit
 from cluster.search.limits import Within
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec

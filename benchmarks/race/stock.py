@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.textbook import textbook_reader, textbook_steps
 from cluster.ray_runtime.local_ray import environment, local_ray
-from cluster.search.telling import suggest
+from cluster.search.optuna_bridge import suggest
 from cluster.spec.plan import Plan
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import answer_all, summarise

@@ -14,7 +14,7 @@ from benchmarks.replay import ours, peers
 from benchmarks.replay.clock import Outcome, Player, play
 from benchmarks.replay.outside import outside_tasks
 from benchmarks.replay.table import Table, Task
-from cluster.run.lessons import Lesson, Tried, lesson_of
+from cluster.run.transfer_history import Lesson, Tried, lesson_of
 from cluster.search.surrogate.cube import Cube
 from search_spaces.space import Config
 

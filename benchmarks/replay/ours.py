@@ -9,9 +9,9 @@ from typing import Any
 from benchmarks.replay.clock import Outcome
 from benchmarks.replay.table import Curve, Task
 from cluster.backends.simulated import Simulated
-from cluster.run.beginning import add_plan, new_record
-from cluster.run.lessons import Lesson, save_lessons
+from cluster.run.create import add_plan, new_record
 from cluster.run.record import RunRecord
+from cluster.run.transfer_history import Lesson, save_lessons
 from cluster.run.trial import Trial
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings

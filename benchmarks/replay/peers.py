@@ -13,7 +13,7 @@ from ray.tune.search.optuna import OptunaSearch
 
 from benchmarks.replay.clock import Player, Run
 from benchmarks.replay.table import Task
-from cluster.search.telling import suggest
+from cluster.search.optuna_bridge import suggest
 from search_spaces.space import Config, Space, random_chooser
 
 # They stop by F1, which did better on the design tables than loss. ASHA starts at the same rung as

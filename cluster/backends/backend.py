@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from cluster.backends import preflight
-from cluster.backends.packings import Packings
+from cluster.backends.trial_resources import Packings
 from cluster.errors import SearchFailed
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer

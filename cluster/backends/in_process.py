@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from cluster.backends.backend import Backend
-from cluster.backends.packings import whole_machine
+from cluster.backends.trial_resources import whole_machine
 from cluster.search.driver import Driver
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot

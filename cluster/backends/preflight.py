@@ -6,10 +6,10 @@ from collections.abc import Iterator
 import torch
 
 from cluster import versions
-from cluster.ray_runtime.joining import PRETEND_GPUS
+from cluster.ray_runtime.connection import PRETEND_GPUS
 from cluster.ray_runtime.probe import Findings
-from cluster.search.policies.planned import most_reserves
-from cluster.spec.largest import largest_configs, parameter_count
+from cluster.search.schedulers.planned import most_reserves
+from cluster.spec.extreme_configs import largest_configs, parameter_count
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError

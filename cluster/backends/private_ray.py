@@ -18,7 +18,7 @@ from trainables.storage import Folder
 from trainables.worker.jobs import Job
 
 if TYPE_CHECKING:
-    from cluster.backends.roster import Roster
+    from cluster.backends.node_health import Roster
     from cluster.ray_runtime.nodes import Node
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ class PrivateRay(Backend):
 
     def warm_up(self, plan: Plan) -> None:
         super().warm_up(plan)
-        for module in ("cluster.backends.tuning", "trainables.worker.tune_trainable"):
+        for module in ("cluster.backends.tune_adapter", "trainables.worker.tune_trainable"):
             import_module(module)
 
     def _start(self, plan: Plan) -> None:
@@ -65,7 +65,7 @@ class PrivateRay(Backend):
     def _run(self, driver: Driver) -> None:
         from ray import tune
 
-        from cluster.backends.tuning import run_on_tune
+        from cluster.backends.tune_adapter import run_on_tune
         from trainables.worker.tune_trainable import ReaderTrainable
 
         trainable = tune.with_parameters(self._trainable or ReaderTrainable, data=self._data)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
-from cluster.backends.packings import Packings, measurement
 from cluster.backends.private_ray import PrivateRay
-from cluster.ray_runtime import private, shipping
-from cluster.ray_runtime.joining import is_submitted, joined_ray
+from cluster.backends.trial_resources import Packings, measurement
+from cluster.ray_runtime import code_bundle, private
+from cluster.ray_runtime.connection import is_submitted, joined_ray
 from cluster.ray_runtime.local_ray import ray_is_running
 from cluster.ray_runtime.probe import Findings
 from cluster.search.driver import Driver
@@ -28,7 +28,7 @@ from trainables.storage import Folder
 from trainables.worker.jobs import Job
 
 if TYPE_CHECKING:
-    from cluster.backends.roster import Check
+    from cluster.backends.node_health import Check
     from cluster.ray_runtime.nodes import Node
 
 T = TypeVar("T")
@@ -46,9 +46,9 @@ class RayCluster(PrivateRay):
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
         if self._address and not ray_is_running():
             self.enter_context(joined_ray(self._address))
-            if not is_submitted() and (code := shipping.reader_files()):
+            if not is_submitted() and (code := code_bundle.reader_files()):
                 observer.noted(f"Sent to the nodes, beside qatune's code: {', '.join(code)}.")
-        from cluster.backends.roster import no_node_holds
+        from cluster.backends.node_health import no_node_holds
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
@@ -67,7 +67,7 @@ class RayCluster(PrivateRay):
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         """Nodes are asked for only now, so that none is paid for while the data is prepared."""
-        from cluster.backends.roster import Roster
+        from cluster.backends.node_health import Roster
 
         self._start(plan)
         check = partial(self._check, plan, preflight.gpu_jobs(plan, self.data(plan)))

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 
 from cluster.backends.backend import Backend
-from cluster.run.beginning import add_plan, new_record
+from cluster.run.create import add_plan, new_record
 from cluster.run.lease import Lease
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial

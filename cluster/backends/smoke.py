@@ -4,10 +4,10 @@ from typing import Any
 
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
+from cluster.backends.budget_simulation import rehearse, slowest
 from cluster.backends.ray_cluster import RayCluster
-from cluster.backends.rehearsal import rehearse, slowest
 from cluster.errors import SearchFailed
-from cluster.spec.largest import largest_configs
+from cluster.spec.extreme_configs import largest_configs
 from cluster.spec.plan import Plan, Smoke
 from qa_models import devices
 from trainables.profiling.smoke import try_out

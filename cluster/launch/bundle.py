@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from cluster.ray_runtime import shipping
+from cluster.ray_runtime import code_bundle
 from cluster.run import inputs
 from cluster.spec.spec import Spec
 from cluster.versions import PACKAGES
 from qa_models.data.files import base_models
 from qa_models.readers import plugins
-from search_spaces.loading import dump
 from search_spaces.tree import renamed
+from search_spaces.yaml_io import dump
 
 MANIFEST = "shipped.txt"
 
@@ -36,8 +36,8 @@ def write_bundle(spec: Spec, out: Path) -> None:
 
 def write_code(out: Path) -> None:
     """Copy qatune's packages, and those of the user's readers, into `code/`."""
-    shipping.copy_code(out / "code")
-    if declaration := shipping.data_declaration():
+    code_bundle.copy_code(out / "code")
+    if declaration := code_bundle.data_declaration():
         (out / "code" / "pyproject.toml").write_text(declaration, encoding="utf-8")
 
 

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from cluster import versions
-from cluster.ray_runtime.shipping import code_files
+from cluster.ray_runtime.code_bundle import code_files
 from cluster.spec.spec import Spec
 
 _REQUIRED = [

@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from cluster import versions
-from cluster.ray_runtime import known_addresses, private, shipping
-from cluster.ray_runtime.joining import (
+from cluster.ray_runtime import code_bundle, known_addresses, private
+from cluster.ray_runtime.connection import (
     PRETEND_GPUS,
     SUBMITTED,
     authenticated,
@@ -90,7 +90,7 @@ def send(address: str, run: Folder, command: str, arguments: list[str]) -> Submi
     """Have the cluster's head run `qatune COMMAND RUN`, with this machine's code."""
     with _client(address) as client, tempfile.TemporaryDirectory() as scratch:
         line = ["qatune", command, str(run), "--address", "auto", *arguments]
-        job_id, code = _submit(client, line, Path(scratch)), list(shipping.reader_files())
+        job_id, code = _submit(client, line, Path(scratch)), list(code_bundle.reader_files())
         job = SubmittedJob(address=address, id=job_id, command=command, code=code)
     run.write_json(_FILE, job.model_dump())
     return job
@@ -115,7 +115,7 @@ def _submit(client: Any, line: list[str], folder: Path) -> str:
     variables[PRETEND_GPUS] = os.environ.get(PRETEND_GPUS, "")
     job, entrypoint = f"qatune-{uuid.uuid4().hex[:12]}", shlex.join(["exec", "python", "-m", *line])
     with tempfile.TemporaryDirectory() as scratch:
-        code = shipping.copy_code(Path(scratch))
+        code = code_bundle.copy_code(Path(scratch))
         packages = [str(path) for path in code if path.is_dir()]
         sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
         # The Jobs API takes no single file as a module, but its working folder is on the path.

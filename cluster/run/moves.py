@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from cluster.run import inputs
-from cluster.run.format1_fingerprints import format1_fingerprint
 from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info
-from cluster.run.upgrade import next_spec_changes
+from cluster.run.upgrade.fingerprints import format1_fingerprint
+from cluster.run.upgrade.records import next_spec_changes
 from cluster.spec.spec import Spec, SpecSource, load_spec
 from qa_models.data.files import base_models
 from qa_models.data.tokenization.vectors import vectors_fingerprint
 from qa_models.dataset.fingerprints import fingerprint
 from qa_models.dataset.relocation import exists, moved_paths
 from qa_models.errors import InputError
-from search_spaces import loading
+from search_spaces import yaml_io
 from search_spaces.overrides import Overrides, read_overrides
 from search_spaces.tree import renamed
 from trainables.storage import Folder, LocalFolder
@@ -90,7 +90,7 @@ def open_spec(source: SpecSource, overrides: Overrides = ()) -> Spec:
     base_models.forget_copies()  # they stood in for the paths of some run that was opened before
     if isinstance(source, dict):
         return load_spec(source, overrides, moved=_moved_paths(source, Path.cwd()))
-    path, plain = Path(source).expanduser().absolute(), loading.load(source).plain()
+    path, plain = Path(source).expanduser().absolute(), yaml_io.load(source).plain()
     upgrade = next_spec_changes(path.read_bytes(), plain) if path.is_file() else {}
     changes = [*read_overrides(upgrade), *read_overrides(overrides)]
     return load_spec(source, changes, moved=_moved_paths(plain, path.parent))

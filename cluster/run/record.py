@@ -10,7 +10,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from cluster.run.links import refuse_links
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
-from cluster.run.upgrade import FORMAT, named_rule, upgrade_info, upgrade_trial
+from cluster.run.upgrade.records import FORMAT, named_rule, upgrade_info, upgrade_trial
 from qa_models.errors import InputError
 from trainables.state.progress import Point
 from trainables.storage import Folder, LocalFolder, Location, open_folder

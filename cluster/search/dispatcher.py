@@ -7,9 +7,9 @@ are: the budget is kept, interrupted trials go on first, and there is always a f
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
-from cluster.search.policies import load_policy
 from cluster.search.proposer import Proposer
-from cluster.search.situation import Situation
+from cluster.search.schedulers import load_policy
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from trainables.state.causes import Cause, OutOfTime
 

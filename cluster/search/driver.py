@@ -14,7 +14,7 @@ from cluster.search.budget import Budget
 from cluster.search.dispatcher import Dispatcher
 from cluster.search.failures import Failures
 from cluster.search.observer import Observer
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from trainables.state.causes import Cause, ProcessDied, Raised

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from cluster.search.surrogate.cube import Cube
-from cluster.spec.largest import smallest_draws
+from cluster.spec.extreme_configs import smallest_draws
 from cluster.spec.plan import Plan
 from search_spaces.space import Config, random_chooser
 from trainables.profiling.model_costs import Cost

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cluster.run.trial import Trial
 from cluster.search.samplers import Candidate, load_sampler
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
 from trainables.state.config import TrialConfig

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cluster.spec.needs import has_long_documents, start_positions
-from cluster.spec.origins import possible
+from cluster.spec.data_defaults import has_long_documents, start_positions
+from cluster.spec.model_sources import possible
 from cluster.spec.spec import Spec
 from qa_models.data.batching.corpus import Corpus, Tokens, tokenise_words
 from qa_models.data.batching.truncation import Limits, count_cuts, cut_note

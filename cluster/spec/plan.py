@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from cluster.spec.data_defaults import Needs, has_long_documents
 from cluster.spec.lengths import length_notes, readers_by_start, validation_windows
-from cluster.spec.needs import Needs, has_long_documents
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from qa_models.data.examples.questions import Question
@@ -15,7 +15,7 @@ from qa_models.errors import InputError
 from qa_models.reader import WORDS
 from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences
 from qa_models.scoring.seen import Seen
-from search_spaces.showing import show_exactly
+from search_spaces.display import show_exactly
 from search_spaces.space import Config, random_chooser
 from trainables.state.config import TrialConfig
 from trainables.worker.jobs import Job

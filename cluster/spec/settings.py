@@ -11,7 +11,7 @@ from qa_models.settings import Conflict, Settings
 
 Metric = Literal["f1", "em", "loss"]
 RungMetric = Literal["f1", "em", "loss", "both"]  # both: the search's metric and the loss
-# Each name is a file in cluster/search/samplers/ or cluster/search/policies/.
+# Each name is a file in cluster/search/samplers/ or cluster/search/schedulers/.
 SamplerName = Literal["guided", "tpe", "random", "grid"]
 PolicyName = Literal["planned", "asha", "none"]
 TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/

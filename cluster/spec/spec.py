@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cluster.spec.data_defaults import FROM_THE_DATA, Needs
 from cluster.spec.hints import hint_for_key
 from cluster.spec.model_size import check_model_size
-from cluster.spec.needs import FROM_THE_DATA, Needs
-from cluster.spec.origins import names_own_reader, possible, resolve_origins
-from cluster.spec.quoted import unquote_numbers, unquote_share
+from cluster.spec.model_sources import names_own_reader, possible, resolve_origins
+from cluster.spec.quoted_numbers import unquote_numbers, unquote_share
 from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.spec.validation import judge, read_section
 from qa_models.data.files.base_models import start_folder
@@ -22,7 +22,7 @@ from qa_models.errors import InputError
 from qa_models.reader import WORDS
 from qa_models.readers.pretrained import PretrainedConfig
 from qa_models.readers.registry import config_class
-from search_spaces import loading, overrides, rules
+from search_spaces import overrides, rules, yaml_io
 from search_spaces.overrides import Overrides
 from search_spaces.space import Config, Leaf, Space, Variant
 from search_spaces.tree import Node, Place, flatten, nest
@@ -192,7 +192,7 @@ def load_spec(
     if isinstance(source, dict):
         root, stem = Node.of(source, Place(label, Path.cwd())), "search"
     else:
-        root, stem = loading.load(source), Path(source).stem
+        root, stem = yaml_io.load(source), Path(source).stem
     if not isinstance(root.value, dict):
         raise root.place.error("a spec is a mapping with at least `data` and `model`.")
     root.rename(moved or {})

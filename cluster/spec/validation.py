@@ -6,19 +6,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from cluster.spec.data_defaults import Needs
 from cluster.spec.hints import hint_for_key, readers_with
-from cluster.spec.needs import Needs
-from cluster.spec.origins import saved_settings
+from cluster.spec.model_sources import saved_settings
 from cluster.spec.other_names import our_setting, our_value
 from cluster.spec.settings import Limits
 from qa_models.errors import InputError
 from qa_models.readers.registry import config_class, is_reader, reader_names
 from qa_models.settings import NO_SIZE_LIMITS, Conflict
+from search_spaces.display import show_exactly
 from search_spaces.distributions import KINDS
 from search_spaces.errors import suggest
 from search_spaces.other_forms import hint_for_call
 from search_spaces.rules import Problem
-from search_spaces.showing import show_exactly
 from search_spaces.space import Config
 from search_spaces.tree import Node, nest
 from trainables.state.config import TrainConfig, TrialConfig

@@ -10,7 +10,7 @@ from cluster.spec.spec import Spec, single_spec
 from cluster.text import markdown
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.registry import READERS
-from search_spaces.loading import dump
+from search_spaces.yaml_io import dump
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Point
 from trainables.storage import Folder, LocalFolder

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cluster.run.record import RunRecord
-from cluster.run.upgrade import upgrade_result
+from cluster.run.upgrade.records import upgrade_result
 
 
 def read_best(run: RunRecord, stem: str) -> dict[str, Any] | None:

@@ -32,7 +32,7 @@ from qatune.io.outputs.targets import (
     output_folder,
     write_in_run,
 )
-from search_spaces.loading import dump
+from search_spaces.yaml_io import dump
 from trainables.state.progress import Point
 from trainables.storage import LocalFolder, Location
 

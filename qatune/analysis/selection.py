@@ -9,8 +9,8 @@ from typing import Any
 from qa_models.errors import InputError
 from qatune.analysis.table import Row
 from search_spaces.errors import suggest
-from search_spaces.loading import parse
 from search_spaces.tree import Place
+from search_spaces.yaml_io import parse
 
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "!=": operator.ne, "==": operator.eq}
 _OPERATORS |= {"=": operator.eq, "<": operator.lt, ">": operator.gt}

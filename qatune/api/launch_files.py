@@ -5,7 +5,7 @@ from typing import Any, cast, get_args
 
 from pydantic import ValidationError
 
-from cluster.launch.launching import LaunchOptions, Target, write_launch_files
+from cluster.launch.launch_files import LaunchOptions, Target, write_launch_files
 from cluster.run.moves import open_spec
 from cluster.spec.spec import SpecSource
 from qa_models.errors import InputError

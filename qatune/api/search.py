@@ -6,15 +6,15 @@ from typing import Any
 
 from cluster.backends.ray_cluster import ray_backend
 from cluster.ray_runtime import jobs_api
-from cluster.ray_runtime.joining import is_jobs_address
-from cluster.run.lessons import gather_lessons
+from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run.moves import open_spec
 from cluster.run.record import RunRecord
-from cluster.run.rerun import new_run_folder, run_to_continue
+from cluster.run.resume.rerun import new_run_folder, run_to_continue
+from cluster.run.transfer_history import gather_lessons
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.spec import SpecSource
-from cluster.workflows import checking, searching, submitting
+from cluster.workflows import checks, searches, submission
 from qa_models.errors import InputError
 from qatune.analysis.run import Run
 from search_spaces.overrides import Overrides
@@ -31,7 +31,7 @@ def check(
     """
     loaded = open_spec(spec, overrides)
     gather_lessons(loaded)
-    return checking.check(loaded, address, smoke)
+    return checks.check(loaded, address, smoke)
 
 
 def search(
@@ -55,8 +55,8 @@ def search(
     folder = open_folder(out or (resume and run_to_continue(loaded)) or new_run_folder(loaded))
     backend = ray_backend(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
-        return _concluded(searching.start(loaded, folder, backend, observer))
-    return _concluded(searching.resume(folder, backend, observer, given=loaded))
+        return _concluded(searches.start(loaded, folder, backend, observer))
+    return _concluded(searches.resume(folder, backend, observer, given=loaded))
 
 
 def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
@@ -64,7 +64,7 @@ def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, addres
 
     `out` must be on S3, or in a folder that this machine and all nodes share.
     """
-    return Run(submitting.submit(open_spec(spec, overrides), open_folder(out), address))
+    return Run(submission.submit(open_spec(spec, overrides), open_folder(out), address))
 
 
 def resume(
@@ -85,11 +85,11 @@ def resume(
     job = jobs_api.SubmittedJob.of(folder)
     address = address or (job.checked_address() if job else None)
     if address and is_jobs_address(address):
-        return Run(submitting.resubmit(folder, address, trials, time, overrides))
-    submitting.take_back(folder, "resume", "retrain")
+        return Run(submission.resubmit(folder, address, trials, time, overrides))
+    submission.take_back(folder, "resume", "retrain")
     backend = ray_backend(address, callbacks)
     return _concluded(
-        searching.resume(folder, backend, observer or Observer(), trials, time, overrides)
+        searches.resume(folder, backend, observer or Observer(), trials, time, overrides)
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cluster.backends.packings import Packings, whole_machine
+from cluster.backends.trial_resources import Packings, whole_machine
 from cluster.run.lease import driving, removed_if_unused
 from cluster.run.moves import open_spec
 from cluster.search.observer import Observer

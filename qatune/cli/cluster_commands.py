@@ -45,7 +45,7 @@ def submit(
 
 
 def show_submitted(run: Location, output: Format) -> None:
-    from cluster.workflows.submitting import shipped_files  # which imports torch
+    from cluster.workflows.submission import shipped_files  # which imports torch
 
     files = shipped_files(run)
     if output is Format.json:

@@ -13,7 +13,7 @@ from qatune.cli.json_output import only_json
 from qatune.cli.json_output import print_json as print_json
 from qatune.cli.terminal import say
 from qatune.io.outputs.targets import descriptor_of
-from search_spaces.loading import presets
+from search_spaces.yaml_io import presets
 
 OWN_PROCESS = object()  # marks a command that is all that its process does
 

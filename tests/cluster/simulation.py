@@ -5,8 +5,8 @@ import os
 from unittest.mock import patch
 
 from cluster.backends.simulated import Simulated
-from cluster.run.beginning import add_plan, new_record
-from cluster.run.lessons import gather_lessons, save_lessons
+from cluster.run.create import add_plan, new_record
+from cluster.run.transfer_history import gather_lessons, save_lessons
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.dataset.prepared import prepare

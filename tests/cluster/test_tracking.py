@@ -9,7 +9,7 @@ import pytest
 import qatune
 from cluster.backends.in_process import InProcess
 from cluster.spec.spec import load_spec
-from cluster.workflows import searching
+from cluster.workflows import searches
 from tests.commands import tiny
 from trainables.storage import open_folder
 
@@ -72,9 +72,9 @@ def wandb_losses(folder):
 def test_a_trial_is_one_run_however_often_it_is_promoted_or_resumed(tmp_path):
     spec, run = load_spec(SPEC, {"search.track": ["mlflow", "wandb"]}), open_folder("run")
     with pytest.raises(KeyboardInterrupt):
-        searching.start(spec, run, InProcess(), Watcher(stop_at=9))
-    record = searching.resume(run, InProcess(), watcher := Watcher())
-    searching.resume(run, InProcess(), watcher)
+        searches.start(spec, run, InProcess(), Watcher(stop_at=9))
+    record = searches.resume(run, InProcess(), watcher := Watcher())
+    searches.resume(run, InProcess(), watcher)
     assert watcher.notes == []
     assert max(len(trial.spells) for trial in record.trials) > 1
     losses = [[(e.examples, e.loss) for e in trial.evaluations] for trial in record.trials]
@@ -98,12 +98,12 @@ def test_a_trial_is_one_run_however_often_it_is_promoted_or_resumed(tmp_path):
 def test_a_tracker_that_fails_is_noted_once_and_the_search_ends_well(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "no-such-scheme://store")
     spec = load_spec(SPEC, {"search.track": "mlflow", "search.trials": 1, "train.steps": 2})
-    assert searching.start(spec, open_folder("run"), InProcess(), watcher := Watcher()).winner()
+    assert searches.start(spec, open_folder("run"), InProcess(), watcher := Watcher()).winner()
     assert [note[:13] for note in watcher.notes] == ["mlflow failed"]
 
 
 def test_one_that_is_missing_or_misspelt_is_refused_first(monkeypatch):
-    monkeypatch.setattr("cluster.tracking.following.find_spec", lambda name: None)
+    monkeypatch.setattr("cluster.tracking.forwarder.find_spec", lambda name: None)
     with pytest.raises(qatune.SpecError, match="pip install wandb"):
         qatune.search(SPEC, "run", {"search.track": "wandb"})
     with pytest.raises(qatune.SpecError, match="Did you mean mlflow"):

@@ -12,7 +12,7 @@ from cluster.backends.in_process import InProcess
 from cluster.run import inputs as shipping
 from cluster.search.observer import Observer
 from cluster.spec.spec import load_spec
-from cluster.workflows import searching
+from cluster.workflows import searches
 from qa_models.data.examples import synthetic
 from qa_models.data.examples.questions import Question
 from qa_models.data.files import base_models
@@ -140,7 +140,7 @@ def test_a_retraining_leaves_out_what_the_searches_chose_on(tmp_path, unsupervis
         data["test"] = written(tmp_path / "test.jsonl", B + C + D)
         train = SHORT | {"lr": {"log": [0.001, 0.01]}}
         spec = tiny() | {"data": data, "train": train, "search": {"trials": 1} | search}
-        searching.start(load_spec(spec), open_folder(tmp_path / name), InProcess(), Observer())
+        searches.start(load_spec(spec), open_folder(tmp_path / name), InProcess(), Observer())
         return tmp_path / name
 
     run = searched("later", "synthetic:c:30", start_from=str(searched("early", "synthetic:b:30")))

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import qatune
-from cluster.run.amending import amend
-from cluster.run.changes import refuse_changed_spec
+from cluster.run.resume.changes import refuse_changed_spec
+from cluster.run.resume.overrides import amend
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.data.batching.truncation import QuestionCutWarning

@@ -230,7 +230,7 @@ def test_launch_files_are_replaced_only_when_asked():
         ("export run/best --onnx new/out", "qa_models.onnx.folder.write_export"),
         ("export run --tensorboard new/out", "qatune.analysis.tensorboard_export._scalars"),
         ("export run --optuna new/out.db", "cluster.search.studies._frozen"),
-        ("launch-files slurm demo --out new/out", "cluster.launch.launching.write_code"),
+        ("launch-files slurm demo --out new/out", "cluster.launch.launch_files.write_code"),
         ("train spec.yaml --out out", "qatune.api.train.whole_machine"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 
 import qatune
 from cluster.backends import preflight
-from cluster.run.upgrade import upgrade_result
+from cluster.run.upgrade.records import upgrade_result
 from qatune.cli.main import main
 from tests.cluster.simulation import Simulation
 

@@ -11,7 +11,7 @@ import pytest
 
 import qatune
 from cluster.backends.in_process import InProcess
-from cluster.workflows import searching
+from cluster.workflows import searches
 from trainables.storage import open_folder
 
 
@@ -26,7 +26,7 @@ def expected(stored):
 
 
 def resume(run, *overrides):
-    return searching.resume(open_folder(run), InProcess(), qatune.Observer(), overrides=overrides)
+    return searches.resume(open_folder(run), InProcess(), qatune.Observer(), overrides=overrides)
 
 
 def test_the_run_opens_whole(project):

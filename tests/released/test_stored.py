@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import qatune
-from cluster.run.amending import amend
+from cluster.run.resume.overrides import amend
 
 STORED = Path(__file__).parents[1] / "stored/format-1"
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from search_spaces import SpecError
-from search_spaces.loading import dump, load, parse
 from search_spaces.tree import Place
+from search_spaces.yaml_io import dump, load, parse
 
 
 def read(text):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from search_spaces.showing import show, show_exactly
+from search_spaces.display import show, show_exactly
 
 
 @pytest.mark.parametrize(

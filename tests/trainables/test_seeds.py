@@ -5,7 +5,7 @@ import pytest
 import qatune
 from cluster.backends.in_process import InProcess
 from cluster.spec.spec import load_spec
-from cluster.workflows import searching
+from cluster.workflows import searches
 from tests.commands import tiny
 from tests.trainables.test_training import finish, start
 from trainables.storage import LocalFolder, open_folder
@@ -49,7 +49,7 @@ def test_a_search_judges_by_the_mean_and_retrains_on_other_seeds(tmp_path, unsup
         train={"steps": 4, "lr": {"choice": [1e-5, 0.02]}}, search={"sampler": "grid", "seeds": 2}
     )
     run = tmp_path / "run"
-    record = searching.start(load_spec(spec), open_folder(run), InProcess(), qatune.Observer())
+    record = searches.start(load_spec(spec), open_folder(run), InProcess(), qatune.Observer())
     last = record.winner().evaluations[-1]
     assert last.f1 == fmean(seed["f1"] for seed in last.by_seed)
     assert len({seed["loss"] for seed in last.by_seed}) == 2

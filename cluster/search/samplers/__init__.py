@@ -5,7 +5,7 @@ from importlib import import_module
 from random import Random
 from typing import NamedTuple, Protocol
 
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 

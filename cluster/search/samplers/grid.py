@@ -5,7 +5,7 @@ from functools import cached_property
 from random import Random
 
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from cluster.spec.spec import MOST_GRID
 from search_spaces.space import Config

@@ -13,13 +13,13 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.run.trial import Trial
+from cluster.search.optuna_bridge import Teller, best_and_newest, suggest
 from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.search.studies import quiet_optuna
 from cluster.search.surrogate.optuna_sampler import COST, RungSampler
 from cluster.search.surrogate.prior import Guess, Prior
-from cluster.search.telling import Teller, best_and_newest, suggest
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 

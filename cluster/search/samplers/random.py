@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
 

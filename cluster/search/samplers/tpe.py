@@ -9,9 +9,9 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.run.trial import Trial
+from cluster.search.optuna_bridge import Teller, best_and_newest, suggest
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.situation import Situation
-from cluster.search.telling import Teller, best_and_newest, suggest
+from cluster.search.state import Situation
 from cluster.spec.plan import Plan
 from trainables.state.progress import UNHEALTHY
 

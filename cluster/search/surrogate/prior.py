@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cluster.run.lessons import Lesson
+from cluster.run.transfer_history import Lesson
 from cluster.search.surrogate.cube import Axis, Cube
 from cluster.search.surrogate.process import Inputs, Process, Weights
 from cluster.search.surrogate.worth import worths

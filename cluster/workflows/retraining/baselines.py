@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cluster.spec.needs import Needs
+from cluster.spec.data_defaults import Needs
 from cluster.spec.spec import Spec, load_spec
 from qa_models.dataset.prepared import PreparedData
 from qa_models.readers.encoders import missing_head

@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from cluster.run.amending import stored_spec
 from cluster.run.objective import Objective
 from cluster.run.record import RunRecord
+from cluster.run.resume.overrides import stored_spec
 from cluster.run.trial import Trial
-from cluster.spec.needs import Needs
+from cluster.spec.data_defaults import Needs
 from cluster.spec.settings import MAX_SEEDS
 from cluster.spec.spec import Spec, load_spec, single_spec
 from cluster.workflows.retraining.baselines import LABEL, default_spec

@@ -10,17 +10,17 @@ from cluster.backends.backend import Backend
 from cluster.backends.in_process import InProcess
 from cluster.backends.ray_cluster import ray_backend
 from cluster.ray_runtime import jobs_api
-from cluster.ray_runtime.joining import is_jobs_address
+from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run import inputs
-from cluster.run.amending import stored_spec
 from cluster.run.record import RunRecord
+from cluster.run.resume.overrides import stored_spec
 from cluster.search.limits import bears_on_cost
 from cluster.search.observer import Observer
-from cluster.workflows import submitting
+from cluster.workflows import submission
 from cluster.workflows.model_folder import plain_history, replacing_best, write_model
 from cluster.workflows.retraining.candidates import Candidate, candidates, default_candidate
-from cluster.workflows.retraining.choosing import Choice, choose
-from cluster.workflows.retraining.scoring import score
+from cluster.workflows.retraining.final_scores import score
+from cluster.workflows.retraining.selection import Choice, choose
 from cluster.workflows.retraining.trainings import Retraining, retraining
 from cluster.workflows.retraining.verdicts import retraining_sentences
 from qa_models.scoring.seen import SEEN_FILE
@@ -52,7 +52,7 @@ def retrain(
         flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
         _submit(record, address, flags + ([] if baseline else ["--no-baseline"]), overrides)
         return None
-    submitting.take_back(record.folder, "retrain")
+    submission.take_back(record.folder, "retrain")
     default = _default(record, entrants, overrides, observer) if baseline else None
     added = [default] if default and default.trial is None else []
     backend = _backend(address, record, entrants, added)
@@ -106,10 +106,10 @@ def _compute(run: RunRecord, retrained: list[Candidate]) -> dict[str, float]:
 
 
 def _submit(record: RunRecord, address: str, flags: list[str], overrides: Overrides) -> None:
-    submitting.refuse_other_data(overrides)
+    submission.refuse_other_data(overrides)
     jobs_api.check_cluster(address)
-    submitting.refuse_active_job(record.folder)
-    submitting.ship_if_local(record, stored_spec(record))
+    submission.refuse_active_job(record.folder)
+    submission.ship_if_local(record, stored_spec(record))
     changes = [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
     jobs_api.send(address, record.folder, "retrain", flags + changes)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from cluster.backends.backend import Backend
 from cluster.errors import SearchFailed
-from cluster.run.beginning import add_plan, new_record
-from cluster.run.changes import refuse_changed_data
+from cluster.run.create import add_plan, new_record
 from cluster.run.lease import Lease, driving
 from cluster.run.record import RunRecord
+from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.seen import read_chosen
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
@@ -17,8 +17,8 @@ from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
 from cluster.spec.spec import Spec
+from cluster.workflows.retraining.cache import pick_up
 from cluster.workflows.retraining.candidates import Candidate
-from cluster.workflows.retraining.keeping import pick_up
 from cluster.workflows.status import CONCLUDED, RETRAINING
 from qa_models.errors import InputError
 from qa_models.scoring.seen import Seen

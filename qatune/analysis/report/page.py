@@ -18,7 +18,7 @@ from qatune.analysis.report.traces import Chart
 from qatune.analysis.retrained import read_best
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.tables import views
-from search_spaces.loading import dump
+from search_spaces.yaml_io import dump
 
 _HEALTH_CURVES = 4  # of the best trials, and as many of those that broke
 

@@ -118,7 +118,7 @@ def importance(evidence: Evidence, rung: int | None) -> Table:
 
 def doubt(evidence: Evidence) -> float | None:
     """How little the search came to trust its first rung, from 0 to 1, if it stopped any trial."""
-    from cluster.search.standings import Standings
+    from cluster.search.rungs import Standings
 
     if not (evidence.stopped_any and evidence.field(1)):
         return None

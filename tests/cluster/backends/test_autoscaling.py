@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import qatune
-from cluster.backends import roster
+from cluster.backends import node_health
 from cluster.run.record import TrialReader
 from tests.autoscaled_cluster import BAD_MACHINE, autoscaled_cluster, power_off, running_machines
 from tests.commands import command, spec_file, tiny, wait_for
@@ -26,7 +26,7 @@ def cluster():
 
 
 def test_a_trial_that_no_kind_of_node_holds_is_refused(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(roster, "_SILENCE_SECONDS", 4)
+    monkeypatch.setattr(node_health, "_SILENCE_SECONDS", 4)
     with pytest.raises(qatune.SpecError, match="2 CPU and 0 GPU, and the autoscaler adds none"):
         qatune.search(SPEC, tmp_path, ["resources.cpus=2"], address=cluster.address)
 

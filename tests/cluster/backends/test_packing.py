@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import qatune
-from cluster.backends.packings import measurement
+from cluster.backends.trial_resources import measurement
 from cluster.run.lease import Lease
 from cluster.search.driver import Driver
 from cluster.spec.settings import SearchSettings, Slot

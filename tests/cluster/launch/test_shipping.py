@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 import qatune
-from cluster.ray_runtime import jobs_api, joining, shipping
+from cluster.ray_runtime import code_bundle, connection, jobs_api
 from cluster.run import inputs
 from cluster.spec.spec import load_spec
 from cluster.versions import PACKAGES
@@ -75,7 +75,7 @@ def test_launch_files_hold_and_list_code_and_declared_data(spec, tmp_path, capfd
     assert set((out / "shipped.txt").read_text().splitlines()) == copied
     # The search that the launch files start sends this copy on to the other nodes.
     monkeypatch.setattr(plugins, "code_paths", lambda: [out / "code/mine"])
-    assert shipping.reader_files().keys() == SHIPPED
+    assert code_bundle.reader_files().keys() == SHIPPED
 
 
 def test_a_submitted_job_gets_the_same_files(spec, tmp_path, monkeypatch):
@@ -98,9 +98,9 @@ def test_a_joined_cluster_gets_the_same_files_also_under_uv(spec, monkeypatch):
     monkeypatch.setattr(
         ray, "init", lambda runtime_env, **_: sent.append(users_files(runtime_env["py_modules"]))
     )
-    monkeypatch.setattr(joining, "authenticated", lambda _: nullcontext())
+    monkeypatch.setattr(connection, "authenticated", lambda _: nullcontext())
     load_spec(spec)
-    with joining.joined_ray("auto"):
+    with connection.joined_ray("auto"):
         assert sent == [SHIPPED]
     assert not constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
 
@@ -110,7 +110,7 @@ def test_an_installed_package_keeps_the_data_that_pip_installed(tmp_path, monkey
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("own/__init__.py,,\nown/words.txt,,\n")
     monkeypatch.setattr(plugins, "code_paths", lambda: [tmp_path / "own"])
-    assert list(shipping.reader_files()) == ["own/__init__.py", "own/words.txt"]
+    assert list(code_bundle.reader_files()) == ["own/__init__.py", "own/words.txt"]
 
 
 def test_all_of_our_own_package_data_is_shipped():
@@ -122,7 +122,7 @@ def test_all_of_our_own_package_data_is_shipped():
         for path in ROOT.joinpath(*package.split(".")).glob(pattern)
     }
     assert declared
-    assert declared <= set(shipping.code_files().values())
+    assert declared <= set(code_bundle.code_files().values())
 
 
 def test_only_what_is_read_is_copied_of_a_model_folder_and_a_zip(tmp_path):

@@ -14,11 +14,11 @@ import pytest
 import qatune
 from cluster.backends.in_process import InProcess
 from cluster.ray_runtime import known_addresses
+from cluster.run.integrity import Allowed
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
-from cluster.run.vetting import Allowed
 from cluster.spec.spec import load_spec
-from cluster.workflows import searching
+from cluster.workflows import searches
 from qatune.cli.main import main
 from tests.commands import tiny
 from trainables.storage import open_folder
@@ -63,7 +63,7 @@ def edit(path, change):
 def start_from(run):
     spec = RunRecord.open(Path(__file__).parents[2] / "stored/format-1").info.spec
     loaded = load_spec(spec, {"search.start_from": str(run), "search.trials": 1})
-    return searching.start(loaded, open_folder(run.parent / "new"), InProcess(), qatune.Observer())
+    return searches.start(loaded, open_folder(run.parent / "new"), InProcess(), qatune.Observer())
 
 
 TRAINING = [qatune.retrain, lambda run: qatune.resume(run, trials=4)]

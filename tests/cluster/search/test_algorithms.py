@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cluster.search import policies, samplers
+from cluster.search import samplers, schedulers
 from cluster.spec.settings import PolicyName, SamplerName
 from qatune.analysis.tables.views import trial_row
 from tests.cluster.simulation import Simulation, distance_from_best_rate
@@ -29,7 +29,7 @@ def assert_an_interruption_changes_nothing(search, moment):
     assert list(map(trial_row, cut.run())) == list(map(trial_row, whole.run()))
 
 
-@pytest.mark.parametrize(("package", "names"), [(samplers, SamplerName), (policies, PolicyName)])
+@pytest.mark.parametrize(("package", "names"), [(samplers, SamplerName), (schedulers, PolicyName)])
 def test_each_file_is_a_named_algorithm_with_its_paper(package, names):
     files = {path.stem: path for path in Path(package.__file__).parent.glob("[!_]*.py")}
     assert files.keys() == set(get_args(names))

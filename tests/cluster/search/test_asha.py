@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster.search.observer import Observer
-from cluster.search.standings import Standings
+from cluster.search.rungs import Standings
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 
 

@@ -6,10 +6,10 @@ import pytest
 
 import qatune
 from cluster.backends.in_process import InProcess
-from cluster.spec.largest import parameter_count
+from cluster.spec.extreme_configs import parameter_count
 from cluster.spec.spec import load_spec
-from cluster.workflows import searching
-from cluster.workflows.surveying import measure_costs
+from cluster.workflows import searches
+from cluster.workflows.model_costs import measure_costs
 from qatune.cli.main import main
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 from tests.commands import tiny
@@ -105,7 +105,7 @@ def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsup
     model = {"hidden_size": {"choice": [4, 128]}}
     spec = tiny(model=model, train={"steps": 2}, search={"sampler": "grid", "scheduler": "none"})
     run = tmp_path / "run"
-    record = searching.start(load_spec(spec), open_folder(run), InProcess(), qatune.Observer())
+    record = searches.start(load_spec(spec), open_folder(run), InProcess(), qatune.Observer())
     small, large = sorted(record.trials, key=lambda trial: trial.parameters)
     assert small.latency_ms > 0 < large.latency_ms
     loser = record.info.ranked(record.trials)[1]
@@ -119,7 +119,7 @@ def test_every_trial_has_a_real_latency_and_any_can_be_retrained(tmp_path, unsup
 
     limited = {"search.limits.parameters": small.parameters, "search.start_from": str(run)}
     folder = open_folder(tmp_path / "limited")
-    record = searching.start(load_spec(spec, limited), folder, InProcess(), qatune.Observer())
+    record = searches.start(load_spec(spec, limited), folder, InProcess(), qatune.Observer())
     assert [trial.parameters for trial in record.trials] == [small.parameters]
     with pytest.raises(qatune.InputError, match=r"search\.limits\.parameters was"):
         qatune.resume(folder.location, overrides={"search.limits.parameters": 10**9})

@@ -3,9 +3,9 @@ import random
 import pytest
 
 import qatune
-from cluster.backends.rehearsal import rehearse
-from cluster.run.amending import amend
-from cluster.search.standings import Standings
+from cluster.backends.budget_simulation import rehearse
+from cluster.run.resume.overrides import amend
+from cluster.search.rungs import Standings
 from cluster.spec.plan import make_plan
 from tests.cluster.simulation import Simulation, distance_from_best_rate
 from tests.commands import tiny

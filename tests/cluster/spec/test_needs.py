@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import qatune
-from cluster.run.amending import amend, stored_spec
-from cluster.run.changes import refuse_changed_spec
 from cluster.run.record import RunRecord, TrialReader
+from cluster.run.resume.changes import refuse_changed_spec
+from cluster.run.resume.overrides import amend, stored_spec
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec, single_spec
 from qa_models.errors import InputError

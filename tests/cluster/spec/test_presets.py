@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from cluster.spec.largest import largest_configs, parameter_count
+from cluster.spec.extreme_configs import largest_configs, parameter_count
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.layers.embedding import CharacterCNN
-from search_spaces.loading import presets
 from search_spaces.overrides import read_overrides
+from search_spaces.yaml_io import presets
 from tests.encoders import stand_in
 from trainables.training.trainer import Training
 

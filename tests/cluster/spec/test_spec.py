@@ -5,7 +5,7 @@ import pytest
 import qatune
 from cluster.spec.spec import load_spec
 from search_spaces import SpecError
-from search_spaces.loading import presets
+from search_spaces.yaml_io import presets
 from tests.encoders import stand_in
 
 SPEC = """\

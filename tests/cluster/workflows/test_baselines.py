@@ -5,7 +5,7 @@ import pytest
 
 import qatune
 from cluster.backends import preflight
-from cluster.workflows.retraining import luck
+from cluster.workflows.retraining import bootstrap
 from tests.cluster.simulation import Simulation
 from tests.commands import tiny
 
@@ -73,10 +73,10 @@ def test_defaults_that_do_not_fit_the_spec_are_told(tmp_path, capsys):
 
 
 def test_an_interval_against_one_seed_covers_the_truth(monkeypatch):
-    monkeypatch.setattr(luck, "_DRAWS", 400)
+    monkeypatch.setattr(bootstrap, "_DRAWS", 400)
     rng, covered = np.random.default_rng(0), 0
     for _ in range(200):
         ours, theirs = (np.repeat(rng.normal(size=(n, 1)), 2, 1) for n in (3, 1))
-        low, high = luck.compare(ours, theirs, ["a", "b"])["interval"]
+        low, high = bootstrap.compare(ours, theirs, ["a", "b"])["interval"]
         covered += low < 0 < high
     assert 180 <= covered <= 198

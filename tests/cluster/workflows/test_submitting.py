@@ -2,12 +2,12 @@
 
 import shutil
 
-from cluster.run.amending import stored_spec
-from cluster.run.beginning import add_plan, new_record
-from cluster.run.changes import refuse_changed_data
+from cluster.run.create import add_plan, new_record
+from cluster.run.resume.changes import refuse_changed_data
+from cluster.run.resume.overrides import stored_spec
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
-from cluster.workflows.submitting import ship_if_local
+from cluster.workflows.submission import ship_if_local
 from qa_models.data.examples import synthetic
 from qa_models.data.schema import layouts
 from tests.commands import spec_file, tiny

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from cluster.run.format1_fingerprints import format1_fingerprint
+from cluster.run.upgrade.fingerprints import format1_fingerprint
 from qa_models.dataset.config import DataConfig
 from qa_models.dataset.prepared import prepare
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qatune
-from cluster.workflows.retraining import luck
+from cluster.workflows.retraining import bootstrap
 from tests.qatune.analysis.conftest import simulated
 
 
@@ -93,15 +93,15 @@ def scores(rng, gain, seeds=3):
 
 @pytest.mark.parametrize(("gain", "least", "most"), [(0, 0, 3), (15, 28, 30)])
 def test_a_gain_is_called_real_when_it_is(gain, least, most, monkeypatch):
-    monkeypatch.setattr(luck, "_DRAWS", 1000)
+    monkeypatch.setattr(bootstrap, "_DRAWS", 1000)
     rng, articles = np.random.default_rng(1), np.repeat(np.arange(40), 10)
-    found = [luck.compare(scores(rng, gain), scores(rng, 0), articles) for _ in range(30)]
+    found = [bootstrap.compare(scores(rng, gain), scores(rng, 0), articles) for _ in range(30)]
     assert least <= sum(each["verdict"] != "noise" for each in found) <= most
-    one_seed = luck.compare(scores(rng, 30, 1), scores(rng, 0, 1), articles)
+    one_seed = bootstrap.compare(scores(rng, 30, 1), scores(rng, 0, 1), articles)
     assert one_seed["verdict"] == "unknown"
 
 
 def test_the_interval_resamples_articles_and_not_questions():
     values = np.repeat(np.random.default_rng(0).normal(0, 10, 50), 100)
-    low, high = luck.interval(values[None], np.repeat(np.arange(50), 100))
+    low, high = bootstrap.interval(values[None], np.repeat(np.arange(50), 100))
     assert high - low == pytest.approx(2 * 1.96 * values.std() / math.sqrt(50), rel=0.1)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from cluster.run.integrity import Allowed
 from cluster.run.moves import start_names
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
-from cluster.run.vetting import Allowed
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 from search_spaces.tree import renamed

@@ -10,7 +10,7 @@ from cluster.search.observer import Observer
 from cluster.search.surrogate.cube import Cube
 from cluster.spec.plan import Plan
 from cluster.spec.settings import LATENCY_MARGIN
-from search_spaces.showing import show
+from search_spaces.display import show
 from search_spaces.space import Config
 from trainables.profiling.model_costs import Cost, survey
 

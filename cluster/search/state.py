@@ -1,11 +1,11 @@
 """A search as it stands: all that a policy or a sampler may look at. They change none of it."""
 
-from cluster.run.lessons import read_lessons
 from cluster.run.record import RunRecord
+from cluster.run.transfer_history import read_lessons
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.limits import Within
-from cluster.search.standings import Standings
+from cluster.search.rungs import Standings
 from cluster.spec.plan import Plan
 
 

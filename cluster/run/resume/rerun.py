@@ -6,11 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cluster.run.beginning import adjustable_settings
-from cluster.run.changes import refuse_changed_spec
+from cluster.run.create import adjustable_settings
+from cluster.run.integrity import Allowed
 from cluster.run.moves import locate_starts, under_stored_names
 from cluster.run.record import RunRecord
-from cluster.run.vetting import Allowed
+from cluster.run.resume.changes import refuse_changed_spec
 from cluster.spec.settings import Resources, SearchSettings
 from cluster.spec.spec import Spec, slug_of
 from qa_models.errors import InputError

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from cluster.run import inputs, moves
-from cluster.run.changes import refuse_changed_spec
+from cluster.run.integrity import vet_spec, vet_trials
 from cluster.run.record import RunRecord
-from cluster.run.vetting import vet_spec, vet_trials
-from cluster.spec.needs import Needs
+from cluster.run.resume.changes import refuse_changed_spec
+from cluster.spec.data_defaults import Needs
 from cluster.spec.settings import parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError

@@ -3,22 +3,22 @@
 from dataclasses import replace
 
 from cluster.backends.backend import Backend
-from cluster.run.amending import amend, stored_spec
-from cluster.run.beginning import add_plan, new_record, refuse_existing
-from cluster.run.changes import refuse_changed_data
-from cluster.run.inheriting import inherit
+from cluster.run.create import add_plan, new_record, refuse_existing
 from cluster.run.lease import Lease, driving, removed_if_unused
-from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
-from cluster.run.rerun import spec_changes
+from cluster.run.resume.changes import refuse_changed_data
+from cluster.run.resume.overrides import amend, stored_spec
+from cluster.run.resume.rerun import spec_changes
 from cluster.run.seen import save_chosen
+from cluster.run.transfer_history import gather_lessons, save_lessons
+from cluster.run.warm_start import inherit
 from cluster.search.driver import Driver
 from cluster.search.limits import Within
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
-from cluster.tracking.following import refuse_missing_trackers, tracking
-from cluster.workflows.surveying import measure_costs
+from cluster.tracking.forwarder import refuse_missing_trackers, tracking
+from cluster.workflows.model_costs import measure_costs
 from search_spaces.overrides import Overrides
 from trainables.storage import Folder
 from trainables.system.signals import deferred_signals

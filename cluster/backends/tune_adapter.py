@@ -16,8 +16,8 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
+from cluster.backends.node_health import Roster
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
-from cluster.backends.roster import Roster
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import placement_group

@@ -3,15 +3,15 @@
 from contextlib import suppress
 
 from cluster.ray_runtime import jobs_api
+from cluster.ray_runtime.connection import is_submitted
 from cluster.ray_runtime.jobs_api import SubmittedJob
-from cluster.ray_runtime.joining import is_submitted
 from cluster.run import inputs
-from cluster.run.amending import amend
-from cluster.run.beginning import new_record, refuse_existing
-from cluster.run.changes import refuse_changed_data
+from cluster.run.create import new_record, refuse_existing
 from cluster.run.lease import driving
-from cluster.run.lessons import gather_lessons, save_lessons
 from cluster.run.record import RunRecord
+from cluster.run.resume.changes import refuse_changed_data
+from cluster.run.resume.overrides import amend
+from cluster.run.transfer_history import gather_lessons, save_lessons
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError

@@ -6,8 +6,8 @@ from typing import get_args
 from qa_models.reader import WordReaderConfig
 from qa_models.readers.registry import READERS
 from search_spaces.distributions import KINDS
-from search_spaces.loading import as_number
 from search_spaces.tree import Node
+from search_spaces.yaml_io import as_number
 from trainables.state.config import TrainConfig
 
 _SHARE = re.compile(r" *([0-9]*[.,]?[0-9]+(?:[eE]-[0-9]+)?) *(%?) *")

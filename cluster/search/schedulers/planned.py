@@ -16,8 +16,8 @@ from itertools import islice, takewhile
 from statistics import median
 
 from cluster.run.trial import Trial
-from cluster.search.policies import Policy
-from cluster.search.policies.asha import Asha
+from cluster.search.schedulers import Policy
+from cluster.search.schedulers.asha import Asha
 from trainables.state.causes import Cause, HeldBack
 
 # By the end of the screening, this share of what ASHA would promote has gone on, if the first rung

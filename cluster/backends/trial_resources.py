@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cluster.backends import preflight
 from cluster.search.observer import Observer
-from cluster.spec.largest import largest_configs
+from cluster.spec.extreme_configs import largest_configs
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources, SearchSettings, Slot
 from trainables.profiling.gpu_packing import Packing, Room, measure

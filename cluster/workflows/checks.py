@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from cluster.backends import preflight
+from cluster.backends.budget_simulation import outlook
 from cluster.backends.in_process import InProcess
 from cluster.backends.ray_cluster import ray_backend
-from cluster.backends.rehearsal import outlook
 from cluster.backends.smoke import smoke_test
 from cluster.errors import SearchFailed
 from cluster.launch.bundle import write_bundle
 from cluster.ray_runtime import jobs_api
-from cluster.ray_runtime.joining import is_jobs_address
+from cluster.ray_runtime.connection import is_jobs_address
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, Smoke, make_plan
 from cluster.spec.spec import Spec, load_spec
-from cluster.workflows.surveying import measure_costs
+from cluster.workflows.model_costs import measure_costs
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from cluster.spec.origins import saved_settings
+from cluster.spec.model_sources import saved_settings
 from qa_models.data.batching.truncation import needed_max_answer, needed_max_question
 from qa_models.dataset.prepared import PreparedData
 from qa_models.reader import ReaderConfig

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Protocol
 
 from cluster.run.trial import Trial
-from cluster.search.situation import Situation
+from cluster.search.state import Situation
 from trainables.state.causes import Cause
 
 

@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
-from cluster.search.policies import Policy
-from cluster.search.situation import Situation
+from cluster.search.schedulers import Policy
+from cluster.search.state import Situation
 from trainables.state.causes import AwaitsRivals, Cause, Outranked
 
 # Train the first two trials to the end early, so that there is soon a finished model, but only

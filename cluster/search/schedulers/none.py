@@ -5,8 +5,8 @@ Hyper-Parameter Optimization", in which every trial is trained to the end.
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
-from cluster.search.policies import Policy
-from cluster.search.situation import Situation
+from cluster.search.schedulers import Policy
+from cluster.search.state import Situation
 from trainables.state.causes import Cause
 
 

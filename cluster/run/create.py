@@ -5,7 +5,7 @@ from typing import Any
 
 from cluster import versions
 from cluster.run.record import RunInfo, RunRecord
-from cluster.spec.needs import Needs
+from cluster.spec.data_defaults import Needs
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError

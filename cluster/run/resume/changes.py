@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from cluster.run.format1_fingerprints import format1_fingerprint
+from cluster.run.integrity import vet_spec
 from cluster.run.record import RunRecord
-from cluster.run.vetting import vet_spec
-from cluster.spec.needs import FROM_THE_DATA
+from cluster.run.upgrade.fingerprints import format1_fingerprint
+from cluster.spec.data_defaults import FROM_THE_DATA
 from cluster.spec.plan import Plan
 from cluster.spec.spec import load_spec
 from qa_models.errors import InputError

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cluster.workflows.retraining import luck
+from cluster.workflows.retraining import bootstrap
 from cluster.workflows.retraining.baselines import untuned_config
 from cluster.workflows.retraining.breakdown import breakdown
 from cluster.workflows.retraining.candidates import Candidate
-from cluster.workflows.retraining.choosing import Choice
+from cluster.workflows.retraining.selection import Choice
 from cluster.workflows.retraining.trainings import Retraining
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Question
@@ -74,7 +74,7 @@ def _luck(
         return scores_of([predictions[training.number] for training in candidate.completed])
 
     def gain_over(theirs: np.ndarray, trained: bool = True) -> dict[str, Any]:
-        compared = luck.compare(ours[..., 1], theirs[..., 1], articles, trained)
+        compared = bootstrap.compare(ours[..., 1], theirs[..., 1], articles, trained)
         return {"f1": float(theirs[..., 1].mean())} | compared
 
     articles = [question.title or question.context for question in questions]
@@ -92,7 +92,9 @@ def _luck(
             outcome = {"verdict": "broke", "reason": each.trainings[0].reason}
         baselines.append({"against": role} | outcome)
     return {
-        "interval": {k: luck.interval(ours[..., n], articles) for n, k in enumerate(("em", "f1"))},
+        "interval": {
+            k: bootstrap.interval(ours[..., n], articles) for n, k in enumerate(("em", "f1"))
+        },
         "comparisons": [
             {"against": role, "trial": rival.trial} | gain_over(by_question(rival))
             for role, rival in choice.rivals.items()

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cluster.ray_runtime import private, shipping
+from cluster.ray_runtime import code_bundle, private
 from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
 from qa_models.errors import InputError
 from qa_models.readers import plugins
@@ -54,7 +54,7 @@ def joined_ray(address: str) -> Iterator[None]:
         import ray
 
         # A submitted job's code came with the job, and its workers inherit it.
-        code = [] if is_submitted() else shipping.copy_code(Path(scratch))
+        code = [] if is_submitted() else code_bundle.copy_code(Path(scratch))
         sent = {"py_modules": list(map(str, code)), "env_vars": plugins.worker_variables()}
         private.keep_working_folder_local()
         try:
