@@ -16,7 +16,7 @@ from qa_models import devices
 from qa_models.data.files.base_models import import_transformers
 from search_spaces.overrides import read_overrides
 from search_spaces.yaml_io import load, presets
-from tests.encoders import save_encoder, stand_in
+from tests.support.encoders import save_encoder, stand_in
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Training
 

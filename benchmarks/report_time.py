@@ -4,8 +4,8 @@ import os
 import tempfile
 from pathlib import Path
 
-from tests.cluster.simulation import Simulation
-from tests.commands import qatune
+from tests.support.commands import qatune
+from tests.support.simulation import Simulation
 
 TRIALS = 2000
 

@@ -14,7 +14,7 @@ from cluster.run.trial import Trial
 from cluster.search.observer import Observer
 from cluster.spec.spec import load_spec
 from cluster.workflows import searches
-from tests.ray_cluster import ray_cluster
+from tests.support.ray_cluster import ray_cluster
 from trainables.storage import open_folder
 
 NODES, SLOTS = 4, 16

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 
 from qa_models.dataset.prepared import DataConfig, prepare
-from tests.commands import wait_for
-from tests.ray_cluster import free_port
+from tests.support.commands import wait_for
+from tests.support.ray_cluster import free_port
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,7 +59,7 @@ def data(private_cache):
 @pytest.fixture
 def unsupervised(monkeypatch):
     """Without Ray, trials train in this process: at once, and with a test's patches."""
-    from tests.unsupervised import Unsupervised
+    from tests.support.unsupervised import Unsupervised
 
     monkeypatch.setattr("cluster.backends.in_process.Supervisor", Unsupervised)
 
@@ -67,7 +67,7 @@ def unsupervised(monkeypatch):
 @pytest.fixture
 def without_ray():
     """Whole searches and retrainings run in this process, which saves about 15 CPU-seconds each."""
-    from tests.unsupervised import trials_in_this_process
+    from tests.support.unsupervised import trials_in_this_process
 
     with trials_in_this_process():
         yield
@@ -75,14 +75,14 @@ def without_ray():
 
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory, private_cache):
-    from tests.encoders import save_encoder
+    from tests.support.encoders import save_encoder
 
     return save_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 @pytest.fixture(scope="session")
 def deep_encoder(tmp_path_factory, private_cache):
-    from tests.encoders import save_encoder
+    from tests.support.encoders import save_encoder
 
     return save_encoder(tmp_path_factory.mktemp("deep"), blocks=12)
 

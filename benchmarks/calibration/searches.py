@@ -15,7 +15,7 @@ from cluster.run.warm_start import inherit
 from cluster.search.limits import Within
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
-from tests.commands import tiny
+from tests.support.commands import tiny
 from trainables.state.causes import Diverged
 from trainables.state.progress import Evaluation, Progress
 from trainables.storage.memory import MemoryFolder

@@ -13,7 +13,7 @@ from benchmarks.kills import reader
 from benchmarks.kills.faults import TRIAL_PROCESS, WORKER, named
 from benchmarks.kills.site import RUN, Site
 from cluster.run.trial import Trial
-from tests.consistency import assert_nothing_lost, survivors
+from tests.support.consistency import assert_nothing_lost, survivors
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Training
 

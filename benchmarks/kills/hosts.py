@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.commands import wait_for
+from tests.support.commands import wait_for
 
 HEAD_IP, OTHER_IP, RAY_PORT = "10.77.0.1", "10.77.0.2", 6379
 

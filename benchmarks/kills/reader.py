@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from tests.misbehaving import Misbehaving
+from tests.support.misbehaving import Misbehaving
 
 NAME = f"{__name__}:Fated"
 SOUND = "none"

@@ -16,7 +16,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import qatune
 from benchmarks.kills import reader
 from benchmarks.kills.hosts import HEAD_IP, RAY_PORT, two_hosts
-from tests.commands import command, spec_file, tiny, wait_for
+from tests.support.commands import command, spec_file, tiny, wait_for
 
 T = TypeVar("T")
 RUN = "s3://runs/kills"

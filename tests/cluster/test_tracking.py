@@ -10,7 +10,7 @@ import qatune
 from cluster.backends.in_process import InProcess
 from cluster.spec.spec import load_spec
 from cluster.workflows import searches
-from tests.commands import tiny
+from tests.support.commands import tiny
 from trainables.storage import open_folder
 
 SPEC = tiny(train={"steps": 27, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 4})

@@ -11,7 +11,7 @@ import pytest
 import qatune
 from cluster.versions import PACKAGES
 from qa_models.readers import plugins
-from tests.commands import spec_file, tiny
+from tests.support.commands import spec_file, tiny
 
 ROOT = Path(qatune.__file__).parents[1]
 NAMES = [name for name in PACKAGES if name != "qatune"]

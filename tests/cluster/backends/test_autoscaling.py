@@ -8,9 +8,14 @@ import pytest
 import qatune
 from cluster.backends import node_health
 from cluster.run.record import TrialReader
-from tests.autoscaled_cluster import BAD_MACHINE, autoscaled_cluster, power_off, running_machines
-from tests.commands import command, spec_file, tiny, wait_for
-from tests.consistency import assert_nothing_lost
+from tests.support.autoscaled_cluster import (
+    BAD_MACHINE,
+    autoscaled_cluster,
+    power_off,
+    running_machines,
+)
+from tests.support.commands import command, spec_file, tiny, wait_for
+from tests.support.consistency import assert_nothing_lost
 from trainables.storage import open_folder
 
 pytestmark = pytest.mark.slow

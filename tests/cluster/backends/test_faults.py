@@ -10,10 +10,10 @@ import pytest
 
 import qatune
 from cluster.run.record import TrialReader
-from tests.commands import command, spec_file, tiny, wait_for
-from tests.commands import qatune as run_command
-from tests.consistency import assert_complete, assert_nothing_lost, survivors
-from tests.ray_cluster import ray_cluster
+from tests.support.commands import command, spec_file, tiny, wait_for
+from tests.support.commands import qatune as run_command
+from tests.support.consistency import assert_complete, assert_nothing_lost, survivors
+from tests.support.ray_cluster import ray_cluster
 from trainables.storage import open_folder
 
 pytestmark = pytest.mark.slow

@@ -14,10 +14,10 @@ import qatune
 from cluster.launch.staging import stage
 from qa_models.data.examples import synthetic
 from qa_models.data.schema import layouts
-from tests.commands import invoke, invoke_json, spec_file, tiny, wait_for
-from tests.commands import qatune as run_command
-from tests.consistency import assert_complete, assert_nothing_lost
-from tests.ray_cluster import free_port, ray_cluster
+from tests.support.commands import invoke, invoke_json, spec_file, tiny, wait_for
+from tests.support.commands import qatune as run_command
+from tests.support.consistency import assert_complete, assert_nothing_lost
+from tests.support.ray_cluster import free_port, ray_cluster
 
 pytestmark = pytest.mark.slow
 SPEC = tiny(train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 3})

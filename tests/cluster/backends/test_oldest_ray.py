@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import qatune
-from tests.commands import qatune as run_command
-from tests.commands import qatune_json, spec_file, tiny
-from tests.consistency import assert_complete
-from tests.ray_cluster import ray_cluster
+from tests.support.commands import qatune as run_command
+from tests.support.commands import qatune_json, spec_file, tiny
+from tests.support.consistency import assert_complete
+from tests.support.ray_cluster import ray_cluster
 
 OLDEST = Path(sys.prefix, "oldest-ray")
 PROJECT = Path(__file__).parents[3] / "pyproject.toml"

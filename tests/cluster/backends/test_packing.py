@@ -11,11 +11,11 @@ from cluster.backends.trial_resources import measurement
 from cluster.run.lease import Lease
 from cluster.search.driver import Driver
 from cluster.spec.settings import SearchSettings, Slot
-from tests.cluster.simulation import Simulation
-from tests.commands import TINY, spec_file, tiny
-from tests.commands import qatune as run_command
-from tests.misbehaving import NAME
-from tests.ray_cluster import ray_cluster
+from tests.support.commands import TINY, spec_file, tiny
+from tests.support.commands import qatune as run_command
+from tests.support.misbehaving import NAME
+from tests.support.ray_cluster import ray_cluster
+from tests.support.simulation import Simulation
 from trainables.state.progress import Progress
 from trainables.state.reports import Report
 

@@ -17,7 +17,7 @@ import pytest
 import yaml
 
 import qatune
-from tests.commands import TINY
+from tests.support.commands import TINY
 from trainables.storage import open_folder
 
 pytestmark = pytest.mark.slow

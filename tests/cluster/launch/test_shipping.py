@@ -19,7 +19,7 @@ from cluster.spec.spec import load_spec
 from cluster.versions import PACKAGES
 from qa_models.readers import plugins, registry
 from qatune.cli.main import main
-from tests.commands import spec_file, tiny
+from tests.support.commands import spec_file, tiny
 from trainables.storage import open_folder
 
 ROOT = Path(__file__).parents[3]

@@ -16,8 +16,8 @@ import pytest
 
 import qatune
 from cluster.run.record import TrialReader
-from tests.commands import tiny, wait_for
-from tests.consistency import assert_nothing_lost
+from tests.support.commands import tiny, wait_for
+from tests.support.consistency import assert_nothing_lost
 from trainables.storage import open_folder
 
 pytestmark = pytest.mark.skipif(

@@ -20,7 +20,7 @@ from cluster.run.trial import Trial
 from cluster.spec.spec import load_spec
 from cluster.workflows import searches
 from qatune.cli.main import main
-from tests.commands import tiny
+from tests.support.commands import tiny
 from trainables.storage import open_folder
 
 TOKEN = "a-token-for-the-tests"

@@ -10,8 +10,8 @@ import qatune
 from qa_models.data.examples import synthetic
 from qa_models.data.files import base_models
 from qa_models.data.schema import layouts
-from tests.commands import spec_file
-from tests.unsupervised import trials_in_this_process
+from tests.support.commands import spec_file
+from tests.support.unsupervised import trials_in_this_process
 
 STORED = Path(__file__).parents[2] / "stored"
 SEARCH = {"trials": 2, "scheduler": "none", "sampler": "random"}

@@ -8,8 +8,8 @@ import pytest
 
 import qatune
 from cluster.run.record import RunRecord
-from tests.commands import tiny
-from tests.unsupervised import trials_in_this_process
+from tests.support.commands import tiny
+from tests.support.unsupervised import trials_in_this_process
 
 SPEC = tiny(
     data={"train": "synthetic:train:100", "test": None},

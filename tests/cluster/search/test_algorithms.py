@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from cluster.search import samplers, schedulers
 from cluster.spec.settings import PolicyName, SamplerName
 from qatune.analysis.tables.views import trial_row
-from tests.cluster.simulation import Simulation, distance_from_best_rate
+from tests.support.simulation import Simulation, distance_from_best_rate
 
 every_sampler = pytest.mark.parametrize("sampler", get_args(SamplerName))
 every_policy = pytest.mark.parametrize("policy", get_args(PolicyName))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from cluster.search.observer import Observer
 from cluster.search.rungs import Standings
-from tests.cluster.simulation import Simulation, distance_from_best_rate
+from tests.support.simulation import Simulation, distance_from_best_rate
 
 
 def asha(search, *arguments):

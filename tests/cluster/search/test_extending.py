@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[3]
 # It must close in on the best rate, and stop the worse half.
 USE = """
 from statistics import median
-from tests.cluster.simulation import Simulation, distance_from_best_rate
+from tests.support.simulation import Simulation, distance_from_best_rate
 
 def test_they_are_used():
     ranked = Simulation({"trials": 30, "sampler": "nearby", "scheduler": "median"}).run()

@@ -8,7 +8,7 @@ from cluster.backends.simulated import Simulated
 from cluster.run.lease import Lease
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
-from tests.cluster.simulation import Simulation
+from tests.support.simulation import Simulation
 from trainables.state.causes import Hung, ProcessDied, Raised
 from trainables.state.reports import Report
 

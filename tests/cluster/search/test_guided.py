@@ -13,8 +13,8 @@ from cluster.search.surrogate.acquiring import Seen, best_points
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.prior import Prior
 from qatune.cli.main import main
-from tests.cluster.simulation import Simulation
-from tests.commands import tiny
+from tests.support.commands import tiny
+from tests.support.simulation import Simulation
 from trainables.state.causes import Raised
 from trainables.worker.jobs import Report
 

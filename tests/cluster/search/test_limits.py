@@ -11,8 +11,8 @@ from cluster.spec.spec import load_spec
 from cluster.workflows import searches
 from cluster.workflows.model_costs import measure_costs
 from qatune.cli.main import main
-from tests.cluster.simulation import Simulation, distance_from_best_rate
-from tests.commands import tiny
+from tests.support.commands import tiny
+from tests.support.simulation import Simulation, distance_from_best_rate
 from trainables.profiling import model_costs
 from trainables.state.config import TrialConfig
 from trainables.storage import open_folder

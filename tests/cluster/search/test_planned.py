@@ -7,8 +7,8 @@ from cluster.backends.budget_simulation import rehearse
 from cluster.run.resume.overrides import amend
 from cluster.search.rungs import Standings
 from cluster.spec.plan import make_plan
-from tests.cluster.simulation import Simulation, distance_from_best_rate
-from tests.commands import tiny
+from tests.support.commands import tiny
+from tests.support.simulation import Simulation, distance_from_best_rate
 
 
 def timed(trainings, workers, **search):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cluster.search.recipes import recipe
 from qa_models.readers.registry import READERS
 from search_spaces.distributions import Choice, Range
-from tests.cluster.simulation import Simulation
+from tests.support.simulation import Simulation
 from trainables.state.config import TrainConfig
 
 BOTH = {

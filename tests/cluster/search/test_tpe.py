@@ -1,7 +1,7 @@
 from collections import Counter
 from statistics import median
 
-from tests.cluster.simulation import Simulation, distance_from_best_rate
+from tests.support.simulation import Simulation, distance_from_best_rate
 
 
 def late_trials(sampler, loss):

@@ -10,7 +10,7 @@ from cluster.spec.spec import load_spec
 from qa_models.readers.registry import READERS
 from search_spaces import SpecError
 from search_spaces.other_forms import nearest_kind
-from tests.commands import tiny
+from tests.support.commands import tiny
 
 
 @pytest.mark.parametrize(

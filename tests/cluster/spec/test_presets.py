@@ -7,7 +7,7 @@ from cluster.spec.spec import load_spec
 from qa_models.layers.embedding import CharacterCNN
 from search_spaces.overrides import read_overrides
 from search_spaces.yaml_io import presets
-from tests.encoders import stand_in
+from tests.support.encoders import stand_in
 from trainables.training.trainer import Training
 
 # The data is small, so a length in epochs would be shorter than a warm-up in steps.

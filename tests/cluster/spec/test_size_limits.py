@@ -13,7 +13,7 @@ from cluster.spec.spec import load_spec
 from qa_models.errors import InputError
 from qa_models.readers.registry import READERS
 from search_spaces import SpecError
-from tests.commands import tiny
+from tests.support.commands import tiny
 from trainables.state.config import TrainConfig
 
 STORED = Path(__file__).parents[2] / "stored"

@@ -6,7 +6,7 @@ import qatune
 from cluster.spec.spec import load_spec
 from search_spaces import SpecError
 from search_spaces.yaml_io import presets
-from tests.encoders import stand_in
+from tests.support.encoders import stand_in
 
 SPEC = """\
 data:

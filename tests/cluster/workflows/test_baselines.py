@@ -6,8 +6,8 @@ import pytest
 import qatune
 from cluster.backends import preflight
 from cluster.workflows.retraining import bootstrap
-from tests.cluster.simulation import Simulation
-from tests.commands import tiny
+from tests.support.commands import tiny
+from tests.support.simulation import Simulation
 
 pytestmark = pytest.mark.usefixtures("unsupervised")
 

@@ -9,7 +9,7 @@ import pytest
 import qatune
 from cluster.run.record import RunRecord
 from cluster.workflows.status import statuses
-from tests.gateway import gateway_to
+from tests.support.gateway import gateway_to
 from trainables.storage import open_folder, retrying
 
 pytestmark = pytest.mark.slow

@@ -23,7 +23,7 @@ from qa_models.data.files import local
 from qa_models.data.schema import layouts
 from qa_models.data.tokenization import words
 from qa_models.dataset.sources import read_questions
-from tests.commands import qatune as run_command
+from tests.support.commands import qatune as run_command
 
 CONTEXT = 'The café, "Zoë\'s"; opened\nin 1851.'
 QUESTIONS = [

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.cluster.simulation import Simulation, distance_from_best_rate
+from tests.support.simulation import Simulation, distance_from_best_rate
 
 
 def simulated(folder, search, loss=distance_from_best_rate, until=float("inf"), **sections):

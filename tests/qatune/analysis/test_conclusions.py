@@ -9,7 +9,7 @@ import qatune
 from benchmarks.calibration.judging import judge
 from benchmarks.calibration.searches import continued, searched
 from benchmarks.calibration.truth import Truth
-from tests.qatune.analysis.noisy import MODEL, nothing, peak, reversing, saved
+from tests.support.noisy import MODEL, nothing, peak, reversing, saved
 
 RATE = {"lr": {"log": [1e-4, 1e-1]}}
 

@@ -12,8 +12,8 @@ from cluster.run.lease import driving
 from cluster.workflows.retraining.breakdown import breakdown
 from qa_models.data.examples.questions import Answer, Question
 from qa_models.inference.answers import Prediction
-from tests.cluster.simulation import Simulation
-from tests.qatune.analysis.noisy import reversing, saved
+from tests.support.noisy import reversing, saved
+from tests.support.simulation import Simulation
 from trainables.storage import open_folder
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -7,8 +7,8 @@ from statistics import fmean, stdev
 import pytest
 
 import qatune
-from tests.qatune.analysis.noisy import saved
 from tests.qatune.analysis.test_tables import printed
+from tests.support.noisy import saved
 
 
 @pytest.fixture(scope="module")

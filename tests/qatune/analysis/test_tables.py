@@ -14,7 +14,7 @@ from cluster.text import latex, printable
 from qatune.analysis.table import Table
 from qatune.analysis.tables.views import VIEWS
 from qatune.cli.main import main
-from tests.commands import qatune as run_command
+from tests.support.commands import qatune as run_command
 
 REQUESTS = [*(["--view", view] for view in VIEWS), ["--by", "lr"], ["--by", "lr,warmup"]]
 
