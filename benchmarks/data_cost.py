@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.processes import alone
-from benchmarks.squad import squad_parser
+from benchmarks.support.processes import alone
+from benchmarks.support.squad import squad_parser
 from qa_models.data.examples.questions import Question
 from qa_models.dataset.prepared import DataConfig, prepare
 from qa_models.dataset.sources import read_questions

@@ -4,7 +4,7 @@ from statistics import median
 
 import torch
 
-from benchmarks.squad import squad_parser
+from benchmarks.support.squad import squad_parser
 from qa_models.dataset.prepared import DataConfig, prepare
 from trainables.state.config import TrialConfig
 from trainables.training.data_parallel import dismiss

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 import qatune
-from benchmarks.squad import data_overrides, squad_parser
+from benchmarks.support.squad import data_overrides, squad_parser
 from qa_models.inference.answers import answer_all, summarise
 from qa_models.reader import Reader
 from trainables.optim.schedules import Schedule

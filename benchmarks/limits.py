@@ -7,8 +7,8 @@ from statistics import median
 import torch
 
 import qatune
-from benchmarks.processes import alone
-from benchmarks.squad import finish_search, squad_parser
+from benchmarks.support.processes import alone
+from benchmarks.support.squad import finish_search, squad_parser
 from qa_models.data.examples.questions import Question
 from trainables.training.latency import typical_question
 

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.squad import data_overrides, squad_parser
+from benchmarks.support.squad import data_overrides, squad_parser
 from cluster.run.record import RunRecord
 
 

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmarks.squad import data_overrides, finish_search, squad_parser
+from benchmarks.support.squad import data_overrides, finish_search, squad_parser
 
 CURVES = Path(__file__).parent / "curves"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.stand_in import SPEC, STEPS, stand_in
+from benchmarks.support.stand_in import SPEC, STEPS, stand_in
 from cluster.backends.ray_cluster import ray_backend
 from cluster.run.trial import Trial
 from cluster.search.observer import Observer

@@ -9,9 +9,9 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.processes import alone
-from benchmarks.squad import squad_parser
-from benchmarks.textbook import textbook_reader, textbook_steps
+from benchmarks.support.processes import alone
+from benchmarks.support.squad import squad_parser
+from benchmarks.support.textbook import textbook_reader, textbook_steps
 from qa_models import devices
 from qa_models.dataset.prepared import DataConfig, prepare
 from trainables.state.config import TrialConfig

@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -11,6 +12,7 @@ from hypothesis import settings
 
 from qa_models.dataset.prepared import DataConfig, prepare
 from tests.support.commands import wait_for
+from tests.support.paths import ROOT, STORED
 from tests.support.ray_cluster import free_port
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -39,7 +41,7 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def public_data():
-    default = Path(__file__).parents[2] / "shared" / "data"
+    default = ROOT.parent / "shared" / "data"
     folder = Path(os.environ.get("QATUNE_TEST_DATA", default))
     if not (folder / "squad").is_dir():
         pytest.skip("SQuAD is not here: set QATUNE_TEST_DATA, as docs/development.md describes")
@@ -49,6 +51,18 @@ def public_data():
 @pytest.fixture(scope="session")
 def inputs():
     return Path(__file__).parent / "inputs"
+
+
+@pytest.fixture(scope="session")
+def stored():
+    """The runs, models and exports that earlier releases stored."""
+    return STORED
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    """Gives a copy of a stored run, which a test may change."""
+    return lambda name: shutil.copytree(STORED / name, tmp_path / name)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.gpu import checks, paces
 from benchmarks.gpu.setting import NotRun, set_up
-from benchmarks.squad import squad_parser
+from benchmarks.support.squad import squad_parser
 from qa_models import devices
 from trainables.profiling.throughput import Pacers
 from trainables.system.process import release_gpu_memory

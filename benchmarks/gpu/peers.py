@@ -1,4 +1,4 @@
-"""What users would train with otherwise, in the form that `trainables.profiling.throughput.Pacers` measures."""
+"""What users would train with otherwise, in the form whose throughput qatune can measure."""
 
 import tempfile
 import threading
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.textbook import textbook_reader, textbook_steps
+from benchmarks.support.textbook import textbook_reader, textbook_steps
 from qa_models import devices
 from qa_models.data.batching.corpus import Corpus
 from qa_models.dataset.prepared import PreparedData

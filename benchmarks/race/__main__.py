@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from benchmarks.processes import alone
 from benchmarks.race.sides import ours_as_good, stock_best
 from benchmarks.race.stock import Mark
-from benchmarks.squad import data_overrides, squad_parser
+from benchmarks.support.processes import alone
+from benchmarks.support.squad import data_overrides, squad_parser
 
 
 def kept(path: Path, work: Any, *arguments: Any) -> Mark | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from benchmarks.textbook import textbook_reader, textbook_steps
+from benchmarks.support.textbook import textbook_reader, textbook_steps
 from cluster.ray_runtime.local_ray import environment, local_ray
 from cluster.search.optuna_bridge import suggest
 from cluster.spec.plan import Plan

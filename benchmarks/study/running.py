@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import qatune
-from benchmarks.squad import data_overrides, finish_search, squad_parser
 from benchmarks.study.figure import draw
 from benchmarks.study.tables import tables
 from benchmarks.study.trainings import PARTS, Job
+from benchmarks.support.squad import data_overrides, finish_search, squad_parser
 
 
 def run_job(job: Job, out: Path, data: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from trainables.worker.jobs import Job
 
 
 class Measurement(NamedTuple):
-    """The arguments of `trainables.profiling.gpu_packing.measure`, and what of the node it needs."""
+    """The arguments of `gpu_packing.py`, and what of the node it needs."""
 
     job: Job
     configs: list[dict[str, Any]]

@@ -4,11 +4,11 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from benchmarks.kills.faults import FAULTS
+from tests.support.paths import ROOT
 
 
 def has_namespaces():
@@ -23,7 +23,7 @@ def test_a_search_on_two_hosts_survives_a_fault_of_each_kind():
         pytest.skip("two hosts need root, unshare and ip")
     kinds = FAULTS.keys() - {"killed head"}  # which takes as long as several others together
     line = [sys.executable, "-m", "benchmarks.kills", "--faults", str(len(kinds)), "--seed", "0"]
-    root = Path(__file__).parents[2]
+    root = ROOT
     done = subprocess.run(line, capture_output=True, text=True, cwd=root, timeout=900)
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.textbook import textbook_reader, textbook_steps
+from benchmarks.support.textbook import textbook_reader, textbook_steps
 from benchmarks.throughput import MODELS
 from qa_models.data.batching.batches import make_batch
 from trainables.state.config import TrialConfig

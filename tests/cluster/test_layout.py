@@ -1,13 +1,11 @@
 """Rules of the layout that import-linter cannot see."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from cluster.versions import PACKAGES
-
-ROOT = Path(__file__).parents[2]
+from tests.support.paths import ROOT
 
 
 @pytest.mark.parametrize(

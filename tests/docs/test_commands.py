@@ -3,15 +3,15 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import typer
 
 from qatune.cli.app import app
 from tests.support.commands import spec_file, tiny
+from tests.support.paths import ROOT
 
-PAGE = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+PAGE = (ROOT / "docs/commands.md").read_text()
 USAGES = re.findall(r"^\| `([a-z-]+) ([A-Z].*?)` \|", PAGE, re.MULTILINE)
 TRIAL = "trial state step examples rung f1 em loss seconds parameters latency_ms reason proposer"
 STATUS = "state message seconds trials leader job"

@@ -1,13 +1,13 @@
 import re
-from pathlib import Path
 
 import pytest
 from nbclient import NotebookClient
 from nbformat import v4
 
 import qatune
+from tests.support.paths import ROOT
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def blocks(page, language):

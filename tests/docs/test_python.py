@@ -2,16 +2,16 @@
 
 import inspect
 import re
-from pathlib import Path
 
 import pytest
 
 import qatune
 from tests.support.commands import tiny
+from tests.support.paths import ROOT
 
 QUESTIONS = "synthetic:test:30"
 SHORT = tiny(train={"steps": 9})
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
+PAGE = (ROOT / "docs/python.md").read_text()
 REFERENCE = [line.split(" | ") for line in PAGE.splitlines() if re.match(r"\| `\w+\(", line)]
 CALLS = [call for row in REFERENCE for call in re.findall(r"`(\w+)\((.*?)\)`", row[0])]
 

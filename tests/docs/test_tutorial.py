@@ -2,15 +2,14 @@
 
 import re
 import shlex
-from pathlib import Path
 
 import pytest
 import typer
 
 from qatune.cli.app import app
 from qatune.cli.main import main
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PAGE = (ROOT / "docs/tutorial.md").read_text().replace("\\\n", "")
 # Each command's words, and the output that is shown below it.

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-from pathlib import Path
 
 import psutil
 import pytest
@@ -13,9 +12,10 @@ import qatune
 from tests.support.commands import qatune as run_command
 from tests.support.commands import spec_file, tiny
 from tests.support.misbehaving import NAME
+from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.slow
-IMPORTABLE = {"PYTHONPATH": str(Path(__file__).parents[2])}  # the reader, from any folder
+IMPORTABLE = {"PYTHONPATH": str(ROOT)}  # the reader, from any folder
 FAULTS = [
     "raises",
     "opens a missing file",

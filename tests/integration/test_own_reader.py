@@ -2,15 +2,15 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 
 from cluster.spec.spec import load_spec
 from search_spaces.errors import SpecError
 from tests.support.commands import qatune, qatune_json
+from tests.support.paths import ROOT
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 SHORT = ["--set", "search.trials=2", "--set", "search.concurrency=1"]
 
 

@@ -1,7 +1,6 @@
 """Every score comes with the name of the rules that gave it."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -9,10 +8,11 @@ import qatune
 from cluster.backends import preflight
 from cluster.run.upgrade.records import upgrade_result
 from qatune.cli.main import main
+from tests.support.paths import STORED
 from tests.support.simulation import Simulation
 
 KORQUAD = "KorQuAD (ko)"
-STORED = Path(__file__).parents[1] / "stored/format-1"
+STORED_RUN = STORED / "format-1"
 
 
 def printed(capsys, *arguments):
@@ -67,12 +67,12 @@ def test_evaluate_and_data_name_the_rule(korean, capsys):
 @pytest.mark.parametrize("form", ["text", "json", "csv", "markdown", "latex"])
 @pytest.mark.parametrize("request_", [[], ["--by", "lr"], ["--view", "funnel"]], ids=str)
 def test_a_table_names_the_rule(capsys, request_, form):
-    assert "SQuAD" in printed(capsys, "table", STORED, *request_, "--format", form)
+    assert "SQuAD" in printed(capsys, "table", STORED_RUN, *request_, "--format", form)
 
 
 def test_a_stored_run_names_the_rule_that_scored_it(tmp_path):
-    run = qatune.load_run(STORED)
-    assert run.rows()[0]["rule"] == qatune.status(STORED).leader["rule"] == "SQuAD"
+    run = qatune.load_run(STORED_RUN)
+    assert run.rows()[0]["rule"] == qatune.status(STORED_RUN).leader["rule"] == "SQuAD"
     assert "by the rules of SQuAD" in run.findings()[0].text
     page = run.report(tmp_path / "report.html").read_text()
     assert "on test, by the rules of SQuAD" in page
@@ -88,4 +88,4 @@ def test_a_retraining_names_both_rules(korean, tmp_path, unsupervised, monkeypat
     result = qatune.retrain(run, [f"data.test={korean}"], baseline=False)
     assert (result.details["validation_rule"], result.details["test_rule"]) == ("SQuAD", KORQUAD)
     assert any(f"on test, by the rules of {KORQUAD}" in line for line in result.sentences())
-    assert qatune.compare([run, STORED])["test_rule"].tolist() == [KORQUAD, "SQuAD"]
+    assert qatune.compare([run, STORED_RUN])["test_rule"].tolist() == [KORQUAD, "SQuAD"]

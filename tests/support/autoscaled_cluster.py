@@ -21,9 +21,9 @@ from ray.autoscaler import tags
 from ray.autoscaler.node_provider import NodeProvider
 
 from tests.support.commands import wait_for
+from tests.support.paths import ROOT
 from tests.support.ray_cluster import LIGHT_NODE, free_port
 
-ROOT = Path(__file__).parents[1]
 BAD_MACHINE = 3  # it cannot write its cache. The head is number 1
 
 

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
@@ -17,6 +16,7 @@ from qa_models.data.schema import layouts
 from tests.support.commands import invoke, invoke_json, spec_file, tiny, wait_for
 from tests.support.commands import qatune as run_command
 from tests.support.consistency import assert_complete, assert_nothing_lost
+from tests.support.paths import ROOT
 from tests.support.ray_cluster import free_port, ray_cluster
 
 pytestmark = pytest.mark.slow
@@ -135,7 +135,7 @@ def test_submit_follow_stop_resume(cluster, tmp_path, monkeypatch):
 
 
 def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
-    shutil.copytree(Path(__file__).parents[3] / "examples", mine := tmp_path / "mine")
+    shutil.copytree(ROOT / "examples", mine := tmp_path / "mine")
     single = ["--set=model.layers=1", "--set=model.gated=true", "--set=train.steps=9"]
     run_command(
         "train", "conv_reader.yaml", *single, "--set=train.lr=0.01", "--out=start", cwd=mine

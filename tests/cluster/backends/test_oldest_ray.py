@@ -11,10 +11,11 @@ import qatune
 from tests.support.commands import qatune as run_command
 from tests.support.commands import qatune_json, spec_file, tiny
 from tests.support.consistency import assert_complete
+from tests.support.paths import ROOT
 from tests.support.ray_cluster import ray_cluster
 
 OLDEST = Path(sys.prefix, "oldest-ray")
-PROJECT = Path(__file__).parents[3] / "pyproject.toml"
+PROJECT = ROOT / "pyproject.toml"
 
 
 @pytest.mark.slow

@@ -20,9 +20,9 @@ from cluster.versions import PACKAGES
 from qa_models.readers import plugins, registry
 from qatune.cli.main import main
 from tests.support.commands import spec_file, tiny
+from tests.support.paths import ROOT
 from trainables.storage import open_folder
 
-ROOT = Path(__file__).parents[3]
 SECRET = "do-not-ship-this"
 SHIPPED = {"mine/__init__.py", "mine/reader.py", "mine/parts/more.py", "mine/lists/stop[1].txt"}
 

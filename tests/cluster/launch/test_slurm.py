@@ -18,6 +18,7 @@ import qatune
 from cluster.run.record import TrialReader
 from tests.support.commands import tiny, wait_for
 from tests.support.consistency import assert_nothing_lost
+from tests.support.paths import ROOT
 from trainables.storage import open_folder
 
 pytestmark = pytest.mark.skipif(
@@ -103,7 +104,7 @@ def venv(tmp_path):
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
         python = tmp_path / "venv/bin/python"
         python.parent.mkdir(parents=True)
-        root = Path(__file__).parents[3]
+        root = ROOT
         python.write_text(PYTHON.format(python=sys.executable, root=root, scratch=scratch))
         python.chmod(0o755)
         yield str(tmp_path / "venv")

@@ -7,7 +7,6 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import metadata
-from pathlib import Path
 
 import pytest
 
@@ -21,6 +20,7 @@ from cluster.spec.spec import load_spec
 from cluster.workflows import searches
 from qatune.cli.main import main
 from tests.support.commands import tiny
+from tests.support.paths import STORED
 from trainables.storage import open_folder
 
 TOKEN = "a-token-for-the-tests"
@@ -42,7 +42,7 @@ class Mine(Reader):
 @pytest.fixture
 def run(tmp_path, monkeypatch, unsupervised):
     monkeypatch.setattr("qatune.api.search.ray_backend", lambda *_: InProcess())
-    return shutil.copytree(Path(__file__).parents[2] / "stored/format-1", tmp_path / "run")
+    return shutil.copytree(STORED / "format-1", tmp_path / "run")
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def edit(path, change):
 
 
 def start_from(run):
-    spec = RunRecord.open(Path(__file__).parents[2] / "stored/format-1").info.spec
+    spec = RunRecord.open(STORED / "format-1").info.spec
     loaded = load_spec(spec, {"search.start_from": str(run), "search.trials": 1})
     return searches.start(loaded, open_folder(run.parent / "new"), InProcess(), qatune.Observer())
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +10,9 @@ from qa_models.data.examples import synthetic
 from qa_models.data.files import base_models
 from qa_models.data.schema import layouts
 from tests.support.commands import spec_file
+from tests.support.paths import STORED
 from tests.support.unsupervised import trials_in_this_process
 
-STORED = Path(__file__).parents[2] / "stored"
 SEARCH = {"trials": 2, "scheduler": "none", "sampler": "random"}
 TRAIN = {"steps": 2, "batch_size": 4, "lr": {"log": [1e-4, 1e-3]}}
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[3]
+from tests.support.paths import ROOT
+
 # It must close in on the best rate, and stop the worse half.
 USE = """
 from statistics import median

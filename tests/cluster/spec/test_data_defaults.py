@@ -1,7 +1,6 @@
 """Defaults that follow from the training data, and the warnings about what is still cut off."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +12,7 @@ from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec, single_spec
 from qa_models.errors import InputError
 from tests.support.commands import tiny
+from tests.support.paths import STORED
 from tests.support.simulation import Simulation
 from trainables.profiling.validation_time import validation_seconds
 from trainables.training.trainer import Training
@@ -47,7 +47,7 @@ def test_long_answers_are_learned_and_the_model_keeps_its_limit(tmp_path):
 
 
 def test_a_saved_models_limit_grows_with_new_data(tmp_path):
-    saved = Path(__file__).parents[2] / "stored/format-1/best"
+    saved = STORED / "format-1/best"
     spec = {"data": contracts(tmp_path), "train": {"init_from": str(saved)}}
     assert qatune.check(spec).sample(1)[0]["model.max_answer"] == 40
 

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -14,9 +13,9 @@ from qa_models.errors import InputError
 from qa_models.readers.registry import READERS
 from search_spaces import SpecError
 from tests.support.commands import tiny
+from tests.support.paths import STORED
 from trainables.state.config import TrainConfig
 
-STORED = Path(__file__).parents[2] / "stored"
 HUGE = 10**15
 # Their cost does not grow with them, or another setting bounds them.
 FREE = {"heads", "stride", "seed", "warmup_steps"}

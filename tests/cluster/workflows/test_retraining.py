@@ -1,12 +1,12 @@
 import json
 import shutil
-from pathlib import Path
 from statistics import fmean
 
 import pytest
 
 import qatune
 from cluster.backends import preflight
+from tests.support.paths import STORED
 from trainables.training.trainer import Training
 
 SHORT = {"retrain.steps": 45}
@@ -57,7 +57,7 @@ def change_trials(run, changes):
 def run(tmp_path, monkeypatch, unsupervised):
     """Trained in this process. tests/cluster/backends/test_faults.py retrains on Ray."""
     monkeypatch.setattr(preflight, "local_slots", lambda spec: 1)
-    return shutil.copytree(Path(__file__).parents[2] / "stored/format-1", tmp_path / "run")
+    return shutil.copytree(STORED / "format-1", tmp_path / "run")
 
 
 def test_leaders_get_fresh_seeds_and_are_picked_by_mean_validation(run):
@@ -130,7 +130,7 @@ def test_other_flags_reuse_what_is_trained_and_delete_nothing(run):
 
 
 def test_other_flags_reuse_what_the_first_release_trained(run, tmp_path):
-    stored = Path(__file__).parents[2] / "stored/half-way-retraining"
+    stored = STORED / "half-way-retraining"
     half = shutil.copytree(stored, tmp_path / "half")
     assert steps_trained(half, {"train.steps": 9, "data.validation_limit": 20}) == {0: [1, 3, 9]}
     assert steps_trained(half, seeds=1) == {}

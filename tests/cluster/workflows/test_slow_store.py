@@ -2,7 +2,6 @@
 
 import os
 import uuid
-from pathlib import Path
 
 import pytest
 
@@ -10,10 +9,10 @@ import qatune
 from cluster.run.record import RunRecord
 from cluster.workflows.status import statuses
 from tests.support.gateway import gateway_to
+from tests.support.paths import STORED
 from trainables.storage import open_folder, retrying
 
 pytestmark = pytest.mark.slow
-STORED = Path(__file__).parents[2] / "stored"
 
 
 def uploaded(s3, name):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,8 +19,8 @@ from qa_models.dataset.prepared import DataConfig, prepare
 from qa_models.dataset.sources import read_questions
 from qa_models.scoring.languages import with_languages
 from qa_models.scoring.seen import Seen
+from tests.support.paths import STORED
 
-STORED = Path(__file__).parents[1] / "stored"
 TEXTS = {
     "": ("When did the mill open?", "The mill by the river opened in 1901."),
     "zh": ("图书馆是哪一年开放的？", "镇上的图书馆于1901年开放。"),

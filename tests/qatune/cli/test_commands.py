@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 from shutil import copytree, ignore_patterns
 
 import pytest
@@ -11,6 +10,7 @@ import pytest
 from cluster.text import printable
 from qatune.cli.main import main
 from tests.support.commands import qatune
+from tests.support.paths import ROOT
 
 
 def exit_status(*arguments):
@@ -58,7 +58,7 @@ def test_control_codes_stay_text():
 def test_the_wheel_holds_all_that_a_user_needs(tmp_path):
     source = tmp_path / "source"
     skipped = ignore_patterns(".*", "runs", "tests", "build", "*.egg-info", "__pycache__")
-    copytree(Path(__file__).parents[2], source, ignore=skipped)
+    copytree(ROOT, source, ignore=skipped)
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True)
     (wheel,) = tmp_path.glob("*.whl")

@@ -22,11 +22,11 @@ from cluster.workflows.model_folder import replacing_best
 from qatune.cli.main import main
 from qatune.io.outputs.checksum import has_checksum, with_checksum
 from tests.support.commands import spec_file, tiny
+from tests.support.paths import STORED
 from trainables.storage import LocalFolder
 from trainables.storage.atomic import filling_folder
 from trainables.storage.memory import MemoryFolder
 
-STORED = Path(__file__).parents[1] / "stored"
 ROWS = [
     {"id": f"q{n}", "question": "Who opened it?", "context": f"={n} Ada opened it", "answer": "Ada"}
     for n in range(3)

@@ -1,31 +1,11 @@
 import json
-import shutil
-import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib import metadata
-from pathlib import Path
 
 import pytest
 
 from qatune.cli.main import main
-
-
-@pytest.fixture(scope="session")
-def stored():
-    return Path(__file__).parents[1] / "stored"
-
-
-@pytest.fixture
-def copy_of(stored, tmp_path):
-    """Gives a copy of a stored run, which a test may change."""
-    return lambda name: shutil.copytree(stored / name, tmp_path / name)
-
-
-@pytest.fixture
-def without_ray(monkeypatch):
-    """As if Ray were not installed, so that a retraining runs in this process."""
-    monkeypatch.setitem(sys.modules, "ray", None)
 
 
 @pytest.fixture
