@@ -8,7 +8,7 @@ from benchmarks.support.squad import squad_parser
 from qa_models.dataset.prepared import DataConfig, prepare
 from trainables.state.config import TrialConfig
 from trainables.training.data_parallel import dismiss
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 # A step must be long beside the exchange of its gradients.
 _CONFIG = {"model.name": "qanet", "model.hidden_size": 128, "model.heads": 4, "model.passes": 1}
@@ -23,7 +23,7 @@ def main() -> None:
     data = prepare(DataConfig(train=arguments.train, vectors=arguments.vectors))
     config = TrialConfig.from_flat(_CONFIG)
     trainings = {
-        name: Training(config, data, threads=threads, processes=processes)
+        name: Trainer(config, data, threads=threads, processes=processes)
         for name, (processes, threads) in _SIDES.items()
     }
     # The sides take turns with the same batches, so that a busy moment hits them alike.

@@ -19,7 +19,7 @@ from qa_models.reader import Reader
 from trainables.optim.schedules import Schedule
 from trainables.state.config import TrialConfig
 from trainables.system.process import training_process
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 _CHANGES = {
     "data.test": None,
@@ -46,7 +46,7 @@ class Cooling(Schedule):
         return self._rate * (self._end - step + 1) / (self._steps + 1)
 
 
-class Probed(Training):
+class Probed(Trainer):
     """Scores each rung in every way, and then goes on as if it had not."""
 
     def scores(self, reader: Reader) -> dict[str, float]:

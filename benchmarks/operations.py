@@ -18,7 +18,7 @@ from search_spaces.overrides import read_overrides
 from search_spaces.yaml_io import load, presets
 from tests.support.encoders import save_encoder, stand_in
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 # No count depends on the size of a tensor, so the data, the batches and the encoder are small.
 _SMALL = {"data": {"train": "synthetic:train:200"}, "train.examples": 10**6, "train.batch_size": 2}
@@ -39,7 +39,7 @@ def operations_a_step(config: TrialConfig, data, half: bool, steps: int = _STEPS
     usual = devices.half_type
     devices.half_type = lambda *_: torch.bfloat16 if half else None
     try:
-        training = Training(TrialConfig.from_flat(flat), data, gpu=False)
+        training = Trainer(TrialConfig.from_flat(flat), data, gpu=False)
         training.advance(0)
         with Counter() as counter:
             for _ in range(steps):

@@ -11,7 +11,7 @@ from statistics import median
 from cluster.backends.budget_simulation import pretended
 from cluster.backends.simulated import Simulated
 from cluster.search.proposer import Proposer
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 
@@ -27,7 +27,7 @@ def main() -> None:
         spec = replace(plan.spec, search=plan.spec.search.model_copy(update={"trials": trials}))
         driver, cells = Simulated(advance, 64).search(replace(plan, spec=spec)), []
         for name in ("guided", "tpe"):
-            search, seconds = Situation(driver.record, driver.plan, driver.budget), []
+            search, seconds = SearchState(driver.record, driver.plan, driver.budget), []
             search.settings = spec.search.model_copy(update={"sampler": name})
             proposer = Proposer(plan, search)
             for seed in range(_TIMED):

@@ -15,7 +15,7 @@ from benchmarks.support.textbook import textbook_reader, textbook_steps
 from qa_models import devices
 from qa_models.dataset.prepared import DataConfig, prepare
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import Training, initial_reader
+from trainables.training.trainer import Trainer, initial_reader
 
 # The largest sizes in the preset squad-cpu.
 MODELS = {
@@ -46,7 +46,7 @@ def textbook_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
 
 
 def our_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
-    training = Training(config, prepare(source))
+    training = Trainer(config, prepare(source))
 
     def take(count: int) -> None:
         for _ in range(count):
@@ -58,7 +58,7 @@ def our_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
 
 def operations_an_example(config: TrialConfig, source: DataConfig) -> float:
     """Those of matrix products and convolutions. Fused kernels would hide theirs."""
-    training = Training(config, prepare(source), gpu=False)
+    training = Trainer(config, prepare(source), gpu=False)
     torch.backends.mkldnn.enabled = False
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         for _ in range(_COUNTED_STEPS):

@@ -14,7 +14,7 @@ Config = dict[str, Any]  # flat, with dotted keys
 Chooser = Callable[[str, Distribution], Any]
 
 ONE_OF = "one_of"
-MOST_VARIANTS = 1000
+MAX_VARIANTS = 1000
 
 
 @dataclass(frozen=True)
@@ -165,5 +165,5 @@ def _variants(node: Node, section: str, name: str) -> list[Variant]:
 
 
 def _check_count(variants: int, node: Node) -> None:
-    if variants > MOST_VARIANTS:
-        raise node.place.error(f"the branches make more than {MOST_VARIANTS} combinations.")
+    if variants > MAX_VARIANTS:
+        raise node.place.error(f"the branches make more than {MAX_VARIANTS} combinations.")

@@ -14,9 +14,9 @@ from search_spaces.errors import SpecError, suggest
 from search_spaces.tree import Node, Place
 
 PRESETS = Path(__file__).parent / "presets"
-MOST_BYTES = 2**20
-MOST_DEPTH = 32
-MOST_VALUES = 100_000  # with aliases expanded
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000  # with aliases expanded
 
 _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
@@ -37,8 +37,8 @@ def load(source: str | Path) -> Node:
             raise SpecError(f"{label}: is neither a file nor a preset. {suggest(label, presets())}")
         path, label = PRESETS / f"{label}.yaml", f"{label}.yaml"
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise SpecError(f"{label}: is over {MOST_BYTES // 2**20} MB, so it is not a spec.")
+        if path.stat().st_size > MAX_BYTES:
+            raise SpecError(f"{label}: is over {MAX_BYTES // 2**20} MB, so it is not a spec.")
         content = path.read_bytes()
     except OSError as error:
         raise SpecError(f"{label}: cannot be read ({error.strerror}).") from None
@@ -58,7 +58,7 @@ def parse(text: str | bytes, place_of: Callable[[int], Place]) -> Node:
         cause = str(error).partition("\n")[0]
         raise place_of(1).error(f"is not UTF-8 text: {cause}.") from None
     except RecursionError:
-        raise place_of(1).error(f"is nested more than {MOST_DEPTH} deep.") from None
+        raise place_of(1).error(f"is nested more than {MAX_DEPTH} deep.") from None
     return Node(None, place_of(1)) if root is None else _Converter(place_of).convert(root, 0)
 
 
@@ -81,10 +81,10 @@ class _Converter:
     def convert(self, source: yaml.Node, depth: int) -> Node:
         place = self._place_of(source.start_mark.line + 1)
         self._values += 1
-        if depth > MOST_DEPTH:
-            raise place.error(f"is nested more than {MOST_DEPTH} deep.")
-        if self._values > MOST_VALUES:
-            raise place.error(f"holds more than {MOST_VALUES:,} values once aliases are expanded.")
+        if depth > MAX_DEPTH:
+            raise place.error(f"is nested more than {MAX_DEPTH} deep.")
+        if self._values > MAX_VALUES:
+            raise place.error(f"holds more than {MAX_VALUES:,} values once aliases are expanded.")
         if isinstance(source, yaml.ScalarNode):
             return Node(source.value if source.style else _scalar(source.value), place)
         if isinstance(source, yaml.SequenceNode):

@@ -11,7 +11,7 @@ from benchmarks.calibration.recorded import false_alarms
 from benchmarks.calibration.searches import KINDS, searched
 from benchmarks.calibration.truth import Truth
 
-_FEWEST = 5  # tasks for a row of their own
+_MIN_TASKS = 5  # tasks for a row of their own
 MEASURES = {
     "false effect": "A setting with no effect is said to matter",
     "found": "An effect of twice the deviation is found",
@@ -53,7 +53,7 @@ def following(numbers, cache):
         for change in ["anything", *sorted({each.change for each in outcomes})]:
             chosen = [each for each in outcomes if change in ("anything", each.change)]
             gains = [each.gain for each in chosen]
-            if len(gains) < _FEWEST:
+            if len(gains) < _MIN_TASKS:
                 continue
             reach = 1.96 * stdev(gains) / len(gains) ** 0.5
             print(

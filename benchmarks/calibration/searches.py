@@ -12,7 +12,7 @@ from cluster.run.create import add_plan, new_record
 from cluster.run.record import RunRecord
 from cluster.run.resume.overrides import stored_spec
 from cluster.run.warm_start import inherit
-from cluster.search.limits import Within
+from cluster.search.limits import LimitFilter
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from tests.support.commands import tiny
@@ -66,7 +66,7 @@ def play(spec, truth, earlier=None):
     record = new_record(plan.spec, MemoryFolder())
     add_plan(record, plan)
     if earlier:
-        inherit(plan, record, earlier, Within(plan, record.info.costs).allows)
+        inherit(plan, record, earlier, LimitFilter(plan, record.info.costs).allows)
         plan = replace(plan, spec=stored_spec(record))
 
     seeds = plan.spec.search.seeds

@@ -17,7 +17,7 @@ from benchmarks.gpu import checks, paces
 from benchmarks.gpu.setting import NotRun, set_up
 from benchmarks.support.squad import squad_parser
 from qa_models import devices
-from trainables.profiling.throughput import Pacers
+from trainables.profiling.throughput import ThroughputWorkers
 from trainables.system.process import release_gpu_memory
 
 _PARTS, _FURTHER_PARTS = ["checks", "recipe", "paces"], ["packing", "compile"]
@@ -66,7 +66,7 @@ def main(given: list[str] | None = None) -> int:
     counts = [1, 2] if arguments.small else [1, 2, 4, 8]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        pacers = stack.enter_context(Pacers(patience=120))
+        pacers = stack.enter_context(ThroughputWorkers(patience=120))
         if "paces" in arguments.parts:
             pacers.start(counts[-1])  # they import torch meanwhile
         setting = set_up(arguments.train, arguments.vectors, arguments.small, scratch)

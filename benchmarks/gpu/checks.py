@@ -20,7 +20,7 @@ from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from trainables.system.process import CONTEXT_MB, limit_gpu_memory, release_gpu_memory
 from trainables.training import data_parallel
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 _PLAIN = {"train.optimizer": "adadelta", "train.lr": 1.0}  # Adam would magnify rounding errors
 _MB = 2**20
@@ -41,7 +41,7 @@ def _error(found: Tensor, right: Tensor) -> float:
     return float((found - right).norm() / right.norm())
 
 
-def _finished(training: Training) -> Training:
+def _finished(training: Trainer) -> Trainer:
     while training.progress.state == "running":
         training.advance()
     return training
@@ -121,7 +121,7 @@ def _through_an_event(stream: torch.cuda.Stream) -> None:
         pass
 
 
-def _weights(training: Training) -> Tensor:
+def _weights(training: Trainer) -> Tensor:
     return torch.cat([weight.detach().flatten().cpu() for weight in training.parameters])
 
 
@@ -149,7 +149,7 @@ def two_processes(setting: Setting) -> str:
 
 
 @contextmanager
-def _room_for(share: float, training: Training) -> Iterator[None]:
+def _room_for(share: float, training: Trainer) -> Iterator[None]:
     """Room for this share of what a step has needed. On a CPU, a hook refuses larger batches."""
     if training.device.type != "cuda":
 

@@ -8,10 +8,10 @@ from benchmarks.gpu.setting import NotRun, Setting
 from qa_models.dataset.sources import read_scorable
 from qa_models.inference.answers import summarise
 from trainables.profiling.gpu_packing import Room, choose
-from trainables.profiling.throughput import Pacers, PacingFailed, endless
+from trainables.profiling.throughput import PacingFailed, ThroughputWorkers, endless
 from trainables.state.config import TrialConfig
 from trainables.system.process import training_process
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 _OURS = "trainables.profiling.throughput:endless"
 # `squad-cpu-best`, grown for a GPU by judgement. It has not been tuned on one.
@@ -35,7 +35,7 @@ _RECIPE = {
 }
 
 
-def side_by_side(setting: Setting, pacers: Pacers, name: str, counts: list[int]) -> str:
+def side_by_side(setting: Setting, pacers: ThroughputWorkers, name: str, counts: list[int]) -> str:
     """The peer is packed too, and both ratios are given: users would seldom pack it."""
     peer = "trainer" if name == "pretrained" else "textbook"
     if peer == "trainer" and not find_spec("accelerate"):
@@ -62,7 +62,7 @@ def side_by_side(setting: Setting, pacers: Pacers, name: str, counts: list[int])
     )
 
 
-def packing(setting: Setting, pacers: Pacers, most: int) -> str:
+def packing(setting: Setting, pacers: ThroughputWorkers, most: int) -> str:
     """What `gpus: auto` would choose."""
     job = setting.job(setting.config("transformer"))
 
@@ -77,7 +77,7 @@ def compiling(setting: Setting, patience: float) -> str:
     if setting.device.type != "cuda":
         raise NotRun("it needs a GPU")
     config = setting.config("transformer")
-    with Pacers(patience) as pacers:
+    with ThroughputWorkers(patience) as pacers:
         pacers.hold(setting.job(config), 1)
         eager, began = pacers.pace(3.0), time.perf_counter()
         try:
@@ -103,7 +103,7 @@ def recipe(setting: Setting, test: str, seconds: float) -> str:
     pace = train(seconds / 30) / (time.perf_counter() - began)
     del train
     steps = math.ceil(0.97 * pace * seconds / config["train.batch_size"])
-    training = Training(TrialConfig.from_flat(config | {"train.steps": steps}), setting.data)
+    training = Trainer(TrialConfig.from_flat(config | {"train.steps": steps}), setting.data)
     while training.progress.state == "running":
         training.advance()
     progress = training.progress

@@ -11,7 +11,7 @@ from qa_models import devices
 from qa_models.dataset.prepared import DataConfig, PreparedData, prepare
 from qa_models.dataset.sources import read_questions
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 from trainables.worker.jobs import Job
 
 Flat = dict[str, Any]
@@ -56,8 +56,8 @@ class Setting:
         flat = {f"model.{key}": value for key, value in ({"name": reader} | model).items()}
         return flat | train | (changes or {})
 
-    def training(self, reader: str, changes: Flat | None = None, **options: Any) -> Training:
-        return Training(TrialConfig.from_flat(self.config(reader, changes)), self.data, **options)
+    def training(self, reader: str, changes: Flat | None = None, **options: Any) -> Trainer:
+        return Trainer(TrialConfig.from_flat(self.config(reader, changes)), self.data, **options)
 
     def job(self, config: Flat) -> Job:
         return Job(config=config, data=str(self.data.folder), rungs=[], threads=1, gpus=1)

@@ -15,7 +15,7 @@ from benchmarks.kills.site import RUN, Site
 from cluster.run.trial import Trial
 from tests.support.consistency import assert_nothing_lost, survivors
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 # For each fault of a config: the kind of cause that it must fail with, and what its log must show.
 _ENDINGS = {
@@ -102,7 +102,7 @@ def _cut_trials(site: Site, run: qatune.Run) -> dict[str, Any]:
     data, rungs = qatune.check(site.spec).data, run.record.info.rungs
     parted = [trial for trial in run.trials if trial.evaluations and _starts(trial) > 1]
     for trial in parted:
-        again = Training(TrialConfig.from_flat(trial.config | {"model.seconds": 0}), data, rungs)
+        again = Trainer(TrialConfig.from_flat(trial.config | {"model.seconds": 0}), data, rungs)
         for scores in trial.evaluations:
             again.advance()
             assert again.progress.evaluations[-1].scores() == scores.scores(), trial.number

@@ -14,7 +14,7 @@ from benchmarks.replay import ours, peers
 from benchmarks.replay.clock import Outcome, Player, play
 from benchmarks.replay.outside import outside_tasks
 from benchmarks.replay.table import Table, Task
-from cluster.run.transfer_history import Lesson, Tried, lesson_of
+from cluster.run.transfer_history import PastTrial, TransferHistory, lesson_of
 from cluster.search.surrogate.cube import Cube
 from search_spaces.space import Config
 
@@ -49,7 +49,7 @@ class Match(NamedTuple):
     def budgets(self) -> list[float]:
         return [budget * max(1, self.workers / 8) for budget in BUDGETS]
 
-    def lessons(self) -> list[Lesson]:
+    def lessons(self) -> list[TransferHistory]:
         """Of qatune's searches on three of the design tasks, other than this one."""
         design = self.arena._replace(part="design").tasks()
         others = [task for task in design if task.name != self.task.name]
@@ -64,7 +64,7 @@ class Match(NamedTuple):
 
 
 @cache
-def _earlier_search(task: Task) -> Lesson:
+def _earlier_search(task: Task) -> TransferHistory:
     record, _ = ours.search(task, 10**6, 1, _EARLIER_BUDGET * task.training_seconds)
     return lesson_of(record, list(task.spec.space.variants[0].leaves))
 
@@ -81,11 +81,13 @@ def _misled(match: Match) -> Outcome:
     """Every config of the earlier searches is mirrored at the middle of the space."""
     cube = Cube(match.task.spec.space)
 
-    def mirrored(tried: Tried) -> Tried:
+    def mirrored(tried: PastTrial) -> PastTrial:
         config = tried.config | cube.choices(1 - cube.locate(tried.config))
-        return Tried(config=config, scores=tried.scores)
+        return PastTrial(config=config, scores=tried.scores)
 
-    lessons = [Lesson(run="", trials=list(map(mirrored, each.trials))) for each in match.lessons()]
+    lessons = [
+        TransferHistory(run="", trials=list(map(mirrored, each.trials))) for each in match.lessons()
+    ]
     return _qatune(match, lessons=lessons)
 
 

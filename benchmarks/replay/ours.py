@@ -11,7 +11,7 @@ from benchmarks.replay.table import Curve, Task
 from cluster.backends.simulated import Simulated
 from cluster.run.create import add_plan, new_record
 from cluster.run.record import RunRecord
-from cluster.run.transfer_history import Lesson, save_lessons
+from cluster.run.transfer_history import TransferHistory, save_lessons
 from cluster.run.trial import Trial
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
@@ -42,7 +42,7 @@ def search(
     seed: int,
     workers: int,
     seconds: float,
-    lessons: Sequence[Lesson] = (),
+    lessons: Sequence[TransferHistory] = (),
     **changes: Any,
 ) -> tuple[RunRecord, dict[int, Curve]]:
     """With the default settings under `search`, but for `changes`. It is cut off at `seconds`."""

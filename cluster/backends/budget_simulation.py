@@ -13,10 +13,10 @@ from cluster.spec.settings import show_duration
 from trainables.state.progress import Evaluation, Progress
 from trainables.worker.jobs import Report
 
-_MOST_TRIALS = 600  # which take a second or two to play
+_MAX_TRIALS = 600  # which take a second or two to play
 
 
-class Rehearsal(NamedTuple):
+class BudgetSimulation(NamedTuple):
     reached: list[int]  # how many trials reach each rung
     seconds: float
 
@@ -59,7 +59,7 @@ def slowest(tries: list[dict[str, Any]]) -> tuple[float, float]:
 
 def rehearse(
     plan: Plan, slots: int, trial_seconds: float, validation_seconds: float = 0.0
-) -> Rehearsal:
+) -> BudgetSimulation:
     """With random scores, and every trial as slow as the others.
 
     A large search is played as a smaller one of the same shape, and its figures are scaled up.
@@ -68,7 +68,7 @@ def rehearse(
     slots = min(slots, search.concurrency or slots)
     screening = _seconds_to(plan, 0, trial_seconds, validation_seconds)
     trials = min(search.trials or math.inf, plan.spec.space.size())
-    scale = max(1.0, min(trials, slots * (search.time or math.inf) / screening) / _MOST_TRIALS)
+    scale = max(1.0, min(trials, slots * (search.time or math.inf) / screening) / _MAX_TRIALS)
     fewer_slots = max(1, round(slots / scale))
     # One slot is the fewest. Where that is still too many, the time is shortened instead.
     sooner = scale * fewer_slots / slots
@@ -84,7 +84,9 @@ def rehearse(
     spec = replace(plan.spec, search=search.model_copy(update=smaller))
     record = Simulated(advance, fewer_slots).search(replace(plan, spec=spec)).record
     reached = [sum(len(t.evaluations) > n for t in record.trials) for n in range(len(plan.rungs))]
-    return Rehearsal([round(count * scale) for count in reached], record.info.seconds * sooner)
+    return BudgetSimulation(
+        [round(count * scale) for count in reached], record.info.seconds * sooner
+    )
 
 
 def outlook(plan: Plan, slots: int, smoke: Smoke | None) -> str:

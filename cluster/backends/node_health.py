@@ -25,13 +25,13 @@ from qa_models.errors import InputError
 Check = Generator[Any, Any, None]
 
 _FIRST_RETRY_SECONDS = 5
-_MOST_UNFIT = 3  # after so many nodes in a row, the next that is paid for would be unfit too
+_MAX_UNFIT = 3  # after so many nodes in a row, the next that is paid for would be unfit too
 _DOUBT_SECONDS = 600  # a node whose trials keep failing is checked again at most so often
 _SILENCE_SECONDS = 45  # an autoscaler that can meet a request begins to within 5 or 10
 _STRAGGLER_SECONDS = 120  # the search begins without a node whose checks take longer
 
 
-class Roster:
+class NodeHealth:
     def __init__(
         self,
         spec: Spec,
@@ -98,7 +98,7 @@ class Roster:
                 self._go_on_checking(node)
         if self.fit:
             self._last_had_one = now
-        if self.fit and self._unfit_in_a_row >= _MOST_UNFIT:
+        if self.fit and self._unfit_in_a_row >= _MAX_UNFIT:
             wanted = 0
         if self._can_grow:
             coming = [*self.fit.values(), *(self.live[each] for each in self._checks)]
@@ -157,7 +157,7 @@ class Roster:
         if node.id not in self._founders and node.id not in self._faults:
             self._observer.noted(f"One node gets no trials until it is mended: {fault}")
             self._unfit_in_a_row += 1
-            if self._can_grow and self._unfit_in_a_row == _MOST_UNFIT:
+            if self._can_grow and self._unfit_in_a_row == _MAX_UNFIT:
                 self._observer.noted("So many were unfit that the search asks for no more nodes.")
         self._faults[node.id] = fault
         pause = _FIRST_RETRY_SECONDS * 2 ** self._failures[node.id]

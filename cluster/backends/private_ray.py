@@ -18,7 +18,7 @@ from trainables.storage import Folder
 from trainables.worker.jobs import Job
 
 if TYPE_CHECKING:
-    from cluster.backends.node_health import Roster
+    from cluster.backends.node_health import NodeHealth
     from cluster.ray_runtime.nodes import Node
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ class PrivateRay(Backend):
         super().__init__()
         self._callbacks, self._trainable = callbacks, trainable
         self._data: list[Any] = []  # Ray's reference to the data's files, if nodes must fetch them
-        self._roster: Roster | None = None  # only a cluster has nodes that come and go
+        self._node_health: NodeHealth | None = None  # only a cluster has nodes that come and go
 
     def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
         super().inspect(spec, run, observer)
@@ -70,7 +70,7 @@ class PrivateRay(Backend):
 
         trainable = tune.with_parameters(self._trainable or ReaderTrainable, data=self._data)
         data = self.data(driver.plan)
-        run_on_tune(driver, trainable, data, self._callbacks, self._roster, self._slot_on)
+        run_on_tune(driver, trainable, data, self._callbacks, self._node_health, self._slot_on)
 
     def _slot_on(self, node: "Node") -> Slot:
         return self.packings.slot(preflight.local_kind())

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.private_ray import PrivateRay
-from cluster.backends.trial_resources import Packings, measurement
+from cluster.backends.trial_resources import TrialResources, measurement
 from cluster.ray_runtime import code_bundle, private
 from cluster.ray_runtime.connection import is_submitted, joined_ray
 from cluster.ray_runtime.local_ray import ray_is_running
@@ -52,7 +52,7 @@ class RayCluster(PrivateRay):
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
-        self._observer, self.packings = observer, Packings(spec.resources, observer)
+        self._observer, self.packings = observer, TrialResources(spec.resources, observer)
         self.nodes = [node for node in live_nodes() if node.slots(spec.resources.slot)]
         if not self.nodes:
             if not private.autoscaler_state().exists:
@@ -67,17 +67,17 @@ class RayCluster(PrivateRay):
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         """Nodes are asked for only now, so that none is paid for while the data is prepared."""
-        from cluster.backends.node_health import Roster
+        from cluster.backends.node_health import NodeHealth
 
         self._start(plan)
         check = partial(self._check, plan, preflight.gpu_jobs(plan, self.data(plan)))
-        self._roster = Roster(plan.spec, self._observer, check, self._slot_on)
-        self.callback(self._roster.close)
+        self._node_health = NodeHealth(plan.spec, self._observer, check, self._slot_on)
+        self.callback(self._node_health.close)
         search = plan.spec.search
         wanted = min(search.concurrency or math.inf, search.trials or math.inf) if run else 1
         with self._marking(run):
-            self._roster.gather(wanted, self.stop_asked)
-        self.nodes, self.slots = list(self._roster.fit.values()), self._roster.slots
+            self._node_health.gather(wanted, self.stop_asked)
+        self.nodes, self.slots = list(self._node_health.fit.values()), self._node_health.slots
         if run:
             preflight.check_run_disk(plan, run, self.slots)
 
@@ -92,9 +92,9 @@ class RayCluster(PrivateRay):
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
         from cluster.ray_runtime.tasks import run_tasks
 
-        assert self._roster is not None
-        self._roster.gather(1, self.stop_asked)
-        fit = list(self._roster.fit.values())
+        assert self._node_health is not None
+        self._node_health.gather(1, self.stop_asked)
+        fit = list(self._node_health.fit.values())
         return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared, fit)
 
     def _start(self, plan: Plan) -> None:

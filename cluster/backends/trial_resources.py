@@ -22,7 +22,7 @@ class Measurement(NamedTuple):
     needs: Slot
 
 
-class Packings:
+class TrialResources:
     def __init__(self, resources: Resources, observer: Observer) -> None:
         self._resources, self._observer = resources, observer
         self._measured: dict[str, tuple[Slot, Packing]] = {}
@@ -79,7 +79,7 @@ def measurement(plan: Plan, data: str, cpus: float, gpus: float, all_gpus: float
     return Measurement(job, configs, room, Slot(trial.cpus * processes, spread))
 
 
-def whole_machine(plan: Plan, packings: Packings) -> Slot:
+def whole_machine(plan: Plan, packings: TrialResources) -> Slot:
     """For a training beside which nothing runs: it has whole GPUs, where there are any.
 
     Of those that the spec asks for, it takes as many as this machine has.

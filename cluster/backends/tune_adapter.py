@@ -16,7 +16,7 @@ from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
-from cluster.backends.node_health import Roster
+from cluster.backends.node_health import NodeHealth
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, live_nodes
@@ -45,11 +45,11 @@ def run_on_tune(
     trainable: Any,
     data: str,
     callbacks: Sequence[Any],
-    roster: Roster | None,
+    node_health: NodeHealth | None,
     slot_on: Callable[[Node], Slot],
 ) -> None:
     """Run trials until the policy has no more, or the driver is halted."""
-    searcher = _Searcher(driver, data, roster, slot_on)
+    searcher = _Searcher(driver, data, node_health, slot_on)
     request = partial(placement_group, driver.plan.spec.resources.slot)
     with (
         tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
@@ -116,10 +116,19 @@ class _Searcher(_Unpickled, Searcher):
     """
 
     def __init__(
-        self, driver: Driver, data: str, roster: Roster | None, slot_on: Callable[[Node], Slot]
+        self,
+        driver: Driver,
+        data: str,
+        node_health: NodeHealth | None,
+        slot_on: Callable[[Node], Slot],
     ) -> None:
         super().__init__()
-        self._driver, self._data, self._roster, self._slot_on = driver, data, roster, slot_on
+        self._driver, self._data, self._node_health, self._slot_on = (
+            driver,
+            data,
+            node_health,
+            slot_on,
+        )
         self._running: dict[str, _Running] = {}
         self._nodes: dict[str, Node] = {}
         self._fit: dict[str, Node] = {}
@@ -145,7 +154,7 @@ class _Searcher(_Unpickled, Searcher):
         self._running[trial_id] = _Running(trial, self._fit.keys() & taken.nodes, taken, now)
         job = self._driver.job(trial, self._data, taken.slot).model_dump_json()
         searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
-        nodes = " ".join(sorted(taken.nodes)) if self._roster else ""
+        nodes = " ".join(sorted(taken.nodes)) if self._node_health else ""
         place = {"nodes": nodes, "cpus": taken.slot.cpus, "gpus": taken.slot.gpus}
         return {"job": job, "trial": trial.number, **place, **searched}
 
@@ -192,9 +201,9 @@ class _Searcher(_Unpickled, Searcher):
 
         A config can cause a CUDA error too, so that one still counts against its trial.
         """
-        if not (self._roster and (report.outside or "CUDA" in str(report.error))):
+        if not (self._node_health and (report.outside or "CUDA" in str(report.error))):
             return False
-        is_left_out = self._roster.doubt(node)
+        is_left_out = self._node_health.doubt(node)
         self._look()
         return is_left_out and report.outside
 
@@ -236,10 +245,10 @@ class _Searcher(_Unpickled, Searcher):
 
     def _look(self) -> None:
         """Ask Ray which nodes are alive, and count how many trials they hold."""
-        if roster := self._roster:
-            roster.look(self._driver.slots_wanted())
-            self._nodes, self._fit = roster.live, roster.fit
-            self._driver.error = self._driver.error or roster.reason_to_give_up()
+        if node_health := self._node_health:
+            node_health.look(self._driver.slots_wanted())
+            self._nodes, self._fit = node_health.live, node_health.fit
+            self._driver.error = self._driver.error or node_health.reason_to_give_up()
         else:
             self._nodes = self._fit = {node.id: node for node in live_nodes()}
         self._pools = pools_of(self._fit.values(), self._slot_on, self._nodes.keys(), self._pools)

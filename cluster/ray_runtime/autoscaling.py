@@ -8,7 +8,7 @@ from ray.util import placement_group, remove_placement_group
 from cluster.ray_runtime.nodes import NODE_ID, bundle
 from cluster.spec.settings import Slot
 
-_MOST_AT_ONCE = 64
+_MAX_AT_ONCE = 64
 
 
 class Demand:
@@ -31,7 +31,7 @@ class Demand:
         while len(self._groups) > max(0, slots):
             remove_placement_group(self._groups.pop())
         elsewhere = {NODE_ID: f"!in({','.join(sorted(present))})"}
-        while len(self._groups) < min(slots, _MOST_AT_ONCE):
+        while len(self._groups) < min(slots, _MAX_AT_ONCE):
             self._groups.append(placement_group([self._bundle], bundle_label_selector=[elsewhere]))
 
     def withdraw(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cluster import versions
 from cluster.run.record import RunInfo, RunRecord
-from cluster.spec.data_defaults import Needs
+from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.plan import Plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
@@ -48,5 +48,5 @@ def add_plan(record: RunRecord, plan: Plan) -> None:
     hidden = ("fingerprints", "vectors_entry")
     record.info.data = {key: value for key, value in plan.data.summary.items() if key not in hidden}
     record.info.data["tokenizers"] = len(plan.spec.tokenizers())
-    record.info.data["needs"] = (plan.spec.needs or Needs()).model_dump()
+    record.info.data["needs"] = (plan.spec.needs or DataDefaults()).model_dump()
     record.info.rungs, record.info.fingerprints = plan.rungs, plan.fingerprints

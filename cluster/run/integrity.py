@@ -22,7 +22,7 @@ from trainables.state.config import TrialConfig
 _STARTS = ("model.encoder", "train.init_from")
 
 
-class Allowed:
+class Allowlist:
     """What a plain spec lets a config name."""
 
     def __init__(self, spec: dict[str, Any]) -> None:
@@ -77,9 +77,9 @@ def _texts(tree: Any, setting: str) -> Iterator[tuple[str, str]]:
 
 def vet_spec(record: RunRecord) -> None:
     """Call this before loading the record's spec or its backup's, which imports their readers."""
-    folder, readers = record.folder, Allowed(record.backed_up_spec()).own_readers()
+    folder, readers = record.folder, Allowlist(record.backed_up_spec()).own_readers()
     if folder.has("run.json") and not record.from_backup:
-        hidden = readers - Allowed(record.info.spec).own_readers()
+        hidden = readers - Allowlist(record.info.spec).own_readers()
     else:
         # What is left of a damaged run.json must not show a spec other than the one that is used.
         left = folder.read("run.json").rstrip(b"\0") if record.from_backup else b""
@@ -98,7 +98,7 @@ def _unvouched(record: RunRecord, fault: str) -> InputError:
 
 
 def vet_trials(record: RunRecord) -> None:
-    allowed = Allowed(record.info.spec)
+    allowed = Allowlist(record.info.spec)
     for trial in record.trials:
         if fault := allowed.fault(trial):
             raise InputError(

@@ -14,20 +14,20 @@ _FILE = "lessons.json"
 _BEST_KEPT, _OTHERS_KEPT = 50, 100  # of each run, which bounds what a proposal costs
 
 
-class Tried(BaseModel):
+class PastTrial(BaseModel):
     config: dict[str, Any]
     scores: list[float]  # by rung, signed so that more is better; none if the config broke
 
 
-class Lesson(BaseModel):
+class TransferHistory(BaseModel):
     run: str
-    trials: list[Tried]  # best first
+    trials: list[PastTrial]  # best first
 
 
-_LESSONS = TypeAdapter(list[Lesson])
+_LESSONS = TypeAdapter(list[TransferHistory])
 
 
-def lesson_of(earlier: RunRecord, keys: Sequence[str]) -> Lesson:
+def lesson_of(earlier: RunRecord, keys: Sequence[str]) -> TransferHistory:
     """Only the record's JSON is read, so none of that run's code is imported."""
     objective = earlier.info.objective
     # A failure may have been the machine's, and says nothing about another run's configs.
@@ -36,13 +36,13 @@ def lesson_of(earlier: RunRecord, keys: Sequence[str]) -> Lesson:
     others = ranked[_BEST_KEPT:]
     kept = ranked[:_BEST_KEPT] + others[:: len(others) // _OTHERS_KEPT + 1]
     trials = [
-        Tried(config={k: t.config[k] for k in keys if k in t.config}, scores=objective.curve(t))
+        PastTrial(config={k: t.config[k] for k in keys if k in t.config}, scores=objective.curve(t))
         for t in kept
     ]
-    return Lesson(run=str(earlier.folder), trials=trials)
+    return TransferHistory(run=str(earlier.folder), trials=trials)
 
 
-def gather_lessons(spec: Spec) -> list[Lesson]:
+def gather_lessons(spec: Spec) -> list[TransferHistory]:
     """Read the runs of `search.learn_from`, and refuse any that has nothing to teach."""
     keys = list({key: None for variant in spec.space.variants for key in variant.leaves})
     searched, place, lessons = spec.space.searched_keys(), spec.place("search.learn_from"), []
@@ -62,12 +62,12 @@ def gather_lessons(spec: Spec) -> list[Lesson]:
     return lessons
 
 
-def save_lessons(run: Folder, lessons: list[Lesson]) -> None:
+def save_lessons(run: Folder, lessons: list[TransferHistory]) -> None:
     if lessons:
         run.write(_FILE, _LESSONS.dump_json(lessons))
 
 
-def read_lessons(run: Folder) -> list[Lesson]:
+def read_lessons(run: Folder) -> list[TransferHistory]:
     try:
         return _LESSONS.validate_json(run.read(_FILE)) if run.has(_FILE) else []
     except ValidationError:

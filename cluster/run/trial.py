@@ -14,7 +14,7 @@ from trainables.state.causes import Cause, OutgrewShare
 from trainables.state.progress import Evaluation, Progress
 
 
-class Spell(BaseModel):
+class Attempt(BaseModel):
     """A stretch of time in which a trial ran without a break, in seconds since the search began."""
 
     began: float
@@ -31,16 +31,16 @@ class Trial(Progress):
     length: int | None = None  # of its whole training in examples, if that is not the last rung
     origin: str | None = None  # the earlier run and trial that it was taken over from
     least_gpus: float = Field(0.0, ge=0, le=1)  # above 0 once it has outgrown its share of a GPU
-    spells: list[Spell] = Field(default_factory=list)
+    spells: list[Attempt] = Field(default_factory=list)
 
     def at(self, rung: int) -> Evaluation | None:
         """The scores at a rung, counted from 0."""
         return self.evaluations[rung] if rung < len(self.evaluations) else None
 
     def start(self, now: float) -> None:
-        """Begin a new spell."""
+        """Begin a new attempt."""
         self._become("running", None)
-        self.spells.append(Spell(began=now, ended=now))
+        self.spells.append(Attempt(began=now, ended=now))
 
     def is_ahead_of(self, progress: Progress) -> bool:
         """Whether a worker has lost the checkpoint, and is training up to where the trial was."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cluster.run.integrity import Allowed
+from cluster.run.integrity import Allowlist
 from cluster.run.moves import start_names
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
@@ -28,7 +28,7 @@ def inherit(
     first = record.info.spec["search"]["first"]
     reference = record.info.spec["search"]["reference"]
     same_reference = bool(reference) and reference == earlier.info.spec["search"]["reference"]
-    allowed, retried = Allowed(record.info.spec), 0
+    allowed, retried = Allowlist(record.info.spec), 0
     for place, trial in enumerate(earlier.info.ranked(earlier.trials)):
         if trial.state == "failed" or not (trial.evaluations or trial.broken):
             continue

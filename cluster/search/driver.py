@@ -14,7 +14,7 @@ from cluster.search.budget import Budget
 from cluster.search.dispatcher import Dispatcher
 from cluster.search.failures import Failures
 from cluster.search.observer import Observer
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from trainables.state.causes import Cause, ProcessDied, Raised
@@ -26,7 +26,7 @@ from trainables.worker.jobs import Job
 from trainables.worker.logs import Log
 
 # A trial whose process dies this often without getting any further is given up.
-_MOST_DEATHS = 3
+_MAX_DEATHS = 3
 # Building a model, the first steps and the first batches of validation get this many times the
 # patience, but no more than this share of the search's time.
 _FIRST_TIMES, _FIRST_SHARE = 5, 0.5
@@ -51,7 +51,7 @@ class Driver:
         self.error = ""  # why the search cannot go on
         self._lease = lease
         self._deaths: Counter[tuple[int, int]] = Counter()  # by trial and step
-        self._shares: dict[int, float] = {}  # of a GPU, by trial, in its last spell
+        self._shares: dict[int, float] = {}  # of a GPU, by trial, in its last attempt
         self._warned_of_cpu = False
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
         # A killed driver leaves trials marked as running. One that gave up leaves failed ones,
@@ -62,7 +62,7 @@ class Driver:
         retried = [trial for trial in failed if suspects is None or trial.number in suspects]
         self._interrupt(retried)
         self._failures = Failures(record.trials, retried)
-        self._situation = Situation(record, self.plan, self.budget)
+        self._situation = SearchState(record, self.plan, self.budget)
         self.dispatcher = Dispatcher(self.plan, self._situation)
         record.info.finished, record.info.error, record.info.suspects = False, "", None
         record.save_info()
@@ -84,7 +84,7 @@ class Driver:
         """How many trials the search could run at once, if the back end had room."""
         search = self._situation
         new = min(self.budget.trials, search.space_size) - search.own_trials
-        wanted = len(search.standings.unfinished) + (new if search.may_start() else 0)
+        wanted = len(search.rung_results.unfinished) + (new if search.may_start() else 0)
         return min(max(1, wanted), self.plan.spec.search.concurrency or math.inf)
 
     def next_trial(self) -> Trial | None:
@@ -102,7 +102,7 @@ class Driver:
         return None if self.halted else trial
 
     def job(self, trial: Trial, data: str, slot: Slot | None = None) -> Job:
-        """For the spell that has just begun, in `slot` if that is not simply the spec's."""
+        """For the attempt that has just begun, in `slot` if that is not simply the spec's."""
         slot = slot or self.plan.spec.resources.slot
         self._shares[trial.number] = slot.gpus
         patience = self.plan.spec.resources.patience
@@ -111,7 +111,7 @@ class Driver:
             update={
                 "folder": str(self.record.trial_folder(trial)),
                 "seeds": self.plan.spec.search.seeds,
-                "spell": len(trial.spells),
+                "attempt": len(trial.spells),
                 "patience": patience,
                 "first_patience": max(patience, first),
             }
@@ -157,8 +157,8 @@ class Driver:
         """The trial's process is gone. Of the causes, only `ProcessDied` counts against it."""
         if isinstance(cause, ProcessDied) and not self.halted:
             self._deaths[trial.number, trial.step] += 1
-            if self._deaths[trial.number, trial.step] >= _MOST_DEATHS:
-                cause = ProcessDied(times=_MOST_DEATHS, how=cause.how)
+            if self._deaths[trial.number, trial.step] >= _MAX_DEATHS:
+                cause = ProcessDied(times=_MAX_DEATHS, how=cause.how)
                 return self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
         trial.interrupt(cause)
         self._log(trial, f"{cause}\n{trace}")

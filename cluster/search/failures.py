@@ -5,14 +5,14 @@ from typing import NamedTuple
 from cluster.run.trial import Trial
 
 # So many errors of storage in a row halt the search, or one for each slot if that is more.
-_MOST_OUTSIDE = 3
+_MAX_OUTSIDE = 3
 # So many failed configs in a row halt it. A sampler may well try a dozen near one bad config first.
-_MOST_CONFIGS = 30
+_MAX_CONFIGS = 30
 # In a space where most configs fail, long rows are normal. There a row must also be this many times
 # as long as the mean number of failures between two sound configs.
 _TIMES_USUAL = 20
 # After such a row, up to this many trials with a score go on, to see if the fault hits them too.
-_MOST_PROBES = 3
+_MAX_PROBES = 3
 
 
 class _Failure(NamedTuple):
@@ -45,18 +45,18 @@ class Failures:
 
     def hit_scored_trials(self) -> bool:
         """Whether the last few failures were all of trials that had been sound."""
-        return all(failure.rungs_reached for failure in self._row[-_MOST_PROBES:])
+        return all(failure.rungs_reached for failure in self._row[-_MAX_PROBES:])
 
     def of_storage(self) -> str:
         """Why the search must halt at once; empty if it need not."""
         row = [failure for failure in self._row if failure.outside]
         running = sum(trial.state == "running" for trial in self._trials)
-        return _sentence(row) if len(row) >= max(_MOST_OUTSIDE, running + 1) else ""
+        return _sentence(row) if len(row) >= max(_MAX_OUTSIDE, running + 1) else ""
 
     def of_every_config(self) -> str:
         """Why it must halt unless another trial proves sound; empty if it need not."""
         row = [f for f in self._row if not f.outside and f.trial.number not in self._retried]
-        if len(row) < _MOST_CONFIGS:
+        if len(row) < _MAX_CONFIGS:
             return ""
         suspects = {trial.number for trial in self.suspects}
         others = [trial for trial in self._trials if trial.number not in suspects]

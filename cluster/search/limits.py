@@ -21,7 +21,7 @@ from trainables.state.config import TrialConfig
 _COSTLESS = {
     f"model.{key}" for key in ("dropout", "survival", "layer_decay", "frozen_blocks", "max_answer")
 }
-_MOST_SHAPES, _MOST_REPEATS, _DRAWS_OF_A_LISTED_CONFIG = 2000, 500, 8
+_MAX_SHAPES, _MAX_REPEATS, _DRAWS_OF_A_LISTED_CONFIG = 2000, 500, 8
 
 
 def bears_on_cost(key: str) -> bool:
@@ -43,7 +43,7 @@ def shapes_of(plan: Plan) -> dict[str, Config]:
         for listed in plan.spec.listed() * _DRAWS_OF_A_LISTED_CONFIG:
             yield space.draw(choose, listed)
         repeats = 0
-        while len(found) < _MOST_SHAPES and repeats < _MOST_REPEATS:
+        while len(found) < _MAX_SHAPES and repeats < _MAX_REPEATS:
             before = len(found)
             yield space.draw(choose)
             repeats = repeats + 1 if len(found) == before else 0
@@ -54,7 +54,7 @@ def shapes_of(plan: Plan) -> dict[str, Config]:
     return found
 
 
-class Within:
+class LimitFilter:
     def __init__(self, plan: Plan, costs: Mapping[str, Cost]) -> None:
         """`costs` are by shape. Without any, every config is allowed."""
         self._plan, self._costs = plan, costs

@@ -23,7 +23,7 @@ class _Told(FrozenTrial):
         return copy(self)
 
 
-class Teller:
+class OptunaBridge:
     def __init__(self, space: Space) -> None:
         self._space = space
         self._located: dict[int, tuple[dict[str, Any], dict[str, BaseDistribution]]] = {}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from cluster.run.trial import Trial
 from cluster.search.samplers import Candidate, load_sampler
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
 from trainables.state.config import TrialConfig
@@ -20,7 +20,7 @@ class Proposer:
     ones and then the whole grid are tried, so that a small space is always used up.
     """
 
-    def __init__(self, plan: Plan, search: Situation) -> None:
+    def __init__(self, plan: Plan, search: SearchState) -> None:
         self._plan, self._search = plan, search
         self._listed = plan.spec.listed()
         names = dict.fromkeys((search.settings.sampler, "random", "grid"))

@@ -15,7 +15,7 @@ _AGREEING, _DISAGREEING = 0.87, 0.34
 _ASSUMED, _ASSUMED_TRIALS = 0.77, 6
 
 
-class Standings:
+class RungResults:
     """Only a trial that is running or interrupted can change, so only those are looked at again."""
 
     def __init__(self, objective: Objective, trials: list[Trial]) -> None:

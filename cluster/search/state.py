@@ -4,12 +4,12 @@ from cluster.run.record import RunRecord
 from cluster.run.transfer_history import read_lessons
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
-from cluster.search.limits import Within
-from cluster.search.rungs import Standings
+from cluster.search.limits import LimitFilter
+from cluster.search.rungs import RungResults
 from cluster.spec.plan import Plan
 
 
-class Situation:
+class SearchState:
     def __init__(self, record: RunRecord, plan: Plan, budget: Budget) -> None:
         spec = plan.spec
         self.settings = spec.search
@@ -19,9 +19,9 @@ class Situation:
         self.rungs = record.info.rungs  # in examples
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
-        self.standings = Standings(self.objective, self.trials)
+        self.rung_results = RungResults(self.objective, self.trials)
         self.lessons = read_lessons(record.folder)  # from the runs of `search.learn_from`
-        self.within = Within(plan, record.info.costs)  # the configs that `search.limits` allow
+        self.within = LimitFilter(plan, record.info.costs)  # the configs that `search.limits` allow
         self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
         self.new_configs_fail = False  # so many have in a row that no more are tried for now
@@ -36,7 +36,7 @@ class Situation:
         """Whether the budget has room for a new config to reach the first rung."""
         if self.space_used_up or self.new_configs_fail or self.own_trials >= self.budget.trials:
             return False
-        left, scored = self.budget.left, self.standings.fields[0]
+        left, scored = self.budget.left, self.rung_results.fields[0]
         if not scored:
             return not self.trials or left > 0
         return any(trial.evaluations[0].seconds < left for trial in scored)

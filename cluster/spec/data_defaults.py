@@ -17,8 +17,8 @@ FROM_THE_DATA = ("model.max_answer", "model.max_question", "train.windows_per_qu
 _LONG_DOCUMENT = 800
 
 
-class Needs(Settings):
-    """What some training data needs. `Needs()` changes no default."""
+class DataDefaults(Settings):
+    """What some training data needs. `DataDefaults()` changes no default."""
 
     # In the tokens of each saved model or encoder that a trial may start from; under "", in words.
     max_answer: dict[str, PositiveInt] = Field(default_factory=dict)
@@ -27,7 +27,7 @@ class Needs(Settings):
     epochs: PositiveInt | None = None  # for a spec that gives no length in any unit
 
     @classmethod
-    def of(cls, data: PreparedData) -> "Needs":
+    def of(cls, data: PreparedData) -> "DataDefaults":
         answers, questions = {}, {}
         for start in ("", *data.summary["starts"]):
             each = PreparedData(data.folder, start)

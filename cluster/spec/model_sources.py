@@ -60,7 +60,7 @@ def _inherit(model: Node, saved: Node) -> None:
             "code. If you trust it, name it as model.name."
         )
     for key, value in settings.items() if named <= {name} else ():
-        # These limits may have to grow with the new data, which `Needs` sees to.
+        # These limits may have to grow with the new data, which `DataDefaults` sees to.
         grows = key == "max_answer" or (key == "max_question" and not _is_short(value))
         for holder in () if grows else _lacking(model, key):
             holder.value[key] = Node.of(value, saved.place)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cluster.spec.data_defaults import Needs, has_long_documents
+from cluster.spec.data_defaults import DataDefaults, has_long_documents
 from cluster.spec.lengths import length_notes, readers_by_start, validation_windows
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
@@ -178,7 +178,7 @@ def make_plan(spec: Spec, others: Sequence[Spec] = (), chosen: Seen | None = Non
         kept, notes = spec.data.test_set(_seen_by_any(data, chosen))
         test = kept.questions
     notes += chosen.notes
-    spec = replace(spec, needs=spec.needs or Needs.of(data))
+    spec = replace(spec, needs=spec.needs or DataDefaults.of(data))
     notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
     rungs = plan_rungs(spec, len(data.train))
     notes += length_notes(spec, data, test, rungs)

@@ -13,7 +13,7 @@ Metric = Literal["f1", "em", "loss"]
 RungMetric = Literal["f1", "em", "loss", "both"]  # both: the search's metric and the loss
 # Each name is a file in cluster/search/samplers/ or cluster/search/schedulers/.
 SamplerName = Literal["guided", "tpe", "random", "grid"]
-PolicyName = Literal["planned", "asha", "none"]
+SchedulerName = Literal["planned", "asha", "none"]
 TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/
 DEFAULT_TRIALS = 20
 MAX_SEEDS = 100  # for one config, in a search or a retraining
@@ -68,7 +68,7 @@ class SearchSettings(Settings):
     metric: Metric = "f1"
     rung_metric: RungMetric = "loss"
     sampler: SamplerName = "guided"
-    scheduler: PolicyName = "planned"
+    scheduler: SchedulerName = "planned"
     promotion: bool = True
     grace: float | None = Field(None, gt=0)
     reduction: int = Field(3, ge=2)

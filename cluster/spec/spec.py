@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from cluster.spec.data_defaults import FROM_THE_DATA, Needs
+from cluster.spec.data_defaults import FROM_THE_DATA, DataDefaults
 from cluster.spec.hints import hint_for_key
 from cluster.spec.model_size import check_model_size
 from cluster.spec.model_sources import names_own_reader, possible, resolve_origins
@@ -30,7 +30,7 @@ from trainables.state.config import LENGTHS, WARMUP_LENGTHS, Length, TrainConfig
 
 SpecSource = str | Path | dict[str, Any]
 _SECTIONS = ("name", "data", "model", "train", "search", "resources", "retrain")
-MOST_GRID = 100_000
+MAX_GRID = 100_000
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Spec:
     resources: Resources
     retrain: Length
     root: Node
-    needs: Needs | None = None  # known once there is a plan, or a run
+    needs: DataDefaults | None = None  # known once there is a plan, or a run
 
     @property
     def slug(self) -> str:
@@ -80,7 +80,7 @@ class Spec:
 
     def typed(self, config: Config) -> TrialConfig:
         """A valid config of the space, with what the data decides and the defaults filled in."""
-        return TrialConfig.from_flat((self.needs or Needs()).complete(config))
+        return TrialConfig.from_flat((self.needs or DataDefaults()).complete(config))
 
     def listed(self) -> list[Config]:
         """The configs to try first, the reference leading. Each may leave keys to the sampler."""
@@ -141,7 +141,9 @@ class Spec:
             if values and (key in LENGTHS or "steps" in given):
                 given[key] = extreme(values)
         windows = possible(self.space, self.listed(), "train.windows_per_question")
-        decided = (self.needs or Needs()).lengths(dict.fromkeys(self.space.variants[0].leaves))
+        decided = (self.needs or DataDefaults()).lengths(
+            dict.fromkeys(self.space.variants[0].leaves)
+        )
         usual = decided["train.windows_per_question"]
         counts = (n if isinstance(n, int) and n > 0 else usual for (n,) in windows)
         given["windows_per_question"] = extreme(counts)
@@ -332,9 +334,9 @@ def _with_budget(spec: Spec) -> Spec:
                     raise leaf.place.error(
                         f"{key}: a grid cannot list the range {leaf.value}. Use a choice."
                     )
-        if spec.space.size() > MOST_GRID:
+        if spec.space.size() > MAX_GRID:
             raise spec.place("search.sampler").error(
-                f"the grid has {spec.space.size():,} configs, over {MOST_GRID:,}. Use guided."
+                f"the grid has {spec.space.size():,} configs, over {MAX_GRID:,}. Use guided."
             )
     elif not search.trials and not search.time:
         return replace(spec, search=search.model_copy(update={"trials": DEFAULT_TRIALS}))

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from cluster.spec.data_defaults import Needs
+from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.hints import hint_for_key, readers_with
 from cluster.spec.model_sources import saved_settings
 from cluster.spec.other_names import our_setting, our_value
@@ -42,7 +42,7 @@ def read_section(kind: type[S], section: str, node: Node) -> S:
 def judge(
     config: Config,
     train_questions: int | None = None,
-    needs: Needs | None = None,
+    needs: DataDefaults | None = None,
     size_limits: bool = True,
 ) -> Problem | None:
     """What is wrong with a trial's config. A length in epochs needs `train_questions`."""

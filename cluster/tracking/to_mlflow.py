@@ -8,7 +8,7 @@ from mlflow.entities import Metric, Param, RunTag
 
 from cluster.tracking.tracker import Row, Tracked
 
-_MOST_AT_ONCE = 900  # a request may hold 1,000 values in all
+_MAX_AT_ONCE = 900  # a request may hold 1,000 values in all
 _STATUSES = {"running": "RUNNING", "completed": "FINISHED", "stopped": "FINISHED"}
 
 
@@ -23,8 +23,8 @@ class Tracker:
             self._runs[run.id] = self._found_or_made(run)
         theirs, now = self._runs[run.id], int(1000 * time.time())
         metrics = [Metric(k, v, now, examples) for examples, row in rows for k, v in row.items()]
-        for first in range(0, len(metrics), _MOST_AT_ONCE):
-            self._client.log_batch(theirs, metrics[first : first + _MOST_AT_ONCE])
+        for first in range(0, len(metrics), _MAX_AT_ONCE):
+            self._client.log_batch(theirs, metrics[first : first + _MAX_AT_ONCE])
         tags = [RunTag(f"qatune.{key}", value) for key, value in run.outcome().items()]
         self._client.log_batch(theirs, tags=tags)
         status = _STATUSES.get(run.trial.state, "FAILED" if run.trial.broken else "KILLED")

@@ -8,7 +8,7 @@ import wandb
 from cluster.tracking.tracker import Row, Tracked
 
 # A stopped trial's run stays open for its promotion, since an offline run cannot be reopened.
-_MOST_OPEN = 64
+_MAX_OPEN = 64
 
 
 class Tracker:
@@ -27,7 +27,7 @@ class Tracker:
             self._open.pop(run.id).finish(exit_code=int(run.trial.broken))
         elif run.trial.state != "running":
             self._resting.add(run.id)
-        if len(self._resting) > _MOST_OPEN:
+        if len(self._resting) > _MAX_OPEN:
             oldest = next(each for each in self._open if each in self._resting)
             self._resting.remove(oldest)
             self._open.pop(oldest).finish()

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cluster.backends.backend import Backend
-from cluster.search.limits import Within, bears_on_cost, shapes_of
+from cluster.search.limits import LimitFilter, bears_on_cost, shapes_of
 from cluster.search.observer import Observer
 from cluster.search.surrogate.cube import Cube
 from cluster.spec.plan import Plan
@@ -42,7 +42,7 @@ def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str,
             "or add smaller models to the space."
         )
     costs = {digest: measured[n] for n, digest in enumerate(shapes) if n in measured}
-    _check_listed(plan, Within(plan, costs), observer)
+    _check_listed(plan, LimitFilter(plan, costs), observer)
     slowest = max(fitting, key=lambda n: measured[n])
     observer.noted(
         f"{len(fitting):,} of the {len(measured):,} shapes of model that were measured keep within "
@@ -53,7 +53,7 @@ def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str,
     return costs
 
 
-def _check_listed(plan: Plan, within: Within, observer: Observer) -> None:
+def _check_listed(plan: Plan, within: LimitFilter, observer: Observer) -> None:
     for position, listed in enumerate(plan.spec.listed()):
         drawn = [plan.spec.typed(config) for config in plan.sample(20, listed)]
         known = [(cost, config) for config in drawn if (cost := within.cost(config))]

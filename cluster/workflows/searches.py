@@ -13,7 +13,7 @@ from cluster.run.seen import save_chosen
 from cluster.run.transfer_history import gather_lessons, save_lessons
 from cluster.run.warm_start import inherit
 from cluster.search.driver import Driver
-from cluster.search.limits import Within
+from cluster.search.limits import LimitFilter
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
@@ -92,7 +92,7 @@ def _drive(
         add_plan(record, plan)
         if earlier := plan.spec.search.start_from:
             record.trials.clear()
-            allows = Within(plan, record.info.costs).allows
+            allows = LimitFilter(plan, record.info.costs).allows
             observer.noted(inherit(plan, record, RunRecord.open(earlier), allows))
             plan = replace(plan, spec=stored_spec(record))
     with tracking(plan.spec, record, observer) as tracked:

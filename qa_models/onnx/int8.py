@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from qa_models.onnx.runtime import import_extra
 
 # A product with fewer inputs or outputs takes little time. The answer layer is one of those.
-_LEAST_WIDTH = 16
+_MIN_WIDTH = 16
 
 
 def quantise(source: Path, target: Path) -> None:
@@ -21,7 +21,7 @@ def quantise(source: Path, target: Path) -> None:
         node.name: shape
         for node in model.graph.node
         if node.op_type == "MatMul" and len(shape := shapes.get(node.input[1], ())) == 2
-        if min(shape) >= _LEAST_WIDTH
+        if min(shape) >= _MIN_WIDTH
     }
     # The products that end a feed-forward layer.
     _scale_rows(model.graph, {name for name, (ins, outs) in products.items() if ins > outs})

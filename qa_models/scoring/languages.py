@@ -37,7 +37,7 @@ _ENGLISH_MODEL = re.compile(
 _ENGLISH_WORDS = re.compile(
     r"the|and|of|that|with|from|this|are|which|what|who|when|where|why|how|does|did|has|have|it"
 )
-_LEAST_ENGLISH_SHARE = 0.04
+_MIN_ENGLISH_SHARE = 0.04
 _MIN_SCRIPT_SHARE = 0.25  # of a text's letters. Less than this is a quoted name or term
 _LOOKED_AT = 200  # questions
 
@@ -121,4 +121,4 @@ def _is_english(questions: Sequence[Question]) -> bool:
     text = " ".join(f"{q.question:.500} {q.context:.500}" for q in sample)
     words = regex.findall(rf"[{UNSPACED}]|\p{{L}}+", text.lower())
     common = sum(bool(_ENGLISH_WORDS.fullmatch(word)) for word in words)
-    return common >= _LEAST_ENGLISH_SHARE * len(words)
+    return common >= _MIN_ENGLISH_SHARE * len(words)

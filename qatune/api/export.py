@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from qa_models.inference.trained_model import TrainedModel
     from qa_models.onnx.comparison import Side
 
-_MOST_QUESTIONS = 200  # of the user's, for the check
-_MOST_BYTES = 2**31
+_MAX_QUESTIONS = 200  # of the user's, for the check
+_MAX_BYTES = 2**31
 _ROUNDING = 0.01  # of a logit. A graph that is further off computes something else
 
 
@@ -92,7 +92,7 @@ def export_onnx(
             warn(note)
         questions, counts = _sample(reading, seen)
     weights = sum(map(len, trained.files().values()))
-    if weights > _MOST_BYTES:
+    if weights > _MAX_BYTES:
         raise InputError(f"the model has {weights / 1e9:.1f} GB, and an ONNX file holds 2.1 GB.")
     with target.writing() as draft:
         exported, difference = _checked_export(trained, draft, int8)
@@ -118,7 +118,7 @@ def _sample(reading: Reading, seen: Seen) -> tuple[list[Question], dict[str, int
     questions = [q for q in reading.questions if q.id not in left_out] or [
         replace(q, answers=(), unanswerable=False) for q in reading.questions
     ]
-    count = min(len(questions), _MOST_QUESTIONS)
+    count = min(len(questions), _MAX_QUESTIONS)
     return [questions[n * len(questions) // count] for n in range(count)], kept.counts()
 
 

@@ -14,7 +14,7 @@ from qa_models.inference.model import Model
 from qa_models.inference.passages import PassageAnswer
 from qatune.api.load_model import load_model
 from qatune.io.batch.answer_files import entries
-from qatune.io.batch.answer_warnings import Cautions
+from qatune.io.batch.answer_warnings import AnswerWarnings
 from qatune.io.batch.runner import Job, Warn, new_job
 from qatune.io.data_source import Data, data_name
 from qatune.io.outputs import kinds
@@ -93,7 +93,7 @@ def answer_across(
     with warnings.catch_warnings(action="ignore", category=QuestionCutWarning):
         found = model.answer(question, passages, top_k=top_k)
     # It is one question, so it is counted once: on the passage that holds its best answer.
-    asked, cautions = [one_question(question, found[0].context)], Cautions(model)
+    asked, cautions = [one_question(question, found[0].context)], AnswerWarnings(model)
     cautions.add(asked, Corpus.of(asked, model.vocabulary))
     for note in cautions.notes("--question"):
         warn(note)

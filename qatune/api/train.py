@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cluster.backends.trial_resources import Packings, whole_machine
+from cluster.backends.trial_resources import TrialResources, whole_machine
 from cluster.run.lease import driving, removed_if_unused
 from cluster.run.moves import open_spec
 from cluster.search.observer import Observer
@@ -30,7 +30,7 @@ from trainables.storage import LocalFolder, open_folder
 from trainables.system.process import training_process
 from trainables.system.signals import deferred_signals
 from trainables.training import checkpoints, data_parallel
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 Scores = dict[str, float]  # em, f1 and loss
 # Called every few seconds with the progress, the history and the number of steps in all.
@@ -156,8 +156,8 @@ def _train(
     observer: Observer,
 ) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
-    slot = whole_machine(plan, Packings(spec.resources, observer))
-    training = Training(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
+    slot = whole_machine(plan, TrialResources(spec.resources, observer))
+    training = Trainer(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
     checkpoints.restore(training, folder / _CHECKPOINTS)
     progress, history = training.progress, training.history
     for _ in checkpoints.in_pieces(training, folder / _CHECKPOINTS):

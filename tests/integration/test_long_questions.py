@@ -18,7 +18,7 @@ from qa_models.inference.engine import Engine
 from tests.support.commands import tiny
 from tests.support.simulation import Simulation
 from trainables.training.batch_loader import Split
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 CONTEXT = "The mill was built in 1851. " * 90
 
@@ -69,7 +69,7 @@ def test_training_reads_the_longest_question_and_shortens_only_its_window(tmp_pa
     plan = qatune.check(spec | {"model": {"name": "pretrained", "encoder": encoder}})
     assert not [note for note in plan.notes if "max_question" in note]
     config = plan.spec.single()
-    training = Training(config, plan.data)
+    training = Trainer(config, plan.data)
     asked = training.data.train.tokens.questions[:, 1]
     assert config.model.max_question == asked.max() >= 300
 

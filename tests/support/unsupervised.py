@@ -16,7 +16,7 @@ class Unsupervised:
 
     def begin(self, job):
         job = Job.model_validate_json(job)
-        self._reports, self._log = reports(job), Log(open_folder(job.folder), job.spell)
+        self._reports, self._log = reports(job), Log(open_folder(job.folder), job.attempt)
 
     def report(self):
         with redirect_stdout(io.StringIO()) as printed:

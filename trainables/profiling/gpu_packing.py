@@ -9,14 +9,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from qa_models.dataset import cache
-from trainables.profiling.throughput import Memory, Pacers, PacingFailed
+from trainables.profiling.throughput import Memory, PacingFailed, ThroughputWorkers
 from trainables.system.process import CONTEXT_MB
 from trainables.worker.jobs import Fetch, Job
 
 _TRIALS_TRIED = (2, 3, 4, 6, 8, 12, 16)
 # More trials on a GPU must raise its throughput by this factor, since each of them gets slower.
-_LEAST_GAIN = 1.1
-_LEAST_GAIN_OF_GPUS = 1.2  # twice the GPUs for one trial
+_MIN_GAIN = 1.1
+_MIN_GAIN_OF_GPUS = 1.2  # twice the GPUs for one trial
 _SPARE_MEMORY = 1.15  # for what the allocator wastes over a long training
 _SECONDS = 4.0  # of each measurement
 
@@ -49,7 +49,7 @@ def measure(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]], room: 
         return Packing(1, 1, _limit(room, math.inf, Memory())[1])
     job = job.model_copy(update={"data": str(cache.fetched(job.data, fetch)), "gpus": 1})
     try:
-        with Pacers(job.first_patience) as pacers:
+        with ThroughputWorkers(job.first_patience) as pacers:
             jobs = [job.model_copy(update={"config": config}) for config in configs]
             memory, largest = max(
                 ((pacers.hold(j, 1), j) for j in jobs), key=lambda m: m[0].tensors
@@ -68,13 +68,13 @@ def choose(pace: Callable[[int, int], float], memory: Memory, room: Room) -> Pac
     """`pace` gives the examples a second of so many trials together, each on so many GPUs."""
     if room.gpus > 1:
         counts = [2**n for n in range(1, room.gpus.bit_length())]
-        gpus, paces, why = _climb(lambda n: pace(1, n), counts, _LEAST_GAIN_OF_GPUS)
+        gpus, paces, why = _climb(lambda n: pace(1, n), counts, _MIN_GAIN_OF_GPUS)
         why = why or "no more GPUs are idle"
         return Packing(1, gpus, f"{_in_words(paces)} GPUs for a trial; {why}")
     needed = _SPARE_MEMORY * memory.tensors + max(CONTEXT_MB, memory.beside)
     most, limit = _limit(room, memory.total // needed if memory.total else math.inf, memory)
     counts = sorted({min(count, most) for count in _TRIALS_TRIED} - {1})
-    trials, paces, why = _climb(lambda n: pace(n, 1), counts, _LEAST_GAIN)
+    trials, paces, why = _climb(lambda n: pace(n, 1), counts, _MIN_GAIN)
     slowdown = trials * paces[1] / paces[trials]
     return Packing(trials, 1, f"{_in_words(paces)} on a GPU; {why or limit}", slowdown)
 

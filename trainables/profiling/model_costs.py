@@ -19,8 +19,8 @@ from trainables.worker.jobs import Fetch, Job
 Cost = tuple[float, int]  # the latency in milliseconds, and the parameters
 
 _FIRST = 32  # so many are measured in any case
-_MOST, _SECONDS = 300, 60.0  # it ends after either, once something fits
-_MOST_IN_VAIN = 10  # times as long, if nothing does
+_MAX_SHAPES, _SECONDS = 300, 60.0  # it ends after either, once something fits
+_MAX_IN_VAIN = 10  # times as long, if nothing does
 _HOPELESS = 1.3  # a config is passed over if it is expected to exceed a limit by this factor
 _AGAIN_SECONDS = 20.0  # for timing configs a second time
 _DISTURBED = 1.3  # a first timing is dropped if it is so many times the second
@@ -55,8 +55,8 @@ def survey(
     for number in range(len(configs)):
         if len(costs) >= _FIRST:
             fitting = any(np.all(np.less_equal(cost, limits)) for cost in costs.values())
-            patience = _SECONDS if fitting else _MOST_IN_VAIN * _SECONDS
-            if len(costs) >= _MOST or time.monotonic() - began > patience:
+            patience = _SECONDS if fitting else _MAX_IN_VAIN * _SECONDS
+            if len(costs) >= _MAX_SHAPES or time.monotonic() - began > patience:
                 break
             if np.any(_expected(features, costs, number) > _HOPELESS * np.array(limits)):
                 continue

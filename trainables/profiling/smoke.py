@@ -6,10 +6,10 @@ from typing import Any
 from trainables.profiling.validation_time import validation_seconds
 from trainables.system.process import limit_gpu_memory, training_process
 from trainables.training import data_parallel
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 from trainables.worker.jobs import Fetch, Job
 
-_UNTIMED_STEPS, _TIMED_STEPS, _MOST_SECONDS = 2, 20, 10.0
+_UNTIMED_STEPS, _TIMED_STEPS, _MAX_SECONDS = 2, 20, 10.0
 # A GPU is waited for at the end of a piece, so there a piece must hold many steps.
 _GPU_PIECE_SECONDS = 1.0
 
@@ -18,7 +18,7 @@ def try_out(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
     """Peak memory, with a batch of the longest contexts included, and the pace of usual batches."""
     try:
         training = warmed_up(job, fetch)
-        progress, deadline = training.progress, time.monotonic() + _MOST_SECONDS
+        progress, deadline = training.progress, time.monotonic() + _MAX_SECONDS
         piece = 0 if training.device.type == "cpu" else _GPU_PIECE_SECONDS
         last_step, timed_from = progress.step + _TIMED_STEPS, (0, 0.0)
         if progress.state == "running":
@@ -39,7 +39,7 @@ def try_out(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
     }
 
 
-def warmed_up(job: Job, fetch: Fetch | None = None) -> Training:
+def warmed_up(job: Job, fetch: Fetch | None = None) -> Trainer:
     """A training that has met its largest batch, and has its slow first steps behind it."""
     training = job.model_copy(update={"rungs": []}).training(fetch)
     with training_process(job.threads, training.device):

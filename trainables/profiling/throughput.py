@@ -55,7 +55,7 @@ def endless(job: Job) -> Train:
     return train
 
 
-class Pacers(ExitStack):
+class ThroughputWorkers(ExitStack):
     """Processes that each hold one training, as the slots of a search do. Use it with `with`."""
 
     def __init__(self, patience: float) -> None:

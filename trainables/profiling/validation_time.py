@@ -13,13 +13,13 @@ from qa_models.data.batching.corpus import NO_ANSWER
 from qa_models.data.tokenization.windows import window_counts
 from qa_models.inference.answers import answer_all
 from trainables.system.process import training_process
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 _ENOUGH_SECONDS = 1.0
-_MOST_STEPS = 9  # from window to window, in a context of the sample
+_MAX_STEPS = 9  # from window to window, in a context of the sample
 
 
-def validation_seconds(training: Training) -> float:
+def validation_seconds(training: Trainer) -> float:
     """Times ever larger samples, until one takes long enough to go by."""
     lengths = training.data.validation.tokens.contexts[:, 1]
     by_length, count = np.argsort(lengths), 1
@@ -33,11 +33,11 @@ def validation_seconds(training: Training) -> float:
             count = min(3 * count, len(lengths))
 
 
-def _timed(training: Training, rows: np.ndarray) -> tuple[float, int]:
+def _timed(training: Trainer, rows: np.ndarray) -> tuple[float, int]:
     """The seconds that these questions take, with long contexts cut short, and the tokens read."""
     model, corpus = training.config.model, training.data.validation
     contexts = corpus.tokens.contexts[rows]
-    contexts[:, 1] = np.minimum(contexts[:, 1], model.window + _MOST_STEPS * model.window_step)
+    contexts[:, 1] = np.minimum(contexts[:, 1], model.window + _MAX_STEPS * model.window_step)
     tokens = replace(
         corpus.tokens,
         contexts=contexts,
@@ -50,7 +50,7 @@ def _timed(training: Training, rows: np.ndarray) -> tuple[float, int]:
     return time.perf_counter() - began, _tokens_read(training, contexts[:, 1])
 
 
-def _tokens_read(training: Training, lengths: np.ndarray) -> int:
+def _tokens_read(training: Trainer, lengths: np.ndarray) -> int:
     model = training.config.model
     windows = window_counts(lengths, model.window, model.window_step)
     return int((windows * np.minimum(lengths, model.window)).sum())

@@ -7,7 +7,7 @@ from trainables.state.progress import Progress
 
 
 class Report(BaseModel):
-    """Holds `progress`, or the `error` that ended the spell.
+    """Holds `progress`, or the `error` that ended the attempt.
 
     With neither, it says that the trial is still busy with something that takes long.
     """

@@ -19,15 +19,15 @@ _SLOW_SECONDS = 3600
 _TIMES_FIRST, _TIMES_LATER = 3, 20
 
 
-class Beat(NamedTuple):
+class Heartbeat(NamedTuple):
     stage: Stage | None = None  # None while the training rests
     first: bool = False  # whether this unit is among the first of its stage
     overdue_after: float = 0.0  # seconds, judging by the units so far
 
 
 class _Pulse:
-    def __init__(self, send: Callable[[Beat], None]) -> None:
-        self.last = Beat()
+    def __init__(self, send: Callable[[Heartbeat], None]) -> None:
+        self.last = Heartbeat()
         self._send, self._overdue_after = send, 0.0
         self._units: Counter[Stage | None] = Counter()
         self._began = self._sent = time.monotonic()
@@ -41,7 +41,7 @@ class _Pulse:
         self._units[stage] += 1
         self._overdue_after = overdue_after
         first = slow or self._units[stage] <= _FIRST_UNITS
-        self.last = Beat(stage, first, max(overdue_after, _SLOW_SECONDS if slow else 0))
+        self.last = Heartbeat(stage, first, max(overdue_after, _SLOW_SECONDS if slow else 0))
         self._began = now
         if self.last != last or now - self._sent > _SEND_SECONDS:
             self._sent = now
@@ -51,7 +51,7 @@ class _Pulse:
 _pulse = _Pulse(lambda _: None)
 
 
-def listen(send: Callable[[Beat], None]) -> None:
+def listen(send: Callable[[Heartbeat], None]) -> None:
     """Start afresh for a new training, and pass its beats to `send`, leaving out quick repeats."""
     global _pulse
     _pulse = _Pulse(send)

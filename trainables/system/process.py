@@ -16,7 +16,7 @@ import torch
 CONTEXT_MB = 1000
 _TIDY_SECONDS = 15
 # What a process may keep of its trials, in MB. Libraries that are loaded late account for some.
-_MOST_KEPT, _MOST_KEPT_WITH_CUDA, _MOST_KEPT_ON_GPU = 300, 2000, 200
+_MAX_KEPT, _MAX_KEPT_WITH_CUDA, _MAX_KEPT_ON_GPU = 300, 2000, 200
 
 
 @contextmanager
@@ -73,9 +73,9 @@ class Wear:
         if cuda and after_error:  # after some CUDA errors, nothing more works in the same process
             return "the trial before it failed while using CUDA"
         release_gpu_memory()
-        if cuda and (kept := torch.cuda.memory_allocated() / 2**20) > _MOST_KEPT_ON_GPU:
+        if cuda and (kept := torch.cuda.memory_allocated() / 2**20) > _MAX_KEPT_ON_GPU:
             return f"earlier trials left {kept:,.0f} MB of the GPU's memory in use"
-        most = _MOST_KEPT_WITH_CUDA if cuda else _MOST_KEPT
+        most = _MAX_KEPT_WITH_CUDA if cuda else _MAX_KEPT
         if _own_memory_mb() - self._new_mb > most:  # these two take a while
             gc.collect()
             _heap().trim()

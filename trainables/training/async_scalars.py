@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-class Readings:
+class AsyncScalars:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._travelling: deque[tuple[int, Tensor, torch.cuda.Event | None]] = deque()

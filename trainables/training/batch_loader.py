@@ -32,7 +32,7 @@ class Split(NamedTuple):
         return np.array_split(np.arange(batch_size), self.ranks)[self.rank]
 
 
-class Feeder:
+class BatchLoader:
     """For a GPU, a thread builds the next steps' batches and copies them on a stream of its own.
 
     On a CPU that thread would only take the core from the step.

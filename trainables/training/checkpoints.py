@@ -13,8 +13,8 @@ from torch import Tensor
 
 from trainables.storage import Folder
 from trainables.system import heartbeat
-from trainables.training.multi_seed import SeededTrainings
-from trainables.training.trainer import Training
+from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.trainer import Trainer
 
 _MANIFEST = "manifest.json"
 _KEPT = 2
@@ -22,7 +22,7 @@ _SAVING_SHARE = 0.02
 _SHORTEST_PIECE, _LONGEST_PIECE = 3.0, 60.0
 
 
-def save(training: Training | SeededTrainings, folder: Folder) -> None:
+def save(training: Trainer | MultiSeedTrainer, folder: Folder) -> None:
     _write(*training.snapshot(), folder)
 
 
@@ -51,7 +51,7 @@ def keep_newest(folder: Folder, count: int, up_to: str = "~") -> None:
             (folder / name).delete()
 
 
-def restore(training: Training | SeededTrainings, folder: Folder) -> bool:
+def restore(training: Trainer | MultiSeedTrainer, folder: Folder) -> bool:
     """Continue from the newest checkpoint that is whole, if any is.
 
     Damaged ones are deleted on the way: `keep_newest` would keep them in place of their repeats.
@@ -82,7 +82,7 @@ def _read(checkpoint: Folder) -> dict[str, bytes] | None:
     return files if manifest == {file: _digest(data) for file, data in files.items()} else None
 
 
-def in_pieces(training: Training | SeededTrainings, folder: Folder) -> Iterator[None]:
+def in_pieces(training: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[None]:
     """Run a training to its end, and yield after each piece of it.
 
     A piece ends at a rung, or after a few seconds: more where saving is slow. Its checkpoint is

@@ -12,7 +12,7 @@ from trainables.state.config import TrialConfig
 # Compiling takes minutes, in which some thousands of steps could be taken. So `auto` waits that
 # long, which spares the trials that are stopped early, and needs five times as many steps after it.
 # It counts steps and not seconds, so that a resumed training does what an unbroken one does.
-_AUTO_FIRST_STEP, _AUTO_LEAST_STEPS = 5_000, 30_000
+_AUTO_FIRST_STEP, _AUTO_MIN_STEPS = 5_000, 30_000
 # The compiler does not trace recurrent layers, and nothing is known of a user's own reader.
 _AUTO_READERS = ("qanet", "transformer", "pretrained")
 
@@ -23,7 +23,7 @@ def first_compiled_step(config: TrialConfig, device: torch.device, total_steps: 
         return 1
     repays = (
         device.type == "cuda"
-        and total_steps >= _AUTO_LEAST_STEPS
+        and total_steps >= _AUTO_MIN_STEPS
         and config.model.name in _AUTO_READERS
     )
     return _AUTO_FIRST_STEP if config.train.compile == "auto" and repays else math.inf

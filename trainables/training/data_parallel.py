@@ -29,7 +29,7 @@ from trainables.optim.optimizers import optimizer_tensors, restore_optimizer
 from trainables.state.config import TrialConfig
 from trainables.system import heartbeat, subprocesses
 from trainables.system.process import release_gpu_memory, training_process
-from trainables.training.train_step import Learner
+from trainables.training.train_step import TrainStep
 
 _READY, _CONNECT = "ready", "connect"
 
@@ -79,7 +79,7 @@ class _Others:
             subprocesses.start(f"{__name__}:serve", self._variables, stdout=2)
             for _ in range(1, ranks)
         ]
-        self._learner: ref[Learner] | None = None
+        self._learner: ref[TrainStep] | None = None
         self._in_group = False
 
     def can_serve(self, ranks: int, on_gpu: bool) -> bool:
@@ -89,7 +89,7 @@ class _Others:
             plugins.worker_variables(),
         )
 
-    def connect(self, learner: Learner, threads: int) -> None:
+    def connect(self, learner: TrainStep, threads: int) -> None:
         if self._learner and self._learner() is learner:
             return
         heartbeat.beat("building")
@@ -191,7 +191,7 @@ def dismiss() -> None:
 
 
 @contextmanager
-def together(learner: Learner, threads: int) -> Iterator[_Others]:
+def together(learner: TrainStep, threads: int) -> Iterator[_Others]:
     """Steps may be taken within the block. A fault in any process ends all the others."""
     others = gather(learner.split.ranks, learner.device)
     try:
@@ -244,7 +244,7 @@ def _follow(connection: Connection, task: _Task) -> _Task:
         torch.cuda.set_per_process_memory_fraction(task.memory_share)
     with training_process(task.threads, device):
         config = TrialConfig.from_flat(task.config)
-        learner = Learner(config, PreparedData(task.data), device, task.rank, task.ranks)
+        learner = TrainStep(config, PreparedData(task.data), device, task.rank, task.ranks)
         restore_optimizer(learner.optimizer, safetensors.torch.load(task.optimizer))
         if task.scaler:
             learner.scaler.load_state_dict(task.scaler)

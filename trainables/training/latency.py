@@ -14,7 +14,7 @@ from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import WORDS, Reader, ReaderConfig
 
-_FEWEST_TIMES, _MOST_TIMES = 4, 40
+_MIN_TIMES, _MAX_TIMES = 4, 40
 
 
 def typical_question(data: PreparedData) -> Question:
@@ -37,7 +37,7 @@ def latency_ms(
     one_thread = torch.get_num_threads() == 1 and next(reader.parameters()).device.type == "cpu"
     clock, seconds = time.thread_time if one_thread else time.perf_counter, list[float]()
     model.answer_all([question])  # the first call is slow
-    while len(seconds) < (_FEWEST_TIMES if sum(seconds) > enough_seconds else _MOST_TIMES):
+    while len(seconds) < (_MIN_TIMES if sum(seconds) > enough_seconds else _MAX_TIMES):
         began = clock()
         model.answer_all([question])
         seconds.append(clock() - began)

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from trainables.state.progress import Evaluation, Progress
 from trainables.system.process import release_gpu_memory
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 Snapshot = tuple[dict[str, Tensor], dict[str, Any]]
 
 
-class SeededTrainings:
-    def __init__(self, start: Callable[[int], Training], seeds: int) -> None:
+class MultiSeedTrainer:
+    def __init__(self, start: Callable[[int], Trainer], seeds: int) -> None:
         """`start` gives a new training, whose seed is so much above the config's."""
         self._start, self._seeds = start, seeds
         self._turn, self._training = 0, start(0)

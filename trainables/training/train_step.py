@@ -26,7 +26,7 @@ from trainables.optim.schedules import Schedule
 from trainables.state.config import TrialConfig
 from trainables.system import heartbeat
 from trainables.system.process import release_gpu_memory
-from trainables.training.batch_loader import Feeder, Part, Split
+from trainables.training.batch_loader import BatchLoader, Part, Split
 from trainables.training.compilation import CompiledReader, first_compiled_step
 
 
@@ -36,7 +36,7 @@ def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
     return config.model.build(data.summary["vector_width"])
 
 
-class Learner:
+class TrainStep:
     def __init__(
         self,
         config: TrialConfig,
@@ -57,7 +57,7 @@ class Learner:
         self.order = TrainingOrder(
             data.train, train.batch_size, windows, train.seed, train.windows_per_question
         )
-        self._feeder = Feeder(config, data.train, self.order, device, positions)
+        self._feeder = BatchLoader(config, data.train, self.order, device, positions)
         steps = train.steps_for(train.total_examples(len(data.train)))
         self.schedule = Schedule(train, steps, config.model.width(self.reader))
         self.parameters = list(self.reader.parameters())

@@ -22,16 +22,16 @@ from trainables.state.progress import Evaluation, Point, Progress
 from trainables.system import heartbeat
 from trainables.system.process import peak_gpu_mb, peak_memory_mb, training_process
 from trainables.training import data_parallel, health
-from trainables.training.async_scalars import Readings
+from trainables.training.async_scalars import AsyncScalars
 from trainables.training.latency import latency_ms
-from trainables.training.train_step import Learner
+from trainables.training.train_step import TrainStep
 from trainables.training.train_step import initial_reader as initial_reader
 
 _POINT_STEPS = 10
-_MOST_POINTS = 1000
+_MAX_POINTS = 1000
 
 
-class Training(Learner):
+class Trainer(TrainStep):
     """One config's training, which can be advanced a piece at a time, saved and restored."""
 
     def __init__(
@@ -60,10 +60,10 @@ class Training(Learner):
         size = sum(parameter.numel() for parameter in self.parameters)
         self.progress = Progress(parameters=size, device=devices.device_name(self.device))
         self.history: list[Point] = []
-        self._point_steps = max(_POINT_STEPS, self.schedule.total_steps // _MOST_POINTS)
+        self._point_steps = max(_POINT_STEPS, self.schedule.total_steps // _MAX_POINTS)
         # Since the last point: loss, chance loss, windows, gradient norm, steps.
         self._sums = torch.zeros(5, device=self.device)
-        self._readings = Readings(self.device)
+        self._readings = AsyncScalars(self.device)
 
     @property
     def scored_reader(self) -> Reader:

@@ -1,4 +1,4 @@
-"""What a worker does for a driver: a spell of one trial, or scoring a finished one."""
+"""What a worker does for a driver: an attempt of one trial, or scoring a finished one."""
 
 import socket
 import traceback
@@ -24,8 +24,8 @@ from trainables.system.process import limit_gpu_memory, training_process
 from trainables.system.secrets import redacted
 from trainables.training import checkpoints
 from trainables.training.data_parallel import RankDied
-from trainables.training.multi_seed import SeededTrainings
-from trainables.training.trainer import Training
+from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.trainer import Trainer
 
 # Gives the files of the prepared data, to a node that does not have them yet.
 Fetch = Callable[[], Mapping[str, bytes]]
@@ -36,7 +36,7 @@ class Job(BaseModel):
     data: str  # an entry of the node's cache, or its full path
     rungs: list[int]
     folder: str = ""  # the trial's
-    spell: int = 0
+    attempt: int = 0
     threads: int  # of each process
     gpus: float
     processes: int = 1
@@ -45,15 +45,15 @@ class Job(BaseModel):
     patience: float = 120.0
     first_patience: float = 600.0
 
-    def training(self, fetch: Fetch | None, later_seed: int = 0) -> Training:
+    def training(self, fetch: Fetch | None, later_seed: int = 0) -> Trainer:
         data = PreparedData(cache.fetched(self.data, fetch))
         limit_gpu_memory(self.gpus / self.processes)
         heartbeat.beat("building")
         seed = (self.config.get("train.seed", 0) + later_seed) % 2**63
         config = TrialConfig.from_flat(self.config | {"train.seed": seed})
-        return Training(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
+        return Trainer(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 
-    def finished(self, fetch: Fetch | None) -> Training:
+    def finished(self, fetch: Fetch | None) -> Trainer:
         training = self.model_copy(update={"processes": 1}).training(fetch)
         folder = open_folder(self.folder) / "checkpoints"
         if not checkpoints.restore(training, folder) or training.progress.state != "completed":
@@ -81,7 +81,7 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
     start = partial(job.training, fetch)
-    training = SeededTrainings(start, job.seeds) if job.seeds > 1 else start()
+    training = MultiSeedTrainer(start, job.seeds) if job.seeds > 1 else start()
     restored = checkpoints.restore(training, folder / "checkpoints")
     progress = training.progress
     processes = f" in each of {job.processes} processes" if job.processes > 1 else ""

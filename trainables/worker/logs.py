@@ -1,16 +1,16 @@
-"""A trial's output: a file for each spell, since a stored file cannot be appended to."""
+"""A trial's output: a file for each attempt, since a stored file cannot be appended to."""
 
 from codecs import getincrementaldecoder
 
 from trainables.storage import Folder
 from trainables.system.secrets import redacted
 
-_MOST_CHARACTERS = 200_000
+_MAX_CHARACTERS = 200_000
 
 
 class Log:
-    def __init__(self, trial: Folder, spell: int, suffix: str = "") -> None:
-        self._folder, self._name = trial / "logs", f"{spell:04d}{suffix}.json"
+    def __init__(self, trial: Folder, attempt: int, suffix: str = "") -> None:
+        self._folder, self._name = trial / "logs", f"{attempt:04d}{suffix}.json"
         self._text = self._saved = ""
         self._decoder = getincrementaldecoder("utf-8")("replace")
 
@@ -20,15 +20,15 @@ class Log:
     def write(self, output: bytes) -> None:
         """Take in what a process has printed."""
         self._text += self._decoder.decode(output)
-        if len(self._text) > 2 * _MOST_CHARACTERS:
-            self._text = redacted(self._text)[-_MOST_CHARACTERS:]
+        if len(self._text) > 2 * _MAX_CHARACTERS:
+            self._text = redacted(self._text)[-_MAX_CHARACTERS:]
 
     def last_line(self) -> str:
         return self._text.rstrip().rpartition("\n")[2]
 
     def save(self) -> None:
         if self._text != self._saved:
-            self._text = redacted(self._text)[-_MOST_CHARACTERS:]
+            self._text = redacted(self._text)[-_MAX_CHARACTERS:]
             self._folder.write_json(self._name, self._text.splitlines(), indent=0)
             self._saved = self._text
 

@@ -19,7 +19,7 @@ from trainables.state.causes import Hung, ProcessDied, Raised
 from trainables.state.reports import Report
 from trainables.storage import open_folder
 from trainables.system import subprocesses
-from trainables.system.heartbeat import Beat
+from trainables.system.heartbeat import Heartbeat
 from trainables.worker.logs import Log
 from trainables.worker.trial_process import DUMP_SIGNAL, WANTS_DATA, Unfit
 
@@ -33,7 +33,7 @@ class _Terms(BaseModel):
     """The fields of a `Job` that matter here."""
 
     folder: str
-    spell: int
+    attempt: int
     patience: float
     first_patience: float
 
@@ -113,7 +113,7 @@ class Supervisor:
         self._fetch = fetch
         self._process: _Process | None = None
         self._busy = False  # the process has been asked for a report, and has not given it yet
-        self._beat = Beat()
+        self._beat = Heartbeat()
         self._silence = 0.0  # seconds since that beat
 
     def begin(self, job: str) -> None:
@@ -121,7 +121,7 @@ class Supervisor:
         if self._busy:
             self.close()
         self._job, self._terms = job, _Terms.model_validate_json(job)
-        self._log = Log(open_folder(self._terms.folder), self._terms.spell)
+        self._log = Log(open_folder(self._terms.folder), self._terms.attempt)
         self._begun = False
 
     def report(self) -> Report:
@@ -178,7 +178,7 @@ class Supervisor:
             self._process.send(None if self._begun else self._job)
             if not self._begun:
                 self._process.jobs += 1
-            self._busy, self._begun, self._beat, self._silence = True, True, Beat(), 0.0
+            self._busy, self._begun, self._beat, self._silence = True, True, Heartbeat(), 0.0
         return self._process
 
     def _answer(self, process: _Process) -> Report | Unfit:
@@ -191,7 +191,7 @@ class Supervisor:
             if isinstance(message, Report | Unfit):
                 self._busy = False
                 return message
-            if isinstance(message, Beat):
+            if isinstance(message, Heartbeat):
                 self._beat, self._silence, tell_at = message, 0.0, _BUSY_SECONDS
             elif message == WANTS_DATA and self._fetch:
                 process.send(self._fetch())
@@ -206,7 +206,9 @@ class Supervisor:
         return max(patience, self._beat.overdue_after)
 
     def _death(self, status: int) -> Report:
-        if status > 0 and self._beat == Beat():  # before it got to the config, as without torch
+        if (
+            status > 0 and self._beat == Heartbeat()
+        ):  # before it got to the config, as without torch
             said = self._log.last_line()
             return _outside(ChildProcessError(f"no process for trials could be started: {said}"))
         return Report(error=ProcessDied(how=subprocesses.ending(status)))

@@ -37,15 +37,15 @@ def serve(connection: Connection) -> None:
         return connection.recv()
 
     wear = Wear()
-    spell: Iterator[Report] = iter(())
+    attempt: Iterator[Report] = iter(())
     failed = False
     while True:
         if job := connection.recv():
-            spell = iter(())  # lets go of the last training
+            attempt = iter(())  # lets go of the last training
             if why := wear.unfitness(failed):
                 return connection.send(Unfit(why))
             heartbeat.listen(connection.send)
-            spell = reports(Job.model_validate_json(job), fetch if can_fetch else None)
-        report = next(spell)
+            attempt = reports(Job.model_validate_json(job), fetch if can_fetch else None)
+        report = next(attempt)
         failed = report.error is not None
         connection.send(report)

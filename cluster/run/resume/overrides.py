@@ -9,7 +9,7 @@ from cluster.run import inputs, moves
 from cluster.run.integrity import vet_spec, vet_trials
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_spec
-from cluster.spec.data_defaults import Needs
+from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.settings import parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError
@@ -26,12 +26,12 @@ def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     return replace(spec, needs=_stored_needs(record))
 
 
-def _stored_needs(record: RunRecord) -> Needs | None:
+def _stored_needs(record: RunRecord) -> DataDefaults | None:
     """A run keeps what its data decided when it began."""
     if not record.info.rungs:  # no driver has seen the data yet
         return None
     try:
-        return Needs.model_validate(record.info.data.get("needs", {}))
+        return DataDefaults.model_validate(record.info.data.get("needs", {}))
     except ValidationError:
         raise InputError(f"{record.folder / 'run.json'}: is damaged (data.needs).") from None
 

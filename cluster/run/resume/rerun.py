@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.run.create import adjustable_settings
-from cluster.run.integrity import Allowed
+from cluster.run.integrity import Allowlist
 from cluster.run.moves import locate_starts, under_stored_names
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_spec
@@ -58,7 +58,7 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
     """
     locate_starts(record)
     info, given = record.info, under_stored_names(record, spec)
-    if others := Allowed(info.spec).own_readers() - Allowed(given).own_readers():
+    if others := Allowlist(info.spec).own_readers() - Allowlist(given).own_readers():
         raise InputError(
             f"{record.folder}: cannot go on with a changed spec: it has the reader {min(others)}, "
             "and this spec does not."

@@ -5,7 +5,7 @@ from importlib import import_module
 from random import Random
 from typing import NamedTuple, Protocol
 
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 
@@ -20,7 +20,7 @@ class Sampler(Protocol):
 
     def __init__(self, plan: Plan) -> None: ...
 
-    def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+    def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """Configs for the next trial, the most wanted first, and only finitely many.
 
         They need not be valid or new: the first that is both is taken, or else a random one.

@@ -5,9 +5,9 @@ from functools import cached_property
 from random import Random
 
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
-from cluster.spec.spec import MOST_GRID
+from cluster.spec.spec import MAX_GRID
 from search_spaces.space import Config
 
 
@@ -15,14 +15,14 @@ class GridSampler:
     def __init__(self, plan: Plan) -> None:
         self._spec = plan.spec
 
-    def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+    def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         return map(Candidate, self._grid)
 
     @cached_property
     def _grid(self) -> list[Config]:
         """Shuffled, so that a budget which ends early has still seen every side of it."""
         space = self._spec.space
-        configs = list(space.grid()) if space.size() <= MOST_GRID else []
+        configs = list(space.grid()) if space.size() <= MAX_GRID else []
         Random(self._spec.search.seed).shuffle(configs)
         return configs
 

@@ -13,17 +13,17 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.run.trial import Trial
-from cluster.search.optuna_bridge import Teller, best_and_newest, suggest
+from cluster.search.optuna_bridge import OptunaBridge, best_and_newest, suggest
 from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.search.studies import quiet_optuna
 from cluster.search.surrogate.optuna_sampler import COST, RungSampler
 from cluster.search.surrogate.prior import Guess, Prior
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 
-_MOST_RECIPES, _MOST_EARLIER_WINNERS = 4, 3
+_MAX_RECIPES, _MAX_EARLIER_WINNERS = 4, 3
 # Until this many trials have a score or have broken, a proposal is mostly the prior's.
 _STARTUP = 7
 # After the first few trials this share is always random, in case prior and model are both wrong.
@@ -36,22 +36,22 @@ _SCREENING_SHARE = 0.7  # roughly, of a time budget: the rest goes on finishing 
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._teller = Teller(self._space)
+        self._teller = OptunaBridge(self._space)
         self._models = models_of(self._space)
         self._prior: Prior | None = None
 
-    def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+    def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         yield from self._openings(search, rng)
         if rng.random() < _RANDOM_SHARE and len(search.trials) >= _TRIALS_BEFORE_RANDOM:
             return
         cube = search.within.cube
         self._prior = self._prior or Prior(cube, self._guesses(), search.lessons)
-        told = best_and_newest(search.standings.ranked(), _BEST_TOLD, _NEWEST_TOLD)
+        told = best_and_newest(search.rung_results.ranked(), _BEST_TOLD, _NEWEST_TOLD)
         trials = [trial for _, trial in told if self._lies_inside(trial)]
         informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
         if not cube.axes:
             return
-        seed, doubt = rng.getrandbits(32), search.standings.doubt
+        seed, doubt = rng.getrandbits(32), search.rung_results.doubt
         with quiet_optuna():
             sampler = RungSampler(cube, self._prior, seed, _to_come(search), doubt)
             study = optuna.create_study(sampler=sampler, direction="maximize")
@@ -63,11 +63,11 @@ class GuidedSampler:
             with quiet_optuna():
                 study.tell(asked, state=TrialState.PRUNED)  # it was invalid or a repeat
 
-    def _openings(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+    def _openings(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """The first trials are the earlier runs' winners, and then each model's recipe."""
         turn = sum(trial.listed is None and trial.origin is None for trial in search.trials)
-        winners = [lesson.trials[0].config for lesson in search.lessons[:_MOST_EARLIER_WINNERS]]
-        models, epochs = self._models[:_MOST_RECIPES], self._plan.epochs
+        winners = [lesson.trials[0].config for lesson in search.lessons[:_MAX_EARLIER_WINNERS]]
+        models, epochs = self._models[:_MAX_RECIPES], self._plan.epochs
         for _ in range(_TRIES):
             if turn < len(winners):
                 yield Candidate(self._nearest(winners[turn], rng), "earlier run")
@@ -104,7 +104,7 @@ class GuidedSampler:
         searched = ((key, leaf) for key, leaf in leaves.items() if leaf.searched)
         return all(trial.config.get(key) in leaf.domain for key, leaf in searched)
 
-    def _told(self, trial: Trial, search: Situation) -> FrozenTrial:
+    def _told(self, trial: Trial, search: SearchState) -> FrozenTrial:
         if trial.broken:
             return self._teller.told(trial, TrialState.FAIL)
         # Only time makes a slow config dearer. A budget of trials also stays repeatable so.
@@ -117,11 +117,11 @@ class GuidedSampler:
         )
 
 
-def _to_come(search: Situation) -> float:
+def _to_come(search: SearchState) -> float:
     """About how many more configs the budget has room for, at the rate so far."""
     budget, tried = search.budget, search.own_trials
     by_count = budget.trials - tried
-    if budget.seconds == math.inf or not budget.spent or not search.standings.fields[0]:
+    if budget.seconds == math.inf or not budget.spent or not search.rung_results.fields[0]:
         return by_count
     return min(by_count, _SCREENING_SHARE * tried * max(0, budget.left) / budget.spent)
 

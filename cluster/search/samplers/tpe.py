@@ -9,14 +9,14 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from cluster.run.trial import Trial
-from cluster.search.optuna_bridge import Teller, best_and_newest, suggest
+from cluster.search.optuna_bridge import OptunaBridge, best_and_newest, suggest
 from cluster.search.samplers import Candidate, Sampler
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from trainables.state.progress import UNHEALTHY
 
 _STARTUP_TRIALS = 8  # which are random
-_FEWEST_JUDGED = 4
+_MIN_JUDGED = 4
 _TRIES = 12
 _BEST_TOLD, _NEWEST_TOLD = 20, 40
 
@@ -24,9 +24,9 @@ _BEST_TOLD, _NEWEST_TOLD = 20, 40
 class TpeSampler:
     def __init__(self, plan: Plan) -> None:
         self._space = plan.spec.space
-        self._teller = Teller(self._space)
+        self._teller = OptunaBridge(self._space)
 
-    def candidates(self, search: Situation, rng: Random) -> Iterator[Candidate]:
+    def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """TPE needs only an order, so it is told each trial's rank.
 
         That keeps scores from different rungs apart, and puts diverged, collapsed and
@@ -34,13 +34,13 @@ class TpeSampler:
         """
         if len(search.trials) < _STARTUP_TRIALS:
             return
-        ranked, seed = search.standings.ranked(), rng.getrandbits(32)
+        ranked, seed = search.rung_results.ranked(), rng.getrandbits(32)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         with warnings.catch_warnings(
             action="ignore", category=optuna.exceptions.ExperimentalWarning
         ):
             sampler = optuna.samplers.TPESampler(
-                n_startup_trials=_FEWEST_JUDGED, seed=seed, multivariate=True, group=True
+                n_startup_trials=_MIN_JUDGED, seed=seed, multivariate=True, group=True
             )
         study = optuna.create_study(sampler=sampler, direction="minimize")
         kept = best_and_newest(ranked, _BEST_TOLD, _NEWEST_TOLD)

@@ -9,14 +9,14 @@ from importlib import import_module
 from typing import Protocol
 
 from cluster.run.trial import Trial
-from cluster.search.state import Situation
+from cluster.search.state import SearchState
 from trainables.state.causes import Cause
 
 
-class Policy(Protocol):
+class Scheduler(Protocol):
     """Decides from the situation alone, so that a resumed search goes on as it would have."""
 
-    def __init__(self, search: Situation) -> None: ...
+    def __init__(self, search: SearchState) -> None: ...
 
     def judge(self, trial: Trial, rung: int) -> Cause | None:
         """Why a trial that has just been scored at a rung should stop there; None if it goes on."""
@@ -28,5 +28,5 @@ class Policy(Protocol):
         """Stopped trials that it plans to promote later, whose checkpoints should be kept."""
 
 
-def load_policy(search: Situation) -> Policy:
-    return import_module(f"{__name__}.{search.settings.scheduler}").POLICY(search)
+def load_scheduler(search: SearchState) -> Scheduler:
+    return import_module(f"{__name__}.{search.settings.scheduler}").SCHEDULER(search)

@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
-from cluster.search.schedulers import Policy
-from cluster.search.state import Situation
+from cluster.search.schedulers import Scheduler
+from cluster.search.state import SearchState
 from trainables.state.causes import AwaitsRivals, Cause, Outranked
 
 # Train the first two trials to the end early, so that there is soon a finished model, but only
@@ -18,19 +18,19 @@ _EARLY_FINISHERS, _TRAININGS_TO_SPARE = 2, 6
 
 
 class Asha:
-    def __init__(self, search: Situation) -> None:
+    def __init__(self, search: SearchState) -> None:
         self._search = search
-        self._standings = search.standings
+        self._rung_results = search.rung_results
 
     def judge(self, trial: Trial, rung: int) -> Cause | None:
-        search, place = self._search, self._standings.place(trial, rung)
+        search, place = self._search, self._rung_results.place(trial, rung)
         if self._is_spared(trial, rung) or place <= self._quota(rung):
             return None
         if place == 1:
             return AwaitsRivals()
         return Outranked(
             place=place,
-            rivals=len(self._standings.fields[rung]),
+            rivals=len(self._rung_results.fields[rung]),
             metric=search.objective.metric_at(rung),
             examples=search.rungs[rung],
             reduction=search.settings.reduction,
@@ -45,7 +45,7 @@ class Asha:
 
     def _deserving(self, rung: int) -> Iterator[Trial]:
         """The trials that are stopped at a rung, and within its quota."""
-        best = self._standings.fields[rung][: self._quota(rung)]
+        best = self._rung_results.fields[rung][: self._quota(rung)]
         return (t for t in best if t.state == "stopped" and len(t.evaluations) == rung + 1)
 
     def _is_spared(self, trial: Trial, rung: int) -> bool:
@@ -54,27 +54,27 @@ class Asha:
         is_known = trial.recipe or trial.proposer == "earlier run"
         if is_known and rung < self._search.last_rung - 1:
             return True
-        return self._standings.place(trial, rung) == 1 and self._may_finish_early(trial)
+        return self._rung_results.place(trial, rung) == 1 and self._may_finish_early(trial)
 
     def _quota(self, rung: int) -> int:
         """How many of a rung's best may go past it."""
-        settings, standings = self._search.settings, self._standings
+        settings, rung_results = self._search.settings, self._rung_results
         # A trial that broke on the way here counts as having come last.
-        size = len(standings.fields[rung])
-        size += sum(count for at, count in standings.unhealthy.items() if at >= rung)
+        size = len(rung_results.fields[rung])
+        size += sum(count for at, count in rung_results.unhealthy.items() if at >= rung)
         if not settings.promotion:
             return math.ceil(size / settings.reduction)
         if size >= settings.reduction:
             return size // settings.reduction
-        on_their_way = any(len(t.evaluations) <= rung for t in standings.unfinished.values())
+        on_their_way = any(len(t.evaluations) <= rung for t in rung_results.unfinished.values())
         if on_their_way or self._search.may_start():
             return 0
         return 1  # the rung will get no fuller, so its leader waits no longer
 
     def _may_finish_early(self, trial: Trial) -> bool:
-        left = self._search.budget.left * len(self._standings.unfinished)
+        left = self._search.budget.left * len(self._rung_results.unfinished)
         needed = _TRAININGS_TO_SPARE * self._search.seconds_to(trial, self._search.last_rung)
         return trial.number < _EARLY_FINISHERS and needed < left < math.inf
 
 
-POLICY: type[Policy] = Asha
+SCHEDULER: type[Scheduler] = Asha

@@ -5,13 +5,13 @@ Hyper-Parameter Optimization", in which every trial is trained to the end.
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
-from cluster.search.schedulers import Policy
-from cluster.search.state import Situation
+from cluster.search.schedulers import Scheduler
+from cluster.search.state import SearchState
 from trainables.state.causes import Cause
 
 
 class FinishAll:
-    def __init__(self, search: Situation) -> None:
+    def __init__(self, search: SearchState) -> None:
         self._search = search
 
     def judge(self, trial: Trial, rung: int) -> Cause | None:
@@ -19,10 +19,10 @@ class FinishAll:
 
     def promotions(self) -> Iterator[Trial]:
         """Those that the time, or an earlier policy, has stopped."""
-        return (t for t in self._search.standings.ranked() if t.state == "stopped")
+        return (t for t in self._search.rung_results.ranked() if t.state == "stopped")
 
     def reserves(self) -> Iterator[Trial]:
         return iter(())
 
 
-POLICY: type[Policy] = FinishAll
+SCHEDULER: type[Scheduler] = FinishAll

@@ -16,7 +16,7 @@ from itertools import islice, takewhile
 from statistics import median
 
 from cluster.run.trial import Trial
-from cluster.search.schedulers import Policy
+from cluster.search.schedulers import Scheduler
 from cluster.search.schedulers.asha import Asha
 from trainables.state.causes import Cause, HeldBack
 
@@ -30,7 +30,7 @@ _MORE_A_SLOT = 4
 _MARGIN, _LAST_STEP_SHARE, _OTHER_STEPS_SHARE = 1.15, 0.05, 0.1
 # In a short search that would leave hardly any time for screening. So if it comes to over 70% of
 # the time, it is cut to 40%, and few trials but the favourite are trained to the end.
-_MOST_SET_ASIDE, _SET_ASIDE_IF_SHORT = 0.7, 0.4
+_MAX_SET_ASIDE, _SET_ASIDE_IF_SHORT = 0.7, 0.4
 _LEADERS = 2  # the best of each rung: the plan goes by their pace, and never leaves them behind
 
 
@@ -40,7 +40,7 @@ class Planned(Asha):
             return cause
         if self._is_spared(trial, rung) or self._lets_on(trial, rung):
             return None
-        place, rivals = self._standings.place(trial, rung), len(self._standings.fields[rung])
+        place, rivals = self._rung_results.place(trial, rung), len(self._rung_results.fields[rung])
         return HeldBack(place=place, rivals=rivals, examples=self._search.rungs[rung])
 
     def promotions(self) -> Iterator[Trial]:
@@ -50,7 +50,7 @@ class Planned(Asha):
     def reserves(self) -> Iterator[Trial]:
         """At each rung, as many of the best that wait as would go on if the screening ended now."""
         search = self._search
-        for rung, field in enumerate(self._standings.fields[:-1]):
+        for rung, field in enumerate(self._rung_results.fields[:-1]):
             waiting = (t for t in field if t.state == "stopped" and len(t.evaluations) == rung + 1)
             likely = waiting if search.may_start() else self._deserving(rung)
             yield from islice(likely, max(0, math.ceil(self._in_all(rung) - self._gone_on(rung))))
@@ -60,7 +60,7 @@ class Planned(Asha):
         quota = super()._quota(rung)
         if self._search.budget.left > self._set_aside()[rung]:
             return quota
-        size = len(self._standings.fields[rung])
+        size = len(self._rung_results.fields[rung])
         return max(quota, math.ceil(size / self._search.settings.reduction))
 
     def _lets_on(self, trial: Trial, rung: int) -> bool:
@@ -71,7 +71,7 @@ class Planned(Asha):
         gone_on = self._gone_on(rung, apart_from=trial)
         if not search.may_start() or budget.left <= set_aside[rung]:
             # The very best always go on, even if the room was used up before a budget was extended.
-            return gone_on < self._in_all(rung) or self._standings.place(trial, rung) <= _LEADERS
+            return gone_on < self._in_all(rung) or self._rung_results.place(trial, rung) <= _LEADERS
         by_time = budget.spent / (budget.seconds - set_aside[0])
         by_count = search.own_trials / min(budget.trials, search.space_size)
         return gone_on < self._while_screening(rung) * (1 + min(1.0, max(by_time, by_count))) / 2
@@ -79,13 +79,13 @@ class Planned(Asha):
     def _gone_on(self, rung: int, apart_from: Trial | None = None) -> int:
         return sum(
             len(trial.evaluations) > rung + 1 or trial.state == "running"
-            for trial in self._standings.fields[rung]
+            for trial in self._rung_results.fields[rung]
             if trial is not apart_from
         )
 
     def _while_screening(self, rung: int) -> float:
-        share = _PROMOTED_SHARE + (1 - _PROMOTED_SHARE) * self._standings.doubt
-        return len(self._standings.fields[rung]) * share / self._search.settings.reduction
+        share = _PROMOTED_SHARE + (1 - _PROMOTED_SHARE) * self._rung_results.doubt
+        return len(self._rung_results.fields[rung]) * share / self._search.settings.reduction
 
     def _in_all(self, rung: int) -> float:
         return self._while_screening(rung) + _MORE_A_SLOT * self._search.slots
@@ -93,7 +93,7 @@ class Planned(Asha):
     def _set_aside(self) -> list[float]:
         """For each early rung: how many seconds before the deadline its screening ends."""
         search, total = self._search, self._search.budget.seconds
-        leaders = [trial for field in self._standings.fields for trial in field[:_LEADERS]]
+        leaders = [trial for field in self._rung_results.fields for trial in field[:_LEADERS]]
         if total == math.inf or not leaders:
             return [0.0] * search.last_rung
         pace = median(search.whole_seconds(trial) / search.length(trial) for trial in leaders)
@@ -103,7 +103,7 @@ class Planned(Asha):
             share = _OTHER_STEPS_SHARE / (search.last_rung - 1) if set_aside else _LAST_STEP_SHARE
             seconds += _MARGIN * pace * (rungs[rung + 1] - rungs[rung]) + share * total
             set_aside.insert(0, seconds)
-        if seconds <= _MOST_SET_ASIDE * total:
+        if seconds <= _MAX_SET_ASIDE * total:
             return set_aside
         return [each / seconds * _SET_ASIDE_IF_SHORT * total for each in set_aside]
 
@@ -113,4 +113,4 @@ def most_reserves(trials: int, slots: int, reduction: int) -> int:
     return math.ceil(trials / reduction / 8) + _MORE_A_SLOT * slots
 
 
-POLICY: type[Policy] = Planned
+SCHEDULER: type[Scheduler] = Planned

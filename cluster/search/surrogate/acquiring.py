@@ -12,7 +12,7 @@ from cluster.search.surrogate.worth import worths
 # The points that are weighed: random ones, and neighbours of the best few, this far from them.
 _RANDOM_POINTS, _NEIGHBOURS, _PARENTS, _SPREAD = 150, 100, 4, (0.05, 0.3)
 # Each proposal draws how many of the model's deviations it adds to its mean, from 0 to this.
-_MOST_BOLDNESS = 3.0
+_MAX_BOLDNESS = 3.0
 # Exploring pays only if later trials can use what it finds. So the boldness fades over about this
 # many last trials, to this share.
 _FADING_TRIALS, _LAST_BOLDNESS = 30, 0.25
@@ -38,7 +38,7 @@ class Seen(NamedTuple):
     curves: list[list[float]]  # as `worths` takes them
     costs: np.ndarray  # seconds of a whole training; NaN where that is unknown or does not matter
     running: np.ndarray  # the points of the trials that have no score yet
-    doubt: float = 0.0  # in the first rung, as `Standings.doubt` gives it
+    doubt: float = 0.0  # in the first rung, as `RungResults.doubt` gives it
 
 
 def best_points(
@@ -53,7 +53,7 @@ def best_points(
         running = prior.inputs(seen.running)
         mean, deviation = model.predict(running)
         model.assume(running, mean - _PESSIMISM * deviation)
-    boldness = rng.uniform(0, _MOST_BOLDNESS) * min(1, _LAST_BOLDNESS + to_come / _FADING_TRIALS)
+    boldness = rng.uniform(0, _MAX_BOLDNESS) * min(1, _LAST_BOLDNESS + to_come / _FADING_TRIALS)
     newness = _FADING_SCORES / (_FADING_SCORES + len(seen.curves))
     slowness = _slowness(inputs.features, seen.costs)
     is_range = np.array([not axis.options for axis in cube.axes])

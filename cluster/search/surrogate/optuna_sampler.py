@@ -30,7 +30,7 @@ class RungSampler(BaseSampler):
     ) -> None:
         """`to_come` is about how many trials the budget still has room for.
 
-        `doubt` is in the first rung, as `Standings.doubt` gives it.
+        `doubt` is in the first rung, as `RungResults.doubt` gives it.
         """
         self._cube, self._prior, self._to_come, self._doubt = cube, prior, to_come, doubt
         self._rng = np.random.default_rng(seed)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cluster.run.transfer_history import Lesson
+from cluster.run.transfer_history import TransferHistory
 from cluster.search.surrogate.cube import Axis, Cube
 from cluster.search.surrogate.process import Inputs, Process, Weights
 from cluster.search.surrogate.worth import worths
@@ -33,7 +33,9 @@ class Guess(NamedTuple):
 class Prior:
     """A hint for each guessed setting and each earlier run, so the scores can overrule any one."""
 
-    def __init__(self, cube: Cube, guesses: Sequence[Guess], lessons: Sequence[Lesson]) -> None:
+    def __init__(
+        self, cube: Cube, guesses: Sequence[Guess], lessons: Sequence[TransferHistory]
+    ) -> None:
         self._cube = cube
         self._guesses = [self._placed(guess) for guess in guesses]
         self._guessed = [
@@ -82,7 +84,7 @@ class Prior:
         guessed = {a.name: guess.settings[a.key] for a in axes if a.key in guess.settings}
         return scope, np.where(picks_model, np.nan, self._cube.point(guessed).clip(0, 1))
 
-    def _learned(self, lesson: Lesson) -> tuple[Process, np.ndarray] | None:
+    def _learned(self, lesson: TransferHistory) -> tuple[Process, np.ndarray] | None:
         """A model of an earlier run's scores, and the features that varied in it."""
         points = np.array([self._cube.locate(trial.config) for trial in lesson.trials])
         features = self._cube.features(points.reshape(-1, len(self._cube.axes)))

@@ -16,7 +16,7 @@ import numpy as np
 _LENGTH = np.log(0.8), 0.7  # of an axis: the distance over which scores change
 _NOISE = np.log(0.15), 0.7  # as a variance, where that of the smooth function is 1
 _FIT_STEPS = 8
-_FEWEST_TO_FIT = 6
+_MIN_TO_FIT = 6
 
 
 class Inputs(NamedTuple):
@@ -40,7 +40,7 @@ class Process:
         self._lengths = np.full(axes.max(initial=-1) + 1, _LENGTH[0])
         self._noise = _NOISE[0]
         self._seen, self._surprise = seen, scores - seen.hints @ weights.means
-        if len(scores) >= _FEWEST_TO_FIT:
+        if len(scores) >= _MIN_TO_FIT:
             self._fit()
         self._solve()
 

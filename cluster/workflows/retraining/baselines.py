@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cluster.spec.data_defaults import Needs
+from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.spec import Spec, load_spec
 from qa_models.dataset.prepared import PreparedData
 from qa_models.readers.encoders import missing_head
@@ -15,7 +15,7 @@ LABEL = "the default config"
 _ORIGINS = ("model.name", "model.encoder", "train.init_from")
 
 
-def default_spec(searched: Spec, winner: Config, needs: Needs) -> dict[str, Any]:
+def default_spec(searched: Spec, winner: Config, needs: DataDefaults) -> dict[str, Any]:
     """The spec's first model with the settings that it fixes, and no word on those it searches.
 
     Where the length is searched, it is the winner's.

@@ -7,7 +7,7 @@ from cluster.run.objective import Objective
 from cluster.run.record import RunRecord
 from cluster.run.resume.overrides import stored_spec
 from cluster.run.trial import Trial
-from cluster.spec.data_defaults import Needs
+from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.settings import MAX_SEEDS
 from cluster.spec.spec import Spec, load_spec, single_spec
 from cluster.workflows.retraining.baselines import LABEL, default_spec
@@ -118,7 +118,7 @@ def default_candidate(
     """
     searched, first = stored_spec(record), entrants[0].trainings[0].config
     best = next(trial for trial in record.trials if trial.number == entrants[0].trial)
-    needs = Needs.model_validate(record.info.data.get("needs", {}))
+    needs = DataDefaults.model_validate(record.info.data.get("needs", {}))
     given = default_spec(searched, best.config, needs)
     spec = load_spec(given, _changes(searched, overrides), LABEL)
     config = spec.single().flat() | {"train.seed": first["train.seed"]}

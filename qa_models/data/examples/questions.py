@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from qa_models.data.examples.alignment import Location, locate_text
 from qa_models.errors import InputError
 
-MOST_CHARACTERS = 1_000_000  # of a context, or a question
+MAX_CHARACTERS = 1_000_000  # of a context, or a question
 DERIVED_ID = re.compile(r"[0-9a-f]{16}-\d+")  # of a question whose file gives it none
 
 
@@ -31,10 +31,10 @@ class Question:
 
 def check_lengths(question: str, context: str, place: str = "") -> None:
     for name, text in (("question", question), ("context", context)):
-        if len(text) > MOST_CHARACTERS:
+        if len(text) > MAX_CHARACTERS:
             raise InputError(
                 f"{place}the {name} has {len(text):,} characters, and the limit is "
-                f"{MOST_CHARACTERS:,}."
+                f"{MAX_CHARACTERS:,}."
             )
 
 

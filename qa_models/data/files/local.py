@@ -13,8 +13,8 @@ from typing import IO, Any
 
 from qa_models.errors import InputError
 
-MOST_FILE_BYTES = 16 * 2**30  # on disk
-MOST_PIECE_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
+MAX_FILE_BYTES = 16 * 2**30  # on disk
+MAX_PIECE_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
 # A line up to this long is simply read. A longer one is measured first, which takes no memory.
 _SHORT_LINE = 2**24
 _CHUNK = 2**20
@@ -85,7 +85,7 @@ def read_up_to(stream: IO[str], count: int) -> str:
 
 def lines_of(stream: IO[str], path: Path, member: str) -> Iterator[str]:
     """`stream` is what `open_text(path, member)` gave."""
-    short = min(_SHORT_LINE, MOST_PIECE_BYTES)
+    short = min(_SHORT_LINE, MAX_PIECE_BYTES)
     while line := stream.readline(short):
         if len(line) == short and not line.endswith("\n"):
             _refuse_long_lines(path, member)
@@ -98,10 +98,10 @@ def lines_of(stream: IO[str], path: Path, member: str) -> Iterator[str]:
 def _refuse_long_lines(path: Path, member: str) -> None:
     length = 0  # of the line that the last chunk ended in
     with open_text(path, member) as text:
-        while chunk := text.read(min(_CHUNK, MOST_PIECE_BYTES)):
+        while chunk := text.read(min(_CHUNK, MAX_PIECE_BYTES)):
             first_end = chunk.find("\n")
             length += len(chunk) if first_end < 0 else first_end
-            if length > MOST_PIECE_BYTES:
+            if length > MAX_PIECE_BYTES:
                 raise _too_long(path)
             if first_end >= 0:
                 length = len(chunk) - 1 - chunk.rfind("\n")
@@ -114,22 +114,22 @@ def refuse_long_document(path: Path, member: str = "") -> None:
             size = path.stat().st_size
         else:
             size = 0
-            while size <= MOST_PIECE_BYTES and (chunk := stream.read(_CHUNK)):
+            while size <= MAX_PIECE_BYTES and (chunk := stream.read(_CHUNK)):
                 size += len(chunk)
-    if size > MOST_PIECE_BYTES:
+    if size > MAX_PIECE_BYTES:
         raise _too_long(path)
 
 
 def _too_long(path: Path) -> InputError:
     return InputError(
-        f"{path}: a JSON document or a line may hold {MOST_PIECE_BYTES / 2**30:g} GB. "
+        f"{path}: a JSON document or a line may hold {MAX_PIECE_BYTES / 2**30:g} GB. "
         "Save it as JSON Lines, a question a line, or as Parquet."
     )
 
 
 def refuse_huge(path: Path) -> None:
-    if path.stat().st_size > MOST_FILE_BYTES:
-        raise InputError(f"{path}: is over the limit of {MOST_FILE_BYTES / 2**30:g} GB a file.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path}: is over the limit of {MAX_FILE_BYTES / 2**30:g} GB a file.")
 
 
 def _member(archive: zipfile.ZipFile, path: Path, member: str) -> str:

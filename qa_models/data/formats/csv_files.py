@@ -37,10 +37,10 @@ def _is_our_own(names: list[str]) -> bool:
 
 def sheet_rows(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield `(place, row)`. Lines above the header are skipped."""
-    csv.field_size_limit(local.MOST_PIECE_BYTES)
+    csv.field_size_limit(local.MAX_PIECE_BYTES)
     with local.open_text(path, member, newline="") as text:
         lines = local.lines_of(text, path, member)
-        top = list(islice(lines, headers.MOST_TITLE_ROWS))
+        top = list(islice(lines, headers.MAX_TITLE_ROWS))
         above, separator, names = _header(top, path, wanted)
         # Spaces after a separator belong to the text, unless the header has them too.
         dialect = {"delimiter": separator, "skipinitialspace": f"{separator} " in top[above - 1]}

@@ -58,7 +58,7 @@ def _opened(path: Path) -> Iterator[Any]:
 
     with local.reading(path), path.open("rb") as stream:
         unpacked_size = sum(each.file_size for each in zipfile.ZipFile(stream).filelist)
-        if unpacked_size > local.MOST_PIECE_BYTES:
+        if unpacked_size > local.MAX_PIECE_BYTES:
             raise InputError(f"{path}: is too large a workbook. Save it as CSV or Parquet.")
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles and other ornaments
@@ -113,7 +113,7 @@ def _sheet_with_header(book: Any, path: Path, name: str, wanted: Wanted) -> tupl
         raise InputError(f"{path}: has no sheet {name!r}, only {listed(sheets)}.")
     found, tried = dict[str, int](), []
     for title in [name] if name else [t for t in sheets if sheets[t].sheet_state == "visible"]:
-        for number, cells in islice(_Sheet(sheets[title]).rows(), headers.MOST_TITLE_ROWS):
+        for number, cells in islice(_Sheet(sheets[title]).rows(), headers.MAX_TITLE_ROWS):
             tried.append(list(cells.values()))
             if wanted.is_header(tried[-1]):
                 found[title] = number

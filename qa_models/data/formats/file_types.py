@@ -24,7 +24,7 @@ def records(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, Any]
 
 def refuse_oversized(path: Path) -> None:
     """Refuse what its size on disk puts past a limit, before time is spent on all its bytes."""
-    if path.stat().st_size > local.MOST_PIECE_BYTES and _reader(path, "", Wanted()) is _document:
+    if path.stat().st_size > local.MAX_PIECE_BYTES and _reader(path, "", Wanted()) is _document:
         local.refuse_long_document(path)
 
 

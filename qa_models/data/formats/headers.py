@@ -15,7 +15,7 @@ from qa_models.data.schema.columns import (
 )
 from qa_models.errors import InputError
 
-MOST_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30
 
 
 @dataclass(frozen=True)

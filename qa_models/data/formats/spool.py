@@ -110,7 +110,7 @@ def _portions(rows: Iterable[Row]) -> Iterator[tuple[list[Row], bool]]:
     """Each with whether it is the last."""
     portion, text = list[Row](), 0
     for row in rows:
-        if len(portion) >= chunks.MOST_QUESTIONS or text >= chunks.MOST_TEXT:
+        if len(portion) >= chunks.MAX_QUESTIONS or text >= chunks.MAX_TEXT:
             yield portion, False
             portion, text = [], 0
         portion.append(row)

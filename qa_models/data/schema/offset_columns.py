@@ -6,7 +6,7 @@ from typing import Any
 from qa_models.data.examples.questions import Question
 from qa_models.data.schema.cells import as_list, offsets, whole_number
 
-_LEAST_SHARE = 0.8  # of the answers without an offset, which must stand at the column's numbers
+_MIN_SHARE = 0.8  # of the answers without an offset, which must stand at the column's numbers
 _LONGEST_CELL = 40  # enough for a start and an end
 
 
@@ -33,7 +33,7 @@ class OffsetColumns:
         found = [
             (name, starts)
             for name, starts in self._fits.items()
-            if len(starts) >= _LEAST_SHARE * self._rows and any(starts.values())
+            if len(starts) >= _MIN_SHARE * self._rows and any(starts.values())
         ]
         return max(found, key=lambda each: len(each[1]), default=None)
 

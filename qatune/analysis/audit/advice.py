@@ -16,7 +16,7 @@ from search_spaces.space import Config
 _EDGE_CONFIDENCE, _REVERSAL_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.8, 0.8
 _EDGE_SHARE = 0.2  # the tried values must reach this near to the end of a range
 _LEADER_SHARE = 0.4  # and the leader must be this near
-_LEAST_RISE = 0.25  # in F1. A curve that rises less is about to level off.
+_MIN_RISE = 0.25  # in F1. A curve that rises less is about to level off.
 _WORTHWHILE = 0.5  # in F1
 _EDGE_POINTS, _FINE = 11, 21  # across a continuous range
 _WARMUPS = ("train.warmup_steps", "train.warmup_share")
@@ -62,7 +62,7 @@ def rising_edges(evidence: Evidence) -> list[Edge]:
         ):
             continue
         if (
-            curve.gap(outer, inner, _EDGE_CONFIDENCE).low > _LEAST_RISE
+            curve.gap(outer, inner, _EDGE_CONFIDENCE).low > _MIN_RISE
             and _from_end(leaf.domain, values[outer], high) <= _EDGE_SHARE
             and _from_end(leaf.domain, leader.config[key], high) <= _LEADER_SHARE
         ):

@@ -12,7 +12,7 @@ from qatune.analysis.selection import is_number
 from qatune.analysis.stats.evidence import Evidence
 from search_spaces.distributions import Distribution, Range
 
-_PARTS, _MOST_STEPS = 4, 8  # a range with more steps is cut into so many parts
+_PARTS, _MAX_STEPS = 4, 8  # a range with more steps is cut into so many parts
 _HARDLY = 1  # trials
 _TRIALS_A_PART = 3  # in a smaller search, it is no news that some parts have so few
 
@@ -43,7 +43,7 @@ def blind_spots(evidence: Evidence) -> list[BlindSpot]:
 def _parts(domain: Distribution, tried: list[Any]) -> Iterator[tuple[Any, str, int]]:
     """Each with a value that stands for it, its name, and how many trials it had."""
     values = domain.values()
-    if values is not None and (len(values) <= _MOST_STEPS or not isinstance(domain, Range)):
+    if values is not None and (len(values) <= _MAX_STEPS or not isinstance(domain, Range)):
         label = Labels(values)
         yield from ((value, label(value), tried.count(value)) for value in values)
     elif isinstance(domain, Range):

@@ -19,7 +19,7 @@ from qatune.analysis.table import measured
 from qatune.analysis.tables import views
 from search_spaces.distributions import show
 
-_FEWEST_FOR_WARMUPS = 8
+_MIN_FOR_WARMUPS = 8
 _CLEAR_DIFFERENCE = 1.64  # standard errors: one time in twenty by chance
 
 
@@ -135,7 +135,7 @@ def _warmups(evidence: Evidence) -> Iterator[Finding]:
     cut = sorted(shares.values())[(len(shares) - 1) // 2] if shares else 0
     long = [not trial.at(1) for trial in decided if shares[trial.number] > cut]
     short = [not trial.at(1) for trial in decided if shares[trial.number] <= cut]
-    if len(decided) < _FEWEST_FOR_WARMUPS or not long or not evidence.stopped_any:
+    if len(decided) < _MIN_FOR_WARMUPS or not long or not evidence.stopped_any:
         return
     stopped = sum(long + short) / len(decided)
     error = math.sqrt(stopped * (1 - stopped) * (1 / len(long) + 1 / len(short)))

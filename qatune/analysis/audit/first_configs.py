@@ -7,7 +7,7 @@ from qatune.analysis.audit.blind_spots import blind_spots
 from qatune.analysis.stats.evidence import Evidence
 from search_spaces.space import Config
 
-_MOST_PROBES = 6
+_MAX_PROBES = 6
 _TRIALS_A_PROBE = 3
 _BUILT_IN = ("baseline", "bidaf", "qanet", "transformer")
 # In the built-in models, any value of these suits any value of another setting.
@@ -24,7 +24,7 @@ def first_configs(evidence: Evidence) -> list[Config]:
         for spot in blind_spots(evidence)
         if spot.key in (probe := _changed(evidence, {spot.key: spot.value}, changes))
     ]
-    return configs + probes[: min(_MOST_PROBES, len(evidence.trials) // _TRIALS_A_PROBE)]
+    return configs + probes[: min(_MAX_PROBES, len(evidence.trials) // _TRIALS_A_PROBE)]
 
 
 def _changed(evidence: Evidence, changes: Config, also: Config | None = None) -> Config:

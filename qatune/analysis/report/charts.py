@@ -51,10 +51,10 @@ def best_so_far(evidence: Evidence) -> Chart:
 
 def _moment(trial: Trial, seconds: float) -> float:
     """When, in the search's time, a trial had worked for `seconds`."""
-    for spell in trial.spells:
-        if seconds <= spell.ended - spell.began:
-            return spell.began + seconds
-        seconds -= spell.ended - spell.began
+    for attempt in trial.spells:
+        if seconds <= attempt.ended - attempt.began:
+            return attempt.began + seconds
+        seconds -= attempt.ended - attempt.began
     return trial.spells[-1].ended if trial.spells else 0.0
 
 
@@ -127,15 +127,17 @@ def fronts(evidence: Evidence, rung: int) -> list[Chart]:
 
 def timeline(evidence: Evidence) -> Chart:
     """A lane for each slot of each node."""
-    spells = [(spell, trial) for trial in evidence.trials for spell in trial.spells if spell.node]
+    spells = [
+        (attempt, trial) for trial in evidence.trials for attempt in trial.spells if attempt.node
+    ]
     free_at: dict[str, list[float]] = {}
     bars: dict[str, list[Line]] = {}
-    for spell, trial in sorted(spells, key=lambda pair: pair[0].began):
-        lanes = free_at.setdefault(spell.node, [])
-        lane = next((n for n, moment in enumerate(lanes) if moment <= spell.began), len(lanes))
-        lanes[lane : lane + 1] = [spell.ended]
-        name, text = f"{tick(spell.node)} {lane + 1}", f"trial {trial.number}"
-        bar = [(spell.began / 60, name, text), (spell.ended / 60, name, text)]
+    for attempt, trial in sorted(spells, key=lambda pair: pair[0].began):
+        lanes = free_at.setdefault(attempt.node, [])
+        lane = next((n for n, moment in enumerate(lanes) if moment <= attempt.began), len(lanes))
+        lanes[lane : lane + 1] = [attempt.ended]
+        name, text = f"{tick(attempt.node)} {lane + 1}", f"trial {trial.number}"
+        bar = [(attempt.began / 60, name, text), (attempt.ended / 60, name, text)]
         bars.setdefault(trial.state, []).append(bar)
     marker = {"symbol": "line-ns", "size": 14, "line": {"color": "white", "width": 1}}
     data = [

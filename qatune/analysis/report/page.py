@@ -48,7 +48,7 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
                 "answers": list(setting_findings.answers(evidence, rung)),
             }
         )
-    if any(spell.node for trial in evidence.trials for spell in trial.spells):
+    if any(attempt.node for trial in evidence.trials for attempt in trial.spells):
         shown["timeline"] = [charts.timeline(evidence)]
     if breakdown:
         shown["groups"] = [charts.scores_by_group(*item) for item in breakdown["groups"].items()]

@@ -24,7 +24,7 @@ from qatune.analysis.stats.seeds import spread_columns
 from qatune.analysis.table import Table
 from qatune.analysis.tables import marginals
 
-_MOST_HEAT_MAPS = 4
+_MAX_HEAT_MAPS = 4
 _CURVE_POINTS = 25
 _INK, _BAND = "#1c2530", "rgba(28,37,48,.13)"
 
@@ -189,7 +189,7 @@ def heat_maps(evidence: Evidence) -> dict[int, list[Chart]]:
     if len(leading) == 2 and set(leading) not in map(set, pairs):
         pairs.append((leading[0], leading[1]))
     charts: dict[int, list[Chart]] = {rung: [] for rung in scored_rungs(evidence)}
-    for keys in pairs[:_MOST_HEAT_MAPS]:
+    for keys in pairs[:_MAX_HEAT_MAPS]:
         tables = {rung: marginals.by_keys(evidence, keys, rung) for rung in charts}
         tables = {
             r: table for r, table in tables.items() if any(row["scored"] for row in table.rows)

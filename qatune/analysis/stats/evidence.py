@@ -21,10 +21,10 @@ from search_spaces.distributions import Range
 from search_spaces.space import Space
 from search_spaces.tree import Node, Place, flatten
 
-_MOST_LEVELS, _BINS = 8, 4
+_MAX_LEVELS, _BINS = 8, 4
 _ENOUGH, _MORE_THAN_SETTINGS = 12, 6  # trials at a rung
-_FEWEST_TO_FIT = 6  # trials of one seed each, below which the noise is anybody's guess
-_MOST_EARLIER_RUNGS = 2  # in a regression, besides the first
+_MIN_TO_FIT = 6  # trials of one seed each, below which the noise is anybody's guess
+_MAX_EARLIER_RUNGS = 2  # in a regression, besides the first
 Level = tuple[Any, Any]  # what sorts it, and the value or the bin's label
 
 
@@ -120,7 +120,7 @@ class Evidence:
         values = {trial.number: trial.config[key] for trial in self.trials if key in trial.config}
         numbers = sorted({value for value in values.values() if is_number(value)})
         levels = {number: (sortable(value), value) for number, value in values.items()}
-        if len(numbers) <= (1 if self._is_drawn(key) else _MOST_LEVELS):
+        if len(numbers) <= (1 if self._is_drawn(key) else _MAX_LEVELS):
             return levels
         spaced = np.geomspace if self.is_log(key) and numbers[0] > 0 else np.linspace
         edges = spaced(numbers[0], numbers[-1], _BINS + 1).tolist()
@@ -134,10 +134,10 @@ class Evidence:
         return levels | {number: ((False, at), labels[at]) for number, at in bins.items()}
 
     def _fitted(self, earlier: Sequence[int], rung: int) -> Surface | None:
-        few = len(self.field(0)) < _FEWEST_TO_FIT and not self.spread(rung)
+        few = len(self.field(0)) < _MIN_TO_FIT and not self.spread(rung)
         if few or len(self.field(rung)) < 2:
             return None
-        used = (*earlier[:1], *earlier[1:][-_MOST_EARLIER_RUNGS:], rung)
+        used = (*earlier[:1], *earlier[1:][-_MAX_EARLIER_RUNGS:], rung)
         if used not in self._surfaces:
             self._surfaces[used] = Surface(self.axes, {r: self.field(r) for r in used})
         return self._surfaces[used]

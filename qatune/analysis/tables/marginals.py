@@ -14,7 +14,7 @@ from qatune.analysis.stats.regression.surface import Place
 from qatune.analysis.stats.seeds import pooled_spread
 from qatune.analysis.table import Row, Table, cell
 
-_MOST_IN_A_BIN = 40  # values that stand for it
+_MAX_IN_A_BIN = 40  # values that stand for it
 _ESTIMATE = "It allows for the other settings and for trials that were stopped."
 _TOO_FEW = "Cannot tell these apart: there are too few scores to show how large noise is."
 Groups = dict[tuple[Level, ...], list[Trial]]
@@ -103,7 +103,7 @@ def grouped(evidence: Evidence, keys: Sequence[str]) -> Groups:
 def place_of(keys: Sequence[str], trials: Sequence[Trial]) -> Place:
     """A group's values. A bin stands for the values in it that were scored."""
     scored = sorted((trial for trial in trials if trial.evaluations), key=lambda t: t.number)
-    spaced = scored[:: len(scored) // _MOST_IN_A_BIN + 1]
+    spaced = scored[:: len(scored) // _MAX_IN_A_BIN + 1]
     return {key: list(dict.fromkeys(trial.config[key] for trial in spaced)) for key in keys}
 
 

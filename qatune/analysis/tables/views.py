@@ -118,11 +118,11 @@ def importance(evidence: Evidence, rung: int | None) -> Table:
 
 def doubt(evidence: Evidence) -> float | None:
     """How little the search came to trust its first rung, from 0 to 1, if it stopped any trial."""
-    from cluster.search.rungs import Standings
+    from cluster.search.rungs import RungResults
 
     if not (evidence.stopped_any and evidence.field(1)):
         return None
-    return Standings(evidence.info.objective, evidence.trials).doubt
+    return RungResults(evidence.info.objective, evidence.trials).doubt
 
 
 def funnel(evidence: Evidence, _rung: int | None = None) -> Table:

@@ -10,7 +10,7 @@ _OPTIONS = {"max_question": "--max-question", "max_answer": "--max-answer"}
 MAX_NAMED_QUESTIONS = 10
 
 
-class Cautions:
+class AnswerWarnings:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._cuts: dict[str, Cut] = {}

@@ -12,7 +12,7 @@ from qa_models.errors import InputError
 from qa_models.inference.answers import Prediction, confident
 from qa_models.inference.model import Model, answer_count
 from qatune.io.batch.answer_files import write_answers
-from qatune.io.batch.answer_warnings import Cautions
+from qatune.io.batch.answer_warnings import AnswerWarnings
 from qatune.io.batch.journal import Journal, journal_path
 from qatune.io.data_source import Data, data_name, read_data
 from qatune.io.outputs import kinds
@@ -65,7 +65,7 @@ class Job:
             write_answers(stream, self, target.path.suffix.lower(), self._is_ranked)
 
     def answer(self, place: str, warn: Warn) -> None:
-        cautions, total = Cautions(self._model), self.questions.count
+        cautions, total = AnswerWarnings(self._model), self.questions.count
         read = answered = 0
         with Meter() as meter:
             for chunk in chunks(self.questions):
@@ -78,7 +78,7 @@ class Job:
             warn(note)
 
     def _answer_chunk(
-        self, chunk: list[Question], cautions: Cautions
+        self, chunk: list[Question], cautions: AnswerWarnings
     ) -> Iterator[tuple[Question, list[Prediction], bool]]:
         model, waiting = self._model, []
         corpus = Corpus.of(chunk, model.vocabulary)

@@ -13,7 +13,7 @@ import pytest
 import qatune
 from cluster.backends.in_process import InProcess
 from cluster.ray_runtime import known_addresses
-from cluster.run.integrity import Allowed
+from cluster.run.integrity import Allowlist
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.spec.spec import load_spec
@@ -161,7 +161,7 @@ def test_a_module_in_the_run_is_not_imported_even_if_its_spec_names_it(run, monk
 
 
 def test_an_own_readers_texts_must_come_from_the_spec(planted):
-    allowed = Allowed({"model": {"one_of": [{"name": planted, "table": {"choice": ["A.txt"]}}]}})
+    allowed = Allowlist({"model": {"one_of": [{"name": planted, "table": {"choice": ["A.txt"]}}]}})
 
     def fault(table):
         return allowed.fault(Trial(number=0, config={"model.name": planted, "model.table": table}))

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cluster.search import samplers, schedulers
-from cluster.spec.settings import PolicyName, SamplerName
+from cluster.spec.settings import SamplerName, SchedulerName
 from qatune.analysis.tables.views import trial_row
 from tests.support.simulation import Simulation, distance_from_best_rate
 
 every_sampler = pytest.mark.parametrize("sampler", get_args(SamplerName))
-every_policy = pytest.mark.parametrize("policy", get_args(PolicyName))
+every_policy = pytest.mark.parametrize("policy", get_args(SchedulerName))
 few = settings(max_examples=15)
 RATES = {"lr": {"choice": [10 ** (-n / 10) for n in range(10, 50)]}}  # which a grid can list
 
@@ -29,7 +29,9 @@ def assert_an_interruption_changes_nothing(search, moment):
     assert list(map(trial_row, cut.run())) == list(map(trial_row, whole.run()))
 
 
-@pytest.mark.parametrize(("package", "names"), [(samplers, SamplerName), (schedulers, PolicyName)])
+@pytest.mark.parametrize(
+    ("package", "names"), [(samplers, SamplerName), (schedulers, SchedulerName)]
+)
 def test_each_file_is_a_named_algorithm_with_its_paper(package, names):
     files = {path.stem: path for path in Path(package.__file__).parent.glob("[!_]*.py")}
     assert files.keys() == set(get_args(names))

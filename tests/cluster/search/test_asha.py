@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster.search.observer import Observer
-from cluster.search.rungs import Standings
+from cluster.search.rungs import RungResults
 from tests.support.simulation import Simulation, distance_from_best_rate
 
 
@@ -41,8 +41,8 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
 
     simulation = asha({"trials": 25, "seed": seed, "sampler": "random"}, loss)
     simulation.run(workers, until=moment)
-    standings = Standings(simulation.info.objective, simulation.trials)
-    assert standings.ranked() == simulation.info.ranked(simulation.trials)
+    rung_results = RungResults(simulation.info.objective, simulation.trials)
+    assert rung_results.ranked() == simulation.info.ranked(simulation.trials)
 
     class Follower(Observer):
         """Keeps standings up to date as the driver does, and compares them at every change."""
@@ -51,10 +51,13 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
 
         def changed(self, trial):
             if trial.state == "running":
-                standings.watch(trial)
-            standings.refresh()
-            assert standings.ranked() == simulation.info.ranked(simulation.trials)
-            assert standings.doubt == Standings(simulation.info.objective, simulation.trials).doubt
+                rung_results.watch(trial)
+            rung_results.refresh()
+            assert rung_results.ranked() == simulation.info.ranked(simulation.trials)
+            assert (
+                rung_results.doubt
+                == RungResults(simulation.info.objective, simulation.trials).doubt
+            )
             self.looks += 1
 
     earlier, follower = len(simulation.trials), Follower()

@@ -33,7 +33,7 @@ def test_a_sampler_and_a_policy_are_each_one_file_and_one_line(tmp_path):
     page = (ROOT / "docs/development.md").read_text()
     examples = re.findall(r"as `(cluster/\S+\.py)`.*?```python\n(.*?)```", page, re.DOTALL)
     settings = tmp_path / "cluster/spec/settings.py"
-    for (path, code), line in zip(examples, ("SamplerName", "PolicyName"), strict=True):
+    for (path, code), line in zip(examples, ("SamplerName", "SchedulerName"), strict=True):
         (tmp_path / path).write_text(code)
         start = f"{line} = Literal["
         settings.write_text(settings.read_text().replace(start, f'{start}"{Path(path).stem}", '))

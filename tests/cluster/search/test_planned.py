@@ -5,7 +5,7 @@ import pytest
 import qatune
 from cluster.backends.budget_simulation import rehearse
 from cluster.run.resume.overrides import amend
-from cluster.search.rungs import Standings
+from cluster.search.rungs import RungResults
 from cluster.spec.plan import make_plan
 from tests.support.commands import tiny
 from tests.support.simulation import Simulation, distance_from_best_rate
@@ -45,7 +45,7 @@ def test_it_promotes_more_when_later_rungs_contradict_the_first():
     def promoted(kind):
         simulation = kind({"trials": 150, "sampler": "random"})
         simulation.run()
-        doubt = Standings(simulation.info.objective, simulation.trials).doubt
+        doubt = RungResults(simulation.info.objective, simulation.trials).doubt
         return sum(len(trial.evaluations) > 1 for trial in simulation.trials), doubt
 
     (steady, no_doubt), (fickle, doubt) = promoted(Simulation), promoted(Fickle)

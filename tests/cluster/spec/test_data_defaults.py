@@ -15,7 +15,7 @@ from tests.support.commands import tiny
 from tests.support.paths import STORED
 from tests.support.simulation import Simulation
 from trainables.profiling.validation_time import validation_seconds
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 CLAUSE = "either party may end this " + "long " * 34 + "agreement"  # 40 words
 
@@ -85,7 +85,7 @@ def test_an_epoch_of_long_documents_has_two_windows_a_question(tmp_path):
     unsaid = qatune.check(spec | {"train": {}})
     assert (unsaid.rungs[-1], unsaid.sample(1)[0]["train.epochs"]) == (96, 3)
 
-    training = Training(plan.spec.single(), plan.data)
+    training = Trainer(plan.spec.single(), plan.data)
     steps = [training.order.at(step) for step in range(4)]
     placed = {q for asked, starts in steps for q in asked[starts <= 3]}  # where the answer begins
     assert len(placed) == 16
@@ -93,7 +93,7 @@ def test_an_epoch_of_long_documents_has_two_windows_a_question(tmp_path):
 
 def test_the_estimate_of_a_validation_counts_whole_documents(tmp_path, monkeypatch):
     plan = qatune.check(tiny(data=contracts(tmp_path, padding=5950)))
-    training, windows = Training(plan.spec.single(), plan.data), []
+    training, windows = Trainer(plan.spec.single(), plan.data), []
     training.reader.register_forward_pre_hook(lambda _, given: windows.extend(given[0].context))
     monkeypatch.setattr("time.perf_counter", lambda: len(windows))  # a second for each window
     assert validation_seconds(training) == pytest.approx(4 * 29)

@@ -8,7 +8,7 @@ from qa_models.layers.embedding import CharacterCNN
 from search_spaces.overrides import read_overrides
 from search_spaces.yaml_io import presets
 from tests.support.encoders import stand_in
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 # The data is small, so a length in epochs would be shorter than a warm-up in steps.
 OFFLINE = {
@@ -22,7 +22,7 @@ OFFLINE = {
 def test_every_preset_is_built_and_stepped(preset, deep_encoder):
     plan = make_plan(load_spec(preset, [*read_overrides(OFFLINE), *stand_in(preset, deep_encoder)]))
     for config in largest_configs(plan):
-        training = Training(config, plan.data)
+        training = Trainer(config, plan.data)
         assert parameter_count(plan, config) == sum(map(torch.numel, training.reader.parameters()))
         before = [parameter.clone() for parameter in training.parameters]
         training.advance(0)

@@ -7,7 +7,7 @@ import pytest
 import qatune
 from cluster.backends import preflight
 from tests.support.paths import STORED
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 SHORT = {"retrain.steps": 45}
 TINY = {"retrain.steps": 9}
@@ -31,14 +31,14 @@ def steps_trained(run, *arguments, **options):
 
 
 def fail_if(patch, condition):
-    advance = Training.advance
+    advance = Trainer.advance
 
     def failing(training, seconds):
         if condition(training.config.train):
             raise RuntimeError("a fault of the test's")
         advance(training, seconds)
 
-    patch.setattr(Training, "advance", failing)
+    patch.setattr(Trainer, "advance", failing)
 
 
 def change_trials(run, changes):

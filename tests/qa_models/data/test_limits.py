@@ -53,7 +53,7 @@ def test_small_files_are_read_and_huge_ones_refused_in_200_mb(tmp_path):
 def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
     with (tmp_path / "huge.json").open("wb") as sparse:
         sparse.write(b'{"data": [')
-        sparse.truncate(local.MOST_FILE_BYTES)
+        sparse.truncate(local.MAX_FILE_BYTES)
     monkeypatch.setattr(fingerprints, "file_digest", lambda path: pytest.fail("it was read whole"))
     with pytest.raises(InputError, match="may hold 1 GB"):
         fingerprints.fingerprint(str(tmp_path / "huge.json"), "train")
@@ -61,7 +61,7 @@ def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("chunk", [7, 2**20])
 def test_a_long_line_is_read_up_to_the_limit_exactly(tmp_path, monkeypatch, chunk):
-    for name, value in (("_SHORT_LINE", 100), ("MOST_PIECE_BYTES", 300), ("_CHUNK", chunk)):
+    for name, value in (("_SHORT_LINE", 100), ("MAX_PIECE_BYTES", 300), ("_CHUNK", chunk)):
         monkeypatch.setattr(local, name, value)
     path = tmp_path / "rows.jsonl"
     path.write_text(f"{ROW}\n{ROW:>300}\n{ROW:>300}\n{ROW}")

@@ -15,7 +15,7 @@ from qa_models.inference.answers import context_logits
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.registry import READERS
 from trainables.state.config import TrainConfig, TrialConfig
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 VARIANTS = [
     {"name": "baseline"},
@@ -57,7 +57,7 @@ def training(request, small_set, encoder):
     if name == "pretrained":  # its weights are random, and it has no word-match features
         train = TrainConfig(steps=300, batch_size=8, lr=0.006)
     model = READERS[name](dropout=0.02, **size, **request.param)
-    training = Training(TrialConfig(model, train), small_set)
+    training = Trainer(TrialConfig(model, train), small_set)
     training.advance()
     return training
 

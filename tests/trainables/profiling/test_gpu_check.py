@@ -14,7 +14,7 @@ import qatune
 from cluster.backends.preflight import gpu_jobs
 from tests.support.commands import TINY
 from trainables.profiling import gpu_check
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12080). Please update"
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device\nCUDA kernel"
@@ -42,7 +42,7 @@ def fault(monkeypatch):
 
         real = torch.ones
         monkeypatch.setattr(torch, "ones", ones)
-        monkeypatch.setattr(Training, "advance", advance)
+        monkeypatch.setattr(Trainer, "advance", advance)
         return gpu_check.gpu_fault(
             job.model_copy(update={"patience": patience}), None, [job.config]
         )
@@ -71,7 +71,7 @@ def test_a_step_finds_that_triton_cannot_compile(fault, error):
 
 def test_the_step_is_a_real_one(fault):
     """The check lets most errors of a step pass, so one of its own would go unseen."""
-    advance, steps = Training.advance, []
+    advance, steps = Trainer.advance, []
 
     def step(training, seconds):
         advance(training, seconds)

@@ -38,9 +38,9 @@ def test_write_read_list_and_delete(folder):
 
 def test_a_log_keeps_its_spells_in_order_and_no_secret(folder, monkeypatch):
     monkeypatch.setenv("RAY_AUTH_TOKEN", "b7f3a1c9d5e2")
-    for spell, suffix in ((10, ""), (9, "_end"), (9, "")):
-        log = Log(folder, spell, suffix)
-        log.write(f"{spell}{suffix} b7f3a1c9d5e2\n".encode())
+    for attempt, suffix in ((10, ""), (9, "_end"), (9, "")):
+        log = Log(folder, attempt, suffix)
+        log.write(f"{attempt}{suffix} b7f3a1c9d5e2\n".encode())
         log.save()
     assert read_log(folder).splitlines() == [f"{n} [redacted]" for n in ("9", "9_end", "10")]
 

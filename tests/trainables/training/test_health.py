@@ -5,7 +5,7 @@ from benchmarks.record_curves import read_curves
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Point
 from trainables.training.health import diagnose
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 
 
 def history(loss_at, steps, lr=1e-3, growth=0.0):
@@ -62,6 +62,6 @@ def test_a_real_training_is_ended_unless_the_check_is_off(data, stop, state):
     config |= {"model.positions": "sinusoidal", "model.word_match": False}
     config |= {"train.lr": 0.5, "train.steps": 200, "train.batch_size": 16}
     config |= {"train.decay": "constant", "train.stop_on_collapse": stop}
-    training = Training(TrialConfig.from_flat(config), data)
+    training = Trainer(TrialConfig.from_flat(config), data)
     training.advance()
     assert (training.progress.state, training.progress.step < 200) == (state, stop)

@@ -7,7 +7,7 @@ from trainables.optim.weight_average import WeightAverage
 from trainables.state.config import TrialConfig
 from trainables.storage import LocalFolder
 from trainables.training import checkpoints
-from trainables.training.trainer import Training
+from trainables.training.trainer import Trainer
 from trainables.worker.jobs import Job, reports
 
 BASE = {"model.name": "bidaf", "model.hidden_size": 8, "train.steps": 24, "train.batch_size": 4}
@@ -20,7 +20,7 @@ CONFIGS = [
 
 
 def start(data, changes=None, **options):
-    return Training(TrialConfig.from_flat(BASE | (changes or {})), data, **options)
+    return Trainer(TrialConfig.from_flat(BASE | (changes or {})), data, **options)
 
 
 def finish(training):

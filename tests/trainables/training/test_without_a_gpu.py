@@ -22,8 +22,8 @@ from tests.qa_models.readers.test_readers import VARIANTS
 from tests.support.encoders import save_encoder
 from trainables.state.config import TrainConfig, TrialConfig
 from trainables.training import batch_loader
-from trainables.training.async_scalars import Readings
-from trainables.training.trainer import Training
+from trainables.training.async_scalars import AsyncScalars
+from trainables.training.trainer import Trainer
 
 META = torch.device("meta")
 OPTIMIZERS = TrainConfig.model_fields["optimizer"].annotation.__args__
@@ -87,8 +87,8 @@ def few(encoders):
 def take_steps(data, model, optimizer, monkeypatch):
     """Two steps and a validation. Returns the waits of the steps, and of the validation."""
     train = TrainConfig(steps=2, batch_size=2, optimizer=optimizer, weight_average=0.9)
-    training, validating = Training(TrialConfig(model, train), data), []
-    monkeypatch.setattr(Readings, "wait", lambda _: setattr(device, "waits", device.waits + 1))
+    training, validating = Trainer(TrialConfig(model, train), data), []
+    monkeypatch.setattr(AsyncScalars, "wait", lambda _: setattr(device, "waits", device.waits + 1))
     training.scored_reader.register_forward_pre_hook(lambda *_: validating.append(device.waits))
     with Device() as device:
         training.advance()
@@ -153,7 +153,7 @@ def test_batches_are_built_ahead_by_another_thread(few, monkeypatch):
 
     monkeypatch.setattr(batch_loader, "make_batch", recorded)
     config = TrialConfig(READERS["bidaf"](hidden_size=4), TrainConfig(batch_size=2))
-    feeder = Training(config, few)._feeder
+    feeder = Trainer(config, few)._feeder
     feeder.parts(1, batch_loader.Split())
     feeder._thread.shutdown()
     assert len(builders) == 3

@@ -9,11 +9,11 @@ import numpy as np
 
 from qatune.analysis.selection import is_number, sortable
 
-_MOST_STEPS = 8  # a number with more values than this counts as continuous
+_MAX_STEPS = 8  # a number with more values than this counts as continuous
 _KNOTS = 9
 # The distance over which a curve bends, as a share of the range: if continuous, and if in steps.
 _LENGTH, _STEPPED_LENGTH = 1.2, 0.7
-_MOST_COMPARED = 12
+_MAX_COMPARED = 12
 
 
 class Axis:
@@ -27,7 +27,7 @@ class Axis:
         self._numbers = [value for value in self.values if is_number(value)]
         self._names = [value for value in self.values if not is_number(value)]
         self.ordered = not self._names
-        self.continuous = len(self._numbers) > (1 if drawn else _MOST_STEPS)
+        self.continuous = len(self._numbers) > (1 if drawn else _MAX_STEPS)
         self._log = log and min(self._numbers, default=0) > 0
         self._knots = [*self._spaced(_KNOTS), *self._names]
         kernel = self._kernel(self._knots)
@@ -46,9 +46,7 @@ class Axis:
         """Values to compare, in order: `count` across a continuous range, or else those tried."""
         if self.continuous:
             return [*self._spaced(count), *self._names]
-        return sorted(
-            (value for value, _ in self._counts.most_common(_MOST_COMPARED)), key=sortable
-        )
+        return sorted((value for value, _ in self._counts.most_common(_MAX_COMPARED)), key=sortable)
 
     def _spaced(self, count: int) -> list[Any]:
         if not self.continuous:

@@ -23,7 +23,7 @@ _STEPS = 10
 _TERM_PRIOR_WEIGHT = 1.5
 _NOISE_PRIOR_WEIGHT = 3.0  # a later rung's noise starts as the first's, worth this many trials
 _SEEDS_WEIGHT = 12  # the most that the seeds' spread counts for, in trials, against a poor fit
-_LEAST_NOISE = 0.01  # a variance, so that identical scores divide nothing by zero
+_MIN_NOISE = 0.01  # a variance, so that identical scores divide nothing by zero
 _CARRIED, _CARRIED_WEIGHT = 0.6, 6.0  # the share of the noise expected to carry over
 _SOUGHT = 0.7, 0.2  # the variances, over the noise's, of weights and changes that a test looks for
 _DRAWS = 10000
@@ -70,9 +70,9 @@ class Fit:
         self._earlier = [np.searchsorted(a.trials, b.trials) for a, b in pairwise(rungs)]
         self._trust = [np.ones(len(rung.trials)) for rung in rungs]
         self._carried = np.full(len(rungs), _CARRIED)
-        spread = max(_LEAST_NOISE, float(rungs[0].values.var()))
+        spread = max(_MIN_NOISE, float(rungs[0].values.var()))
         guesses = [rung.seeds.variance_of_mean if rung.seeds else spread / 2 for rung in rungs]
-        self._noises = np.clip(guesses, _LEAST_NOISE, None)  # of what each rung adds
+        self._noises = np.clip(guesses, _MIN_NOISE, None)  # of what each rung adds
         self._expected = np.repeat(np.append(0, expected), 2)
         self._variances = self._expected * spread
         self._variances[:2] = 1e6  # the levels are free
@@ -150,7 +150,7 @@ class Fit:
         earlier = 0.0  # the whole noise of the rung before
         for n, error in enumerate(errors):
             seeds, carried = self._rungs[n].seeds, 0.0
-            prior, weight = _LEAST_NOISE, 0.01
+            prior, weight = _MIN_NOISE, 0.01
             if n:
                 rows = self._earlier[n - 1]
                 before, design = errors[n - 1][rows], self._designs[n - 1][rows]
@@ -166,7 +166,7 @@ class Fit:
                 prior, weight = least, min(seeds.freedom, _SEEDS_WEIGHT)
             spare = max(0.0, len(error) - float((self._grams[n] * covariance).sum()))
             noise = (self._trust[n] @ error**2 + weight * prior) / (spare + weight)
-            self._noises[n] = noise = max(noise, least, _LEAST_NOISE)
+            self._noises[n] = noise = max(noise, least, _MIN_NOISE)
             known = (seeds.freedom - weight) * (least / noise) ** 2 if seeds else 0.0
             self._freedoms[n] = max(1.0, spare + weight + known)
             limit = _OUTLIER * noise**0.5

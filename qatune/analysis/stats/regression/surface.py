@@ -20,7 +20,7 @@ Term = tuple[str, ...]
 # scores are seen, and the least that is allowed for when the question is about that term.
 _EXPECTED = {1: 0.15, 2: 0.008}
 _FREED = {1: 2.0, 2: 0.3}
-_MOST_PAIR_COLUMNS = 90
+_MAX_PAIR_COLUMNS = 90
 _INTERACTING = ("train.lr", "model.name")  # their pairs come first
 
 
@@ -110,7 +110,7 @@ class Surface:
         """Those that vary together, as far as there is room."""
         keys = sorted(self.axes, key=lambda key: key not in _INTERACTING)
         pairs: list[Term] = []
-        room = _MOST_PAIR_COLUMNS
+        room = _MAX_PAIR_COLUMNS
         for pair in combinations(keys, 2):
             both = self._has[pair[0]] & self._has[pair[1]]
             size = self.axes[pair[0]].coarse * self.axes[pair[1]].coarse
