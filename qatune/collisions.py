@@ -11,8 +11,8 @@ from pathlib import Path
 # unpacks each package into a folder of its own.
 _MARKERS = {
     "cluster": "versions.py",
-    "trainables": "training.py",
-    "qa_models": "plugins.py",
+    "trainables": "worker/tune_trainable.py",
+    "qa_models": "reader.py",
     "search_spaces": "distributions.py",
 }
 _ALWAYS = ("__init__.py", "py.typed")
