@@ -18,7 +18,7 @@ import transformers
 
 import qatune
 from qa_models.data.examples.questions import Question
-from qa_models.data.files.base_models import start_folder
+from qa_models.data.files.base_models import base_model_folder
 from qa_models.dataset.sources import read_questions
 from qa_models.inference.engine import Engine
 from qa_models.inference.model import Model
@@ -34,7 +34,7 @@ class Eager(Engine):
     batch_tokens = 1
 
     def __init__(self) -> None:
-        folder = start_folder(MODEL)
+        folder = base_model_folder(MODEL)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self._first, self._separator = tokenizer.cls_token_id, tokenizer.sep_token_id
         self._network = transformers.AutoModelForQuestionAnswering.from_pretrained(folder).eval()

@@ -11,7 +11,8 @@ import torch
 from benchmarks.support.processes import alone
 from benchmarks.support.squad import squad_parser
 from qa_models.data.examples.questions import Question
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.dataset.sources import read_questions
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.bidaf import BiDAFConfig

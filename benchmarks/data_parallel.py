@@ -5,7 +5,8 @@ from statistics import median
 import torch
 
 from benchmarks.support.squad import squad_parser
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from trainables.state.config import TrialConfig
 from trainables.training.data_parallel import dismiss
 from trainables.training.trainer import Trainer

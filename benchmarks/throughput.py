@@ -13,7 +13,8 @@ from benchmarks.support.processes import alone
 from benchmarks.support.squad import squad_parser
 from benchmarks.support.textbook import textbook_reader, textbook_steps
 from qa_models import devices
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Trainer, initial_reader
 

@@ -10,7 +10,8 @@ from urllib.request import Request, urlopen
 import pytest
 from hypothesis import settings
 
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from tests.support.commands import wait_for
 from tests.support.paths import ROOT, STORED
 from tests.support.ray_cluster import free_port

@@ -64,7 +64,7 @@ def trainer(job: Job) -> Train:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(data.start)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(data.base_model_folder)
     arguments = transformers.TrainingArguments(
         tempfile.gettempdir(),
         per_device_train_batch_size=config.train.batch_size,
@@ -81,7 +81,7 @@ def trainer(job: Job) -> Train:
     )
     arguments._n_gpu = min(1, arguments.n_gpu)  # it would take all GPUs of the machine
     theirs = transformers.Trainer(
-        transformers.AutoModelForQuestionAnswering.from_pretrained(data.start),
+        transformers.AutoModelForQuestionAnswering.from_pretrained(data.base_model_folder),
         arguments,
         transformers.DataCollatorWithPadding(tokenizer, pad_to_multiple_of=8),
         _Features(data.train, config, tokenizer),

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from qa_models import devices
-from qa_models.dataset.prepared import DataConfig, PreparedData, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import PreparedData, prepare
 from qa_models.dataset.sources import read_questions
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Trainer

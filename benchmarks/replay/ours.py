@@ -16,7 +16,7 @@ from cluster.run.trial import Trial
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
 from cluster.spec.spec import load_spec
-from qa_models.dataset.prepared import DataConfig
+from qa_models.dataset.config import DataConfig
 from trainables.state.causes import Diverged
 from trainables.state.progress import Evaluation, Progress
 from trainables.storage.memory import MemoryFolder

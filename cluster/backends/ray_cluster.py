@@ -20,7 +20,7 @@ from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
-from qa_models.dataset.cache import files_of
+from qa_models.dataset.cache import entry_files
 from qa_models.errors import InputError
 from trainables.profiling.gpu_check import gpu_fault
 from trainables.profiling.gpu_packing import measure
@@ -100,7 +100,7 @@ class RayCluster(PrivateRay):
     def _start(self, plan: Plan) -> None:
         import ray
 
-        self._data = self._data or [ray.put(files_of(plan.data.folder))]
+        self._data = self._data or [ray.put(entry_files(plan.data.folder))]
 
     def _run(self, driver: Driver) -> None:
         self._landmark = str(driver.record.folder), "run.json"

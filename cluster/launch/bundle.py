@@ -29,7 +29,7 @@ def write_bundle(spec: Spec, out: Path) -> None:
         (out / "data" / name).write_bytes(content)
         plain["data"][role] = f"./data/{name}"
     for name, copy in copies.items():
-        base_models.copy_start(name, out / copy)
+        base_models.copy_base_model(name, out / copy)
         inputs.add_missing_seen(name, spec, out / copy)
     (out / "spec.yaml").write_text(dump(plain), encoding="utf-8")
 

@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from cluster.spec.spec import Spec
 from qa_models.data.files import base_models
-from qa_models.data.files.local import open_bytes, reading, refuse_huge
+from qa_models.data.files.local import check_file_size, open_bytes, translate_read_errors
 from qa_models.data.formats import writers
 from qa_models.data.tokenization.vectors import find_vectors
 from qa_models.dataset import cache
-from qa_models.dataset.prepared import DataConfig
+from qa_models.dataset.config import DataConfig
 from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
 from qa_models.scoring.seen import SEEN_FILE
@@ -64,10 +64,13 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
             path = Path(source)
             questions = data.read(role).questions
             if not path.is_file():  # a folder, or a part of a file
-                found[role] = f"{role}.jsonl", writers.named_lines(questions, data.columns or {})
+                found[role] = (
+                    f"{role}.jsonl",
+                    writers.jsonl_with_columns(questions, data.columns or {}),
+                )
                 continue
-        with reading(path):
-            refuse_huge(path)
+        with translate_read_errors(path):
+            check_file_size(path)
             found[role] = f"{role}-{path.name.replace('#', '-')}", path.read_bytes()
     return found
 
@@ -104,7 +107,7 @@ def local_starts(spec: Spec) -> dict[str, str]:
 
 def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
     """An older model's questions are known only from data files, which nodes cannot read."""
-    provenance = Provenance.read(base_models.start_folder(start))
+    provenance = Provenance.read(base_models.base_model_folder(start))
     if provenance.stored is None and provenance.spec is not None:
         (copy / SEEN_FILE).write_bytes(provenance.seen(spec.data.paths().values()).to_json())
 
@@ -112,7 +115,7 @@ def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
 def ship_starts(run: Folder, spec: Spec) -> None:
     listed = {}
     for name, copy in local_starts(spec).items():
-        files = base_models.start_files(name)
+        files = base_models.base_model_files(name)
         with tempfile.TemporaryDirectory() as scratch:
             add_missing_seen(name, spec, Path(scratch))
             files = sorted([*files, *Path(scratch).iterdir()], key=lambda path: path.name)
@@ -133,7 +136,7 @@ def use_shipped_starts(run: Folder) -> None:
 def _fetched_start(copy: Folder, entry: _Copy) -> Path:
     def write(folder: Path) -> None:
         copy.copy_to(LocalFolder(folder))
-        if base_models.start_digest(str(folder)) != entry.sha256:
+        if base_models.base_model_digest(str(folder)) != entry.sha256:
             raise InputError(f"{copy}: is missing, or has changed since it was submitted.")
 
     return cache.cached("input", [entry.sha256], write)

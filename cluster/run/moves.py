@@ -69,7 +69,7 @@ def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
         names |= dict.fromkeys(given.intersection(moved_paths(old, _anchors(record.folder))), old)
     unnamed = {name: digest for name, digest in stored.items() if name not in given}
     for new in sorted(inputs.local_starts(spec).keys() - stored.keys()) if unnamed else ():
-        digest = base_models.start_digest(new)
+        digest = base_models.base_model_digest(new)
         if same := min((name for name in unnamed if unnamed[name] == digest), default=None):
             names[new] = same
             del unnamed[same]

@@ -63,9 +63,9 @@ class DataDefaults(Settings):
 
 def start_positions(data: PreparedData) -> int:
     """How many tokens the reader of this data can read at once; 0 if there is no limit."""
-    if data.start is None or data.train.table is not None:
+    if data.base_model_folder is None or data.train.table is not None:
         return 0
-    return encoders.positions(encoders.read_settings(data.start))
+    return encoders.positions(encoders.read_settings(data.base_model_folder))
 
 
 def has_long_documents(data: PreparedData) -> bool:

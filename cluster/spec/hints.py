@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from cluster.spec.other_names import our_setting, remark
 from cluster.spec.settings import Resources, SearchSettings
-from qa_models.dataset.prepared import DataConfig
+from qa_models.dataset.config import DataConfig
 from qa_models.readers.registry import READERS
 from search_spaces.errors import suggest
 from trainables.state.config import TrainConfig

@@ -8,7 +8,7 @@ from cluster.spec.data_defaults import has_long_documents, start_positions
 from cluster.spec.model_sources import possible
 from cluster.spec.spec import Spec
 from qa_models.data.batching.corpus import Corpus, Tokens, tokenise_words
-from qa_models.data.batching.truncation import Limits, count_cuts, cut_note
+from qa_models.data.batching.truncation import LengthLimits, count_truncations, truncation_note
 from qa_models.data.examples.questions import Question
 from qa_models.data.tokenization.windows import window_counts
 from qa_models.dataset.prepared import PreparedData
@@ -47,7 +47,7 @@ def length_notes(
 def _cut_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator[str]:
     """One for each tokenizer and limit. A limit that is searched counts at its lowest."""
     for start, models in readers_by_start(spec).items():
-        lowest = Limits(
+        lowest = LengthLimits(
             window=min(model.window for model in models),
             max_answer=min(model.max_answer for model in models),
             max_question=min(model.max_question for model in models),
@@ -59,11 +59,13 @@ def _cut_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator
         whole = min(model.for_new_questions(positions).max_question for model in models)
         for role, tokens in _tokens(prepared, test).items():
             limits = replace(lowest, max_question=whole) if role == "test" else lowest
-            for cut in count_cuts(tokens, limits):
+            for cut in count_truncations(tokens, limits):
                 by_setting[cut.setting].append((f"data.{role}", cut))
         for (place, first), *others in by_setting.values():
             longest = max([first.longest, *(cut.longest for _, cut in others)])
-            note = cut_note(first._replace(longest=longest), place, unit, positions=positions)
+            note = truncation_note(
+                first._replace(longest=longest), place, unit, positions=positions
+            )
             more = " and ".join(f"{cut.over:,} of {cut.total:,} in {at}" for at, cut in others)
             yield f"{note} The same holds for {more}." if more else note
 

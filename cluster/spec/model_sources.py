@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qa_models.data.files.base_models import start_folder
+from qa_models.data.files.base_models import base_model_folder
 from qa_models.errors import InputError
 from qa_models.inference.trained_model import read_description
 from qa_models.lengths import DEFAULT_MAX_QUESTION
@@ -44,7 +44,7 @@ def _anchored(node: Node) -> str:
 
 
 def saved_settings(name: str) -> dict[str, Any]:
-    return read_description(start_folder(name))["model"]
+    return read_description(base_model_folder(name))["model"]
 
 
 def _inherit(model: Node, saved: Node) -> None:

@@ -14,10 +14,10 @@ from cluster.spec.model_sources import names_own_reader, possible, resolve_origi
 from cluster.spec.quoted_numbers import unquote_numbers, unquote_share
 from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.spec.validation import judge, read_section
-from qa_models.data.files.base_models import start_folder
+from qa_models.data.files.base_models import base_model_folder
 from qa_models.data.tokenization.subwords import needs_sentencepiece
 from qa_models.dataset import sources
-from qa_models.dataset.prepared import DataConfig
+from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError
 from qa_models.reader import WORDS
 from qa_models.readers.pretrained import PretrainedConfig
@@ -88,7 +88,7 @@ class Spec:
 
     def extra_packages(self) -> list[str]:
         """What its trials import, beyond qatune's requirements."""
-        if any(needs_sentencepiece(start_folder(start)) for start in self.starts()):
+        if any(needs_sentencepiece(base_model_folder(start)) for start in self.starts()):
             return ["transformers", "sentencepiece", "protobuf"]
         return ["transformers"] if self.tokenizers() - {WORDS} else []
 
@@ -260,7 +260,7 @@ def _data_config(node: Node) -> DataConfig:
     data = read_section(DataConfig, "data", node)
     paths = data.paths()
     return data.model_copy(
-        update={k: sources.anchor(v, node.value[k].place.folder) for k, v in paths.items()}
+        update={k: sources.absolute_source(v, node.value[k].place.folder) for k, v in paths.items()}
     )
 
 

@@ -29,7 +29,7 @@ def cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:
     """The entry for `key`, which `build` fills if it is new or damaged."""
     entry = cache_folder() / entry_name(kind, key)
     try:
-        return _built(entry, build)
+        return _get_or_build(entry, build)
     except OSError as error:
         raise InputError(
             f"{entry.parent}: the cache cannot be written ({error.strerror}). "
@@ -37,12 +37,12 @@ def cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:
         ) from error
 
 
-def files_of(entry: Path) -> dict[str, bytes]:
+def entry_files(entry: Path) -> dict[str, bytes]:
     files = [path for path in entry.rglob("*") if path.is_file()]
     return {str(path.relative_to(entry)): path.read_bytes() for path in files}
 
 
-def fetched(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> Path:
+def fetch_entry(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> Path:
     """The entry `name`, copied from another machine's `files_of` if this one has no whole one."""
 
     def write(folder: Path) -> None:
@@ -54,33 +54,33 @@ def fetched(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> Path:
         for file, content in fetch().items():
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             (folder / file).write_bytes(content)
-        if not checksums.is_whole(folder):
+        if not checksums.is_intact(folder):
             raise OSError(f"{name}: the driver's copy of the prepared data is damaged. Resume.")
 
-    return _built(cache_folder() / name, write)
+    return _get_or_build(cache_folder() / name, write)
 
 
-def _built(entry: Path, build: Callable[[Path], None]) -> Path:
+def _get_or_build(entry: Path, build: Callable[[Path], None]) -> Path:
     """Of the processes that want an entry at the same time, one builds it and the others wait.
 
     On a file system without locks each builds its own, and the first to finish is kept.
     """
-    if checksums.is_whole(entry):
+    if checksums.is_intact(entry):
         return entry
     with file_lock(entry.with_name(f".{entry.name}.lock"), wait=True):
-        if checksums.is_whole(entry):
+        if checksums.is_intact(entry):
             return entry
         scratch = Path(tempfile.mkdtemp(prefix=".draft-", dir=entry.parent))
         try:
             (draft := scratch / "new").mkdir(0o700)
             build(draft)
-            checksums.write_list(draft)
-            if entry.exists() and not checksums.is_whole(entry):
+            checksums.write_manifest(draft)
+            if entry.exists() and not checksums.is_intact(entry):
                 with suppress(FileNotFoundError):
                     entry.rename(scratch / "damaged")
             draft.rename(entry)
         except OSError:
-            if not checksums.is_whole(entry):  # if it is, another process was faster
+            if not checksums.is_intact(entry):  # if it is, another process was faster
                 raise
         finally:
             shutil.rmtree(scratch, ignore_errors=True)

@@ -5,30 +5,30 @@ import time
 import zlib
 from pathlib import Path
 
-LIST = ".checksums"
+MANIFEST = ".checksums"
 # A file that changes twice within one tick of the file system's clock keeps its time.
 _TICK_SECONDS = 2
 # The folders that this process has found whole, with what `stat` said of their files then.
-_found_whole: dict[Path, list[tuple[Path, int, int, float]]] = {}
+_verified: dict[Path, list[tuple[Path, int, int, float]]] = {}
 
 
-def write_list(folder: Path) -> None:
-    (folder / LIST).write_text(json.dumps(_checksums(folder)))
+def write_manifest(folder: Path) -> None:
+    (folder / MANIFEST).write_text(json.dumps(_checksums(folder)))
 
 
-def is_whole(folder: Path) -> bool:
+def is_intact(folder: Path) -> bool:
     """A process reads the files once, and after that only if their sizes or times have changed."""
     try:
         began, stats = time.time(), [(path, path.stat()) for path in _files(folder)]
         state = [(path, each.st_ino, each.st_size, each.st_ctime) for path, each in stats]
-        if _found_whole.get(folder) == state:
+        if _verified.get(folder) == state:
             return True
-        if json.loads((folder / LIST).read_bytes()) != _checksums(folder):
+        if json.loads((folder / MANIFEST).read_bytes()) != _checksums(folder):
             return False
     except (OSError, ValueError):
         return False
     if all(each.st_ctime < began - _TICK_SECONDS for _, each in stats):
-        _found_whole[folder] = state
+        _verified[folder] = state
     return True
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from qa_models.data.schema import columns
-from qa_models.data.schema.rows import Reading
+from qa_models.data.schema.rows import ParsedSource
 from qa_models.data.tokenization import words
 from qa_models.dataset import sources
 from qa_models.dataset.fingerprints import fingerprint
@@ -35,7 +35,7 @@ class DataConfig(Settings):
         given = {role: getattr(self, role) for role in ("train", "validation", "test", "vectors")}
         return {role: source for role, source in given.items() if isinstance(source, str)}
 
-    def read(self, role: str) -> Reading:
+    def read(self, role: str) -> ParsedSource:
         language = self.language or ("squad" if self.version == 1 and role != "test" else None)
         return sources.read_source(self.paths()[role], role, self.columns, language)
 
@@ -59,9 +59,9 @@ class DataConfig(Settings):
     @field_validator("columns", mode="before")
     @classmethod
     def _known_roles(cls, value: Any) -> Any:
-        return (columns.checked(value) or None) if isinstance(value, dict) else value
+        return (columns.check_columns(value) or None) if isinstance(value, dict) else value
 
     @field_validator("language")
     @classmethod
     def _has_rules(cls, value: str | None) -> str | None:
-        return languages.checked(value) if value else None
+        return languages.language_code(value) if value else None

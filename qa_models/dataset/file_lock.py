@@ -17,12 +17,12 @@ def file_lock(path: Path, wait: bool) -> Iterator[bool]:
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
     try:
-        yield _acquired(descriptor, wait)
+        yield _acquire(descriptor, wait)
     finally:
         os.close(descriptor)
 
 
-def _acquired(descriptor: int, wait: bool) -> bool:
+def _acquire(descriptor: int, wait: bool) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

@@ -6,17 +6,17 @@ import numpy as np
 
 from qa_models.data.examples import votes
 from qa_models.data.examples.questions import Question, locate
-from qa_models.data.examples.repairs import UNLABELLED, Repairs, for_scoring, repair
-from qa_models.data.schema.rows import Reading
+from qa_models.data.examples.repairs import ANSWER_FIELD_PHRASE, Repairs, for_scoring, repair
+from qa_models.data.schema.rows import ParsedSource
 from qa_models.dataset import sources, split, split_v1
 from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError
 from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences, scoring_set
 from qa_models.scoring.seen import Seen, question_digests
 
-MIN_VALIDATION = 20  # questions, below which a split is noted as too small
+MIN_VALIDATION_QUESTIONS = 20  # questions, below which a split is noted as too small
 # The default share holds out this many questions, within these bounds.
-DEFAULT_VALIDATION, MIN_SHARE, MAX_SHARE = 200, 0.03, 0.2
+DEFAULT_VALIDATION_QUESTIONS, MIN_SHARE, MAX_SHARE = 200, 0.03, 0.2
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     """`inherited` is what the models that training starts from have seen."""
     reading = config.read("train")
     repairs = repair(reading.questions)
-    _refuse_unanswered(config.train, reading, repairs)
+    _require_answers(config.train, reading, repairs)
     train, notes = repairs.usable, _notes(config, "train", reading, repairs)
     if isinstance(config.validation, str):
         source, reading = config.validation, config.read("validation")
@@ -53,8 +53,8 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
         validation, counts = kept.questions, kept.counts()
         notes += [f"data.validation: {line}" for line in left_out_sentences(counts, "validation")]
     if isinstance(config.validation, str):
-        _refuse_unanswered(source, reading, repairs)
-    elif len(validation) < MIN_VALIDATION:
+        _require_answers(source, reading, repairs)
+    elif len(validation) < MIN_VALIDATION_QUESTIONS:
         notes.append(
             f"data.validation: scores on only {len(validation)} questions are mostly noise. "
             "Label more questions, or give it a larger share."
@@ -71,7 +71,7 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
 def _default_share(config: DataConfig, questions: int) -> float:
     if config.version == 1:
         return MIN_SHARE
-    return min(max(DEFAULT_VALIDATION / questions, MIN_SHARE), MAX_SHARE)
+    return min(max(DEFAULT_VALIDATION_QUESTIONS / questions, MIN_SHARE), MAX_SHARE)
 
 
 def _split(
@@ -101,15 +101,15 @@ def _unseen(source: str, validation: list[Question], seen: Seen) -> ScoringSet:
     return kept
 
 
-def _refuse_unanswered(source: str, reading: Reading, repairs: Repairs) -> None:
+def _require_answers(source: str, reading: ParsedSource, repairs: Repairs) -> None:
     if not any(question.answers for question in repairs.usable):
         if repairs.unusable:
             raise InputError(f"{source}: no question has an answer that stands in its context.")
-        hint = sources.naming_answers(reading)
-        raise InputError(f"{source}: no question has {UNLABELLED}. {hint}")
+        hint = sources.answer_column_hint(reading)
+        raise InputError(f"{source}: no question has {ANSWER_FIELD_PHRASE}. {hint}")
 
 
-def _notes(config: DataConfig, role: str, reading: Reading, repairs: Repairs) -> list[str]:
+def _notes(config: DataConfig, role: str, reading: ParsedSource, repairs: Repairs) -> list[str]:
     label = f"data.{role}"
-    notes = [f"{label}: {note}" for note in sources.reading_notes(reading, config.columns or {})]
+    notes = [f"{label}: {note}" for note in sources.source_notes(reading, config.columns or {})]
     return notes + repairs.notes(label, is_scored=role == "validation")

@@ -12,10 +12,10 @@ import numpy as np
 from qa_models.data.batching.corpus import (
     Corpus,
     Vocabulary,
-    by_frequency,
     map_array,
     open_vocabulary,
     tokenise_words,
+    words_by_frequency,
 )
 from qa_models.data.examples.questions import Answer, Question, context_digest
 from qa_models.data.files import base_models
@@ -29,7 +29,7 @@ from qa_models.data.tokenization.vectors import (
     vectors_fingerprint,
 )
 from qa_models.dataset.cache import cached, entry_name
-from qa_models.dataset.config import DataConfig as DataConfig
+from qa_models.dataset.config import DataConfig
 from qa_models.dataset.partition import partition
 from qa_models.dataset.provenance import Provenance
 from qa_models.scoring import languages
@@ -37,9 +37,9 @@ from qa_models.scoring.rules import rule_name
 from qa_models.scoring.seen import SEEN_FILE, Seen, question_digests
 
 # Raise this when the readers, the tokenizer, the word table or the split changes.
-_VERSION = 10
+_CACHE_VERSION = 10
 _VECTORS_VERSION = 2
-_WORD_TOKENIZER = "word_tokenizer.json"
+_WORD_TOKENIZER_FILE = "word_tokenizer.json"
 
 
 class PreparedData:
@@ -53,7 +53,7 @@ class PreparedData:
         self.folder = folder
         self.summary: dict[str, Any] = read_json(folder / "summary.json")
         self._home = home = self._home_of(start)
-        self.start = home / "model" if start else None
+        self.base_model_folder = home / "model" if start else None
         self.train = Corpus.open(home / "train")
         self.validation = Corpus.open(home / "validation")
 
@@ -66,7 +66,7 @@ class PreparedData:
     @property
     def word_tokenizer(self) -> int:
         """The version of the tokenizer that cut this data, if that is in words."""
-        return read_json(self._home / _WORD_TOKENIZER)
+        return read_json(self._home / _WORD_TOKENIZER_FILE)
 
     @property
     def identity(self) -> str:
@@ -74,8 +74,8 @@ class PreparedData:
         return self.summary["identity"]
 
     def vocabulary(self) -> Vocabulary:
-        if self.start:
-            return open_vocabulary(self.start, self.train.table is not None)
+        if self.base_model_folder:
+            return open_vocabulary(self.base_model_folder, self.train.table is not None)
         vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
         return Lexicon(read_json(self.folder / "frequent.json"), vectors, self.word_tokenizer)
 
@@ -88,7 +88,7 @@ class PreparedData:
 
     def overlap(self, questions: list[Question], role: str) -> list[str]:
         """A note if some of the questions are about a context that is trained on."""
-        return _overlap(map_array(self.folder / "contexts.npy"), questions, role)
+        return _overlap_notes(map_array(self.folder / "contexts.npy"), questions, role)
 
     def _home_of(self, start: str) -> Path:
         return self.folder / (f"start-{self.summary['starts'].index(start)}" if start else "")
@@ -106,22 +106,24 @@ def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData
     prints = {role: config.fingerprint(role) for role in roles}
     vectors, vectors_print = cached_vectors(config.vectors)
     prints |= {"vectors": vectors_print} if vectors_print else {}
-    prints |= {f"model {name}": base_models.start_digest(name) for name in start_names}
+    prints |= {f"model {name}": base_models.base_model_digest(name) for name in start_names}
     share = None if "validation" in prints else config.validation
     columns = sorted((config.columns or {}).items())
     settings = [share, config.validation_limit, columns, config.language, config.version]
     key: list[Any] = [prints, *settings]
     trusted = config.paths().values()
-    inherited = {n: Provenance.read(base_models.start_folder(n)).seen(trusted) for n in start_names}
+    inherited = {
+        n: Provenance.read(base_models.base_model_folder(n)).seen(trusted) for n in start_names
+    }
     key += [[hashlib.sha256(seen.to_json()).hexdigest(), seen.notes] for seen in inherited.values()]
 
     def build(folder: Path) -> None:
         summary = _build(config, _open_vectors(vectors), inherited, folder)
         summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
-        summary["identity"] = entry_name("data", [_VERSION, [*prints.values()], *key[1:]])
+        summary["identity"] = entry_name("data", [_CACHE_VERSION, [*prints.values()], *key[1:]])
         (folder / "summary.json").write_text(json.dumps(summary))
 
-    return PreparedData(cached("data", [_VERSION, *key], build))
+    return PreparedData(cached("data", [_CACHE_VERSION, *key], build))
 
 
 def cached_vectors(source: str | None) -> tuple[Path, str | None]:
@@ -152,26 +154,26 @@ def _build(
     train, validation, notes = parts.train, parts.validation, [*before.notes, *parts.notes]
     (folder / SEEN_FILE).write_bytes(parts.seen.to_json())
     notes += [f"data.train: {note}" for note in languages.model_notes(train, start_names)]
-    contexts = _digests(list({question.context for question in train}))
+    contexts = _context_digests(list({question.context for question in train}))
     np.save(folder / "contexts.npy", contexts)
     rows = "".join(map(layouts.to_line, validation))
     (folder / "validation.jsonl").write_text(rows)
     (folder / "validation_languages.json").write_text(json.dumps([q.language for q in validation]))
 
     tokens, spellings = tokenise_words(train, config.word_tokenizer)
-    lexicon = Lexicon(by_frequency(tokens, spellings), vectors, config.word_tokenizer)
-    (folder / _WORD_TOKENIZER).write_text(json.dumps(lexicon.tokenizer))
+    lexicon = Lexicon(words_by_frequency(tokens, spellings), vectors, config.word_tokenizer)
+    (folder / _WORD_TOKENIZER_FILE).write_text(json.dumps(lexicon.tokenizer))
     corpus = Corpus(tokens, lexicon.describe(spellings))
     corpus.save(folder / "train")
     Corpus.of(validation, lexicon).save(folder / "validation")
     (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
     for number, name in enumerate(start_names):
-        home, source = folder / f"start-{number}", base_models.start_folder(name)
+        home, source = folder / f"start-{number}", base_models.base_model_folder(name)
         vocabulary = open_vocabulary(source, (source / "words.json").exists())
-        base_models.copy_start(name, home / "model")
+        base_models.copy_base_model(name, home / "model")
         (home / SEEN_FILE).write_bytes((parts.seen | inherited[name]).to_json())
         if isinstance(vocabulary, Lexicon):
-            (home / _WORD_TOKENIZER).write_text(json.dumps(vocabulary.tokenizer))
+            (home / _WORD_TOKENIZER_FILE).write_text(json.dumps(vocabulary.tokenizer))
         Corpus.of(train, vocabulary).save(home / "train")
         Corpus.of(validation, vocabulary).save(home / "validation")
     return {
@@ -184,17 +186,17 @@ def _build(
         "vector_width": vectors.values.shape[1],
         "rule": rule_name(question.language for question in validation),
         "starts": list(start_names),
-        "notes": notes + _overlap(contexts, validation, "validation"),
+        "notes": notes + _overlap_notes(contexts, validation, "validation"),
     }
 
 
-def _digests(contexts: list[str]) -> np.ndarray:
+def _context_digests(contexts: list[str]) -> np.ndarray:
     return np.frombuffer(b"".join(map(context_digest, contexts)), np.uint64)
 
 
-def _overlap(trained: np.ndarray, questions: list[Question], role: str) -> list[str]:
+def _overlap_notes(trained: np.ndarray, questions: list[Question], role: str) -> list[str]:
     contexts = list({question.context for question in questions})
-    shared = {contexts[n] for n in np.flatnonzero(np.isin(_digests(contexts), trained))}
+    shared = {contexts[n] for n in np.flatnonzero(np.isin(_context_digests(contexts), trained))}
     ids = [question.id for question in questions if question.context in shared]
     note = (
         f"data.{role}: {len(shared):,} of its {len(contexts):,} contexts are shared with the "

@@ -15,7 +15,7 @@ from qa_models.dataset.relocation import exists, moved_paths
 from qa_models.errors import InputError
 from qa_models.scoring.seen import SEEN_FILE, Seen
 
-MAX_CHAIN = 20  # models without a seen.json that each started from the next
+MAX_BASE_MODEL_DEPTH = 20  # models without a seen.json that each started from the next
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,15 @@ class Provenance:
         """A data set on the Hub is read only if it is among the `trusted` sources."""
         if self.stored is not None:
             return Seen.from_json(self.stored, self.folder / SEEN_FILE)
-        if self.spec is None or depth > MAX_CHAIN:
+        if self.spec is None or depth > MAX_BASE_MODEL_DEPTH:
             return Seen()
         try:
             spec = yaml.safe_load(self.spec)
             start = spec["train"].get("init_from") or spec["model"].get("encoder") or ""
             data, base = dict(spec["data"]), self.folder.absolute()
-            origin = Provenance.read(base / _current(start, base)) if start else Provenance()
+            origin = Provenance.read(base / _current_path(start, base)) if start else Provenance()
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, OSError):
-            return Seen(notes=(_unknown(self.folder, "its spec.yaml cannot be read."),))
+            return Seen(notes=(_incomplete_note(self.folder, "its spec.yaml cannot be read."),))
         own = seen_from_spec({"version": 1} | data, base, trusted)
         return own | origin.seen(trusted, depth + 1)
 
@@ -55,9 +55,11 @@ def seen_from_spec(data: dict[str, Any], folder: Path, trusted: Collection[str] 
     try:
         config = DataConfig.model_validate(data)
     except ValueError:
-        return Seen(notes=(_unknown(folder, "its spec is damaged."),))
-    paths = {role: sources.anchor(source, folder) for role, source in config.paths().items()}
-    paths = {role: _current(source, folder) for role, source in paths.items()}
+        return Seen(notes=(_incomplete_note(folder, "its spec is damaged."),))
+    paths = {
+        role: sources.absolute_source(source, folder) for role, source in config.paths().items()
+    }
+    paths = {role: _current_path(source, folder) for role, source in paths.items()}
     config = config.model_copy(update=paths)
     seen = Seen()
     for role in ("train", "validation") if isinstance(config.validation, str) else ("train",):
@@ -69,14 +71,14 @@ def seen_from_spec(data: dict[str, Any], folder: Path, trusted: Collection[str] 
             questions = config.read(role).questions
             seen |= Seen.of(questions, []) if role == "train" else Seen.of([], questions)
         except (InputError, OSError) as error:
-            seen |= Seen(notes=(_unknown(folder, str(error)),))
+            seen |= Seen(notes=(_incomplete_note(folder, str(error)),))
     return seen
 
 
-def _current(source: str, folder: Path) -> str:
+def _current_path(source: str, folder: Path) -> str:
     """Where `source` is, if it has moved together with the model's folder."""
     return source if exists(source) else next(iter(moved_paths(source, [folder])), source)
 
 
-def _unknown(folder: Path, cause: str) -> str:
+def _incomplete_note(folder: Path, cause: str) -> str:
     return f"{folder}: the questions that trained or chose it are not all known, since {cause}"

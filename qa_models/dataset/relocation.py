@@ -8,7 +8,7 @@ from pathlib import Path
 from qa_models.data.files.local import split_member
 from qa_models.dataset.sources import name_and_split
 
-MAX_DEPTH = 32  # of a path's last parts that are tried
+MAX_PATH_PARTS = 32  # of a path's last parts that are tried
 
 
 def exists(source: str) -> bool:
@@ -26,7 +26,7 @@ def moved_paths(source: str, anchors: Iterable[Path]) -> list[str]:
     """
     if not Path(source).is_absolute():
         return []
-    parts = Path(os.path.normpath(source)).parts[1:][-MAX_DEPTH:]
+    parts = Path(os.path.normpath(source)).parts[1:][-MAX_PATH_PARTS:]
     folders = [folder for anchor in anchors for folder in (anchor, *anchor.parents)]
     paths = (str(folder.joinpath(*parts[n:])) for n in range(len(parts)) for folder in folders)
     return [path for path in dict.fromkeys(paths) if path != source and exists(path)]

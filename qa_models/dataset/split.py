@@ -11,7 +11,7 @@ from qa_models.errors import InputError
 
 MAX_DEVIATION = 0.1  # from the wanted number of questions, as a share of it, that counts as close
 # More near-copies than this may be different texts that were written from one template.
-MAX_VERSIONS = 20
+MAX_NEAR_COPIES = 20
 
 
 def split(
@@ -83,7 +83,7 @@ def _groupings(questions: list[Question]) -> Iterator[tuple[list[str], float]]:
     yield [names[near[n]] for n in contexts], 1
     # Texts from a template are parted.
     versions = Counter(near[n] for n in set(copies))
-    parted = [copies[n] if versions[near[n]] > MAX_VERSIONS else near[n] for n in contexts]
+    parted = [copies[n] if versions[near[n]] > MAX_NEAR_COPIES else near[n] for n in contexts]
     yield [names[n] for n in parted], 2
     # All contexts are near-copies of one another.
     yield [names[copies[n]] for n in contexts], math.inf

@@ -33,16 +33,16 @@ def describe(
         "repaired_ids": repairs.repaired,
         "unusable_ids": repairs.unusable,
         "lengths": {
-            "context": _spread(contexts),
-            "question": _spread(tokens.questions[:, 1]),
-            "answer": _spread(answers[:, 1] - answers[:, 0] + 1),
+            "context": _percentiles(contexts),
+            "question": _percentiles(tokens.questions[:, 1]),
+            "answer": _percentiles(answers[:, 1] - answers[:, 0] + 1),
         },
         "vector_coverage": coverage,
         "chance_loss": Corpus(tokens, None).chance_loss,
     }
 
 
-def _spread(lengths: np.ndarray) -> dict[str, int] | None:
+def _percentiles(lengths: np.ndarray) -> dict[str, int] | None:
     if not len(lengths):
         return None
     found = np.percentile(lengths, [50, 99, 100], method="higher").tolist()

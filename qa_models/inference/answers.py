@@ -10,8 +10,8 @@ import numpy as np
 from qa_models.data.batching.corpus import NO_ANSWER, Corpus
 from qa_models.data.batching.padding import padded_windows
 from qa_models.data.examples.questions import Question
-from qa_models.data.tokenization.windows import Window, reading_windows
-from qa_models.data.tokenization.words import widened
+from qa_models.data.tokenization.windows import Window, sliding_windows
+from qa_models.data.tokenization.words import widen_span
 from qa_models.inference.decoding import ranked_spans
 from qa_models.inference.engine import Engine
 from qa_models.scoring.metrics import score, score_answer
@@ -108,7 +108,7 @@ def _spans(
         begin, stop = int(offsets[first, 0]), int(offsets[last, 1])
         text = context[begin:stop].lstrip()  # a subword may begin with its space
         begin = stop - len(text)
-        begin, stop = widened(context, begin, begin + len(text.rstrip()))
+        begin, stop = widen_span(context, begin, begin + len(text.rstrip()))
         yield context[begin:stop], begin, float(start[first] + end[last])
 
 
@@ -216,7 +216,7 @@ def _window_groups(
         windows = [
             (question, window)
             for question in order[sizes[order] == size].tolist()
-            for window in reading_windows(int(lengths[question]), size, stride)
+            for window in sliding_windows(int(lengths[question]), size, stride)
         ]
         done = 0
         while done < len(windows):

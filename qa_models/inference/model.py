@@ -8,12 +8,12 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from qa_models.data.batching.corpus import Corpus
-from qa_models.data.batching.truncation import QuestionCutWarning, cut_question_notes
+from qa_models.data.batching.truncation import QuestionCutWarning, long_question_notes
 from qa_models.data.examples.chunks import chunks
 from qa_models.data.examples.questions import Question, one_question
 from qa_models.data.formats.in_memory import Rows, asked_questions
 from qa_models.data.tokenization.lexicon import Lexicon
-from qa_models.data.tokenization.subwords import Splitter
+from qa_models.data.tokenization.subwords import SubwordTokenizer
 from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
 from qa_models.inference.answers import Prediction, best_answers, confident
@@ -31,7 +31,7 @@ MAX_TOP_K = 10_000
 class Model(ABC):
     config: WindowConfig
     reader: "Reader | Engine"
-    vocabulary: Lexicon | Splitter
+    vocabulary: Lexicon | SubwordTokenizer
     threshold: float | None = None  # it gives no answer whose score is lower
     source: str = ""  # the name or folder of a model that transformers has trained
     provenance: Provenance = field(default=Provenance(), kw_only=True, repr=False)
@@ -70,7 +70,7 @@ class Model(ABC):
         limit, unit = self.limits.max_question, "words" if self.reads_words else "tokens"
         if limit < question_capacity(self.positions):  # the user's own limit
             return []
-        return cut_question_notes(questions, corpus.tokens, limit, unit)
+        return long_question_notes(questions, corpus.tokens, limit, unit)
 
     @overload
     def answer(self, question: str, context: str) -> Prediction: ...

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 
 from qa_models import devices, size_limits
 from qa_models.data.batching.corpus import Vocabulary, open_vocabulary
-from qa_models.data.files.base_models import start_folder
+from qa_models.data.files.base_models import base_model_folder
 from qa_models.errors import InputError
 from qa_models.inference.abstention import was_trained_to_abstain
 from qa_models.inference.model import Model
@@ -61,7 +61,7 @@ class TrainedModel(Model):
     @classmethod
     def from_transformers(cls, name: str) -> "TrainedModel":
         """A model that transformers has trained to answer, in a folder or on the Hub."""
-        config, folder = PretrainedConfig(encoder=name), start_folder(name)
+        config, folder = PretrainedConfig(encoder=name), base_model_folder(name)
         config.check_against(name)
         hf_checkpoints.require_head(encoders.missing_head(folder, name), name)
         model = replace(cls._opened(config, folder, None), source=name)

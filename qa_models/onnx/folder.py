@@ -7,7 +7,7 @@ import numpy as np
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.batching.padding import padded_windows
 from qa_models.data.examples.questions import Question
-from qa_models.data.tokenization.subwords import Splitter
+from qa_models.data.tokenization.subwords import SubwordTokenizer
 from qa_models.inference.model_json import EXPORTED
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.onnx.graph import trace
@@ -29,7 +29,7 @@ def write_export(model: TrainedModel, folder: Path, int8: bool) -> None:
     corpus, numbers = Corpus.of(_TRACED, vocabulary), np.arange(len(_TRACED))
     arrays = padded_windows(corpus, numbers, 0 * numbers, config.window, config.max_question)
     trace(model.reader, arrays, folder / GRAPH, fused=int8)
-    if isinstance(vocabulary, Splitter):
+    if isinstance(vocabulary, SubwordTokenizer):
         files, padding = {TOKENIZER: vocabulary.as_json().encode()}, vocabulary.padding
     else:
         files, padding = vocabulary.files(), None

@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 
 from qa_models.data.files.local import read_json
 from qa_models.data.tokenization.lexicon import Lexicon
-from qa_models.data.tokenization.subwords import Splitter
+from qa_models.data.tokenization.subwords import SubwordTokenizer
 from qa_models.errors import InputError
 from qa_models.inference.engine import Engine
 from qa_models.inference.model import Model
@@ -109,9 +109,9 @@ def _read_export(path: Path) -> Export:
         raise InputError(f"{path}: is damaged ({key}: {first['msg']}).") from None
 
 
-def _open_tokenizer(path: Path, padding: int) -> Splitter:
+def _open_tokenizer(path: Path, padding: int) -> SubwordTokenizer:
     library = import_extra("tokenizers")
     try:
-        return Splitter(library.Tokenizer.from_file(str(path)), padding)
+        return SubwordTokenizer(library.Tokenizer.from_file(str(path)), padding)
     except Exception as error:  # the library raises plain Exceptions
         raise InputError(f"{path}: is missing or damaged ({error}).") from error

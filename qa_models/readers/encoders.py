@@ -11,7 +11,7 @@ from torch import nn
 from qa_models import size_limits
 from qa_models.data.files.base_models import import_transformers
 from qa_models.data.files.local import read_json
-from qa_models.data.tokenization.subwords import Subwords
+from qa_models.data.tokenization.subwords import PretrainedTokenizer
 from qa_models.errors import InputError
 from qa_models.readers import hf_checkpoints
 
@@ -55,7 +55,7 @@ def sizes(folder: Path, name: str) -> tuple[int, int]:
     ):
         raise InputError(f"{name}: is a {settings.model_type}, and not an encoder that can answer.")
     known = getattr(settings, "vocab_size", None)
-    if known and (largest := Subwords(folder).largest_id) >= known:
+    if known and (largest := PretrainedTokenizer(folder).largest_id) >= known:
         raise InputError(
             f"{name}: its tokenizer has {largest + 1:,} tokens, and its weights know only "
             f"{known:,}. The two do not belong together."

@@ -9,8 +9,8 @@ from pydantic import Field, model_validator
 from torch import Tensor
 
 from qa_models.data.batching.batches import TokenBatch
-from qa_models.data.files.base_models import import_transformers, start_folder
-from qa_models.data.tokenization.subwords import Piece, Subwords, saved_files
+from qa_models.data.files.base_models import base_model_folder, import_transformers
+from qa_models.data.tokenization.subwords import Piece, PretrainedTokenizer, saved_files
 from qa_models.lengths import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.readers import encoders, hf_checkpoints
@@ -37,7 +37,7 @@ class PretrainedConfig(ReaderConfig):
         return self.encoder
 
     def build(self, vector_width: int) -> Reader:
-        return self.load(start_folder(self.encoder))
+        return self.load(base_model_folder(self.encoder))
 
     def load(self, folder: Path) -> Reader:
         return Pretrained(self, folder)
@@ -46,7 +46,7 @@ class PretrainedConfig(ReaderConfig):
         return reader.network.config.hidden_size
 
     def check_against(self, start: str) -> None:
-        folder = start_folder(start)
+        folder = base_model_folder(start)
         blocks, positions = encoders.sizes(folder, start)
         for key in ("blocks", "frozen_blocks"):
             if (getattr(self, key) or 0) > blocks:
@@ -139,7 +139,7 @@ class Pretrained(Reader):
         self.position_limit = encoders.positions(settings)
         if self.network.config._attn_implementation == "sdpa":
             self.network.set_attn_implementation(_attention_that_never_waits())
-        self._subwords, self._layer_decay = Subwords(folder), config.layer_decay
+        self._subwords, self._layer_decay = PretrainedTokenizer(folder), config.layer_decay
         before, _, between, _, after = self._subwords.template
         # The special tokens as rows of id, segment and mask. As a buffer, they move with the model.
         special = torch.tensor([[*piece, 1] for piece in (*before, *between, *after)])

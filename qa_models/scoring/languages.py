@@ -14,7 +14,7 @@ from qa_models.scoring.rules import RULES
 
 LANGUAGES = [code for code in RULES if code]
 # What else people call them: in English, in the language itself, and by other codes.
-_NAMES = {
+_ALIASES = {
     "en": "english eng",
     "ar": "arabic ara العربية",
     "de": "german deutsch deu ger",
@@ -39,15 +39,15 @@ _ENGLISH_WORDS = re.compile(
 )
 _MIN_ENGLISH_SHARE = 0.04
 _MIN_SCRIPT_SHARE = 0.25  # of a text's letters. Less than this is a quoted name or term
-_LOOKED_AT = 200  # questions
+_SAMPLED_QUESTIONS = 200  # questions
 
 
-def checked(language: str) -> str:
+def language_code(language: str) -> str:
     """The key of a language's rules, also for `zh-CN` or `Chinese`. Else raises ValueError."""
     code = language.strip().lower().replace("_", "-")
     for name in (code, re.split(r"[-. ]", code)[0]):
         for key in LANGUAGES:
-            if name == key or name in _NAMES[key].split():
+            if name == key or name in _ALIASES[key].split():
                 return key
     raise ValueError(
         f"has no published rules for {language!r}, only for {', '.join(LANGUAGES)}. Leave it out "
@@ -115,7 +115,7 @@ def model_notes(questions: Sequence[Question], models: Sequence[str]) -> list[st
 
 
 def _is_english(questions: Sequence[Question]) -> bool:
-    sample = questions[:: max(1, len(questions) // _LOOKED_AT)]
+    sample = questions[:: max(1, len(questions) // _SAMPLED_QUESTIONS)]
     if (language := _most_common([q.language for q in sample])) not in (SPACED, "squad"):
         return language == "en"
     text = " ".join(f"{q.question:.500} {q.context:.500}" for q in sample)

@@ -22,11 +22,11 @@ _KORQUAD_BRACKETS = re.compile("['\"《》<>〈〉()‘’]")
 _CMRC_PUNCTUATION = str.maketrans("", "", "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』")
 
 
-def _in_any_order(first: Sequence[str], second: Sequence[str]) -> int:
+def _bag_overlap(first: Sequence[str], second: Sequence[str]) -> int:
     return (Counter(first) & Counter(second)).total()
 
 
-def _in_one_stretch(first: Sequence[str], second: Sequence[str]) -> int:
+def _longest_common_run(first: Sequence[str], second: Sequence[str]) -> int:
     return SequenceMatcher(None, first, second, autojunk=False).find_longest_match().size
 
 
@@ -35,7 +35,7 @@ class Rules:
     name: str  # shown with every score
     normalised: Callable[[str], str]  # exact match compares these
     units: Callable[[str], Sequence[str]] = str.split  # F1 counts these, in a normalised text
-    shared: Callable[[Sequence[str], Sequence[str]], int] = _in_any_order
+    shared: Callable[[Sequence[str], Sequence[str]], int] = _bag_overlap
 
     def compare(self, prediction: str, accepted: str) -> tuple[float, float]:
         """Exact match and F1, from 0 to 1."""
@@ -102,7 +102,7 @@ RULES = {
         code: Rules(f"MLQA ({code})", partial(_mlqa, code))
         for code in ("en", "ar", "de", "es", "hi", "vi", "zh")
     },
-    "zh-cmrc": Rules("CMRC 2018 (zh-cmrc)", _cmrc, _cmrc_units, _in_one_stretch),
+    "zh-cmrc": Rules("CMRC 2018 (zh-cmrc)", _cmrc, _cmrc_units, _longest_common_run),
     "ja": Rules("JSQuAD (ja)", _jsquad, list),
     "ko": Rules("KorQuAD (ko)", _korquad, _without_spaces),
     "th": Rules("MKQA (th)", _mkqa, list),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from qa_models.data.examples.questions import Question
 from qa_models.data.examples.repairs import for_scoring
-from qa_models.data.schema.rows import Reading
+from qa_models.data.schema.rows import ParsedSource
 from qa_models.errors import InputError
 from qa_models.inference.model import Model
 from qa_models.onnx.runtime import ExportedModel, import_extra
@@ -110,7 +110,7 @@ def export_onnx(
     )
 
 
-def _sample(reading: Reading, seen: Seen) -> tuple[list[Question], dict[str, int]]:
+def _sample(reading: ParsedSource, seen: Seen) -> tuple[list[Question], dict[str, int]]:
     """Those that may not score the model are taken only if there are no others, and unlabelled."""
     labelled = for_scoring(reading.questions)
     kept = scoring_set(labelled, seen, reading.marks_impossible)

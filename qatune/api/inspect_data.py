@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from qa_models.data.batching.corpus import tokenise_words
-from qa_models.data.batching.truncation import Limits, cut_notes
+from qa_models.data.batching.truncation import LengthLimits, truncation_notes
 from qa_models.data.examples.questions import Question
 from qa_models.data.examples.repairs import repair
 from qa_models.data.formats import writers
@@ -38,7 +38,9 @@ def inspect_data(
     questions = reading.questions
     repairs = repair(questions)
     found = (
-        read_vectors(*find_vectors(sources.anchor(str(vectors), Path.cwd()))) if vectors else None
+        read_vectors(*find_vectors(sources.absolute_source(str(vectors), Path.cwd())))
+        if vectors
+        else None
     )
     tokens, spellings = tokenise_words(questions)
     figures = statistics.describe(repairs, tokens, spellings, found) | {"rule": rule_of(questions)}
@@ -49,9 +51,11 @@ def inspect_data(
         figures["written"] = len(kept)
     remarks = list(reading.notes)
     if len(repairs.unlabelled) == len(questions) and reading.names:
-        remarks.append(f"no answers were found. {sources.naming_answers(reading)}")
+        remarks.append(f"no answers were found. {sources.answer_column_hint(reading)}")
     notes = repairs.notes(str(data)) + [f"{data}: {remark}" for remark in remarks]
-    return figures | {"notes": notes + cut_notes(tokens, Limits.fitted(tokens), str(data))}
+    return figures | {
+        "notes": notes + truncation_notes(tokens, LengthLimits.fitted(tokens), str(data))
+    }
 
 
 def _write(questions: list[Question], target: OutputFile) -> None:

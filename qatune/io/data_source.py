@@ -7,7 +7,7 @@ from pathlib import Path
 from qa_models.data.formats import in_memory
 from qa_models.data.schema import columns as naming
 from qa_models.data.schema import layouts
-from qa_models.data.schema.rows import Reading
+from qa_models.data.schema.rows import ParsedSource
 from qa_models.dataset.sources import in_language, read_source
 from qa_models.errors import InputError
 from qa_models.scoring import languages
@@ -24,15 +24,15 @@ def read_data(
     role: str,
     columns: Mapping[str, str] | None,
     language: str | None = None,
-    read: layouts.Read = layouts.read_records,
-) -> Reading:
+    read: layouts.RecordReader = layouts.read_records,
+) -> ParsedSource:
     """Unlike a spec's `columns`, which are for several files, these must all be in `data`."""
     try:
-        names = naming.checked(columns or {})
+        names = naming.check_columns(columns or {})
     except ValueError as error:
         raise InputError(f"--column {error}.") from None
     try:
-        code = languages.checked(language) if language else None
+        code = languages.language_code(language) if language else None
     except ValueError as error:
         raise InputError(f"--language {error}.") from None
     name = data_name(data)
@@ -41,5 +41,5 @@ def read_data(
     else:
         reading = in_language(read(in_memory.records(data, name), name, names), code)
     if reading.absent:
-        raise naming.unnamed(name, reading.absent, reading.names, names)
+        raise naming.missing_columns_error(name, reading.absent, reading.names, names)
     return reading

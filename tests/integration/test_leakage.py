@@ -17,7 +17,8 @@ from qa_models.data.examples import synthetic
 from qa_models.data.examples.questions import Question
 from qa_models.data.files import base_models
 from qa_models.data.schema import layouts
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.scoring.seen import question_digests
 from tests.support.commands import tiny
 from trainables.storage import open_folder
@@ -220,5 +221,5 @@ def test_a_submitted_run_knows_an_older_starts_questions(inputs, tmp_path, monke
     spec = load_spec({"data": data, "train": {"init_from": start}})
     shipping.ship_starts(run, spec)
     shipping.use_shipped_starts(run)
-    assert base_models.start_folder(start) != inputs.parent / "stored/format-1/best"
+    assert base_models.base_model_folder(start) != inputs.parent / "stored/format-1/best"
     assert prepare(spec.data, [start]).summary["validation_counts"] == counts(92, 538)

@@ -47,7 +47,7 @@ def measure(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]], room: 
     """`configs` are the largest of each model. The one that needs the most memory is timed."""
     if room.gpus == 1 and min(room.by_cores, room.by_trials) == 1:
         return Packing(1, 1, _limit(room, math.inf, Memory())[1])
-    job = job.model_copy(update={"data": str(cache.fetched(job.data, fetch)), "gpus": 1})
+    job = job.model_copy(update={"data": str(cache.fetch_entry(job.data, fetch)), "gpus": 1})
     try:
         with ThroughputWorkers(job.first_patience) as pacers:
             jobs = [job.model_copy(update={"config": config}) for config in configs]

@@ -38,7 +38,7 @@ def survey(
     In a large space, a regression on the configs' `features` learns where the limits lie, so that
     the time goes on those that may fit.
     """
-    folder, began = cache.fetched(job.data, fetch), time.monotonic()
+    folder, began = cache.fetch_entry(job.data, fetch), time.monotonic()
     device = devices.best_device() if job.gpus else torch.device("cpu")
     each_seconds = min(1.0, max(0.1, 10 / len(configs)))  # a few shapes can be timed well
     costs: dict[int, Cost] = {}

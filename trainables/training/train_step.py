@@ -31,7 +31,7 @@ from trainables.training.compilation import CompiledReader, first_compiled_step
 
 
 def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
-    if start := PreparedData(data.folder, config.start).start:
+    if start := PreparedData(data.folder, config.start).base_model_folder:
         return load_reader(config.model, start)
     return config.model.build(data.summary["vector_width"])
 

@@ -46,7 +46,7 @@ class Job(BaseModel):
     first_patience: float = 600.0
 
     def training(self, fetch: Fetch | None, later_seed: int = 0) -> Trainer:
-        data = PreparedData(cache.fetched(self.data, fetch))
+        data = PreparedData(cache.fetch_entry(self.data, fetch))
         limit_gpu_memory(self.gpus / self.processes)
         heartbeat.beat("building")
         seed = (self.config.get("train.seed", 0) + later_seed) % 2**63

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from qa_models.data.examples.ids import identified
+from qa_models.data.examples.ids import assign_ids
 from qa_models.data.examples.questions import Answer, Question
 from qa_models.data.files import hub
 from qa_models.data.files.local import split_member
 from qa_models.data.formats import file_types
-from qa_models.data.formats.headers import Wanted
+from qa_models.data.formats.headers import RequiredColumns
 from qa_models.data.schema.answers import detected_answers
-from qa_models.data.schema.cells import unpacked
+from qa_models.data.schema.cells import parse_literal
 from qa_models.data.schema.columns import plain_name
 from qa_models.dataset import sources
 from qa_models.dataset.fingerprints import questions_digest
@@ -35,7 +35,7 @@ def format1_fingerprint(source: str, role: str) -> str | None:
     """None unless all the rows are in the plainest layouts."""
     try:
         found = ((at, q) for at, record in _records(source, role) for q in _walk(record, None))
-        return questions_digest(identified(found)[0])
+        return questions_digest(assign_ids(found)[0])
     except (InputError, LookupError, TypeError, ValueError, AttributeError):
         return None
 
@@ -46,9 +46,9 @@ def _records(source: str, role: str) -> Iterator[tuple[str, Any]]:
     if not Path(file).is_file():
         yield from hub.dataset_rows(*sources.name_and_split(source), role)
     elif member.endswith((".json", ".jsonl", ".parquet")):
-        yield from file_types.records(Path(file), member, Wanted())
+        yield from file_types.records(Path(file), member, RequiredColumns())
     else:
-        for place, row in file_types.records(Path(file), member, Wanted()):
+        for place, row in file_types.records(Path(file), member, RequiredColumns()):
             yield place, _literal_cells(row)
 
 
@@ -56,10 +56,10 @@ def _literal_cells(cells: dict[str, Any]) -> dict[str, Any]:
     """A row of a CSV file, in which line ends are all alike and an answer may spell a list."""
     row: dict[str, Any] = {k: re.sub("\r\n?", "\n", v or "") for k, v in _named(cells).items()}
     if "answers" in row and (row["answers"] == "[]" or row["answers"] not in row["context"]):
-        row["answers"] = unpacked(row["answers"])
+        row["answers"] = parse_literal(row["answers"])
     if row.get("answers") == "":
         row["answers"] = []
-    return row | {"answer_start": unpacked(row.get("answer_start"))}
+    return row | {"answer_start": parse_literal(row.get("answer_start"))}
 
 
 def _walk(record: Any, title: Any) -> Iterator[Question]:

@@ -37,7 +37,7 @@ def untuned_config(winner: TrialConfig, data: PreparedData) -> Config | None:
     """That of the model which the winner started from, if it could answer questions already."""
     if winner.train.init_from:
         return winner.flat()
-    start = PreparedData(data.folder, winner.start).start
+    start = PreparedData(data.folder, winner.start).base_model_folder
     if start and not missing_head(start, winner.start):
         return winner.flat() | {"model.blocks": None}
     return None

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from cluster.run.record import RunInfo, RunRecord, TrialReader, read_info
 from cluster.run.trial import Trial
-from qa_models.dataset.prepared import DataConfig
+from qa_models.dataset.config import DataConfig
 from trainables.state.config import TrialConfig
 from trainables.training import checkpoints
 

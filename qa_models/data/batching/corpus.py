@@ -11,16 +11,16 @@ import numpy as np
 from qa_models.data.examples.questions import Question, locate
 from qa_models.data.tokenization import words
 from qa_models.data.tokenization.lexicon import Lexicon, WordTable
-from qa_models.data.tokenization.subwords import Splitter, Subwords
+from qa_models.data.tokenization.subwords import PretrainedTokenizer, SubwordTokenizer
 
 NO_ANSWER = -1
-Vocabulary = Lexicon | Subwords
+Vocabulary = Lexicon | PretrainedTokenizer
 # From a text to its tokens' numbers, and their start and end offsets.
-Split = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
+TokenizeFn = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
 
 
 def open_vocabulary(folder: Path, of_words: bool) -> Vocabulary:
-    return Lexicon.open(folder) if of_words else Subwords(folder)
+    return Lexicon.open(folder) if of_words else PretrainedTokenizer(folder)
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def tokenise_words(
     return tokenise(questions, split), list(rows)
 
 
-def tokenise(questions: list[Question], split: Split) -> Tokens:
+def tokenise(questions: list[Question], split: TokenizeFn) -> Tokens:
     stretches: dict[str, tuple[int, int]] = {}
     tokens, edges = array("i"), array("i")
 
@@ -75,7 +75,7 @@ def tokenise(questions: list[Question], split: Split) -> Tokens:
     return Tokens(np.asarray(tokens), offsets, contexts, asked, answers)
 
 
-def by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
+def words_by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
     """The lower-cased words, most frequent first."""
     counts: dict[str, int] = {}
     for spelling, count in zip(spellings, np.bincount(tokens.words).tolist(), strict=True):
@@ -93,8 +93,8 @@ class Corpus:
         return len(self.tokens.questions)
 
     @classmethod
-    def of(cls, questions: list[Question], vocabulary: Lexicon | Splitter) -> "Corpus":
-        if isinstance(vocabulary, Splitter):
+    def of(cls, questions: list[Question], vocabulary: Lexicon | SubwordTokenizer) -> "Corpus":
+        if isinstance(vocabulary, SubwordTokenizer):
             return cls(tokenise(questions, vocabulary.split), None)
         tokens, spellings = tokenise_words(questions, vocabulary.tokenizer)
         return cls(tokens, vocabulary.describe(spellings))

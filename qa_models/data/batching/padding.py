@@ -29,9 +29,9 @@ def padded_windows(
     asked = np.minimum(tokens.questions[questions, 1], max_question)
     lengths = np.minimum(whole - starts, window_sizes(window, asked, positions))
     width = _width(lengths, window, 0, few_shapes)
-    context, context_mask = _padded(tokens.words, first + starts, lengths, width)
+    context, context_mask = _pad(tokens.words, first + starts, lengths, width)
     width = _width(asked, max_question, 1, few_shapes)
-    question, question_mask = _padded(tokens.words, tokens.questions[questions, 0], asked, width)
+    question, question_mask = _pad(tokens.words, tokens.questions[questions, 0], asked, width)
     targets = tokens.answers[questions] - starts[:, None]
     targets[(targets < 0) | (targets >= lengths[:, None])] = NO_ANSWER
     arrays = {
@@ -64,14 +64,14 @@ def padded_windows(
 def _width(lengths: np.ndarray, most: int, text: int, few_shapes: bool) -> int:
     """Few shapes never make the longest text longer: an encoder has only so many positions."""
     multiple = (_MULTIPLES_FOR_FEW_SHAPES if few_shapes else _MULTIPLES)[text]
-    return min(_rounded_up(int(lengths.max()), multiple), _rounded_up(most, _MULTIPLES[text]))
+    return min(_round_up(int(lengths.max()), multiple), _round_up(most, _MULTIPLES[text]))
 
 
-def _rounded_up(length: int, multiple: int) -> int:
+def _round_up(length: int, multiple: int) -> int:
     return -(-length // multiple) * multiple
 
 
-def _padded(
+def _pad(
     words: np.ndarray, first: np.ndarray, lengths: np.ndarray, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     positions = np.arange(width)

@@ -2,8 +2,8 @@
 
 Lengths are in the tokens that the data was cut into: words, or an encoder's subwords.
 
-    cut_notes(corpus.tokens, model.config, "questions.csv")    # for a model
-    cut_notes(tokens, Limits.fitted(tokens), "questions.csv")  # for a word reader's defaults
+    truncation_notes(corpus.tokens, model.config, "questions.csv")
+    truncation_notes(tokens, LengthLimits.fitted(tokens), "questions.csv")
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,10 +18,10 @@ from qa_models.lengths import DEFAULT_MAX_QUESTION, question_capacity
 
 # A limit that is taken from the data covers this share of its answers, in percent. The rest are
 # often a whole paragraph that was marked by mistake.
-_COVERED = 99
+_ANSWER_PERCENTILE = 99
 
 
-class Limited(Protocol):
+class HasLengthLimits(Protocol):
     """`Limits`, or any reader's config."""
 
     @property
@@ -33,7 +33,7 @@ class Limited(Protocol):
 
 
 @dataclass(frozen=True)
-class Limits:
+class LengthLimits:
     """The defaults are those of a word reader."""
 
     window: int = 400
@@ -41,7 +41,7 @@ class Limits:
     max_question: int = DEFAULT_MAX_QUESTION
 
     @classmethod
-    def fitted(cls, tokens: Tokens) -> "Limits":
+    def fitted(cls, tokens: Tokens) -> "LengthLimits":
         """What a word reader has after training on these, if its spec sets no limit."""
         return cls(
             max_answer=max(cls.max_answer, needed_max_answer(tokens)),
@@ -53,7 +53,7 @@ class QuestionCutWarning(UserWarning):
     """A question is longer than the model can hold."""
 
 
-class Cut(NamedTuple):
+class Truncation(NamedTuple):
     """How many texts are over one limit."""
 
     setting: str  # max_answer, max_question or window
@@ -66,7 +66,7 @@ class Cut(NamedTuple):
 def needed_max_answer(tokens: Tokens) -> int:
     """The least `max_answer` that covers 99% of the answers; 0 if there are none."""
     lengths = _answer_lengths(tokens)
-    return int(np.percentile(lengths, _COVERED, method="higher")) if len(lengths) else 0
+    return int(np.percentile(lengths, _ANSWER_PERCENTILE, method="higher")) if len(lengths) else 0
 
 
 def needed_max_question(tokens: Tokens, positions: int) -> int:
@@ -74,7 +74,7 @@ def needed_max_question(tokens: Tokens, positions: int) -> int:
     return min(int(tokens.questions[:, 1].max()), question_capacity(positions))
 
 
-def cut_question_notes(
+def long_question_notes(
     questions: Sequence[Question], tokens: Tokens, limit: int, unit: str
 ) -> list[str]:
     """A note that names each question over `limit`, by its id and its first words."""
@@ -90,7 +90,7 @@ def cut_question_notes(
     return notes
 
 
-def count_cuts(tokens: Tokens, limits: Limited) -> list[Cut]:
+def count_truncations(tokens: Tokens, limits: HasLengthLimits) -> list[Truncation]:
     """One for each limit that cuts something. Of several answers, the first counts."""
     answers, questions = _answer_lengths(tokens), tokens.questions[:, 1]
     cuts = []
@@ -100,7 +100,7 @@ def count_cuts(tokens: Tokens, limits: Limited) -> list[Cut]:
         ("window", answers, limits.window),
     ):
         if over := int((lengths > limit).sum()):
-            cuts.append(Cut(setting, limit, over, len(lengths), int(lengths.max())))
+            cuts.append(Truncation(setting, limit, over, len(lengths), int(lengths.max())))
     return cuts
 
 
@@ -111,9 +111,9 @@ _EFFECTS = {
 }
 
 
-def cut_notes(
+def truncation_notes(
     tokens: Tokens,
-    limits: Limited,
+    limits: HasLengthLimits,
     place: str,
     unit: str = "words",
     names: Mapping[str, str] | None = None,
@@ -124,11 +124,13 @@ def cut_notes(
     encoder. A setting is called `model.max_question` and so on, unless `names` has another name for
     it, such as `{"max_question": "--max-question"}`. Data without answers is fine.
     """
-    cuts = count_cuts(tokens, limits)
-    return [cut_note(cut, place, unit, (names or {}).get(cut.setting)) for cut in cuts]
+    cuts = count_truncations(tokens, limits)
+    return [truncation_note(cut, place, unit, (names or {}).get(cut.setting)) for cut in cuts]
 
 
-def cut_note(cut: Cut, place: str, unit: str, name: str | None = None, positions: int = 0) -> str:
+def truncation_note(
+    cut: Truncation, place: str, unit: str, name: str | None = None, positions: int = 0
+) -> str:
     texts, effect = _EFFECTS[cut.setting]
     name = name or f"model.{cut.setting}"
     advice = f"The longest needs {name} of {cut.longest}."

@@ -9,8 +9,8 @@ from itertools import product
 
 _SPACE = re.compile(r"[^\S ]")
 # Characters that people type for one another.
-_ALIKE = ("'’‘‚ʼ`´", '"“”„«»', "-‐‑‒–—−")
-_CLOSING = ".,;:!?。，、 "
+_LOOKALIKES = ("'’‘‚ʼ`´", '"“”„«»', "-‐‑‒–—−")
+_TRAILING_PUNCTUATION = ".,;:!?。，、 "
 # What tokenizers write in place of the text: the Penn Treebank's, Moses', WordPiece, BPE and
 # SentencePiece.
 _TOKEN_MARKS = {
@@ -42,7 +42,7 @@ def locate_text(answer: str, offset: int | None, context: str) -> Location | Non
         stated = offset + len(answer) - len(answer.lstrip())
         if context.startswith(text, stated):
             return Location(stated, stated + len(text), False)
-        for start in _recounted(stated, context):
+        for start in _alternative_offsets(stated, context):
             if context.startswith(text, start):
                 return Location(start, start + len(text), True)
     text, context = _SPACE.sub(" ", text), _SPACE.sub(" ", context)  # offsets stay as they are
@@ -50,7 +50,7 @@ def locate_text(answer: str, offset: int | None, context: str) -> Location | Non
     forms = sorted({text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)})
     if stated is None:
         spans = sorted(span for form in forms for span in _first_spans(form, context))
-        whole = [span for span in spans if _is_whole(context, *span)]
+        whole = [span for span in spans if _is_whole_words(context, *span)]
         spans = whole or _loose_spans(forms, context) or spans
     else:
         spans = [
@@ -83,7 +83,7 @@ def _characters_before(offset: int, context: str, encoding: str, width: int) -> 
     return len(before.decode(encoding, "ignore"))
 
 
-def _recounted(stated: int, context: str) -> Iterator[int]:
+def _alternative_offsets(stated: int, context: str) -> Iterator[int]:
     """The offset in code points, for each other way in which tools count."""
     for encoding, width in (("utf-8", 1), ("utf-16-le", 2)):  # bytes, and JavaScript's units
         yield _characters_before(stated, context, encoding, width)
@@ -102,7 +102,12 @@ def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
     Failing that, a tokenizer's spaces are allowed for, and then quotes around the answer and a
     stop after it are left off.
     """
-    bare = [form.rstrip(_CLOSING).strip("".join(_ALIKE[:2])).rstrip(_CLOSING) for form in forms]
+    bare = [
+        form.rstrip(_TRAILING_PUNCTUATION)
+        .strip("".join(_LOOKALIKES[:2]))
+        .rstrip(_TRAILING_PUNCTUATION)
+        for form in forms
+    ]
     for texts, pattern in product((forms, bare), (_loose_pattern, _tokenized_pattern)):
         patterns = [pattern(text) for text in texts if any(map(str.isalnum, text))]
         found = [m.span() for each in patterns for m in re.finditer(each, context, re.IGNORECASE)]
@@ -112,11 +117,11 @@ def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
 
 
 def _loose_pattern(text: str) -> str:
-    return " +".join("".join(map(_alike, word)) for word in text.split())
+    return " +".join("".join(map(_lookalike_pattern, word)) for word in text.split())
 
 
-def _alike(character: str) -> str:
-    group = next((group for group in _ALIKE if character in group), None)
+def _lookalike_pattern(character: str) -> str:
+    group = next((group for group in _LOOKALIKES if character in group), None)
     return f"[{re.escape(group)}]" if group else re.escape(character)
 
 
@@ -126,7 +131,7 @@ def _tokenized_pattern(text: str) -> str:
     if plain.startswith(("▁", "Ġ")) or " ▁" in plain:
         plain = re.sub("[▁Ġ]", " ", plain.replace(" ", ""))
     plain = " ".join(_SPLIT_WORD.sub("", plain).split()) or text
-    pattern = _alike(plain[0])
+    pattern = _lookalike_pattern(plain[0])
     for match in re.finditer(r"(?<=(\S))( ?)(\S)", plain):
         before, space, after = match.groups()
         is_one_word = cuts_word(before + after, 1) and before.isdigit() == after.isdigit()
@@ -134,7 +139,7 @@ def _tokenized_pattern(text: str) -> str:
             pattern += " *"
         elif space:
             pattern += " +"
-        pattern += _alike(after)
+        pattern += _lookalike_pattern(after)
     return pattern
 
 
@@ -152,8 +157,8 @@ def _first_spans(text: str, context: str) -> Iterator[tuple[int, int]]:
         pair = context[max(0, start - 1) : start + 1] if start else ""
         if not (pair.isascii() and pair.isalnum()):
             yield start, end
-        start = -1 if _is_whole(context, start, end) else context.find(text, end)
+        start = -1 if _is_whole_words(context, start, end) else context.find(text, end)
 
 
-def _is_whole(context: str, start: int, end: int) -> bool:
+def _is_whole_words(context: str, start: int, end: int) -> bool:
     return not (context[max(0, start - 1) : start].isalnum() or context[end : end + 1].isalnum())

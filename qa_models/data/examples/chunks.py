@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from qa_models.data.examples.questions import Question
 
-MAX_QUESTIONS, MAX_TEXT = 10_000, 8_000_000  # the second in characters
+MAX_CHUNK_QUESTIONS, MAX_CHUNK_CHARACTERS = 10_000, 8_000_000  # the second in characters
 
 
 def chunks(questions: Iterable[Question]) -> Iterator[list[Question]]:
@@ -12,7 +12,7 @@ def chunks(questions: Iterable[Question]) -> Iterator[list[Question]]:
     for question in questions:
         chunk.append(question)
         text += len(question.question) + len(question.context)
-        if len(chunk) >= MAX_QUESTIONS or text >= MAX_TEXT:
+        if len(chunk) >= MAX_CHUNK_QUESTIONS or text >= MAX_CHUNK_CHARACTERS:
             yield chunk
             chunk, text = [], 0
     if chunk:

@@ -15,8 +15,8 @@ MIN_COVERAGE = 0.6
 MAX_CANDIDATES = 4  # that one text is compared with, which keeps the time near-linear
 
 # Spaces, punctuation, loose accents such as ` and invisible characters.
-_TRIVIAL = regex.compile(r"[\s\p{P}\p{Sk}\p{Cf}]+")
-_TRIVIAL_ASCII = bytes(code for code in range(128) if _TRIVIAL.match(chr(code)))
+_IGNORED = regex.compile(r"[\s\p{P}\p{Sk}\p{Cf}]+")
+_IGNORED_ASCII = bytes(code for code in range(128) if _IGNORED.match(chr(code)))
 _IDEOGRAPH = r"\p{Han}\p{Hiragana}\p{Katakana}"
 _UNSPACED_LETTER = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _UNSPACED = regex.compile(rf"[{_IDEOGRAPH}{_UNSPACED_LETTER}]")
@@ -38,15 +38,15 @@ def canonical(text: str) -> str:
     Model folders store digests of this, so it must never change.
     """
     if text.isascii():
-        return text.lower().encode().translate(None, _TRIVIAL_ASCII).decode()
-    return _TRIVIAL.sub("", _folded(text))
+        return text.lower().encode().translate(None, _IGNORED_ASCII).decode()
+    return _IGNORED.sub("", _casefold(text))
 
 
 def plain_words(text: str) -> list[str]:
     """The words in lower case and one Unicode form, without punctuation."""
     if text.isascii():
         return _ASCII_WORD.findall(text.lower())
-    text = _INVISIBLE.sub("", _folded(text))
+    text = _INVISIBLE.sub("", _casefold(text))
     return (_WORD if _UNSPACED.search(text) else _SPACED_WORD).findall(text)
 
 
@@ -78,7 +78,7 @@ def components(size: int, pairs: Iterable[tuple[int, int]]) -> list[int]:
     return [root(item) for item in range(size)]
 
 
-def _folded(text: str) -> str:
+def _casefold(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKD", text).casefold())
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from qa_models.data.examples.questions import Question, context_digest
 
 
-def identified(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], list[str]]:
+def assign_ids(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], list[str]]:
     """The questions, and notes on ids that were used twice.
 
     Rows with the same id, question and context are one question with all their answers.
@@ -27,12 +27,12 @@ def identified(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], 
         context, digest = contexts[question.context]
         name = question.id
         if not name:
-            name = derived_stem(digest, question.question)
+            name = derived_id_prefix(digest, question.question)
             twins[name] += 1
             name = f"{name}-{twins[name]}"
         number = numbers.setdefault((name, question.question, context), len(questions))
         if number < len(questions):
-            questions[number] = _joined(questions[number], question)
+            questions[number] = _merge_answers(questions[number], question)
             merged.append(f"id {name} at {place}")
             continue
         if name in first_places:
@@ -59,12 +59,12 @@ def identified(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], 
     return questions, notes
 
 
-def derived_stem(digest: bytes, question: str) -> str:
+def derived_id_prefix(digest: bytes, question: str) -> str:
     """How the id begins of a question that has none. `digest` is its context's."""
     return hashlib.sha256(digest + json.dumps(question).encode()).hexdigest()[:16]
 
 
-def _joined(first: Question, second: Question) -> Question:
+def _merge_answers(first: Question, second: Question) -> Question:
     answers = first.answers + tuple(each for each in second.answers if each not in first.answers)
     unanswerable = not answers and (first.unanswerable or second.unanswerable)
     return replace(first, answers=answers, unanswerable=unanswerable)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from qa_models.data.examples.questions import DERIVED_ID, Answer, Question, locate_answer
 
-_NAMED = 5
-UNLABELLED = "an `answer` or `answers` field"
+_MAX_IDS_IN_NOTE = 5
+ANSWER_FIELD_PHRASE = "an `answer` or `answers` field"
 
 
 @dataclass
@@ -23,11 +23,13 @@ class Repairs:
         faults = {
             "had a wrong or missing offset or spelling, now repaired": self.repaired,
             f"have no answer in their context and {fate}": self.unusable,
-            f"lack {UNLABELLED}, so they can only be predicted": self.unlabelled,
+            f"lack {ANSWER_FIELD_PHRASE}, so they can only be predicted": self.unlabelled,
         }
         return [
             f"{label}: {len(ids):,} of {len(self.questions):,} questions {fault}: "
-            + ", ".join(self._findable(ids[:_NAMED]) + ["..."] * (len(ids) > _NAMED))
+            + ", ".join(
+                self._findable(ids[:_MAX_IDS_IN_NOTE]) + ["..."] * (len(ids) > _MAX_IDS_IN_NOTE)
+            )
             for fault, ids in faults.items()
             if ids
         ]

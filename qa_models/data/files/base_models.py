@@ -12,11 +12,11 @@ from qa_models.data.files.local import file_digest
 from qa_models.errors import InputError
 
 # Weights, settings and vocabularies. No pickle and no code is ever taken.
-_TAKEN = ("*.safetensors", "*.json", "*.txt", "*.model")
-_NOT_TAKEN = ("history.json", "result.json", "breakdown.json")
+_MODEL_PATTERNS = ("*.safetensors", "*.json", "*.txt", "*.model")
+_NOT_IN_DIGEST = ("history.json", "result.json", "breakdown.json")
 # What qatune and transformers read of those. Only these are copied, since a model's folder may also
 # hold notes, predictions or a key file.
-_COPIED = (
+_COPIED_PATTERNS = (
     *("*.safetensors", "*.safetensors.index.json", "*.model", "model.json", "words.json"),
     "seen.json",
     *("config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
@@ -35,25 +35,27 @@ def forget_copies() -> None:
     _copies.clear()
 
 
-def start_folder(name: str) -> Path:
+def base_model_folder(name: str) -> Path:
     """Downloads `name` into the Hugging Face cache if it is not a folder."""
     folder = _copies.get(name, Path(name))
     if folder.is_dir():
         return folder
     if folder.is_absolute():
         raise InputError(f"{name}: no such folder.")
-    return _downloaded(name)
+    return _download(name)
 
 
 @cache
-def _downloaded(name: str) -> Path:
-    return hub.download_model(name, list(_TAKEN))
+def _download(name: str) -> Path:
+    return hub.download_model(name, list(_MODEL_PATTERNS))
 
 
-def start_files(name: str) -> list[Path]:
+def base_model_files(name: str) -> list[Path]:
     """The files that a copy of the model needs."""
     return [
-        path for path in _matching(start_folder(name), _COPIED) if not path.name.startswith(".")
+        path
+        for path in _matching(base_model_folder(name), _COPIED_PATTERNS)
+        if not path.name.startswith(".")
     ]
 
 
@@ -61,12 +63,14 @@ def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
     return sorted(path for pattern in patterns for path in folder.glob(pattern))
 
 
-def start_digest(name: str) -> str:
-    return folder_digest(start_folder(name))
+def base_model_digest(name: str) -> str:
+    return folder_digest(base_model_folder(name))
 
 
 def folder_digest(folder: Path) -> str:
-    return files_digest([path for path in _matching(folder, _TAKEN) if path.name not in _NOT_TAKEN])
+    return files_digest(
+        [path for path in _matching(folder, _MODEL_PATTERNS) if path.name not in _NOT_IN_DIGEST]
+    )
 
 
 def files_digest(paths: list[Path]) -> str:
@@ -74,10 +78,10 @@ def files_digest(paths: list[Path]) -> str:
     return hashlib.sha256(listed.encode()).hexdigest()
 
 
-def copy_start(name: str, folder: Path) -> None:
+def copy_base_model(name: str, folder: Path) -> None:
     """The Hub's cache never changes a file, so its files are linked where that is possible."""
     folder.mkdir(parents=True)
-    for path in start_files(name):
+    for path in base_model_files(name):
         if path.is_symlink() and path.stat().st_dev == folder.stat().st_dev:
             try:
                 (folder / path.name).hardlink_to(path.resolve())

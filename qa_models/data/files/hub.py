@@ -19,7 +19,7 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             loaded = datasets.load_from_disk(name)
         elif folder.is_dir():
-            with _quietly(datasets):
+            with _silenced(datasets):
                 loaded = datasets.load_dataset(name)
         else:
             loaded = datasets.load_dataset(name)
@@ -37,7 +37,7 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
 
 
 @contextmanager
-def _quietly(datasets: Any) -> Iterator[None]:
+def _silenced(datasets: Any) -> Iterator[None]:
     """Nothing is downloaded, so bars tell little, and what is logged is raised too."""
     with ExitStack() as stack:
         stack.callback(datasets.logging.set_verbosity, datasets.logging.get_verbosity())

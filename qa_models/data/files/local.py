@@ -14,15 +14,15 @@ from typing import IO, Any
 from qa_models.errors import InputError
 
 MAX_FILE_BYTES = 16 * 2**30  # on disk
-MAX_PIECE_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
+MAX_DOCUMENT_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
 # A line up to this long is simply read. A longer one is measured first, which takes no memory.
-_SHORT_LINE = 2**24
-_CHUNK = 2**20
+_MAX_UNCHECKED_LINE_CHARACTERS = 2**24
+_CHUNK_SIZE = 2**20
 SAVE_AS_XLSX = 'Save it as an Excel workbook (.xlsx) without a password, or as "CSV UTF-8".'
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def translate_read_errors(path: Path) -> Iterator[None]:
     """Turn whatever goes wrong while `path` is read into an `InputError`."""
     try:
         yield
@@ -52,8 +52,8 @@ def split_member(source: str) -> tuple[str, str]:
 @contextmanager
 def open_bytes(path: Path, member: str = "") -> Iterator[io.BufferedReader]:
     """Open a plain or gzipped file, or `member` of a zip (its only file, if none is named)."""
-    with reading(path), ExitStack() as stack:
-        refuse_huge(path)
+    with translate_read_errors(path), ExitStack() as stack:
+        check_file_size(path)
         stream: Any = stack.enter_context(path.open("rb"))
         magic = stream.peek(4)[:4]
         if magic[:2] == b"\x1f\x8b":
@@ -77,57 +77,57 @@ def open_text(path: Path, member: str = "", newline: str | None = None) -> Itera
 def read_up_to(stream: IO[str], count: int) -> str:
     """As `stream.read(count)`, which would reserve all that memory however short the text is."""
     chunks = []
-    while count and (chunk := stream.read(min(count, _CHUNK))):
+    while count and (chunk := stream.read(min(count, _CHUNK_SIZE))):
         chunks.append(chunk)
         count -= len(chunk)
     return "".join(chunks)
 
 
-def lines_of(stream: IO[str], path: Path, member: str) -> Iterator[str]:
+def read_lines(stream: IO[str], path: Path, member: str) -> Iterator[str]:
     """`stream` is what `open_text(path, member)` gave."""
-    short = min(_SHORT_LINE, MAX_PIECE_BYTES)
+    short = min(_MAX_UNCHECKED_LINE_CHARACTERS, MAX_DOCUMENT_BYTES)
     while line := stream.readline(short):
         if len(line) == short and not line.endswith("\n"):
-            _refuse_long_lines(path, member)
+            _check_line_lengths(path, member)
             yield line + stream.readline()
             yield from iter(stream.readline, "")
             return
         yield line
 
 
-def _refuse_long_lines(path: Path, member: str) -> None:
+def _check_line_lengths(path: Path, member: str) -> None:
     length = 0  # of the line that the last chunk ended in
     with open_text(path, member) as text:
-        while chunk := text.read(min(_CHUNK, MAX_PIECE_BYTES)):
+        while chunk := text.read(min(_CHUNK_SIZE, MAX_DOCUMENT_BYTES)):
             first_end = chunk.find("\n")
             length += len(chunk) if first_end < 0 else first_end
-            if length > MAX_PIECE_BYTES:
-                raise _too_long(path)
+            if length > MAX_DOCUMENT_BYTES:
+                raise _too_long_error(path)
             if first_end >= 0:
                 length = len(chunk) - 1 - chunk.rfind("\n")
 
 
-def refuse_long_document(path: Path, member: str = "") -> None:
+def check_document_size(path: Path, member: str = "") -> None:
     """A packed file is unpacked only to be counted, and no further than the limit."""
     with open_bytes(path, member) as stream:
         if isinstance(stream, io.BufferedReader):
             size = path.stat().st_size
         else:
             size = 0
-            while size <= MAX_PIECE_BYTES and (chunk := stream.read(_CHUNK)):
+            while size <= MAX_DOCUMENT_BYTES and (chunk := stream.read(_CHUNK_SIZE)):
                 size += len(chunk)
-    if size > MAX_PIECE_BYTES:
-        raise _too_long(path)
+    if size > MAX_DOCUMENT_BYTES:
+        raise _too_long_error(path)
 
 
-def _too_long(path: Path) -> InputError:
+def _too_long_error(path: Path) -> InputError:
     return InputError(
-        f"{path}: a JSON document or a line may hold {MAX_PIECE_BYTES / 2**30:g} GB. "
+        f"{path}: a JSON document or a line may hold {MAX_DOCUMENT_BYTES / 2**30:g} GB. "
         "Save it as JSON Lines, a question a line, or as Parquet."
     )
 
 
-def refuse_huge(path: Path) -> None:
+def check_file_size(path: Path) -> None:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: is over the limit of {MAX_FILE_BYTES / 2**30:g} GB a file.")
 
@@ -158,12 +158,12 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
 
 
 def read_json(path: Path, member: str = "") -> Any:
-    refuse_long_document(path, member)
+    check_document_size(path, member)
     with open_text(path, member) as stream:
         return parse_json(stream.read(), path)
 
 
 def file_digest(path: Path) -> str:
-    with reading(path), path.open("rb") as stream:
-        refuse_huge(path)
+    with translate_read_errors(path), path.open("rb") as stream:
+        check_file_size(path)
         return hashlib.file_digest(stream, "sha256").hexdigest()

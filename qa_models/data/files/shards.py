@@ -6,7 +6,7 @@ from pathlib import Path
 from qa_models.errors import InputError
 
 # The splits that stand in for each role, best first.
-_STAND_INS = {
+_SPLITS_FOR_ROLE = {
     "train": ("train",),
     "validation": ("validation", "dev"),
     "test": ("test", "validation", "dev"),
@@ -18,14 +18,16 @@ _SPLIT_WORDS = {
     "test": {"test", "testing", "eval", "evaluation"},
 }
 # Of copies in several formats, the first of these is read.
-_ENDINGS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".zip")
+_EXTENSIONS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".zip")
 _NOT_DATA = {"config.json", "dataset_info.json", "dataset_infos.json", "dummy_data.zip"}
 _NUMBERED = re.compile(r"data/(\w+)-\d{5}-of-\d{5}.*")
 
 
 def choose_split(source: str, present: list[str], split: str, role: str) -> str:
     """The split that the user named, or else the one for `role`, or else the only one."""
-    wanted = (split,) if split else (*_STAND_INS[role], *(present if len(present) == 1 else ()))
+    wanted = (
+        (split,) if split else (*_SPLITS_FOR_ROLE[role], *(present if len(present) == 1 else ()))
+    )
     for each in wanted:
         if each in present:
             return each
@@ -50,7 +52,7 @@ def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[s
     for path in _data_files(folder):
         splits.setdefault(_split_of(path.relative_to(folder).as_posix()), []).append(path)
     if not splits:
-        raise InputError(f"{folder}: holds no files that end in {', '.join(_ENDINGS)}.")
+        raise InputError(f"{folder}: holds no files that end in {', '.join(_EXTENSIONS)}.")
     strays = splits.pop("", [])
     splits = splits or {"train": strays}
     if split not in splits:
@@ -68,8 +70,13 @@ def _data_files(folder: Path) -> list[Path]:
         unpacked = path.with_name(path.name.removesuffix(".gz"))
         is_hidden = any(p.startswith((".", "__", "~$")) for p in path.relative_to(folder).parts)
         ending = unpacked.suffix.lower()
-        if ending in _ENDINGS and path.is_file() and not is_hidden and path.name not in _NOT_DATA:
-            ranked, stem = (_ENDINGS.index(ending), path), unpacked.with_suffix("")
+        if (
+            ending in _EXTENSIONS
+            and path.is_file()
+            and not is_hidden
+            and path.name not in _NOT_DATA
+        ):
+            ranked, stem = (_EXTENSIONS.index(ending), path), unpacked.with_suffix("")
             found[stem] = min(found.get(stem, ranked), ranked)
     return [path for _, path in found.values()]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from qa_models.data.files import local
 from qa_models.data.formats import headers
-from qa_models.data.formats.headers import Wanted
+from qa_models.data.formats.headers import RequiredColumns
 from qa_models.data.schema.columns import plain_name
 from qa_models.errors import InputError
 
@@ -21,38 +21,40 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
 
-def guarded(text: str) -> str:
+def escape_formula(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _unguarded(cell: str) -> str:
+def _unescape_formula(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _is_our_own(names: list[str]) -> bool:
+def _is_qatune_header(names: list[str]) -> bool:
     plain = set(map(plain_name, names))
     return plain >= set(PREDICTIONS_HEADER) - {"answer_start"} or plain >= set(QUESTIONS_HEADER)
 
 
-def sheet_rows(path: Path, member: str, wanted: Wanted) -> Iterator[tuple[str, dict[str, Any]]]:
+def csv_rows(
+    path: Path, member: str, wanted: RequiredColumns
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield `(place, row)`. Lines above the header are skipped."""
-    csv.field_size_limit(local.MAX_PIECE_BYTES)
+    csv.field_size_limit(local.MAX_DOCUMENT_BYTES)
     with local.open_text(path, member, newline="") as text:
-        lines = local.lines_of(text, path, member)
+        lines = local.read_lines(text, path, member)
         top = list(islice(lines, headers.MAX_TITLE_ROWS))
-        above, separator, names = _header(top, path, wanted)
+        above, separator, names = _find_header(top, path, wanted)
         # Spaces after a separator belong to the text, unless the header has them too.
         dialect = {"delimiter": separator, "skipinitialspace": f"{separator} " in top[above - 1]}
         if separator == "\t" and _is_unquoted(path, member, above, len(names)):
             dialect["quoting"] = csv.QUOTE_NONE
-        rows = _split(chain(top[above:], lines), dialect, above, len(names), path)
-        if _is_our_own(names):
-            rows = ((place, [_unguarded(cell) for cell in cells]) for place, cells in rows)
+        rows = _parse_rows(chain(top[above:], lines), dialect, above, len(names), path)
+        if _is_qatune_header(names):
+            rows = ((place, [_unescape_formula(cell) for cell in cells]) for place, cells in rows)
         yield from headers.named_rows((f"line {above}", names), rows, str(path), wanted)
 
 
-def _header(top: list[str], path: Path, wanted: Wanted) -> tuple[int, str, list[str]]:
+def _find_header(top: list[str], path: Path, wanted: RequiredColumns) -> tuple[int, str, list[str]]:
     """How many lines it takes to get past the header, the separator, and the header's cells."""
     tried = []
     for number, line in enumerate(top, 1):
@@ -68,7 +70,7 @@ def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
     """Whether each line is a whole row, and some cell begins with a quote that is only text."""
     stray = False
     with local.open_text(path, member) as text:
-        for line in filter(str.strip, islice(local.lines_of(text, path, member), above, None)):
+        for line in filter(str.strip, islice(local.read_lines(text, path, member), above, None)):
             cells = line.removesuffix("\n").split("\t")
             if len(cells) != columns:
                 return False
@@ -76,7 +78,7 @@ def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
     return stray
 
 
-def _split(
+def _parse_rows(
     lines: Iterator[str], dialect: dict[str, Any], above: int, width: int, path: Path
 ) -> Iterator[tuple[str, list[str]]]:
     """Each row's first line and cells."""

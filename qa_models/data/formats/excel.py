@@ -13,8 +13,8 @@ from typing import Any
 
 from qa_models.data.files import local
 from qa_models.data.formats import headers
-from qa_models.data.formats.headers import Wanted
-from qa_models.data.schema.columns import listed
+from qa_models.data.formats.headers import RequiredColumns
+from qa_models.data.schema.columns import quote_names
 from qa_models.errors import InputError
 
 # Past this many, a column is read only if it has both a heading and a value.
@@ -28,15 +28,17 @@ Cells = dict[int, str]  # a row's filled cells, by column number
 
 
 def is_workbook(path: Path) -> bool:
-    with local.reading(path), path.open("rb") as stream:
+    with local.translate_read_errors(path), path.open("rb") as stream:
         if stream.read(4) != b"PK\x03\x04":
             return False
         return "xl/workbook.xml" in zipfile.ZipFile(stream).namelist()
 
 
-def workbook_rows(path: Path, name: str, wanted: Wanted) -> Iterator[tuple[str, dict[str, Any]]]:
+def workbook_rows(
+    path: Path, name: str, wanted: RequiredColumns
+) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield `(place, row)` from the sheet `name`, or else from the one that has the columns."""
-    with _opened(path) as book:
+    with _open_workbook(path) as book:
         sheet, above = _sheet_with_header(book, path, name, wanted)
         rows = {number: cells for number, cells in sheet.rows() if number >= above}
     numbers = sorted(rows)
@@ -53,12 +55,12 @@ def workbook_rows(path: Path, name: str, wanted: Wanted) -> Iterator[tuple[str, 
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _open_workbook(path: Path) -> Iterator[Any]:
     import openpyxl
 
-    with local.reading(path), path.open("rb") as stream:
+    with local.translate_read_errors(path), path.open("rb") as stream:
         unpacked_size = sum(each.file_size for each in zipfile.ZipFile(stream).filelist)
-        if unpacked_size > local.MAX_PIECE_BYTES:
+        if unpacked_size > local.MAX_DOCUMENT_BYTES:
             raise InputError(f"{path}: is too large a workbook. Save it as CSV or Parquet.")
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles and other ornaments
@@ -100,17 +102,19 @@ class _Sheet:
             parser = Parser(source, sheet._shared_strings, True, book.epoch, *formats)
             for number, cells in parser.parse():
                 filled = (ReadOnlyCell(sheet, **c) for c in cells if c["value"] not in (None, ""))
-                if texts := {cell.column: _shown(cell) for cell in filled}:
+                if texts := {cell.column: _displayed_text(cell) for cell in filled}:
                     yield number, texts
                 parser.row_dimensions.clear()
         self.merged = parser.merged_cells.mergeCell if parser.merged_cells else []
 
 
-def _sheet_with_header(book: Any, path: Path, name: str, wanted: Wanted) -> tuple[_Sheet, int]:
+def _sheet_with_header(
+    book: Any, path: Path, name: str, wanted: RequiredColumns
+) -> tuple[_Sheet, int]:
     """The sheet to read, and the number of its header row."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if name and name not in sheets:
-        raise InputError(f"{path}: has no sheet {name!r}, only {listed(sheets)}.")
+        raise InputError(f"{path}: has no sheet {name!r}, only {quote_names(sheets)}.")
     found, tried = dict[str, int](), []
     for title in [name] if name else [t for t in sheets if sheets[t].sheet_state == "visible"]:
         for number, cells in islice(_Sheet(sheets[title]).rows(), headers.MAX_TITLE_ROWS):
@@ -122,13 +126,14 @@ def _sheet_with_header(book: Any, path: Path, name: str, wanted: Wanted) -> tupl
         raise wanted.no_header(str(path), tried)
     if len(found) > 1:
         raise InputError(
-            f"{path}: has questions on the sheets {listed(found)}. Name one, as {path.name}#NAME."
+            f"{path}: has questions on the sheets {quote_names(found)}. "
+            f"Name one, as {path.name}#NAME."
         )
     ((title, above),) = found.items()
     return _Sheet(sheets[title]), above
 
 
-def _shown(cell: Any) -> str:
+def _displayed_text(cell: Any) -> str:
     value = cell.value
     if isinstance(value, str):
         return value.replace("_x000D_", "\r")  # as Excel stores a carriage return

@@ -7,11 +7,11 @@ from typing import Any
 
 from qa_models.data.schema.columns import (
     Columns,
-    how_to_name,
+    column_option_hint,
+    missing_columns_error,
     plain_name,
     role_of,
     roles_of,
-    unnamed,
 )
 from qa_models.errors import InputError
 
@@ -19,7 +19,7 @@ MAX_TITLE_ROWS = 30
 
 
 @dataclass(frozen=True)
-class Wanted:
+class RequiredColumns:
     """What a table must have for a row of it to be taken as its header."""
 
     columns: Columns = field(default_factory=dict)  # as the user has named them
@@ -36,7 +36,7 @@ class Wanted:
             return len(roles_of(names, self.columns).names), min(len(names), 3)
 
         cells = [cell.strip() for cell in max(top, key=likeness, default=[])]
-        return unnamed(source, self._lacking(cells), cells, self.columns)
+        return missing_columns_error(source, self._lacking(cells), cells, self.columns)
 
     def _lacking(self, cells: list[str]) -> list[str]:
         """A column that is named as `meta.key` may be inside the cells of `meta`."""
@@ -49,14 +49,14 @@ def named_rows(
     header: tuple[str, list[str]],
     rows: Iterable[tuple[str, list[str]]],
     source: str,
-    wanted: Wanted,
+    wanted: RequiredColumns,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each row by its columns' names, with None for an empty cell. Rows come with their places.
 
     Empty rows and repeated headers are skipped.
     """
     columns = wanted.columns
-    names = _names(header[1], f"{source}: {header[0]}", columns)
+    names = _column_names(header[1], f"{source}: {header[0]}", columns)
     roles, plain = roles_of(names, columns).names, [plain_name(cell) for cell in header[1]]
     for place, cells in rows:
         if not any(cell.strip() for cell in cells):
@@ -78,7 +78,7 @@ def named_rows(
         yield place, row
 
 
-def _names(cells: list[str], where: str, columns: Columns) -> list[str]:
+def _column_names(cells: list[str], where: str, columns: Columns) -> list[str]:
     names = [cell.strip() for cell in cells]
     named = {plain_name(name) for name in columns.values()}
     roles = [None if plain_name(name) in named else role_of(name) for name in names]
@@ -93,7 +93,7 @@ def _names(cells: list[str], where: str, columns: Columns) -> list[str]:
         if count > 1 and role not in columns:
             raise InputError(
                 f"{where}: two columns give the {role}, {alike[0]!r} and {alike[-1]!r}. "
-                + how_to_name([role])
+                + column_option_hint([role])
             )
     seen: Counter[str] = Counter()
     for number, name in enumerate(names):

@@ -7,10 +7,10 @@ from typing import Any
 
 from qa_models.data.files import local
 from qa_models.data.formats import file_types
-from qa_models.data.formats.headers import Wanted
+from qa_models.data.formats.headers import RequiredColumns
 from qa_models.data.schema.answers import SENTINELS
-from qa_models.data.schema.cells import is_gap, whole_number, without_floats
-from qa_models.data.schema.columns import listed, plain_name, roles_of
+from qa_models.data.schema.cells import is_blank, strip_float_suffixes, whole_number
+from qa_models.data.schema.columns import plain_name, quote_names, roles_of
 from qa_models.data.schema.layouts import frame_rows
 from qa_models.errors import InputError
 
@@ -23,7 +23,7 @@ _ANSWER_NAMES = (
     "answer(?:_text)?",
     "text",
 )
-_FORMS = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a prediction_text.'
+_EXPECTED = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a prediction_text.'
 
 
 def read_predictions(path: Path) -> dict[str, str]:
@@ -32,8 +32,8 @@ def read_predictions(path: Path) -> dict[str, str]:
             f"{path}: is a folder, not a file of predictions. If it is a model, `qatune predict` "
             "makes them."
         )
-    with local.reading(path):
-        records = list(file_types.records(path, "", Wanted(roles=("id",))))
+    with local.translate_read_errors(path):
+        records = list(file_types.records(path, "", RequiredColumns(roles=("id",))))
     return predictions_in(records, str(path))
 
 
@@ -48,9 +48,12 @@ def predictions_in(records: list[tuple[str, Any]], path: str) -> dict[str, str]:
             where = f"{path}: {place}" if place else path
             entries += [(place, *each) for each in checked_predictions(record, where).items()]
     places, keys, texts = ([row[number] for row in rows] for number in range(3))
-    texts = without_floats(texts) if "" in texts else texts
+    texts = strip_float_suffixes(texts) if "" in texts else texts
     found: dict[str, str] = {}
-    for place, key, text in (*entries, *zip(places, without_floats(keys), texts, strict=True)):
+    for place, key, text in (
+        *entries,
+        *zip(places, strip_float_suffixes(keys), texts, strict=True),
+    ):
         if found.setdefault(key, text) != text:
             raise InputError(f"{path}: {place}: id {key} has a second, different prediction.")
     return found
@@ -88,11 +91,11 @@ def _is_runner_up(row: Any) -> bool:
 def _entry(row: Any, place: str, path: str) -> tuple[str, str, str]:
     """A row's place, id and answer."""
     if not _is_row(row):
-        what = f"only {listed(row)}" if isinstance(row, dict) else f"{row!r:.40}"
+        what = f"only {quote_names(row)}" if isinstance(row, dict) else f"{row!r:.40}"
         what += ", and no id" * (not (isinstance(row, dict) and _id_name(row)))
-        raise InputError(f"{path}: {place or 'it'} holds {what}. {_FORMS}")
+        raise InputError(f"{path}: {place or 'it'} holds {what}. {_EXPECTED}")
     key, answer = str(row[_id_name(row)]), row[_answer_name(row)]
-    if is_gap(answer):
+    if is_blank(answer):
         answer = ""
     elif type(answer) in (int, float):  # a table keeps a year as a number
         answer = str(answer)
@@ -119,7 +122,7 @@ def _text(answer: Any, key: str, where: str) -> str:
         answer = answer[0]  # an n-best list is in order, best first
     if isinstance(answer, dict) and (name := _answer_name(answer)):
         answer = answer[name]
-    if answer is None or (isinstance(answer, float | list) and (answer == [] or is_gap(answer))):
+    if answer is None or (isinstance(answer, float | list) and (answer == [] or is_blank(answer))):
         return ""
     if type(answer) is int:  # a table keeps a year as a number
         return str(answer)

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from qa_models.data.examples import chunks
-from qa_models.data.examples.ids import derived_stem
+from qa_models.data.examples.ids import derived_id_prefix
 from qa_models.data.examples.questions import Answer, Question, context_digest
 from qa_models.data.schema import layouts
 from qa_models.data.schema.columns import Columns
-from qa_models.data.schema.rows import Reading, Row, read_rows
+from qa_models.data.schema.rows import ParsedSource, Row, read_rows
 
 # Texts are kept as JSON, which can hold half a surrogate pair.
 _TABLES = """
@@ -40,10 +40,10 @@ class Spool:
         self.count = self.characters = 0  # of the questions, and of their contexts
         self._merged = 0
 
-    def read_records(self, records: layouts.Records, source: str, columns: Columns) -> Reading:
+    def read_records(self, records: layouts.Records, source: str, columns: Columns) -> ParsedSource:
         """As `layouts.read_records`, but the questions of a long source go into the spool."""
-        portions = _portions(layouts.rows_of(records, source, columns))
-        notes, reading = dict[str, str](), Reading([], absent=list(columns))
+        portions = _row_chunks(layouts.flat_rows(records, source, columns))
+        notes, reading = dict[str, str](), ParsedSource([], absent=list(columns))
         for number, (rows, is_last) in enumerate(portions):
             if is_last and not number:
                 return read_rows(rows, source, columns)
@@ -77,7 +77,7 @@ class Spool:
     def _identify(self, placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], list[str]]:
         for _, question in placed:
             if not question.id:
-                stem = derived_stem(context_digest(question.context), question.question)
+                stem = derived_id_prefix(context_digest(question.context), question.question)
                 question = replace(question, id=f"{stem}-{self._next_suffix(stem, 1)}")
             self.add(question)
         return [], []
@@ -106,11 +106,11 @@ class Spool:
             yield f"{example} In all, {renamed:,} questions are renamed."
 
 
-def _portions(rows: Iterable[Row]) -> Iterator[tuple[list[Row], bool]]:
+def _row_chunks(rows: Iterable[Row]) -> Iterator[tuple[list[Row], bool]]:
     """Each with whether it is the last."""
     portion, text = list[Row](), 0
     for row in rows:
-        if len(portion) >= chunks.MAX_QUESTIONS or text >= chunks.MAX_TEXT:
+        if len(portion) >= chunks.MAX_CHUNK_QUESTIONS or text >= chunks.MAX_CHUNK_CHARACTERS:
             yield portion, False
             portion, text = [], 0
         portion.append(row)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
 from qa_models.data.examples.questions import Question
-from qa_models.data.formats.csv_files import QUESTIONS_HEADER, guarded
+from qa_models.data.formats.csv_files import QUESTIONS_HEADER, escape_formula
 from qa_models.data.schema import layouts
 from qa_models.data.schema.columns import ROLES, Columns
 
@@ -17,19 +17,19 @@ PARQUET_METADATA = {b"written_by": b"qatune data"}
 def questions_file(questions: Sequence[Question], ending: str) -> bytes:
     """CSV or Parquet by those endings, and Hugging Face rows as JSON Lines by any other."""
     if ending.lower() == ".csv":
-        return csv_file(QUESTIONS_HEADER, [_flat(question) for question in questions])
+        return csv_file(QUESTIONS_HEADER, [_flat_row(question) for question in questions])
     if ending.lower() == ".parquet":
         return parquet_file([layouts.to_row(question) for question in questions])
     return "".join(map(layouts.to_line, questions)).encode()
 
 
-def named_lines(questions: Sequence[Question], columns: Columns) -> bytes:
+def jsonl_with_columns(questions: Sequence[Question], columns: Columns) -> bytes:
     """JSON Lines that give these questions when they are read with `columns`."""
     if not columns:
         return questions_file(questions, ".jsonl")
     # A role's usual name may be one that the user has given to another.
     names = {role: role for role in ROLES if role not in columns.values()} | dict(columns)
-    rows = (_flat(question) | {"answer_end": None} for question in questions)
+    rows = (_flat_row(question) | {"answer_end": None} for question in questions)
     lines = (json.dumps({name: row[role] for role, name in names.items()}) for row in rows)
     return "".join(f"{line}\n" for line in lines).encode()
 
@@ -38,7 +38,7 @@ def csv_file(header: Sequence[str], rows: Sequence[dict[str, Any]]) -> bytes:
     def cell(value: Any) -> Any:
         if isinstance(value, list):
             return json.dumps(value, ensure_ascii=False)
-        return guarded(value) if isinstance(value, str) else value
+        return escape_formula(value) if isinstance(value, str) else value
 
     stream = io.StringIO()
     csv.writer(stream).writerows([header, *([cell(row[key]) for key in header] for row in rows)])
@@ -77,7 +77,7 @@ def _encodable(value: Any) -> Any:
     return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
-def _flat(question: Question) -> dict[str, Any]:
+def _flat_row(question: Question) -> dict[str, Any]:
     """One answer is plain text, and several are a list."""
     texts: Any = [answer.text for answer in question.answers]
     starts: Any = [answer.start for answer in question.answers]

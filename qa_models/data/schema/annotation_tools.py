@@ -9,27 +9,34 @@ from typing import Any, NamedTuple
 
 from qa_models.data.examples.votes import Votes
 from qa_models.data.schema.answers import is_span
-from qa_models.data.schema.cells import as_list, is_gap, unpacked, whole_number
+from qa_models.data.schema.cells import as_list, is_blank, parse_literal, whole_number
 from qa_models.data.schema.columns import (
     Columns,
-    find,
-    how_to_name,
-    listed,
+    column_option_hint,
+    find_column,
     plain_name,
+    quote_names,
     role_of,
     roles_of,
 )
 from qa_models.errors import InputError
 
-Row = dict[str, Any]
+Record = dict[str, Any]
 # What each annotator entered, by the name of the field that they entered it in.
-Marks = dict[str, list[list[Any]]]
+Annotations = dict[str, list[list[Any]]]
 
-_VERDICTS = ("accept", "reject", "ignore")
+_PRODIGY_DECISIONS = ("accept", "reject", "ignore")
 _PRODIGY_KEYS = {"_input_hash", "_task_hash", "_view_id", "_session_id", "_annotator_id"}
 _SPAN_KEYS = ("spans", "label", "labels", "entities", "annotation", "annotations")
 # What Label Studio's flat exports add to each annotation.
-_STUDIO_KEYS = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
+_LABEL_STUDIO_KEYS = {
+    "annotation_id",
+    "annotator",
+    "created_at",
+    "updated_at",
+    "lead_time",
+    "agreement",
+}
 _NESTED_KEYS = ("meta", "metadata")
 _RESPONSES = ".responses"
 UNMARKED = (
@@ -39,64 +46,66 @@ UNMARKED = (
 NOT_ACCEPTED = "were skipped, rejected or never annotated, and are not trained on or scored"
 
 
-class Flat(NamedTuple):
-    row: Row
+class FlatRow(NamedTuple):
+    row: Record
     remark: str = ""  # something that the user should know about such rows
     votes: Votes | None = None
 
 
-def is_plain_row(record: Row, columns: Columns) -> bool:
+def is_plain_row(record: Record, columns: Columns) -> bool:
     """Whether the record has its own question and context, and so wraps no other."""
     roles = roles_of(record, columns) if len(record) < 1000 else None  # or it is a table by id
     return bool(roles and all(type(roles.value(record, r)) is str for r in ("question", "context")))
 
 
-def are_verdicts(answers: Iterable[Any]) -> bool:
+def are_prodigy_decisions(answers: Iterable[Any]) -> bool:
     """Whether a column named `answer` holds nothing but Prodigy's three verdicts."""
-    return all(is_gap(each) or plain_name(f"{each!s:.20}") in _VERDICTS for each in answers)
+    return all(
+        is_blank(each) or plain_name(f"{each!s:.20}") in _PRODIGY_DECISIONS for each in answers
+    )
 
 
-def flat(record: Row, columns: Columns, has_verdicts: bool) -> Flat:
+def flatten(record: Record, columns: Columns, has_verdicts: bool) -> FlatRow:
     """The record as a row with a column for each thing. Any other record stays as it is.
 
     `has_verdicts` is what `are_verdicts` says of the source.
     """
-    row = _lifted(record, columns)
+    row = _lift_nested_keys(record, columns)
     if not is_plain_row(record, columns):
         if isinstance(record.get("task"), dict) and "result" in record:
             return _label_studio(record["task"] | {"annotations": [record]}, columns)
         if isinstance(record.get("data"), dict):
             if record.keys() & {"annotations", "completions"}:
                 return _label_studio(record, columns)
-            row = _lifted(record | record["data"], columns)
+            row = _lift_nested_keys(record | record["data"], columns)
     if isinstance(record.get("fields"), dict) and "context" not in roles_of(record, columns).names:
-        row = _lifted(record | record["fields"], columns)
+        row = _lift_nested_keys(record | record["fields"], columns)
         if "responses" in record:
-            return _answered(_with_external_id(row), _argilla_nested(record), columns)
+            return _with_answers(_with_external_id(row), _argilla_nested(record), columns)
     if (marks := _argilla_flat(row)) is not None:
-        return _answered(_with_external_id(row), marks or None, columns)
+        return _with_answers(_with_external_id(row), marks or None, columns)
     if has_verdicts and _is_prodigy(row, columns):
         return _prodigy(row, columns)
-    if row.keys() >= {"annotation_id", "annotator"} and (found := _studio_flat(row, columns)):
+    if row.keys() >= {"annotation_id", "annotator"} and (found := _label_studio_flat(row, columns)):
         return found
     if not _has_answer(row, columns):
         for key in _SPAN_KEYS:
-            spans = unpacked(row.get(key))
+            spans = parse_literal(row.get(key))
             if key == "entities" and "text" not in row and "answer" not in str(spans).lower():
                 continue  # named entities: doccano's are spans of its `text`
-            is_empty = spans == [] or (key in row and is_gap(spans) and "annotation_id" in row)
+            is_empty = spans == [] or (key in row and is_blank(spans) and "annotation_id" in row)
             if is_empty or any(map(is_span, as_list(spans))):
-                return _answered(row, {key: [as_list(spans)]}, {})
-    return Flat(row)
+                return _with_answers(row, {key: [as_list(spans)]}, {})
+    return FlatRow(row)
 
 
-def _lifted(record: Row, columns: Columns) -> Row:
+def _lift_nested_keys(record: Record, columns: Columns) -> Record:
     """Bring up the nested keys that the user has named as `meta.key`, and a nested question."""
     row = record
     for name in columns.values():
         outer, dot, inner = name.partition(".")
-        if dot and name not in row and isinstance(nested := unpacked(row.get(outer)), dict):
-            below = _lifted(nested, {"": inner})
+        if dot and name not in row and isinstance(nested := parse_literal(row.get(outer)), dict):
+            below = _lift_nested_keys(nested, {"": inner})
             row = row | ({name: below[inner]} if inner in below else {})
     for key in _NESTED_KEYS:
         if isinstance(row.get(key), dict) and "question" not in roles_of(row, columns).names:
@@ -104,52 +113,58 @@ def _lifted(record: Row, columns: Columns) -> Row:
     return row
 
 
-def _answered(row: Row, marks: Marks | None, columns: Columns) -> Flat:
+def _with_answers(row: Record, marks: Annotations | None, columns: Columns) -> FlatRow:
     """The row with the marks as its answers. `None` means that nobody has annotated it."""
     named = columns.get("answer")
-    if named and find(named, row) and not find(named.removesuffix(_RESPONSES), marks or {}):
-        return Flat(row)  # the user has chosen one of the record's own columns
+    if (
+        named
+        and find_column(named, row)
+        and not find_column(named.removesuffix(_RESPONSES), marks or {})
+    ):
+        return FlatRow(row)  # the user has chosen one of the record's own columns
     if not named and marks and not _answer_candidates(marks) and _has_answer(row, {}):
-        return Flat(row)  # the annotators have only judged the record's own answer
+        return FlatRow(row)  # the annotators have only judged the record's own answer
     row = {key: value for key, value in row.items() if role_of(key) != "answer"}
     if marks is None:
-        return Flat(row, NOT_ACCEPTED)
+        return FlatRow(row, NOT_ACCEPTED)
     if named:
-        field = find(named.removesuffix(_RESPONSES), marks)
+        field = find_column(named.removesuffix(_RESPONSES), marks)
         if field is None and marks:
-            return Flat(row | {name: None for name in marks if name not in row})
+            return FlatRow(row | {name: None for name in marks if name not in row})
     else:
         field = _answer_field(marks)
     entries = marks[field] if field else []
     found = _labelled_as_answers(_values(entries))
-    answered = sum(any(not is_gap(value) for value in entry) for entry in entries)
+    answered = sum(any(not is_blank(value) for value in entry) for entry in entries)
     votes = Votes(answered, len(entries) - answered)
-    return Flat(row | {named or "answers": found}, "" if found else UNMARKED, votes)
+    return FlatRow(row | {named or "answers": found}, "" if found else UNMARKED, votes)
 
 
 def _values(entries: list[list[Any]]) -> list[Any]:
     return [value for entry in entries for value in entry]
 
 
-def _has_answer(row: Row, columns: Columns) -> bool:
+def _has_answer(row: Record, columns: Columns) -> bool:
     """Whether the row has columns of its own for the answer's text, or for its two ends."""
     roles = roles_of(row, columns)
     has_ends = roles.names.keys() >= {"answer_start", "answer_end"}
     return "answer" in roles.names or bool(roles.further) or has_ends
 
 
-def _answer_candidates(marks: Marks) -> list[str]:
+def _answer_candidates(marks: Annotations) -> list[str]:
     named = [name for name in marks if role_of(name) == "answer"]
     spanned = [name for name in marks if any(map(is_span, _values(marks[name])))]
     return [name for name in named if name in spanned] or spanned or named
 
 
-def _answer_field(marks: Marks) -> str | None:
+def _answer_field(marks: Annotations) -> str | None:
     # A number is a rating.
     typed = [name for name in marks if int not in map(type, _values(marks[name]))]
     fields = _answer_candidates(marks) or typed
     if len(fields) > 1:
-        raise InputError(f"has annotations for {listed(fields)}. {how_to_name(['answer'])}")
+        raise InputError(
+            f"has annotations for {quote_names(fields)}. {column_option_hint(['answer'])}"
+        )
     return fields[0] if fields else None
 
 
@@ -166,18 +181,18 @@ def _labelled_as_answers(spans: list[Any]) -> list[Any]:
     return [span for span in spans if not is_span(span) or "answer" in label(span).lower()]
 
 
-def _objects(value: Any) -> list[Row]:
-    return [each for each in as_list(unpacked(value)) if isinstance(each, dict)]
+def _objects(value: Any) -> list[Record]:
+    return [each for each in as_list(parse_literal(value)) if isinstance(each, dict)]
 
 
-def _label_studio(task: Row, columns: Columns) -> Flat:
+def _label_studio(task: Record, columns: Columns) -> FlatRow:
     """A task has its texts under `data`. Its `predictions` are a model's, and are not read."""
     data = task.get("data") if isinstance(task.get("data"), dict) else {}
     own = {key: value for key, value in task.items() if role_of(key)}
-    row = _lifted({"id": None, **own, "data": data, **(data or {})}, columns)
+    row = _lift_nested_keys({"id": None, **own, "data": data, **(data or {})}, columns)
     given = _objects(task.get("annotations", task.get("completions")))
     done = [each for each in given if not (each.get("was_cancelled") or each.get("skipped"))]
-    marks: Marks = {}
+    marks: Annotations = {}
     for number, annotation in enumerate(done):
         for result in _objects(annotation.get("result")):
             value = result.get("value")
@@ -185,31 +200,35 @@ def _label_studio(task: Row, columns: Columns) -> Flat:
                 entries = marks.setdefault(str(result.get("from_name")), [[] for _ in done])
                 entries[number] += [value] if is_span(value) else as_list(value["text"])
     if not any("result" in each for each in given) and _has_answer(row, columns):
-        return Flat(row)  # a task that was imported with its answer
-    return _answered(row, marks if done else None, columns)
+        return FlatRow(row)  # a task that was imported with its answer
+    return _with_answers(row, marks if done else None, columns)
 
 
-def _studio_flat(row: Row, columns: Columns) -> Flat | None:
+def _label_studio_flat(row: Record, columns: Columns) -> FlatRow | None:
     """The spans have a column of the project's choosing, which JSON-MIN omits if there are none."""
     roles = roles_of(row, columns)
-    is_unseen = is_gap(row["annotation_id"]) and is_gap(roles.value(row, "answer_start"))
-    if is_unseen and is_gap(roles.value(row, "answer")) and not roles.further:
-        return _answered({k: row[k] for k in row if k != roles.names.get("answer")}, None, {})
+    is_unseen = is_blank(row["annotation_id"]) and is_blank(roles.value(row, "answer_start"))
+    if is_unseen and is_blank(roles.value(row, "answer")) and not roles.further:
+        return _with_answers({k: row[k] for k in row if k != roles.names.get("answer")}, None, {})
     if _has_answer(row, columns) or (roles.likely_start and roles.likely_end):
         return None
-    entered = {key: as_list(unpacked(row[key])) for key in roles.unused if key not in _STUDIO_KEYS}
+    entered = {
+        key: as_list(parse_literal(row[key]))
+        for key in roles.unused
+        if key not in _LABEL_STUDIO_KEYS
+    }
     marks = {key: [each] for key, each in entered.items() if any(map(is_span, _objects(each)))}
-    return _answered(row, marks, columns) if marks or not any(entered.values()) else None
+    return _with_answers(row, marks, columns) if marks or not any(entered.values()) else None
 
 
-def _with_external_id(row: Row) -> Row:
+def _with_external_id(row: Record) -> Record:
     """Argilla 1 keeps the id that a record was imported with apart from its own."""
-    return row if is_gap(row.get("external_id")) else row | {"id": row["external_id"]}
+    return row if is_blank(row.get("external_id")) else row | {"id": row["external_id"]}
 
 
-def _argilla_nested(record: Row) -> Marks | None:
+def _argilla_nested(record: Record) -> Annotations | None:
     """Only people's responses are read, and not a model's suggestions."""
-    responses, marks = record.get("responses"), Marks()
+    responses, marks = record.get("responses"), Annotations()
     if isinstance(responses, dict):  # Argilla 2
         pairs = [(name, each) for name in responses for each in _objects(responses[name])]
     else:  # Argilla 1
@@ -225,14 +244,14 @@ def _argilla_nested(record: Row) -> Marks | None:
     return marks or None
 
 
-def _argilla_flat(row: Row) -> Marks | None:
+def _argilla_flat(row: Record) -> Annotations | None:
     """The marks in a table of Argilla's, or None if the row is not from one."""
-    marks, is_argilla = Marks(), False
+    marks, is_argilla = Annotations(), False
     for key in row:
         if key.endswith(_RESPONSES) and _is_argilla_2(row, key):
             is_argilla = True
-            statuses = as_list(unpacked(row.get(f"{key}.status")))
-            for number, value in enumerate(as_list(unpacked(row[key]))):
+            statuses = as_list(parse_literal(row.get(f"{key}.status")))
+            for number, value in enumerate(as_list(parse_literal(row[key]))):
                 status = statuses[number] if number < len(statuses) else None
                 _add_response(marks, key.removesuffix(_RESPONSES), value, status)
         elif _is_argilla_1(row, key):
@@ -242,36 +261,36 @@ def _argilla_flat(row: Row) -> Marks | None:
     return marks if is_argilla else None
 
 
-def _is_argilla_2(row: Row, key: str) -> bool:
+def _is_argilla_2(row: Record, key: str) -> bool:
     """Beside an answer column, the name `x.responses` alone is not enough to go by."""
     companions = {f"{key}.status", f"{key}.users", key.removesuffix(_RESPONSES) + ".suggestion"}
     return bool(row.keys() & companions) or not _has_answer(row, {})
 
 
-def _is_argilla_1(row: Row, key: str) -> bool:
+def _is_argilla_1(row: Record, key: str) -> bool:
     """It has a column of responses for each question, and in later releases one of suggestions."""
     if f"{key}-suggestion" not in row:
         responses = _objects(row[key]) if "external_id" in row else []
         return any(each.keys() >= {"user_id", "value"} for each in responses)
-    if is_gap(row[key]):
+    if is_blank(row[key]):
         return bool(row.keys() & {"external_id", f"{key}-suggestion-metadata"})
-    responses = as_list(unpacked(row[key]))
+    responses = as_list(parse_literal(row[key]))
     return all(isinstance(each, dict) and "value" in each for each in responses)
 
 
-def _add_response(marks: Marks, name: str, value: Any, status: Any) -> None:
+def _add_response(marks: Annotations, name: str, value: Any, status: Any) -> None:
     if status in (None, "submitted"):  # and not a draft, or discarded
         marks.setdefault(name, []).append(as_list(value))
 
 
-def _is_prodigy(row: Row, columns: Columns) -> bool:
+def _is_prodigy(row: Record, columns: Columns) -> bool:
     """Whether `answer` is a verdict. "accept" may just as well be the answer to a question."""
     answer, roles = row.get("answer"), roles_of(row, columns)
-    if is_gap(answer) or not are_verdicts([answer]):
+    if is_blank(answer) or not are_prodigy_decisions([answer]):
         return False
     if row.keys() & _PRODIGY_KEYS:
         return True
-    if "spans" not in row or not is_gap(roles.value(row, "answer_start")):
+    if "spans" not in row or not is_blank(roles.value(row, "answer_start")):
         return False
     context, word = str(roles.value(row, "context")).lower(), plain_name(str(answer))
     marked = [
@@ -281,7 +300,7 @@ def _is_prodigy(row: Row, columns: Columns) -> bool:
     return word not in marked if marked else not re.search(rf"\b{word}\b", context)
 
 
-def _prodigy(row: Row, columns: Columns) -> Flat:
+def _prodigy(row: Record, columns: Columns) -> FlatRow:
     """`answer` is the verdict on the example, and the spans are stretches of its `text`."""
     verdict, text = plain_name(str(row["answer"])), row.get("text")
     spans = _objects(row.get("spans"))
@@ -292,7 +311,7 @@ def _prodigy(row: Row, columns: Columns) -> Flat:
     row = {key: value for key, value in row.items() if key not in ("answer", "spans")}
     if verdict != "accept":
         named = columns.get("answer")
-        return _answered({key: row[key] for key in row if key != named}, None, {})
+        return _with_answers({key: row[key] for key in row if key != named}, None, {})
     if not spans and "answer" in roles_of(row, columns).names:
-        return Flat(row)  # the answer was typed into a field of its own
-    return _answered(row, {"spans": [spans]}, columns)
+        return FlatRow(row)  # the answer was typed into a field of its own
+    return _with_answers(row, {"spans": [spans]}, columns)

@@ -8,9 +8,16 @@ from typing import Any
 
 from qa_models.data.examples.alignment import cuts_word, locate_span
 from qa_models.data.examples.questions import Answer
-from qa_models.data.schema.cells import as_list, is_gap, is_null, offsets, unpacked, whole_number
-from qa_models.data.schema.columns import Roles
-from qa_models.data.schema.spellings import respelt
+from qa_models.data.schema.cells import (
+    as_list,
+    is_blank,
+    is_null,
+    parse_literal,
+    parse_offsets,
+    whole_number,
+)
+from qa_models.data.schema.columns import ColumnRoles
+from qa_models.data.schema.spellings import restore_spelling
 from qa_models.errors import InputError
 
 # QuAC and SubjQA append these to every context, and mark them where there is no answer.
@@ -24,22 +31,22 @@ _START_KEYS = ("answer_start", "start", "start_offset", "start_char", "begin", "
 _END_KEYS = ("answer_end", "end", "end_offset", "end_char")
 
 
-def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Answer]:
+def read_answers(row: Mapping[str, Any], roles: ColumnRoles, context: str) -> list[Answer]:
     """Every accepted answer that is not blank. An `InputError` lacks the row's place."""
     start, end = roles.value(row, "answer_start"), roles.value(row, "answer_end")
     if "answer_start" not in roles.names and roles.likely_start:
         start = _if_offsets(row[roles.likely_start])
     if "answer_end" not in roles.names and roles.likely_end:
         end = _if_offsets(row[roles.likely_end])
-    if is_gap(start) and roles.pair:
-        start = [pair for pair in _pairs(row[roles.pair]) if _are_within(*pair, context)]
+    if is_blank(start) and roles.pair:
+        start = [pair for pair in _span_pairs(row[roles.pair]) if _are_within(*pair, context)]
     if "answer" in roles.names or roles.further:
         found = list(_answers(roles.value(row, "answer"), start, context))
-        ends = [n for n in map(whole_number, as_list(unpacked(end))) if n is not None]
-        found = [_placed(each, [n - len(each.text) for n in ends], context) for each in found]
+        ends = [n for n in map(whole_number, as_list(parse_literal(end))) if n is not None]
+        found = [_with_offset(each, [n - len(each.text) for n in ends], context) for each in found]
     else:
-        edges = list(zip(as_list(unpacked(start)), as_list(unpacked(end)), strict=False))
-        edges = _pairs(start) if is_gap(end) else edges
+        edges = list(zip(as_list(parse_literal(start)), as_list(parse_literal(end)), strict=False))
+        edges = _span_pairs(start) if is_blank(end) else edges
         if "answer_start" not in roles.names:  # a `start` and an `end` may be of something else
             edges = [(a, b) for a, b in edges if _are_within(a, b, context)]
         found = [_answer({"start": first, "end": last}, None, context) for first, last in edges]
@@ -51,14 +58,14 @@ def read_answers(row: Mapping[str, Any], roles: Roles, context: str) -> list[Ans
     return detected + [answer for answer in found if answer.text not in placed]
 
 
-def has_empty_ends(row: Mapping[str, Any], roles: Roles) -> bool:
+def has_empty_span(row: Mapping[str, Any], roles: ColumnRoles) -> bool:
     """Whether the row has columns for a span's start and end, and marks nothing with them."""
     start = roles.names.get("answer_start", roles.likely_start)
     end = roles.names.get("answer_end", roles.likely_end)
     if start and end:
-        edges = [*as_list(unpacked(row[start])), *as_list(unpacked(row[end]))]
+        edges = [*as_list(parse_literal(row[start])), *as_list(parse_literal(row[end]))]
     elif roles.pair:
-        edges = as_list(unpacked(row[roles.pair]))
+        edges = as_list(parse_literal(row[roles.pair]))
     else:
         return False
     return all(is_null(edge) or whole_number(edge) in (0, -1) for edge in edges)
@@ -84,9 +91,9 @@ def is_span(value: Any) -> bool:
     return isinstance(value, dict) and any(value.get(key) is not None for key in _START_KEYS)
 
 
-def _pairs(cell: Any) -> list[tuple[Any, Any]]:
+def _span_pairs(cell: Any) -> list[tuple[Any, Any]]:
     """The starts and ends in a cell that holds one `(start, end)`, or a list of them."""
-    given = offsets(cell)
+    given = parse_offsets(cell)
     spans = [given] if is_span(given) else as_list(given)
     return [(s[0], s[1]) for s in spans if isinstance(s, list | tuple) and is_span(s)]
 
@@ -97,7 +104,8 @@ def _is_bare_span(given: Any, context: str) -> bool:
         return False
     are_answers = all(
         re.search(
-            rf"(?<!\d){re.escape(respelt(Answer(str(n), None), context).text)}(?!\d)", context
+            rf"(?<!\d){re.escape(restore_spelling(Answer(str(n), None), context).text)}(?!\d)",
+            context,
         )
         for n in given
     )
@@ -106,7 +114,7 @@ def _is_bare_span(given: Any, context: str) -> bool:
 
 
 def _if_offsets(value: Any) -> Any:
-    numbers = [n for each in as_list(unpacked(value)) for n in as_list(each) or [each]]
+    numbers = [n for each in as_list(parse_literal(value)) for n in as_list(each) or [each]]
     return value if all(whole_number(each) is not None for each in numbers) else None
 
 
@@ -119,16 +127,16 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
         # 1,234 is one offset with its thousands marked, unless the answer begins at 1.
         is_pair = context.startswith(str(given), int(starts.split(",")[0]))
         starts = starts if is_pair else starts.replace(",", "")
-    starts = offsets(starts)
+    starts = parse_offsets(starts)
     is_in_context = isinstance(given, str) and given.strip() in context
-    if not is_in_context and not as_list(starts) and _is_bare_span(unpacked(given), context):
-        given = [unpacked(given)]
+    if not is_in_context and not as_list(starts) and _is_bare_span(parse_literal(given), context):
+        given = [parse_literal(given)]
     if isinstance(given, str):
         # Text that stands in the context is the answer, even if it looks like a list.
         is_text = is_in_context and (given.strip() != "[]" or bool(as_list(starts)))
         if not is_text and not re.match(r"\s*\((?!['\"])", given):  # "(1, 2)" is no tuple
-            given = unpacked(given)
-    if _is_pair(given) and context.startswith(given[0], given[1]):
+            given = parse_literal(given)
+    if _is_text_and_offset(given) and context.startswith(given[0], given[1]):
         given = [given]
     if isinstance(given, dict):
         text, own = _first(given, _TEXT_KEYS), _first(given, _START_KEYS)
@@ -149,28 +157,28 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
 def _answer(given: Any, start: Any, context: str) -> Answer:
     if isinstance(given, list | tuple) and is_span(given):
         given = {"start": given[0], "end": given[1]}
-    if _is_pair(given):
+    if _is_text_and_offset(given):
         given, start = given
     if isinstance(given, dict):
-        return _marked(given, start, context)
-    if is_gap(given):
+        return _answer_from_object(given, start, context)
+    if is_blank(given):
         return Answer("", None)
     # A table stores the answer "true" as a truth value. Any other is the label of a yes/no task.
     is_label = isinstance(given, bool) and not re.search(rf"\b{given}\b", context, re.I)
     if is_label or not isinstance(given, str | int | float | Decimal | date | time):
         raise InputError(f"an answer must be text, not {given!r:.40}.")
-    return respelt(Answer(str(given), _offset(start, "answer_start")), context)
+    return restore_spelling(Answer(str(given), _offset(start, "answer_start")), context)
 
 
-def _is_pair(given: Any) -> bool:
+def _is_text_and_offset(given: Any) -> bool:
     """Whether this is a text and its offset."""
     return isinstance(given, list | tuple) and list(map(type, given)) == [str, int]
 
 
-def _marked(span: dict[str, Any], start: Any, context: str) -> Answer:
+def _answer_from_object(span: dict[str, Any], start: Any, context: str) -> Answer:
     """An object with the answer's text, or its two ends, or both."""
     text, own = _first(span, _TEXT_KEYS), _first(span, _START_KEYS)
-    if type(own) is not int and (pairs := _pairs(own or _first(span, ("span", "offsets")))):
+    if type(own) is not int and (pairs := _span_pairs(own or _first(span, ("span", "offsets")))):
         own, span = pairs[0][0], {"end": pairs[0][1]} | span
     first = _offset(start if own is None else own, "answer_start")
     if isinstance(text, str) and first is not None and not context.startswith(text, first):
@@ -206,7 +214,7 @@ def _offset(value: Any, name: str) -> int | None:
     return number if number >= 0 else None
 
 
-def _placed(answer: Answer, numbers: list[Any], context: str) -> Answer:
+def _with_offset(answer: Answer, numbers: list[Any], context: str) -> Answer:
     """Give an answer without an offset the first of `numbers` at which it stands."""
     for start in map(whole_number, numbers) if answer.start is None else ():
         if start is not None and start >= 0 and context.startswith(answer.text, start):
@@ -218,16 +226,16 @@ def detected_answers(given: Any, context: str) -> list[Answer]:
     """MRQA's spans, which may differ from its accepted answers in case and punctuation."""
     found = []
     try:
-        for each in as_list(unpacked(given)):
+        for each in as_list(parse_literal(given)):
             span = as_list(each["char_spans"])[0]
             first, last = (span["start"], span["end"]) if isinstance(span, dict) else span
             there = context[first : last + 1]
-            is_alike = _bare(there) == _bare(each["text"])
+            is_alike = _letters(there) == _letters(each["text"])
             found.append(Answer(there if is_alike else each["text"], first))
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError("each of detected_answers needs text and char_spans.") from None
     return found
 
 
-def _bare(text: str) -> str:
+def _letters(text: str) -> str:
     return re.sub(r"\W+", "", text.lower())

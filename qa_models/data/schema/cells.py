@@ -9,7 +9,7 @@ from typing import Any
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 # The pieces in which NumPy's way of printing differs from Python's. Strings are matched too, so
 # that nothing inside one is changed.
-_PIECE = re.compile(
+_NUMPY_TOKEN = re.compile(
     rf"(?P<item>{_STRING}|\d+\.?\d*|[\]}}])(?P<gap>\s+(?=['\"\d\[{{-]))?"
     r"|(?P<call>\b(?:np\.\w+|array|list)(?=\())"
     r"|(?P<kind>,\s*(?:dtype=(?:'[^']*'|\w+)|shape=\([\d, ]*\)))"
@@ -22,17 +22,17 @@ _RANGE = re.compile(r"[(\[]?(\d{1,9})(?:\s*(?:[-–:;,]|\.\.|to)\s*|\s+)(\d{1,9}
 _EXPONENT = re.compile(r"\d(?:\.\d+)?[eE]\+?0*\d")
 
 
-def is_gap(value: Any) -> bool:
+def is_blank(value: Any) -> bool:
     """Whether this is an empty cell: null, blank text, or pandas' NaN."""
     return value is None or value != value or (isinstance(value, str) and not value.strip())
 
 
 def is_null(value: Any) -> bool:
     """A gap, or one as R, SQL or Python spell it. For cells in which no text is expected."""
-    return is_gap(value) or (isinstance(value, str) and bool(_NULL.fullmatch(value)))
+    return is_blank(value) or (isinstance(value, str) and bool(_NULL.fullmatch(value)))
 
 
-def without_floats(texts: list[str]) -> list[str]:
+def strip_float_suffixes(texts: list[str]) -> list[str]:
     """A column's cells. pandas turns every 7 into 7.0 in one that has gaps."""
     if all(re.fullmatch(r"-?\d+\.0", text) for text in texts if text):
         return [text.removesuffix(".0") for text in texts]
@@ -49,15 +49,15 @@ def whole_number(value: Any) -> int | None:
     return int(match[1]) if match else None
 
 
-def offsets(value: Any) -> Any:
+def parse_offsets(value: Any) -> Any:
     """As `unpacked`, and a start and an end as people type them: `17-27`, `17:27`, `[17, 27)`."""
     match = _RANGE.fullmatch(value.strip()) if isinstance(value, str) else None
     if match and int(match[1]) < int(match[2]):
         return [int(match[1]), int(match[2])]
-    return unpacked(value)
+    return parse_literal(value)
 
 
-def unpacked(value: Any) -> Any:
+def parse_literal(value: Any) -> Any:
     """The list or object that a text spells in JSON, Python or NumPy. Other values stay."""
     text = value.strip() if isinstance(value, str) else ""
     if not text.startswith(("[", "{", "(", "array(")):
@@ -68,7 +68,7 @@ def unpacked(value: Any) -> Any:
         pass
     try:
         with warnings.catch_warnings(action="ignore"):  # about backslashes in the user's text
-            found = ast.literal_eval(_PIECE.sub(_as_python, text))
+            found = ast.literal_eval(_NUMPY_TOKEN.sub(_as_python, text))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return value
     if isinstance(found, tuple):
@@ -93,4 +93,4 @@ def as_list(value: Any) -> list[Any]:
             ]
     if isinstance(value, list | tuple):
         return list(value)
-    return [] if is_gap(value) else [value]
+    return [] if is_blank(value) else [value]

@@ -20,21 +20,28 @@ ROLES = {
     "is_impossible": ("is_impossible",),
 }
 # These hold the context only where no column has a better name for it.
-_TEXTS = ("text", "context_text", "passage_text", "document", "document_text", "content")
-_EDGE = r"(?:(?:answers?|ans|span|char)_?)?{}(?:_?(?:char|index|idx|offset|pos|position))?"
-_START = re.compile(_EDGE.format("(?:start|begin|offset)"))
+_FALLBACK_CONTEXT_NAMES = (
+    "text",
+    "context_text",
+    "passage_text",
+    "document",
+    "document_text",
+    "content",
+)
+_OFFSET_NAME = r"(?:(?:answers?|ans|span|char)_?)?{}(?:_?(?:char|index|idx|offset|pos|position))?"
+_START = re.compile(_OFFSET_NAME.format("(?:start|begin|offset)"))
 _PAIR = re.compile(r"(?:(?:answer|ans|char)_?)?(?:span|offsets)")
 _WORD_START = re.compile(r"(?:answer_?)?(?:(?:word|token)_?(?:start|offset)|start_?(?:word|token))")
-_END = re.compile(_EDGE.format("(?:end|stop)"))
+_END = re.compile(_OFFSET_NAME.format("(?:end|stop)"))
 _ORDINALS = "alt|alternate|alternative|other|first|second|third"
 # The columns of further accepted answers, given a pattern for the name of the first.
-_FURTHER = rf"{{0}}_?(\d+)|(?:{_ORDINALS})_?{{0}}(?:_?\d+)?"
+_EXTRA_ANSWER = rf"{{0}}_?(\d+)|(?:{_ORDINALS})_?{{0}}(?:_?\d+)?"
 
 Columns = Mapping[str, str]  # from a role to the user's name for it
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """What the columns of one row hold."""
 
     names: dict[str, str]  # from a role to its column
@@ -49,7 +56,7 @@ class Roles:
         return row[self.names[role]] if role in self.names else None
 
 
-def checked(columns: Mapping[str, Any]) -> dict[str, str]:
+def check_columns(columns: Mapping[str, Any]) -> dict[str, str]:
     """A user's `columns` under the roles' own names. Raises ValueError for an unknown role."""
     found: dict[str, str] = {}
     for given, name in columns.items():
@@ -72,10 +79,10 @@ def plain_name(name: str) -> str:
 
 @lru_cache(4096)
 def role_of(name: str) -> str | None:
-    return next((role for role, names in ROLES.items() if find(name, names)), None)
+    return next((role for role, names in ROLES.items() if find_column(name, names)), None)
 
 
-def find(name: str, among: Iterable[str]) -> str | None:
+def find_column(name: str, among: Iterable[str]) -> str | None:
     """The column that is spelt so, or else spelt so apart from case and spacing."""
     among = list(among)
     if name in among:
@@ -87,13 +94,15 @@ def _letters(name: str) -> str:
     return plain_name(name).replace("_", "")
 
 
-def roles_of(names: Iterable[str], columns: Columns) -> Roles:
+def roles_of(names: Iterable[str], columns: Columns) -> ColumnRoles:
     return _roles_of(tuple(names), tuple(columns.items()))
 
 
 @lru_cache(256)
-def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> Roles:
-    found = {role: name for role, given in columns if (name := find(given, names)) is not None}
+def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> ColumnRoles:
+    found = {
+        role: name for role, given in columns if (name := find_column(given, names)) is not None
+    }
     is_named = "answer" in found and not role_of(found["answer"])
     stem = re.escape(plain_name(found["answer"])) if is_named else "answers?(?:_?text)?"
 
@@ -102,7 +111,7 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> R
 
     def take(role: str, known: Iterable[str]) -> None:
         for each in known:
-            if role not in found and (name := find(each, free())) is not None:
+            if role not in found and (name := find_column(each, free())) is not None:
                 found[role] = name
 
     def matching(pattern: re.Pattern[str]) -> str | None:
@@ -110,30 +119,36 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> R
 
     for role, known in ROLES.items():
         take(role, known)
-    take("context", _TEXTS)
+    take("context", _FALLBACK_CONTEXT_NAMES)
     if "answer_start" in found or matching(_START):
         take("answer", ["text"])  # as in Haystack's table
     further = []
     for name in free():
-        if match := re.fullmatch(_FURTHER.format(stem), plain_name(name)):
+        if match := re.fullmatch(_EXTRA_ANSWER.format(stem), plain_name(name)):
             spellings = [f"{name}_start", f"answer_start_{match[1]}", f"answer_start{match[1]}"]
             spellings += [f"start_{match[1]}", f"start{match[1]}"]
-            further.append((name, next(filter(None, (find(s, names) for s in spellings)), None)))
+            further.append(
+                (name, next(filter(None, (find_column(s, names) for s in spellings)), None))
+            )
     start = matching(_START) or (matching(_WORD_START) if "answer" in found else None)
-    return Roles(found, tuple(further), start, matching(_END), matching(_PAIR), tuple(free()))
+    return ColumnRoles(found, tuple(further), start, matching(_END), matching(_PAIR), tuple(free()))
 
 
-def unnamed(where: str, roles: list[str], names: Iterable[str], columns: Columns) -> InputError:
+def missing_columns_error(
+    where: str, roles: list[str], names: Iterable[str], columns: Columns
+) -> InputError:
     """The refusal of a file in which no column is known to hold `roles`."""
     lacking = " or ".join(repr(columns.get(role, role)) for role in roles)
-    return InputError(f"{where}: has no {lacking}, only {listed(names)}. {how_to_name(roles)}")
+    return InputError(
+        f"{where}: has no {lacking}, only {quote_names(names)}. {column_option_hint(roles)}"
+    )
 
 
-def listed(names: Iterable[str]) -> str:
+def quote_names(names: Iterable[str]) -> str:
     return f"{', '.join(repr(name[:40]) for name in names if name) or 'nothing':.800}"
 
 
-def how_to_name(roles: list[str]) -> str:
+def column_option_hint(roles: list[str]) -> str:
     flags = " ".join(f"--column {role}=NAME" for role in roles)
     keys = ", ".join(f"{role}: NAME" for role in roles)
     return (

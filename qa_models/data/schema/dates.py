@@ -93,26 +93,26 @@ class Day(NamedTuple):
 def date_matches(stored: str, context: str) -> Iterator[list[Mention]]:
     """The context's mentions of a stored date or time, in groups from surest to least sure."""
     stored = _MIDNIGHT.sub("", _UTC.sub("", _WEEKDAY.sub("", stored)))
-    if days := _whole(stored, _dates(stored, _FULL_DATES)):
+    if days := _full_match_values(stored, _dates(stored, _FULL_DATES)):
         full = list(_dates(context, _FULL_DATES))
-        yield _among(full, days)
+        yield _with_values(full, days)
         # A spreadsheet adds this year to "5 June", and the first day to "May 2020".
         known = [day for day in days if isinstance(day, Day)]
         parts: set[Hashable] = {day._replace(year=None) for day in known}
         parts |= {day._replace(day=None) for day in known if day.day == 1}
         in_full = {n for each in full for n in range(each.start, each.end)}
-        found = _among(_dates(context, _PARTIAL_DATES), parts)
+        found = _with_values(_dates(context, _PARTIAL_DATES), parts)
         yield [each for each in found if each.start not in in_full]
-    elif days := _whole(stored, _dates(stored, _PARTIAL_DATES + _SHORT_MONTHS)):
-        yield _among(_dates(context, _PARTIAL_DATES), days)
+    elif days := _full_match_values(stored, _dates(stored, _PARTIAL_DATES + _SHORT_MONTHS)):
+        yield _with_values(_dates(context, _PARTIAL_DATES), days)
         if "-" in stored or "." in stored:
-            yield _among(_dates(context, _NUMBER_PAIRS), days)
-    elif moments := _whole(stored, _moments(stored)):
-        yield _among(_moments(context), moments)
-    elif re.search("[:m]", stored, re.I) and (times := _whole(stored, _times(stored))):
-        yield _among(_times(context), times)
+            yield _with_values(_dates(context, _NUMBER_PAIRS), days)
+    elif moments := _full_match_values(stored, _datetimes(stored)):
+        yield _with_values(_datetimes(context), moments)
+    elif re.search("[:m]", stored, re.I) and (times := _full_match_values(stored, _times(stored))):
+        yield _with_values(_times(context), times)
         if not stored.lower().rstrip(".").endswith("m"):
-            yield _among(_clock_readings(context), times)
+            yield _with_values(_clock_readings(context), times)
 
 
 def serial_matches(stored: str, context: str) -> list[Mention]:
@@ -123,14 +123,16 @@ def serial_matches(stored: str, context: str) -> list[Mention]:
         day = date(1970, 1, 1) + timedelta(milliseconds=int(stored))
     else:
         return []
-    return _among(_dates(context, _FULL_DATES), {Day(day.year, day.month, day.day)})
+    return _with_values(_dates(context, _FULL_DATES), {Day(day.year, day.month, day.day)})
 
 
-def _whole(text: str, mentions: Iterator[Mention]) -> set[Hashable]:
+def _full_match_values(text: str, mentions: Iterator[Mention]) -> set[Hashable]:
     return {each.value for each in mentions if (each.start, each.end) == (0, len(text))}
 
 
-def _among(mentions: Iterator[Mention] | list[Mention], values: set[Hashable]) -> list[Mention]:
+def _with_values(
+    mentions: Iterator[Mention] | list[Mention], values: set[Hashable]
+) -> list[Mention]:
     return [each for each in mentions if each.value in values]
 
 
@@ -182,7 +184,7 @@ def _clock_readings(text: str) -> Iterator[Mention]:
         yield Mention(*match.span(), (0, first, second))
 
 
-def _moments(text: str) -> Iterator[Mention]:
+def _datetimes(text: str) -> Iterator[Mention]:
     """Dates that are followed by a time of day."""
     for day in _dates(text, _FULL_DATES):
         gap = _DATE_TO_TIME.match(text, day.end)

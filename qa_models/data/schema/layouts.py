@@ -7,39 +7,37 @@ from typing import Any
 
 from qa_models.data.examples.questions import Question
 from qa_models.data.schema import annotation_tools
-from qa_models.data.schema.cells import unpacked
-from qa_models.data.schema.columns import Columns, listed, roles_of, unnamed
-from qa_models.data.schema.rows import Reading, Row, read_rows
+from qa_models.data.schema.cells import parse_literal
+from qa_models.data.schema.columns import Columns, missing_columns_error, quote_names, roles_of
+from qa_models.data.schema.rows import ParsedSource, Row, read_rows
 from qa_models.errors import InputError
 
-MAX_LOOK_AHEAD = 100  # rows that are looked at to tell which tool wrote a source
+MAX_LOOK_AHEAD_ROWS = 100  # rows that are looked at to tell which tool wrote a source
 Records = Iterable[tuple[str, Any]]  # each with its place in the source
-Read = Callable[[Records, str, Columns], Reading]  # as `read_records`
+RecordReader = Callable[[Records, str, Columns], ParsedSource]  # as `read_records`
 
 
-def read_records(records: Records, source: str, columns: Columns) -> Reading:
+def read_records(records: Records, source: str, columns: Columns) -> ParsedSource:
     """Read records that are each in any of the layouts."""
-    return read_rows(rows_of(records, source, columns), source, columns)
+    return read_rows(flat_rows(records, source, columns), source, columns)
 
 
-def rows_of(records: Records, source: str, columns: Columns) -> Iterator[Row]:
+def flat_rows(records: Records, source: str, columns: Columns) -> Iterator[Row]:
     rows = (row for place, each in records for row in _walk(each, place, None, source, columns))
-    first = list(islice(rows, MAX_LOOK_AHEAD))
-    has_verdicts = annotation_tools.are_verdicts(row.cells.get("answer") for row, _ in first)
+    first = list(islice(rows, MAX_LOOK_AHEAD_ROWS))
+    has_verdicts = annotation_tools.are_prodigy_decisions(
+        row.cells.get("answer") for row, _ in first
+    )
     for row, is_flat in chain(first, rows):
         try:
             yield (
                 row
                 if is_flat
-                else Row(row.place, *annotation_tools.flat(row.cells, columns, has_verdicts))
+                else Row(row.place, *annotation_tools.flatten(row.cells, columns, has_verdicts))
             )
         except InputError as error:
             where = f"{source}: {row.place}" if row.place else source
             raise InputError(f"{where}: {error}") from None
-
-
-def from_rows(records: Records, source: str) -> list[Question]:
-    return read_records(records, source, {}).questions
 
 
 def to_row(question: Question) -> dict[str, Any]:
@@ -84,14 +82,14 @@ def _walk(
     if "qas" in record or (".paragraphs[" in f".{place}" and "question" not in record):
         name = roles_of(record, columns).names.get("context")
         if name is None:
-            raise unnamed(where, ["context"], record, columns)
+            raise missing_columns_error(where, ["context"], record, columns)
         shared = {"context": record[name], name: record[name], columns.get("title", "title"): title}
         for n, entry in enumerate(_questions(record, where)):
             at = f"{inside}qas[{n}]"
             if not isinstance(entry, dict):
                 raise InputError(f"{source}: {at}: expected an object, found {entry!r:.40}.")
             yield Row(at, entry | shared), True
-    elif holder := _holder(record, depth, columns):
+    elif holder := _nested_records_key(record, depth, columns):
         for n, each in enumerate(record[holder]):
             yield from _walk(each, f"{inside}{holder}[{n}]", title, source, columns, depth + 1)
     elif record.keys() != {"header"}:  # MRQA's first line
@@ -105,7 +103,7 @@ def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] 
         rows = [dict(zip(map(str, names), row, strict=False)) for row in rows]
         index = table.get("index")
         is_indexed = isinstance(index, list) and len(index) == len(rows)
-        return list(map(_labelled, index or [], rows)) if is_indexed else rows
+        return list(map(_with_index_as_id, index or [], rows)) if is_indexed else rows
     cells = list(table.values())
     if len(cells) > 1 and all(type(c) is list and len(c) == len(cells[0]) for c in cells):
         rows = [dict(zip(table, row, strict=True)) for row in zip(*cells, strict=True)]
@@ -115,13 +113,15 @@ def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] 
     if all("question" in roles_of(row, columns).names for row in cells):  # an object for each row
         if table.keys() & {"data", "fields"}:
             return None
-        return list(map(_labelled, table, cells))
+        return list(map(_with_index_as_id, table, cells))
     if len(cells) > 1 and all(each.keys() == cells[0].keys() for each in cells):
-        return [_labelled(key, {name: table[name][key] for name in table}) for key in cells[0]]
+        return [
+            _with_index_as_id(key, {name: table[name][key] for name in table}) for key in cells[0]
+        ]
     return None
 
 
-def _labelled(index: Any, row: dict[str, Any]) -> dict[str, Any]:
+def _with_index_as_id(index: Any, row: dict[str, Any]) -> dict[str, Any]:
     """An index of texts holds the ids. One of numbers only counts the rows."""
     is_id = isinstance(index, str) and not index.isdecimal() and "id" not in roles_of(row, {}).names
     return {"id": index} | row if is_id else row
@@ -131,7 +131,7 @@ def _has_objects(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
+def _nested_records_key(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
     """The key under which a record holds further records, if it does."""
     if depth > 2 or "context" in record or annotation_tools.is_plain_row(record, columns):
         return None
@@ -149,7 +149,7 @@ def _holder(record: dict[str, Any], depth: int, columns: Columns) -> str | None:
 
 def _questions(paragraph: dict[str, Any], where: str) -> list[Any]:
     if "qas" not in paragraph:
-        raise InputError(f"{where}: has no 'qas', only {listed(paragraph)}.")
-    if not isinstance(entries := unpacked(paragraph["qas"]), list):
+        raise InputError(f"{where}: has no 'qas', only {quote_names(paragraph)}.")
+    if not isinstance(entries := parse_literal(paragraph["qas"]), list):
         raise InputError(f"{where}: 'qas' must be a list, not {entries!r:.40}.")
     return entries

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from qa_models.data.examples.questions import Question
-from qa_models.data.schema.cells import as_list, offsets, whole_number
+from qa_models.data.schema.cells import as_list, parse_offsets, whole_number
 
 _MIN_SHARE = 0.8  # of the answers without an offset, which must stand at the column's numbers
-_LONGEST_CELL = 40  # enough for a start and an end
+_MAX_CELL_CHARACTERS = 40  # enough for a start and an end
 
 
 class OffsetColumns:
@@ -39,7 +39,7 @@ class OffsetColumns:
 
 
 def _first_number(cell: Any) -> int | None:
-    if isinstance(cell, str) and len(cell) > _LONGEST_CELL:
+    if isinstance(cell, str) and len(cell) > _MAX_CELL_CHARACTERS:
         return None
-    number = whole_number(next(iter(as_list(offsets(cell))), None))
+    number = whole_number(next(iter(as_list(parse_offsets(cell))), None))
     return number if number is not None and number >= 0 else None

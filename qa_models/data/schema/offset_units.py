@@ -13,7 +13,7 @@ from qa_models.errors import InputError
 Spans = list[tuple[int, int]]
 MIN_CUT_SPANS = 2  # one alone may be meant, as "1990" in "1990s"
 MIN_WHOLE_SHARE = 0.9  # of the spans, which a shift must make whole words
-MAX_SAMPLE = 200  # answers on which each way of counting words is tried
+MAX_SAMPLED_ANSWERS = 200  # answers on which each way of counting words is tried
 # How a span's start and end may differ from Python's slices, and what to call that.
 _SPAN_SHIFTS = {
     (0, 1): "the ends are those of each answer's last character",
@@ -42,8 +42,8 @@ def from_word_offsets(questions: list[Question]) -> tuple[list[Question], list[s
     wrong = [(a, context) for a, context in wrong if locate_answer(a, context)]
     if not wrong:
         return questions, []
-    sample = wrong[:: len(wrong) // MAX_SAMPLE + 1]
-    counts = [_WordCount(tokenizer, first) for first in (0, 1) for tokenizer in _TOKENIZERS]
+    sample = wrong[:: len(wrong) // MAX_SAMPLED_ANSWERS + 1]
+    counts = [_WordNumbering(tokenizer, first) for first in (0, 1) for tokenizer in _TOKENIZERS]
     count = max(counts, key=lambda each: each.fitting(sample))
     if 2 * count.fitting(sample) <= len(sample):
         return questions, []
@@ -64,7 +64,7 @@ def _fits(answer: Answer, context: str) -> bool:
     return context.startswith(answer.text, answer.start)
 
 
-class _WordCount:
+class _WordNumbering:
     """One way to number a context's words."""
 
     def __init__(self, tokenizer: Callable[[str], Spans], first: int) -> None:
@@ -100,13 +100,13 @@ def _letters(text: str) -> str:
     return re.sub(r"\W+", "", text).casefold()
 
 
-def aligned_spans(questions: list[Question]) -> tuple[list[Question], list[str]]:
+def align_spans(questions: list[Question]) -> tuple[list[Question], list[str]]:
     """For answers given only as a start and an end: shift them all if that makes whole words.
 
     Raises `InputError` if most spans cut a word and no shift helps.
     """
     spans = [(a, q.context) for q in questions for a in q.answers]
-    cut = [(a, context) for a, context in spans if not _is_whole(a, context)]
+    cut = [(a, context) for a, context in spans if not _is_whole_words(a, context)]
     if len(cut) < MIN_CUT_SPANS or 2 * len(cut) <= len(spans):
         return questions, []
 
@@ -114,7 +114,7 @@ def aligned_spans(questions: list[Question]) -> tuple[list[Question], list[str]]
         """How many spans become whole words, and how many of their edges are letters or digits."""
         moved = [(_shifted(a, context, shift), context) for a, context in spans]
         edges = sum(a.text[:1].isalnum() + a.text[-1:].isalnum() for a, _ in moved)
-        return sum(_is_whole(a, context) for a, context in moved), edges
+        return sum(_is_whole_words(a, context) for a, context in moved), edges
 
     shift = max(_SPAN_SHIFTS, key=quality)
     if quality(shift)[0] >= MIN_WHOLE_SHARE * len(spans):
@@ -135,7 +135,7 @@ def _shifted(answer: Answer, context: str, shift: tuple[int, int]) -> Answer:
     return Answer(context[first:last], first)
 
 
-def _is_whole(answer: Answer, context: str) -> bool:
+def _is_whole_words(answer: Answer, context: str) -> bool:
     start = answer.start or 0
     edges = start, start + len(answer.text)
     return bool(answer.text.strip()) and not any(cuts_word(context, edge) for edge in edges)

@@ -4,19 +4,25 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from qa_models.data.examples.ids import identified
+from qa_models.data.examples.ids import assign_ids
 from qa_models.data.examples.questions import Question, check_lengths
 from qa_models.data.examples.votes import Votes, by_majority
-from qa_models.data.schema.answers import has_empty_ends, means_no_answer, read_answers
-from qa_models.data.schema.cells import is_gap, is_null, unpacked, without_floats
-from qa_models.data.schema.columns import Columns, Roles, find, roles_of, unnamed
+from qa_models.data.schema.answers import has_empty_span, means_no_answer, read_answers
+from qa_models.data.schema.cells import is_blank, is_null, parse_literal, strip_float_suffixes
+from qa_models.data.schema.columns import (
+    ColumnRoles,
+    Columns,
+    find_column,
+    missing_columns_error,
+    roles_of,
+)
 from qa_models.data.schema.offset_columns import OffsetColumns
-from qa_models.data.schema.offset_units import aligned_spans, from_word_offsets
+from qa_models.data.schema.offset_units import align_spans, from_word_offsets
 from qa_models.data.schema.spellings import is_ambiguous
 from qa_models.errors import InputError
 
-_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
-_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+_BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+_BOOLEANS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 _AMBIGUOUS = (
     "have an answer that could be either of two dates or numbers in their context, and are not "
     "trained on. Spell it as the context does, or give its answer_start"
@@ -31,7 +37,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedSource:
     """What a source holds. The notes do not name the source."""
 
     questions: list[Question]
@@ -41,18 +47,18 @@ class Reading:
     marks_impossible: bool = False  # whether a row has a true `is_impossible`
 
 
-Identify = Callable[[list[tuple[str, Question]]], tuple[list[Question], list[str]]]
+AssignIds = Callable[[list[tuple[str, Question]]], tuple[list[Question], list[str]]]
 
 
 def read_rows(
-    rows: Iterable[Row], source: str, columns: Columns, identify: Identify = identified
-) -> Reading:
+    rows: Iterable[Row], source: str, columns: Columns, identify: AssignIds = assign_ids
+) -> ParsedSource:
     reader = _RowReader(columns)
     for row in rows:
         where = f"{source}: {row.place}" if row.place else source
         roles = roles_of(row.cells, columns)
         if lacking := [role for role in ("question", "context") if role not in roles.names]:
-            raise unnamed(where, lacking, row.cells, columns)
+            raise missing_columns_error(where, lacking, row.cells, columns)
         try:
             reader.add(row, roles)
         except InputError as error:
@@ -81,12 +87,12 @@ class _RowReader:
         self._has_objects = self._has_texts = False  # as the answers of other rows
         self._marks_impossible = False
 
-    def add(self, row: Row, roles: Roles) -> None:
+    def add(self, row: Row, roles: ColumnRoles) -> None:
         cells = row.cells
         self._names.update(cells)
         text, context = (_text(cells, roles.names[role]) for role in ("question", "context"))
         check_lengths(text, context)
-        impossible = _truth(roles.value(cells, "is_impossible"))
+        impossible = _parse_is_impossible(roles.value(cells, "is_impossible"))
         self._marks_impossible |= bool(impossible)
         answers = [] if impossible else read_answers(cells, roles, context)
         remarks = [row.remark] if row.remark else []
@@ -107,7 +113,7 @@ class _RowReader:
         if answers and all(is_ambiguous(answer, context) for answer in answers):
             remarks.append(_AMBIGUOUS)
         if impossible is None:
-            impossible = not answers and (has_texts or has_empty_ends(cells, roles))
+            impossible = not answers and (has_texts or has_empty_span(cells, roles))
             self._note_form(cells, roles, impossible)
         for remark in remarks:
             self._remarks.setdefault(remark, []).append(row.place)
@@ -118,13 +124,13 @@ class _RowReader:
         self._offsets.add(len(self.placed), question, cells, roles.unused)
         self.placed.append((row.place, question))
 
-    def _note_form(self, cells: dict[str, Any], roles: Roles, is_empty: bool) -> None:
+    def _note_form(self, cells: dict[str, Any], roles: ColumnRoles, is_empty: bool) -> None:
         given = roles.value(cells, "answer")
-        if is_gap(given):
+        if is_blank(given):
             if is_empty and not isinstance(given, str) and roles.names.get("answer") == "answers":
                 self._nulls.append(len(self.placed))
         elif not self._has_objects:
-            entries = unpacked(given)
+            entries = parse_literal(given)
             entries = entries if isinstance(entries, list) else [entries]
             self._has_objects = any(isinstance(entry, dict) for entry in entries)
             self._has_texts |= bool(entries)
@@ -143,7 +149,7 @@ class _RowReader:
     def _settle_answers(self) -> list[str]:
         """Put all offsets in characters, and give each question one verdict. Returns notes."""
         places, questions = [place for place, _ in self.placed], [q for _, q in self.placed]
-        aligned, span_notes = aligned_spans([questions[n] for n in self._bare_spans])
+        aligned, span_notes = align_spans([questions[n] for n in self._bare_spans])
         for number, question in zip(self._bare_spans, aligned, strict=True):
             questions[number] = question
         questions, word_notes = from_word_offsets(questions)
@@ -160,14 +166,14 @@ class _RowReader:
         self.placed = list(zip(places, questions, strict=True))
         return span_notes + word_notes + vote_notes
 
-    def finish(self, identify: Identify) -> Reading:
+    def finish(self, identify: AssignIds) -> ParsedSource:
         # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
         # SQuAD's write that as an empty list, so there null means that the answer is not known.
         if self._has_objects or not self._has_texts:
             for number in self._nulls:
                 place, question = self.placed[number]
                 self.placed[number] = place, replace(question, unanswerable=False)
-        ids = without_floats([question.id for _, question in self.placed])
+        ids = strip_float_suffixes([question.id for _, question in self.placed])
         self.placed = [
             (place, question if name == question.id else replace(question, id=name))
             for (place, question), name in zip(self.placed, ids, strict=True)
@@ -178,8 +184,10 @@ class _RowReader:
         for remark, places in self._remarks.items():
             first = f" The first is at {places[0]}." if places[0] else ""
             notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
-        absent = [role for role, name in self._columns.items() if find(name, self._names) is None]
-        return Reading(questions, notes, list(self._names), absent, self._marks_impossible)
+        absent = [
+            role for role, name in self._columns.items() if find_column(name, self._names) is None
+        ]
+        return ParsedSource(questions, notes, list(self._names), absent, self._marks_impossible)
 
 
 def _text(cells: dict[str, Any], name: str) -> str:
@@ -190,9 +198,9 @@ def _text(cells: dict[str, Any], name: str) -> str:
     return cells[name]
 
 
-def _truth(stated: Any) -> bool | None:
+def _parse_is_impossible(stated: Any) -> bool | None:
     if is_null(stated):
         return None
-    if str(stated).strip().lower() not in _TRUTHS:
+    if str(stated).strip().lower() not in _BOOLEANS:
         raise InputError(f"is_impossible must be true or false, not {stated!r:.40}.")
-    return _TRUTHS[str(stated).strip().lower()]
+    return _BOOLEANS[str(stated).strip().lower()]

@@ -10,7 +10,7 @@ from qa_models.data.schema.dates import Mention, date_matches, serial_matches
 MAX_VALUE_CHARACTERS = 50
 
 
-def respelt(answer: Answer, context: str) -> Answer:
+def restore_spelling(answer: Answer, context: str) -> Answer:
     """`1964.0` as `1964`, `0.25` as `25%`, `24-Mar-21` as `March 24, 2021`, and so on."""
     if answer.start is not None and context.startswith(answer.text, answer.start):
         return answer

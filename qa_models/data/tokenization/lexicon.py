@@ -14,7 +14,7 @@ from qa_models.data.tokenization import words
 from qa_models.data.tokenization.vectors import Vectors
 from qa_models.errors import InputError
 
-UNSEEN = 2**30  # the rank of a word that training never met
+UNSEEN_RANK = 2**30  # the rank of a word that training never met
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,12 @@ class Lexicon:
         stems = [words.stem(word) for word in spellings]
         return WordTable(
             vectors=self._vectors(spellings, lowered),
-            ranks=np.array([self._ranks.get(word, UNSEEN) for word in lowered], np.int32),
+            ranks=np.array([self._ranks.get(word, UNSEEN_RANK) for word in lowered], np.int32),
             shapes=np.array([words.shape(word, self.tokenizer) for word in spellings], np.int8),
             characters=np.array(
                 [words.characters(word, self.tokenizer) for word in spellings], np.int16
             ),
-            forms=np.stack([_numbered(form) for form in (spellings, lowered, stems)], 1),
+            forms=np.stack([_to_ids(form) for form in (spellings, lowered, stems)], 1),
         )
 
     def _vectors(self, spellings: list[str], lowered: list[str]) -> np.ndarray:
@@ -111,6 +111,6 @@ class Lexicon:
         return uniform * self._spread * 3**0.5
 
 
-def _numbered(forms: list[str]) -> np.ndarray:
+def _to_ids(forms: list[str]) -> np.ndarray:
     numbers: dict[str, int] = {}
     return np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int32)

@@ -15,7 +15,7 @@ Piece = tuple[int, int]  # a token's id and its segment's
 _CONTROL_CHARACTERS = [chr(code) for code in (*range(0x20), *range(0x7F, 0xA0))]
 
 
-class Splitter:
+class SubwordTokenizer:
     """Cuts text with a `tokenizers.Tokenizer`, which needs neither transformers nor torch."""
 
     def __init__(self, backend: Any, padding: int) -> None:
@@ -66,7 +66,7 @@ class Splitter:
         return backend
 
 
-class Subwords(Splitter):
+class PretrainedTokenizer(SubwordTokenizer):
     def __init__(self, folder: Path) -> None:
         library = import_transformers()
         try:

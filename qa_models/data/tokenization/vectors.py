@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from qa_models.data.files import hub
-from qa_models.data.files.local import file_digest, lines_of, open_text, split_member
+from qa_models.data.files.local import file_digest, open_text, read_lines, split_member
 from qa_models.errors import InputError
 
 # The width of the stand-in vectors that words get when there is no file.
@@ -41,7 +41,7 @@ def read_vectors(path: Path, member: str = "") -> Vectors:
     values = bytearray()
     width = 0
     with open_text(path, member) as text:
-        for number, line in enumerate(lines_of(text, path, member), 1):
+        for number, line in enumerate(read_lines(text, path, member), 1):
             fields = line.rstrip().replace("\t", " ").split(" ")
             if fields == [""]:
                 continue
@@ -50,7 +50,7 @@ def read_vectors(path: Path, member: str = "") -> Vectors:
                     width = int(fields[1])  # word2vec's header: the count and the width
                     continue
                 width = len(fields) - 1
-            word, row = _entry(fields, width, f"{path}:{number}")
+            word, row = _parse_line(fields, width, f"{path}:{number}")
             words.append(word)
             values += row.tobytes()
     if not words:
@@ -58,9 +58,11 @@ def read_vectors(path: Path, member: str = "") -> Vectors:
     return Vectors(words, np.frombuffer(values, np.float32).reshape(len(words), width))
 
 
-def _entry(fields: list[str], width: int, place: str) -> tuple[str, np.ndarray]:
+def _parse_line(fields: list[str], width: int, place: str) -> tuple[str, np.ndarray]:
     # A word may hold spaces, as GloVe's ". . ." does, but a further number is a wrong width.
-    surplus = len(fields) > width + 1 and "." in fields[-width - 1] and _number(fields[-width - 1])
+    surplus = (
+        len(fields) > width + 1 and "." in fields[-width - 1] and _is_number(fields[-width - 1])
+    )
     if not width or len(fields) <= width or surplus:
         raise InputError(
             f"{place}: expected a word and {width or 'its'} numbers, found {len(fields)} fields."
@@ -74,7 +76,7 @@ def _entry(fields: list[str], width: int, place: str) -> tuple[str, np.ndarray]:
     return " ".join(fields[:-width]), row
 
 
-def _number(field: str) -> bool:
+def _is_number(field: str) -> bool:
     try:
         float(field)
     except ValueError:

@@ -14,7 +14,7 @@ class Window(NamedTuple):
     keep_to: int
 
 
-def reading_windows(length: int, window: int, stride: int) -> list[Window]:
+def sliding_windows(length: int, window: int, stride: int) -> list[Window]:
     """Cover a context. Each token is kept once, in the window where it is furthest from an edge."""
     starts = [*range(0, length - window, stride), max(0, length - window)]
     cuts = [0, *((left + window + right) // 2 for left, right in pairwise(starts)), length]

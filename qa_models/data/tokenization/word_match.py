@@ -7,7 +7,7 @@ from qa_models.data.tokenization.lexicon import WordTable
 
 CONTEXT_FEATURES = 6
 QUESTION_FEATURES = 4
-_STOPS = [ord(stop) for stop in ".?!"]
+_SENTENCE_ENDS = [ord(stop) for stop in ".?!"]
 RARE_RANK = 20_000
 
 
@@ -55,7 +55,7 @@ def _rarity(table: WordTable, tokens: np.ndarray) -> np.ndarray:
 def _sentences(table: WordTable, context: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """Number the sentences. A stop after an initial or before a lower-case word ends none."""
     shapes = table.shapes[context]
-    stop = np.isin(table.characters[context, 0], _STOPS) & mask
+    stop = np.isin(table.characters[context, 0], _SENTENCE_ENDS) & mask
     initial = (shapes == words.CAPITALISED) & (table.characters[context, 2] == 0)
     begins = np.zeros_like(stop)
     begins[:, 2:] = stop[:, 1:-1] & ~initial[:, :-2] & (shapes[:, 2:] != words.LOWER)

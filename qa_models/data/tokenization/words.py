@@ -37,7 +37,7 @@ _REST_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1)
 _START_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1 | regex.REVERSE)
 _CHARACTER = regex.compile(r"\X")
 # What ends a sentence in the scripts without spaces, and the stop that it is read as.
-_STOPS = dict.fromkeys("。｡។။།", ".") | {"？": "?", "！": "!"}
+_SENTENCE_ENDS = dict.fromkeys("。｡។။།", ".") | {"？": "?", "！": "!"}
 _SUFFIX = regex.compile(r"(?<=...)(?:ations?|ings?|ions?|ies|ied|ers?|ed|es|ly|al|s|e|y)$")
 
 LOWER, CAPITALISED, UPPER, YEAR, NUMBER, MIXED, OTHER = range(7)
@@ -51,7 +51,7 @@ def tokenize(text: str, version: int = VERSION) -> list[tuple[int, int]]:
     return [match.span() for match in _TOKEN[version].finditer(text)] or [(0, 0)]
 
 
-def widened(text: str, start: int, end: int) -> tuple[int, int]:
+def widen_span(text: str, start: int, end: int) -> tuple[int, int]:
     """Widen a span that is cut at a joiner, or inside what a reader sees as one character."""
     if start == end or (_around(text, start) + _around(text, end)).isascii():
         return start, end
@@ -102,6 +102,6 @@ def shape(word: str, version: int = VERSION) -> int:
 def characters(word: str, version: int = VERSION) -> list[int]:
     """Character ids padded with 0. Latin-1 has an id each, and other scripts share the rest."""
     if version > 1:
-        word = _STOPS.get(word, word)
+        word = _SENTENCE_ENDS.get(word, word)
     ids = [code if code < 256 else 256 + code % 256 for code in map(ord, word[:WORD_CHARACTERS])]
     return ids + [0] * (WORD_CHARACTERS - len(ids))

@@ -1,7 +1,7 @@
 """Warnings about whatever held a model back, counted over all chunks of questions."""
 
 from qa_models.data.batching.corpus import NO_ANSWER, Corpus
-from qa_models.data.batching.truncation import Cut, count_cuts, cut_note
+from qa_models.data.batching.truncation import Truncation, count_truncations, truncation_note
 from qa_models.data.examples.questions import Question
 from qa_models.inference.model import Model
 from qa_models.scoring import languages
@@ -13,7 +13,7 @@ MAX_NAMED_QUESTIONS = 10
 class AnswerWarnings:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._cuts: dict[str, Cut] = {}
+        self._cuts: dict[str, Truncation] = {}
         self._too_long: list[str] = []  # a note for each question that the reader cannot hold
         self._language: list[str] = []
         self._questions = self._answers = 0
@@ -25,7 +25,7 @@ class AnswerWarnings:
         self._questions += len(questions)
         self._answers += int((tokens.answers[:, 0] != NO_ANSWER).sum())
         self._language = self._language or languages.model_notes(questions, [self._model.source])
-        for cut in count_cuts(tokens, model.limits):
+        for cut in count_truncations(tokens, model.limits):
             if cut.setting == "max_question" and too_long:
                 continue
             if cut.setting == "max_answer" and model.gives_long_answers:
@@ -39,7 +39,9 @@ class AnswerWarnings:
         unit = "words" if model.reads_words else "tokens"
         for setting, cut in self._cuts.items():
             total = self._questions if setting == "max_question" else self._answers
-            notes.append(cut_note(cut._replace(total=total), place, unit, _OPTIONS.get(setting)))
+            notes.append(
+                truncation_note(cut._replace(total=total), place, unit, _OPTIONS.get(setting))
+            )
         notes += [f"{place}: {note}" for note in self._too_long[:MAX_NAMED_QUESTIONS]]
         if more := len(self._too_long[MAX_NAMED_QUESTIONS:]):
             notes.append(f"{place}: {more:,} more questions are too long to be read whole.")

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from qa_models.data.formats import writers
-from qa_models.data.formats.csv_files import PREDICTIONS_HEADER, QUESTIONS_HEADER, guarded
+from qa_models.data.formats.csv_files import PREDICTIONS_HEADER, QUESTIONS_HEADER, escape_formula
 from qatune.io.outputs.checksum import has_checksum
 
 ANSWER_COLUMNS = (*PREDICTIONS_HEADER, "score", "start", "end")
@@ -105,7 +105,7 @@ def _is_prediction(row: dict[str, Any]) -> bool:
         return not row["answer"]
     span = slice(int(row["start"]), int(row["end"]))
     texts = row["context"][span], row["context"].removeprefix("'")[span]  # CSV guards formulas
-    return row["answer"] in (*texts, *map(guarded, texts))
+    return row["answer"] in (*texts, *map(escape_formula, texts))
 
 
 def _is_clean_copy(path: Path) -> bool:

@@ -156,7 +156,9 @@ def test_a_fault_in_every_trial_stops_the_search_and_a_resume_retries(
             self.file = plan.data.folder / "validation.jsonl"
             self.content = self.file.read_bytes()
             self.file.write_text("{")
-            checksums.write_list(plan.data.folder)  # or the cache would notice before a trial does
+            checksums.write_manifest(
+                plan.data.folder
+            )  # or the cache would notice before a trial does
 
     damage = Damage()
     try:

@@ -159,7 +159,7 @@ def argilla(**responses):
     ],
 )
 def test_what_each_kind_of_record_means(record, answers):
-    (question,) = layouts.from_rows([("", record)], "file")
+    (question,) = layouts.read_records([("", record)], "file", {}).questions
     assert meaning(question) == answers
 
 
@@ -173,7 +173,7 @@ def test_what_each_kind_of_record_means(record, answers):
 )
 def test_what_is_unclear_is_refused(record, message):
     with pytest.raises(InputError, match=f"file: line 1: {message}"):
-        layouts.from_rows([("line 1", record)], "file")
+        layouts.read_records([("line 1", record)], "file", {})
 
 
 @pytest.mark.parametrize(
@@ -190,7 +190,7 @@ def test_what_is_unclear_is_refused(record, message):
 def test_named_columns_also_hold_for_the_copy_that_a_cluster_gets(tmp_path, record, columns):
     (question,) = layouts.read_records([("", record)], "file", columns).questions
     assert (question.context, meaning(question)) == (CONTEXT, OSK)
-    (tmp_path / "copy.jsonl").write_bytes(writers.named_lines([question], columns))
+    (tmp_path / "copy.jsonl").write_bytes(writers.jsonl_with_columns([question], columns))
     copy = read_source(str(tmp_path / "copy.jsonl"), "train", columns)
     assert (copy.questions, copy.absent) == ([question], [])
 
@@ -205,7 +205,7 @@ def test_named_columns_also_hold_for_the_copy_that_a_cluster_gets(tmp_path, reco
 def test_null_is_no_answer_among_texts_and_unknown_among_objects(other, meant):
     rows = [ASKED | {"id": 7.0, "answers": other}, ASKED | {"id": None, "answers": None}]
     rows[1]["question"] = "Why?"
-    first, second = layouts.from_rows([("", rows)], "file")
+    first, second = layouts.read_records([("", rows)], "file", {}).questions
     assert (first.id, meaning(second)) == ("7", meant)
 
 
@@ -215,7 +215,7 @@ def test_null_is_no_answer_among_texts_and_unknown_among_objects(other, meant):
 )
 def test_a_stored_number_or_date_is_spelt_as_in_its_context(stored, spelt):
     row = {"question": "?", "context": "On May 3, 2020, 007 paid 2.50 for 7 of 1,200 nails."}
-    (question,) = layouts.from_rows([("", row | {"answer": stored})], "file")
+    (question,) = layouts.read_records([("", row | {"answer": stored})], "file", {}).questions
     assert question.answers[0].text == spelt
 
 
@@ -228,7 +228,7 @@ def test_a_stored_number_or_date_is_spelt_as_in_its_context(stored, spelt):
     ],
 )
 def test_an_id_is_found_where_argilla_and_pandas_keep_it(record):
-    (question,) = layouts.from_rows([("", record)], "file")
+    (question,) = layouts.read_records([("", record)], "file", {}).questions
     assert (question.id, meaning(question)) == ("a", [("Osk", None)])
 
 
@@ -258,7 +258,9 @@ def test_predictions_in_a_table(tmp_path, name, text, em):
 
 def test_a_number_that_fits_by_chance_is_no_offset():
     rows = [ASKED | {"answer": "Osk", "page": page} for page in (33, 34, 35)]
-    assert {q.answers[0].start for q in layouts.from_rows([("", rows)], "file")} == {None}
+    assert {
+        q.answers[0].start for q in layouts.read_records([("", rows)], "file", {}).questions
+    } == {None}
 
 
 def test_a_refusal_lists_the_columns_and_shows_how_to_name_them(exports):

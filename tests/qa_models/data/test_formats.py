@@ -151,7 +151,7 @@ def test_files_past_the_limits_are_refused(tmp_path, monkeypatch):
         sparse.truncate(local.MAX_FILE_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 16 GB"):
         read_questions(str(tmp_path / "huge.json"))
-    monkeypatch.setattr(local, "MAX_PIECE_BYTES", 1000)
+    monkeypatch.setattr(local, "MAX_DOCUMENT_BYTES", 1000)
     with pytest.raises(InputError, match="Save it as JSON Lines"):
         read(tmp_path, "packed.json.gz", gzip.compress(b"[" + b" " * 2000 + b"]"))
 

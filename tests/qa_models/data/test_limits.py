@@ -17,7 +17,8 @@ ROW = json.dumps({"question": "When?", "context": "In 1851.", "answers": ["1851"
 CAPPED = """
 import resource, sys
 import psutil
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.errors import InputError
 
 cap = psutil.Process().memory_info().vms + 200 * 2**20
@@ -61,7 +62,11 @@ def test_a_huge_document_is_refused_before_it_is_hashed(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("chunk", [7, 2**20])
 def test_a_long_line_is_read_up_to_the_limit_exactly(tmp_path, monkeypatch, chunk):
-    for name, value in (("_SHORT_LINE", 100), ("MAX_PIECE_BYTES", 300), ("_CHUNK", chunk)):
+    for name, value in (
+        ("_MAX_UNCHECKED_LINE_CHARACTERS", 100),
+        ("MAX_DOCUMENT_BYTES", 300),
+        ("_CHUNK_SIZE", chunk),
+    ):
         monkeypatch.setattr(local, name, value)
     path = tmp_path / "rows.jsonl"
     path.write_text(f"{ROW}\n{ROW:>300}\n{ROW:>300}\n{ROW}")

@@ -12,7 +12,8 @@ import qatune
 from qa_models import InputError
 from qa_models.data.examples.repairs import repair
 from qa_models.data.schema import layouts
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.dataset.sources import read_source
 
 CONTEXT = "Osk may reject it. The yard moved to Osk."

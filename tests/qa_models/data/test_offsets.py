@@ -10,8 +10,8 @@ from tokenizers import pre_tokenizers as pre
 
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Answer, Question
-from qa_models.data.tokenization.subwords import Splitter
-from qa_models.data.tokenization.words import widened
+from qa_models.data.tokenization.subwords import SubwordTokenizer
+from qa_models.data.tokenization.words import widen_span
 
 WORDS = ["Ada", "Finch", "I", "1851", "(Osk)", "Rene\u0301", "ﬁne", "水车", "한국"]
 GAPS = [" ", "  ", "\n", "\t", "\xa0", "\r\n"]
@@ -54,8 +54,8 @@ def test_an_answer_keeps_all_its_letters_also_in_an_export(kind):
     tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.post_processor = PIPELINES[kind]()
     trainer = trainers.BpeTrainer(special_tokens=["<unk>", "<s>", "</s>"], show_progress=False)
     tokenizer.train_from_iterator([gap.join(WORDS) for gap in GAPS], trainer)
-    splitter = Splitter(tokenizer, 0)
-    exported = Splitter(Tokenizer.from_str(splitter.as_json()), 0)
+    splitter = SubwordTokenizer(tokenizer, 0)
+    exported = SubwordTokenizer(Tokenizer.from_str(splitter.as_json()), 0)
     spaced = st.lists(st.tuples(st.sampled_from(WORDS), st.sampled_from(GAPS)), min_size=1)
 
     @settings(max_examples=30, derandomize=True, deadline=None)
@@ -69,7 +69,7 @@ def test_an_answer_keeps_all_its_letters_also_in_an_export(kind):
         questions = [Question("", "Who?", context, (answer,)) for answer in answers]
         tokens = Corpus.of(questions, splitter).tokens
         for answer, (first, last) in zip(answers, tokens.offsets[tokens.answers], strict=True):
-            begin, end = widened(context, int(first[0]), int(last[1]))
+            begin, end = widen_span(context, int(first[0]), int(last[1]))
             assert context[begin:end].strip() == answer.text
         assert exported.split(context) == splitter.split(context)
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from qa_models.data.batching.corpus import Corpus, Tokens
 from qa_models.data.batching.order import TrainingOrder
-from qa_models.data.tokenization.windows import reading_windows, window_counts
+from qa_models.data.tokenization.windows import sliding_windows, window_counts
 
 
 @settings(max_examples=50, derandomize=True)
@@ -12,7 +12,7 @@ from qa_models.data.tokenization.windows import reading_windows, window_counts
 def test_windows_are_counted_as_they_are_read(length, window, stride):
     stride = min(stride, window)
     (count,) = window_counts(np.array([length]), window, stride)
-    assert count == len(reading_windows(length, window, stride))
+    assert count == len(sliding_windows(length, window, stride))
 
 
 def test_an_epoch_of_several_windows_shows_every_answer():

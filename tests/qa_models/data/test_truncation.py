@@ -1,5 +1,11 @@
 from qa_models.data.batching.corpus import tokenise_words
-from qa_models.data.batching.truncation import Cut, Limits, count_cuts, cut_notes, needed_max_answer
+from qa_models.data.batching.truncation import (
+    LengthLimits,
+    Truncation,
+    count_truncations,
+    needed_max_answer,
+    truncation_notes,
+)
 from qa_models.data.examples.questions import Answer, Question
 
 CONTEXT = " ".join(f"w{n}" for n in range(60))
@@ -13,23 +19,27 @@ def tokens(answer_lengths, question="Who is it?"):
 
 
 def test_each_limit_counts_what_is_over_it():
-    found = count_cuts(tokens([0, 5, 6, 21]), Limits(window=20, max_answer=5, max_question=3))
+    found = count_truncations(
+        tokens([0, 5, 6, 21]), LengthLimits(window=20, max_answer=5, max_question=3)
+    )
     assert found == [
-        Cut("max_answer", limit=5, over=2, total=3, longest=21),
-        Cut("max_question", limit=3, over=4, total=4, longest=4),
-        Cut("window", limit=20, over=1, total=3, longest=21),
+        Truncation("max_answer", limit=5, over=2, total=3, longest=21),
+        Truncation("max_question", limit=3, over=4, total=4, longest=4),
+        Truncation("window", limit=20, over=1, total=3, longest=21),
     ]
 
 
 def test_a_note_has_the_count_and_the_setting():
-    (note,) = cut_notes(tokens([3, 40]), Limits(), "a.csv")
+    (note,) = truncation_notes(tokens([3, 40]), LengthLimits(), "a.csv")
     assert note.startswith("a.csv: 1 of 2 answers are longer than model.max_answer (15 words)")
     assert note.endswith("model.max_answer of 40.")
-    (note,) = cut_notes(tokens([0]), Limits(max_question=2), "a", names={"max_question": "--most"})
+    (note,) = truncation_notes(
+        tokens([0]), LengthLimits(max_question=2), "a", names={"max_question": "--most"}
+    )
     assert "--most of 4" in note
 
 
 def test_the_limit_from_the_data_passes_over_a_rare_outlier():
     assert needed_max_answer(tokens([3, 20, 60])) == 60
     assert needed_max_answer(tokens([20] * 300 + [60])) == 20
-    assert Limits.fitted(tokens([0])) == Limits.fitted(tokens([3])) == Limits()
+    assert LengthLimits.fitted(tokens([0])) == LengthLimits.fitted(tokens([3])) == LengthLimits()

@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from qa_models.dataset import cache, checksums
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 
 DAMAGES = {
     "zeroed": lambda path: path.write_bytes(path.read_bytes()[:-64] + bytes(64)),
     "cut short": lambda path: os.truncate(path, 100),
     "missing": lambda path: path.unlink(),
-    "without checksums": lambda path: (path.parents[1] / checksums.LIST).unlink(),
+    "without checksums": lambda path: (path.parents[1] / checksums.MANIFEST).unlink(),
 }
 CONFIG = DataConfig(train="synthetic:a:50", validation="synthetic:v:5")
 
@@ -25,12 +26,12 @@ def own_cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_entry_is_built_again_and_on_a_node_fetched_again(damage):
     entry = prepare(CONFIG).folder
-    whole = cache.files_of(entry)
-    for reopen in (lambda: prepare(CONFIG), lambda: cache.fetched(entry.name, lambda: whole)):
+    whole = cache.entry_files(entry)
+    for reopen in (lambda: prepare(CONFIG), lambda: cache.fetch_entry(entry.name, lambda: whole)):
         DAMAGES[damage](entry / "train/answers.npy")
-        assert cache.files_of(entry) != whole
+        assert cache.entry_files(entry) != whole
         reopen()
-        assert cache.files_of(entry) == whole
+        assert cache.entry_files(entry) == whole
 
 
 def test_damaged_vectors_are_read_again(tmp_path):
@@ -45,22 +46,22 @@ def test_a_worker_that_cannot_get_a_whole_entry_says_so():
     entry = prepare(CONFIG).folder
     DAMAGES["zeroed"](entry / "train/answers.npy")
     with pytest.raises(OSError, match="gone or damaged"):
-        cache.fetched(str(entry), None)
+        cache.fetch_entry(str(entry), None)
     with pytest.raises(OSError, match="the driver's copy of the prepared data is damaged"):
-        cache.fetched("on-a-node", lambda: cache.files_of(entry))
+        cache.fetch_entry("on-a-node", lambda: cache.entry_files(entry))
 
 
 def test_a_process_reads_an_entry_again_only_if_it_was_touched(monkeypatch):
     entry, read, crc = prepare(CONFIG).folder, [], checksums._crc
     monkeypatch.setattr(checksums, "_TICK_SECONDS", 0)
-    assert checksums.is_whole(entry)
+    assert checksums.is_intact(entry)
     monkeypatch.setattr(checksums, "_crc", lambda path: read.append(path) or crc(path))
-    assert (checksums.is_whole(entry), read) == (True, [])
+    assert (checksums.is_intact(entry), read) == (True, [])
     answers = entry / "train/answers.npy"
     before = answers.stat().st_ctime
     while answers.stat().st_ctime == before:
         DAMAGES["zeroed"](answers)
-    assert not checksums.is_whole(entry)
+    assert not checksums.is_intact(entry)
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])

@@ -9,7 +9,8 @@ from qa_models import InputError
 from qa_models.data.batching.order import TrainingOrder
 from qa_models.data.tokenization.vectors import find_vectors, read_vectors
 from qa_models.dataset import cache
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 
 
 def test_the_cache_follows_content_and_not_names(inputs, tmp_path):
@@ -25,9 +26,9 @@ def test_the_cache_follows_content_and_not_names(inputs, tmp_path):
 
 
 def test_a_node_gets_an_entry_whole(encoder, tmp_path, monkeypatch):
-    files = cache.files_of(prepare(DataConfig(train="synthetic:a:50"), [encoder]).folder)
+    files = cache.entry_files(prepare(DataConfig(train="synthetic:a:50"), [encoder]).folder)
     monkeypatch.setenv("QATUNE_CACHE", str(tmp_path))
-    assert cache.files_of(cache.fetched("entry", lambda: files)) == files
+    assert cache.entry_files(cache.fetch_entry("entry", lambda: files)) == files
 
 
 def test_arrays_are_memory_mapped(data):

@@ -70,11 +70,13 @@ anything = st.recursive(
 @given(st.dictionaries(st.sampled_from(["id", "title", "answers", "question"]), anything))
 def test_any_row_is_read_or_refused_with_its_place(row):
     try:
-        (found,) = layouts.from_rows([("row 1", {"context": "c", "question": "q"} | row)], "file")
+        (found,) = layouts.read_records(
+            [("row 1", {"context": "c", "question": "q"} | row)], "file", {}
+        ).questions
     except InputError as error:
         assert str(error).startswith("file: row 1")
     else:
-        assert layouts.from_rows([("", layouts.to_row(found))], "") == [found]
+        assert layouts.read_records([("", layouts.to_row(found))], "", {}).questions == [found]
 
 
 def test_a_saved_data_set_gives_the_split_for_its_role(tmp_path):

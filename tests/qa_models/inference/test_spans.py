@@ -13,7 +13,7 @@ from qa_models.data.examples.questions import Answer, Question, locate
 from qa_models.data.tokenization import words
 from qa_models.data.tokenization.lexicon import Lexicon
 from qa_models.data.tokenization.vectors import Vectors
-from qa_models.data.tokenization.windows import reading_windows
+from qa_models.data.tokenization.windows import sliding_windows
 from qa_models.inference.answers import answer_all
 from qa_models.inference.decoding import best_span
 from qa_models.loss import span_loss
@@ -34,7 +34,7 @@ def test_the_decoder_finds_the_best_pair(scores, longest):
 
 @given(st.integers(1, 300), st.integers(2, 50), st.integers(1, 50))
 def test_windows_keep_each_token_once(length, window, stride):
-    windows = reading_windows(length, window, min(stride, window))
+    windows = sliding_windows(length, window, min(stride, window))
     assert [t for w in windows for t in range(w.keep_from, w.keep_to)] == list(range(length))
     assert all(w.start <= w.keep_from and w.keep_to <= w.start + window for w in windows)
 
@@ -80,7 +80,7 @@ def test_no_word_is_cut_inside_a_character(text):
 def test_an_answer_is_widened_to_whole_characters(text, start, size):
     start %= len(text)
     end = min(start + size, len(text))
-    first, last = words.widened(text, start, end)
+    first, last = words.widen_span(text, start, end)
     assert first <= start < end <= last
     assert {first, last} <= character_edges(text)
 
@@ -88,7 +88,7 @@ def test_an_answer_is_widened_to_whole_characters(text, start, size):
 def test_a_joiner_keeps_its_word_whole():
     text = "او کتاب\u200cها دارد"
     assert words.tokenize(text) == [(0, 2), (3, 10), (11, 15)]
-    assert {words.widened(text, *span) for span in ((3, 7), (3, 8), (8, 10))} == {(3, 10)}
+    assert {words.widen_span(text, *span) for span in ((3, 7), (3, 8), (8, 10))} == {(3, 10)}
 
 
 class PointsAtMatches(Reader):

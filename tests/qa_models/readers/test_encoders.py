@@ -17,8 +17,8 @@ from cluster.spec.spec import load_spec
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Answer, Question
 from qa_models.data.tokenization import subwords
-from qa_models.data.tokenization.subwords import Subwords
-from qa_models.data.tokenization.words import widened
+from qa_models.data.tokenization.subwords import PretrainedTokenizer
+from qa_models.data.tokenization.words import widen_span
 from qa_models.errors import InputError
 from qa_models.readers.pretrained import PretrainedConfig
 from tests.qa_models.readers.test_pretrained import spec
@@ -45,7 +45,7 @@ def family(tmp_path_factory):
 
 @pytest.mark.parametrize("kind", FAMILIES)
 def test_an_answers_tokens_lead_back_to_its_characters(family, kind):
-    vocabulary = Subwords(family(kind))
+    vocabulary = PretrainedTokenizer(family(kind))
     spaced = st.tuples(st.sampled_from([" ", "  ", "\n", " \n ", "\xa0"]), st.sampled_from(WORDS))
 
     @settings(max_examples=25, derandomize=True, deadline=None)
@@ -57,7 +57,7 @@ def test_an_answers_tokens_lead_back_to_its_characters(family, kind):
         question = Question("", "Who?", context, (Answer(parts[place], start),))
         tokens = Corpus.of([question], vocabulary).tokens
         first, last = tokens.offsets[tokens.answers[0]]
-        begin, end = widened(context, int(first[0]), int(last[1]))
+        begin, end = widen_span(context, int(first[0]), int(last[1]))
         assert context[begin:end].strip() == parts[place]
         assert begin <= start < end
 
@@ -73,7 +73,7 @@ def test_a_sentencepiece_file_alone_gives_its_own_pieces(family, kind):
         "model.safetensors",
     }
     theirs = sentencepiece.SentencePieceProcessor(str(family(kind) / name)).encode_as_pieces(text)
-    _, spans = Subwords(family(kind)).split(text)
+    _, spans = PretrainedTokenizer(family(kind)).split(text)
     assert len(spans) == len(theirs)
     for (start, end), piece in zip(spans, theirs, strict=True):
         assert piece == "▁" or text[start:end].strip() == piece.lstrip("▁")
@@ -88,7 +88,7 @@ def test_without_sentencepiece_it_says_what_to_install(tmp_path, monkeypatch):
     (tmp_path / "spiece.model").write_bytes(b"")
     monkeypatch.setattr(subwords, "find_spec", lambda name: None)
     with pytest.raises(InputError, match="pip install sentencepiece protobuf"):
-        Subwords(tmp_path)
+        PretrainedTokenizer(tmp_path)
 
 
 @pytest.mark.parametrize("kind", sorted(FAMILIES.keys() - {"albert"}))

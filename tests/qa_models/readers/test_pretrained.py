@@ -13,7 +13,7 @@ from cluster.spec.spec import load_spec
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples import synthetic
 from qa_models.data.examples.questions import Question
-from qa_models.data.tokenization.subwords import Subwords
+from qa_models.data.tokenization.subwords import PretrainedTokenizer
 from qa_models.inference.answers import context_logits
 from qa_models.readers.pretrained import PretrainedConfig
 from tests.support.commands import qatune as run_command
@@ -34,7 +34,7 @@ def spec(encoder, train=(), **model):
 def test_transformers_loads_the_model_and_gives_the_same_logits(tmp_path, kind):
     encoder = save_encoder(tmp_path / "encoder", kind, blocks=3)
     folder = qatune.train(spec(encoder, blocks=2), tmp_path / "model").folder
-    pieces = Subwords(Path(encoder)).split(QUESTIONS[0].context)
+    pieces = PretrainedTokenizer(Path(encoder)).split(QUESTIONS[0].context)
     shutil.rmtree(encoder)
     ours = qatune.load_model(folder)
     assert ours.vocabulary.split(QUESTIONS[0].context) == pieces
@@ -75,7 +75,7 @@ def test_each_block_has_a_lower_rate_than_the_next(encoder):
 
 def test_special_tokens_and_surrogates_in_a_context_are_text(encoder):
 
-    subwords = Subwords(Path(encoder))
+    subwords = PretrainedTokenizer(Path(encoder))
     corpus = Corpus.of([Question("", "Who?", "a [SEP] \ud83d b")], subwords)
     assert 3 not in corpus.tokens.words
     assert corpus.tokens.offsets[corpus.tokens.contexts[0, 1] - 1].tolist() == [10, 11]

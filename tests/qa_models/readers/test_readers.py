@@ -10,7 +10,8 @@ from qa_models import InputError
 from qa_models.data.batching.batches import make_batch
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Question
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.inference.answers import context_logits
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.registry import READERS

@@ -15,7 +15,8 @@ from qa_models.data.examples.questions import Answer, Question
 from qa_models.data.tokenization import words
 from qa_models.data.tokenization.lexicon import Lexicon
 from qa_models.data.tokenization.vectors import Vectors
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.dataset.sources import read_questions
 from qa_models.scoring.languages import with_languages
 from qa_models.scoring.seen import Seen
@@ -125,7 +126,7 @@ def test_all_of_xquad_has_its_languages_rule(public_data, name, language):
 def test_an_answer_is_whole_tokens(context, answer):
     tokens, _ = tokenise_words([Question("", "?", context, (Answer(answer, None),))])
     first, last = tokens.answers[0]
-    span = words.widened(context, tokens.offsets[first, 0], tokens.offsets[last, 1])
+    span = words.widen_span(context, tokens.offsets[first, 0], tokens.offsets[last, 1])
     assert context[slice(*span)] == answer
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import qatune
 from qa_models.data.examples.questions import Answer, Question
-from qa_models.scoring.languages import checked
+from qa_models.scoring.languages import language_code
 from qa_models.scoring.metrics import score_answer
 
 
@@ -61,6 +61,14 @@ def test_each_language_has_its_benchmarks_rules(language, prediction, gold, em, 
 
 def test_a_language_may_be_named_as_people_do():
     names = ("de-DE", "zh_CN", "Chinese", "Chinese (Simplified)", "en_US.UTF-8", "CMRC", "日本語")
-    assert [checked(name) for name in names] == ["de", "zh", "zh", "zh", "en", "zh-cmrc", "ja"]
+    assert [language_code(name) for name in names] == [
+        "de",
+        "zh",
+        "zh",
+        "zh",
+        "en",
+        "zh-cmrc",
+        "ja",
+    ]
     with pytest.raises(ValueError, match="suit any language with spaces"):
-        checked("fr")
+        language_code("fr")

@@ -5,7 +5,8 @@ import json
 import pytest
 
 import qatune
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.dataset.sources import read_questions
 from qa_models.scoring import languages
 from qa_models.scoring.seen import Seen

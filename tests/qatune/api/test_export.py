@@ -14,7 +14,7 @@ from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples import synthetic
 from qa_models.data.examples.questions import Question
 from qa_models.data.tokenization.lexicon import Lexicon
-from qa_models.data.tokenization.subwords import Subwords
+from qa_models.data.tokenization.subwords import PretrainedTokenizer
 from qa_models.data.tokenization.vectors import Vectors
 from qa_models.inference.answers import context_logits
 from qa_models.inference.trained_model import TrainedModel
@@ -46,7 +46,7 @@ def untrained(settings):
 def of_encoder(folder):
     torch.manual_seed(0)
     config = READERS["pretrained"](encoder=str(folder), window=64, max_question=16)
-    return TrainedModel(config, config.build(0), Subwords(folder))
+    return TrainedModel(config, config.build(0), PretrainedTokenizer(folder))
 
 
 def logits(model):

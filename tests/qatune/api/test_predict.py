@@ -217,7 +217,7 @@ def test_chunks_change_no_id_answer_or_count(tmp_path, monkeypatch):
     (path := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, given)))
     whole, notes = qatune.predict(ranker(), path, warn=print), []
     assert list(whole) == [question.id for question in read_questions(str(path))]
-    monkeypatch.setattr(chunks, "MAX_QUESTIONS", 2)
+    monkeypatch.setattr(chunks, "MAX_CHUNK_QUESTIONS", 2)
     assert [*qatune.predict(ranker(), path, max_question=64, warn=notes.append).items()] == [
         *whole.items()
     ]

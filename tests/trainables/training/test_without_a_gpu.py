@@ -16,7 +16,8 @@ from torch.utils._pytree import tree_leaves
 
 from qa_models import devices
 from qa_models.data.batching.batches import make_batch
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from qa_models.readers.registry import READERS
 from tests.qa_models.readers.test_readers import VARIANTS
 from tests.support.encoders import save_encoder

@@ -8,7 +8,8 @@ from contextlib import closing
 import psutil
 import pytest
 
-from qa_models.dataset.prepared import DataConfig, prepare
+from qa_models.dataset.config import DataConfig
+from qa_models.dataset.prepared import prepare
 from tests.support.consistency import survivors
 from tests.support.misbehaving import NAME
 from trainables.storage import open_folder
