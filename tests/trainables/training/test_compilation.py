@@ -1,5 +1,6 @@
 """torch's tracer is the real one. Its code generator takes minutes, so it gets one reader."""
 
+import logging
 import math
 import shutil
 
@@ -65,6 +66,8 @@ def test_a_failure_to_compile_ends_only_a_training_that_asked_for_it(data, monke
 def test_generated_code_trains_qanet_as_plain_steps_do(data, monkeypatch):
     # Otherwise torch compiles and runs a probe for each set of vector instructions.
     monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
+    # With pytest's handlers on this logger, torch would write out every graph at every stage.
+    monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     changes = {"model.name": "qanet", "model.heads": 2, "model.blocks": 1, "model.dropout": 0}
     changes |= {"model.passes": 1, "model.char_filters": 4, "train.steps": 6}
     losses = [
