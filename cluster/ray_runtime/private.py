@@ -22,10 +22,10 @@ def init_in(scratch: str, **options: Any) -> None:
 
     # Ray takes this from the environment when it is imported, which may have been long before.
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = False
+    keep_working_folder_local()
     # Interrupted half-way, Ray would not know of all the processes that it has to stop.
     with deferred_signals(), without_monitors(), without_sigterm_handlers():
-        keep_working_folder_local()
-    ray.init(_temp_dir=scratch, **options)
+        ray.init(_temp_dir=scratch, **options)
 
 
 def keep_working_folder_local() -> None:
