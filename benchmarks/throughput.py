@@ -16,7 +16,8 @@ from qa_models import devices
 from qa_models.dataset.config import DataConfig
 from qa_models.dataset.prepared import prepare
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import Trainer, initial_reader
+from trainables.training.train_step import initial_reader
+from trainables.training.trainer import Trainer
 
 # The largest sizes in the preset squad-cpu.
 MODELS = {

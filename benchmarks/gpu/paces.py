@@ -8,7 +8,7 @@ from benchmarks.gpu.setting import NotRun, Setting
 from qa_models.dataset.sources import read_scorable
 from qa_models.inference.answers import summarise
 from trainables.profiling.gpu_packing import Room, choose
-from trainables.profiling.throughput import PacingFailed, ThroughputWorkers, endless
+from trainables.profiling.throughput import MeasurementFailed, ThroughputWorkers, endless
 from trainables.state.config import TrialConfig
 from trainables.system.process import training_process
 from trainables.training.trainer import Trainer
@@ -48,7 +48,7 @@ def side_by_side(setting: Setting, pacers: ThroughputWorkers, name: str, counts:
             for count in counts:
                 pacers.hold(job, count, builder)
                 found.append(pacers.pace(seconds))
-        except PacingFailed as error:
+        except MeasurementFailed as error:
             if not (found and "out of memory" in str(error)):
                 raise
         return found
@@ -82,7 +82,7 @@ def compiling(setting: Setting, patience: float) -> str:
         eager, began = pacers.pace(3.0), time.perf_counter()
         try:
             pacers.hold(setting.job(config | {"train.compile": True}), 1)
-        except PacingFailed as error:
+        except MeasurementFailed as error:
             if "silent" in str(error):
                 raise NotRun(f"it had not compiled after {patience:.0f} s") from None
             raise

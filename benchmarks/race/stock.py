@@ -17,7 +17,7 @@ from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import answer_all, summarise
 from search_spaces.space import Space
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import initial_reader
+from trainables.training.train_step import initial_reader
 
 # Steps between reports. Tune looks at its time budget only when a trial reports.
 _PIECE = 10

@@ -10,7 +10,7 @@ from cluster.errors import SearchFailed
 from cluster.spec.extreme_configs import largest_configs
 from cluster.spec.plan import Plan, Smoke
 from qa_models import devices
-from trainables.profiling.smoke import try_out
+from trainables.profiling.smoke import profile_config
 
 
 def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
@@ -18,7 +18,7 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
     configs, data = [config.flat() for config in largest_configs(plan)], backend.data(plan)
     if isinstance(backend, RayCluster):
         found = [
-            (f"{node.name}: {kind}", kind, job, backend.on_node(node, try_out, plan, job))
+            (f"{node.name}: {kind}", kind, job, backend.on_node(node, profile_config, plan, job))
             for kind, node in {node.kind: node for node in backend.nodes}.items()
             for job in (plan.job(config, data, backend.packings.slot(kind)) for config in configs)
         ]
@@ -26,7 +26,7 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
         kind = preflight.local_kind()
         jobs = [plan.job(config, data, backend.packings.slot(kind)) for config in configs]
         try:
-            found = [("this machine", kind, job, try_out(job)) for job in jobs]
+            found = [("this machine", kind, job, profile_config(job)) for job in jobs]
         except (RuntimeError, MemoryError) as error:
             if not devices.is_out_of_memory(error):
                 raise

@@ -8,7 +8,7 @@ from cluster.spec.plan import Plan
 from qa_models.size_limits import build_skeleton, count_parameters
 from search_spaces.space import Config, Variant, random_chooser
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import initial_reader
+from trainables.training.train_step import initial_reader
 
 _TRIES = 4000
 

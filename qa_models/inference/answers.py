@@ -138,14 +138,14 @@ def choose_threshold(
     return float(scores[best] + above) / 2 if totals[best] > 0 else None
 
 
-def abstaining(predictions: list[Found], threshold: float | None) -> list[Found]:
+def apply_threshold(predictions: list[Found], threshold: float | None) -> list[Found]:
     least = -np.inf if threshold is None else threshold
     return [replace(p, answer="", start=0, end=0) if p.score < least else p for p in predictions]
 
 
 def confident(ranked: list[Found], threshold: float | None) -> list[Found]:
     """Those of one question's answers that reach the threshold, or else one empty answer."""
-    best, *others = abstaining(ranked, threshold)
+    best, *others = apply_threshold(ranked, threshold)
     return [best, *(other for other in others if other.answer)]
 
 

@@ -116,7 +116,7 @@ class Model(ABC):
             found = dict(self.best_answers(corpus, chunk, count))
             yield from (found[index] for index in range(len(chunk)))
 
-    def abstaining(self) -> Self:
+    def with_abstention(self) -> Self:
         """The model, giving no answer where it scores "no answer" above the best span."""
         if self.threshold is not None:
             return self

@@ -9,7 +9,7 @@ from qa_models.errors import InputError
 FORMAT = 2  # of models and exports. Since 2, words.json names its tokenizer
 FORMATS = range(1, FORMAT + 1)  # those that can be read
 # An exported model has another name for its description, so that nothing tries to train from it.
-EXPORTED = "export.json"
+EXPORT_JSON = "export.json"
 
 
 def read_description(folder: Path) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def read_description(folder: Path) -> dict[str, Any]:
         is_run = (folder / "run.json").exists()
         first = "" if (folder / "best/model.json").exists() else "retrain it, and "
         hint = f" It is a run: {first}use {folder / 'best'}." if is_run else ""
-        if (folder / EXPORTED).exists():
+        if (folder / EXPORT_JSON).exists():
             hint = " It is an export, which can only answer. Use the model that it was made from."
         raise InputError(f"{folder}: is not a model folder, since it has no model.json.{hint}")
     description = read_json(folder / "model.json")

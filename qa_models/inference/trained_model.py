@@ -65,7 +65,7 @@ class TrainedModel(Model):
         config.check_against(name)
         hf_checkpoints.require_head(encoders.missing_head(folder, name), name)
         model = replace(cls._opened(config, folder, None), source=name)
-        return model.abstaining() if was_trained_to_abstain(model) else model
+        return model.with_abstention() if was_trained_to_abstain(model) else model
 
     @classmethod
     def _opened(cls, config: ReaderConfig, folder: Path, threshold: float | None) -> "TrainedModel":

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 
-def passes_through(module: nn.Module, count: int) -> list[Callable[..., Tensor]]:
+def shared_passes(module: nn.Module, count: int) -> list[Callable[..., Tensor]]:
     """`count` functions that each do what `module` does."""
     if count == 1 or not torch.is_grad_enabled() or torch.compiler.is_compiling():
         return [module] * count

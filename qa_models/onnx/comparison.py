@@ -22,7 +22,7 @@ _TURN = 8  # questions that one side answers before it is the other's turn
 
 
 @dataclass(frozen=True)
-class Side:
+class ModelStats:
     """How the model did, or the export."""
 
     milliseconds: float  # of processor time for a question, on one thread
@@ -30,13 +30,13 @@ class Side:
     f1: float | None  # None unless questions with answers were given
 
 
-def made_up_questions() -> list[Question]:
+def synthetic_questions() -> list[Question]:
     return [replace(q, answers=()) for q in synthetic.read("synthetic:export:24")]
 
 
 def logit_difference(model: TrainedModel, exported: ExportedModel) -> float:
     """The largest, over batches of other sizes and lengths than those that were traced."""
-    config, (first, second, *_) = model.config, made_up_questions()
+    config, (first, second, *_) = model.config, synthetic_questions()
     longest = Question("", "Why " * config.max_question, "It rained all day. " * config.window)
     largest = 0.0
     for questions in ([Question("", "?", "A")], [first], [second, longest]):
@@ -52,7 +52,7 @@ def logit_difference(model: TrainedModel, exported: ExportedModel) -> float:
 
 def compare(
     model: TrainedModel, exported: ExportedModel, questions: list[Question], sizes: tuple[int, int]
-) -> tuple[Side, Side, int]:
+) -> tuple[ModelStats, ModelStats, int]:
     """Both sides, and how many of their answers differ. They take turns, for a fair time."""
     found: tuple[list[Prediction], ...] = [], []
     seconds = [0.0, 0.0]
@@ -63,7 +63,7 @@ def compare(
                 found[side].extend(each.answer_all(questions[first : first + _TURN]))
                 seconds[side] += time.thread_time() - began
     before, after = (
-        Side(1000 * seconds[side] / len(questions), sizes[side], _f1(questions, found[side]))
+        ModelStats(1000 * seconds[side] / len(questions), sizes[side], _f1(questions, found[side]))
         for side in (0, 1)
     )
     return before, after, sum(a.answer != b.answer for a, b in zip(*found, strict=True))

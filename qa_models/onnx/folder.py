@@ -8,7 +8,7 @@ from qa_models.data.batching.corpus import Corpus
 from qa_models.data.batching.padding import padded_windows
 from qa_models.data.examples.questions import Question
 from qa_models.data.tokenization.subwords import SubwordTokenizer
-from qa_models.inference.model_json import EXPORTED
+from qa_models.inference.model_json import EXPORT_JSON
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.onnx.graph import trace
 from qa_models.onnx.int8 import quantise
@@ -41,7 +41,7 @@ def write_export(model: TrainedModel, folder: Path, int8: bool) -> None:
         positions=model.positions,
         padding=padding,
     )
-    for name, content in (files | {EXPORTED: export.model_dump_json(indent=1).encode()}).items():
+    for name, content in (files | {EXPORT_JSON: export.model_dump_json(indent=1).encode()}).items():
         (folder / name).write_bytes(content)
 
 

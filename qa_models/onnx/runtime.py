@@ -17,7 +17,7 @@ from qa_models.data.tokenization.subwords import SubwordTokenizer
 from qa_models.errors import InputError
 from qa_models.inference.engine import Engine
 from qa_models.inference.model import Model
-from qa_models.inference.model_json import EXPORTED, FORMAT, FORMATS
+from qa_models.inference.model_json import EXPORT_JSON, FORMAT, FORMATS
 from qa_models.settings import Settings, WindowConfig
 
 GRAPH, TOKENIZER, OUTPUT = "model.onnx", "tokenizer.json", "logits"
@@ -45,7 +45,7 @@ class ExportedModel(Model):
 
     @classmethod
     def load(cls, folder: Path, threads: int | None = None) -> "ExportedModel":
-        export = _read_export(folder / EXPORTED)
+        export = _read_export(folder / EXPORT_JSON)
         engine = OnnxEngine(folder / GRAPH, export.int8, threads)
         engine.positions = export.positions
         vocabulary = (

@@ -10,7 +10,7 @@ from qa_models.layers.attention import AttentionConfig, Encoder
 from qa_models.layers.embedding import WordEmbedding
 from qa_models.layers.fusion import AttentionFlow
 from qa_models.layers.output import PairedOutput
-from qa_models.layers.shared_weights import passes_through
+from qa_models.layers.shared_weights import shared_passes
 from qa_models.reader import Reader
 from qa_models.settings import size_limit
 from qa_models.size_limits import MAX_KERNEL, MAX_REPEATS
@@ -53,7 +53,7 @@ class QANet(Reader):
         question = self.encoder(question, batch.question_mask)
         x = self.resize(self.flow(context, question, batch.context_mask, batch.question_mask))
         states = []
-        for modelling in passes_through(self.modelling, self.passes):
+        for modelling in shared_passes(self.modelling, self.passes):
             x = modelling(x, batch.context_mask)
             states.append(x)
         # With three passes, start reads [M0; M1] and end reads [M0; M2].

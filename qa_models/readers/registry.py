@@ -35,11 +35,11 @@ def is_reader(name: Any) -> TypeGuard[str]:
 
 def config_class(name: str) -> type[ReaderConfig]:
     """For a reader that is not qatune's own, this imports its module."""
-    return READERS[name] if name in READERS else _brought(name)
+    return READERS[name] if name in READERS else _plugin_config_class(name)
 
 
 @cache
-def _brought(name: str) -> type[ReaderConfig]:
+def _plugin_config_class(name: str) -> type[ReaderConfig]:
     found = plugins.import_reader(name)
     config = getattr(found, "Config", WordReaderConfig)
     if not (_is_a(found, Reader) and _is_a(config, WordReaderConfig)):

@@ -24,7 +24,7 @@ from trainables.storage import Location
 
 if TYPE_CHECKING:
     from qa_models.inference.trained_model import TrainedModel
-    from qa_models.onnx.comparison import Side
+    from qa_models.onnx.comparison import ModelStats
 
 _MAX_QUESTIONS = 200  # of the user's, for the check
 _MAX_BYTES = 2**31
@@ -38,8 +38,8 @@ class ExportResult:
     questions: int  # that both answered
     changed: int  # how many of their answers differ
     logit_difference: float  # the largest that was seen
-    model: "Side"
-    export: "Side"
+    model: "ModelStats"
+    export: "ModelStats"
     rule: str | None = None  # whose rules gave the two F1 scores, if there are any
     # Of the labelled questions that were given, those that F1 may rest on and those left out.
     question_counts: dict[str, int] | None = None
@@ -85,7 +85,7 @@ def export_onnx(
 
     trained = _on_cpu(load_model(model, trust_code=trust_code))
     seen = trained.provenance.seen([] if data is None else [data_name(data)])
-    questions, counts = comparison.made_up_questions(), None
+    questions, counts = comparison.synthetic_questions(), None
     if data is not None:
         reading = read_data(data, "test", columns, language)
         for note in [f"{data_name(data)}: {note}" for note in reading.notes] + [*seen.notes]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
 from qa_models.inference.model import Model
-from qa_models.inference.model_json import EXPORTED
+from qa_models.inference.model_json import EXPORT_JSON
 from qa_models.onnx.runtime import ExportedModel
 from trainables.storage import LocalFolder, Location, open_folder
 
@@ -38,7 +38,7 @@ def load_model(
     model = model.with_limits(max_question, max_answer, stride)
     if always_answer:
         return replace(model, threshold=None)
-    return model.abstaining() if abstain else model
+    return model.with_abstention() if abstain else model
 
 
 def _open(folder: Location, trust_code: bool) -> Model:
@@ -53,7 +53,7 @@ def _open(folder: Location, trust_code: bool) -> Model:
         if not source.path.exists():
             raise InputError(f"{folder}: no such model folder. One on the Hub is hf://OWNER/NAME.")
         return _open_local(Path(folder).expanduser(), trust_code)
-    if not (source.has("model.json") or source.has(EXPORTED)):
+    if not (source.has("model.json") or source.has(EXPORT_JSON)):
         raise InputError(f"{folder}: is not a model folder, since it has no model.json.")
     with tempfile.TemporaryDirectory() as copy:
         source.copy_to(LocalFolder(Path(copy)))
@@ -62,7 +62,7 @@ def _open(folder: Location, trust_code: bool) -> Model:
 
 def _open_local(folder: Path, trust_code: bool) -> Model:
     provenance = Provenance.read(folder.absolute())
-    if (folder / EXPORTED).exists():
+    if (folder / EXPORT_JSON).exists():
         return replace(ExportedModel.load(folder), provenance=provenance)
     from qa_models.inference.trained_model import TrainedModel  # which imports torch
 

@@ -6,7 +6,7 @@ from benchmarks.support.textbook import textbook_reader, textbook_steps
 from benchmarks.throughput import MODELS
 from qa_models.data.batching.batches import make_batch
 from trainables.state.config import TrialConfig
-from trainables.training.trainer import initial_reader
+from trainables.training.train_step import initial_reader
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from qa_models.dataset import cache
-from trainables.profiling.throughput import Memory, PacingFailed, ThroughputWorkers
+from trainables.profiling.throughput import MeasurementFailed, Memory, ThroughputWorkers
 from trainables.system.process import CONTEXT_MB
 from trainables.worker.jobs import Fetch, Job
 
@@ -60,7 +60,7 @@ def measure(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]], room: 
                 return pacers.pace(_SECONDS)
 
             return choose(pace, memory, room)
-    except PacingFailed as error:
+    except MeasurementFailed as error:
         return Packing(1, 1, f"the largest config could not be measured ({error})")
 
 
@@ -102,7 +102,7 @@ def _climb(
     for count in counts:
         try:
             paces[count] = pace(count)
-        except PacingFailed as error:
+        except MeasurementFailed as error:
             why = f"{count} failed ({error})"
             break
         if paces[count] < least_gain * paces[best]:

@@ -14,7 +14,7 @@ _UNTIMED_STEPS, _TIMED_STEPS, _MAX_SECONDS = 2, 20, 10.0
 _GPU_PIECE_SECONDS = 1.0
 
 
-def try_out(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
+def profile_config(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
     """Peak memory, with a batch of the longest contexts included, and the pace of usual batches."""
     try:
         training = warmed_up(job, fetch)

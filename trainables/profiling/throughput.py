@@ -28,7 +28,7 @@ ENDLESS = {f"train.{key}": None for key in LENGTHS} | {
 }
 
 
-class PacingFailed(RuntimeError):
+class MeasurementFailed(RuntimeError):
     pass
 
 
@@ -49,7 +49,7 @@ def endless(job: Job) -> Train:
         before = training.progress.examples
         training.advance(seconds)
         if training.progress.state != "running":
-            raise PacingFailed(training.progress.reason)
+            raise MeasurementFailed(training.progress.reason)
         return training.progress.examples - before
 
     return train
@@ -96,13 +96,15 @@ class ThroughputWorkers(ExitStack):
             for number in requests:
                 connection = self._children[number][1]
                 if not wait([connection], self._patience):
-                    raise PacingFailed(f"a training was silent for {self._patience:.0f} seconds")
+                    raise MeasurementFailed(
+                        f"a training was silent for {self._patience:.0f} seconds"
+                    )
                 answers[number] = connection.recv()
-                if isinstance(answers[number], PacingFailed):
+                if isinstance(answers[number], MeasurementFailed):
                     raise answers[number]
-        except (EOFError, OSError, PacingFailed) as error:
+        except (EOFError, OSError, MeasurementFailed) as error:
             self._end()
-            raise PacingFailed(str(error) or "a training's process died") from None
+            raise MeasurementFailed(str(error) or "a training's process died") from None
         return answers
 
     def _end(self) -> None:
@@ -119,7 +121,7 @@ def serve(connection: Connection) -> None:
     with suppress(EOFError):
         while True:
             request = connection.recv()
-            answer: float | Memory | PacingFailed
+            answer: float | Memory | MeasurementFailed
             try:
                 if train and isinstance(request, float):
                     began = time.perf_counter()
@@ -131,7 +133,7 @@ def serve(connection: Connection) -> None:
                     answer = _memory()
             except Exception as error:
                 said = redacted(str(error)).strip().partition("\n")[0]
-                answer = PacingFailed(f"{type(error).__name__}: {said:.300}")
+                answer = MeasurementFailed(f"{type(error).__name__}: {said:.300}")
             connection.send(answer)
 
 

@@ -11,7 +11,7 @@ from torch.nn.utils import get_total_norm
 
 from qa_models import devices
 from qa_models.dataset.prepared import PreparedData
-from qa_models.inference.answers import abstaining, answer_all, choose_threshold, summarise
+from qa_models.inference.answers import answer_all, apply_threshold, choose_threshold, summarise
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import Reader
 from trainables.optim.optimizers import optimizer_tensors, restore_optimizer
@@ -25,7 +25,6 @@ from trainables.training import data_parallel, health
 from trainables.training.async_scalars import AsyncScalars
 from trainables.training.latency import latency_ms
 from trainables.training.train_step import TrainStep
-from trainables.training.train_step import initial_reader as initial_reader
 
 _POINT_STEPS = 10
 _MAX_POINTS = 1000
@@ -169,7 +168,7 @@ class Trainer(TrainStep):
             progress.latency_ms = progress.latency_ms or latency_ms(reader, model, self.data)
         heartbeat.rest()
         threshold = choose_threshold(questions, answers)
-        scores = summarise(questions, abstaining(answers, threshold))
+        scores = summarise(questions, apply_threshold(answers, threshold))
         if not math.isfinite(scores["loss"]):
             return self._diverge("The validation loss", progress.step)
         seconds = progress.seconds + time.perf_counter() - began

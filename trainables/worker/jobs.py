@@ -13,7 +13,7 @@ from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Question
 from qa_models.dataset import cache
 from qa_models.dataset.prepared import PreparedData
-from qa_models.inference.answers import Prediction, abstaining, answer_all, choose_threshold
+from qa_models.inference.answers import Prediction, answer_all, apply_threshold, choose_threshold
 from trainables.state.causes import ProcessDied, Raised, TooLarge
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Progress
@@ -126,7 +126,7 @@ def answers(
     corpus = corpora[training.config.start]
     with training_process(job.threads, training.device):
         found = answer_all(training.scored_reader, model, corpus, questions)
-    return abstaining(found, training.threshold)
+    return apply_threshold(found, training.threshold)
 
 
 def untuned_answers(
@@ -142,4 +142,4 @@ def untuned_answers(
             threshold = choose_threshold(validation, validated)
         model = model.for_new_questions(reader.position_limit)
         found = answer_all(reader, model, corpora[training.config.start], questions)
-    return abstaining(found, threshold)
+    return apply_threshold(found, threshold)

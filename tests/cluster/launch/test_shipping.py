@@ -48,7 +48,7 @@ def spec(tmp_path, monkeypatch):
     monkeypatch.setattr(plugins, "_folders", [])
     monkeypatch.setattr(sys, "path", [*sys.path])
     yield spec_file(package.parent, tiny(model={"name": "mine.reader:ConvReader"}))
-    registry._brought.cache_clear()
+    registry._plugin_config_class.cache_clear()
     for name in ("mine", "mine.reader"):
         sys.modules.pop(name, None)
 

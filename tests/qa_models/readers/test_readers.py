@@ -139,7 +139,7 @@ def test_passes_that_share_weights_get_the_gradients_of_plain_autograd(data, mon
 
     ours = gradients()
     monkeypatch.setattr(
-        "qa_models.readers.qanet.passes_through", lambda module, count: [module] * count
+        "qa_models.readers.qanet.shared_passes", lambda module, count: [module] * count
     )
     assert any(gradient is None for gradient in ours)
     torch.testing.assert_close(ours, gradients(), atol=0.05 if half else 1e-5, rtol=0.03 * half)

@@ -1,7 +1,7 @@
 import pytest
 
 from trainables.profiling.gpu_packing import Room, choose
-from trainables.profiling.throughput import Memory, PacingFailed
+from trainables.profiling.throughput import MeasurementFailed, Memory
 
 H100 = Memory(tensors=3000, beside=700, total=80_000)
 
@@ -33,7 +33,7 @@ def test_as_many_trials_as_gain_and_fit(share, memory, room, trials, reason):
 def test_a_count_that_fails_is_not_taken():
     def pace(trials, _gpus):
         if trials > 2:
-            raise PacingFailed("CUDA out of memory")
+            raise MeasurementFailed("CUDA out of memory")
         return trials
 
     packing = choose(pace, H100, Room(8, 99))
