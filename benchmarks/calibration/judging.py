@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.calibration.truth import MODEL, TRAIN
 from qatune.analysis.audit import advice
-from qatune.analysis.audit.next_spec import growths
+from qatune.analysis.audit.next_spec import widened_ranges
 from qatune.analysis.stats.best_ranges import plateau
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence
@@ -33,7 +33,7 @@ def _share(evidence, rung):
 def _mean(evidence, truth, place, rung):
     """The true F1 if the trials of a rung all had the values of `place`."""
     changes = [dict(zip(place, each, strict=True)) for each in itertools.product(*place.values())]
-    configs = [{key: t.config[key] for key in _KEYS} for t in evidence.field(rung)]
+    configs = [{key: t.config[key] for key in _KEYS} for t in evidence.scored_at(rung)]
     return fmean(truth.f1(a | b, _share(evidence, rung)) for a in configs for b in changes)
 
 
@@ -74,12 +74,12 @@ def _claims(evidence, truth):
 def ideal_power(evidence, truth):
     """The chance of finding the planted effect if its shape, the noise and all other effects were
     known. It goes by the last rung that every scored trial reached."""
-    field = evidence.field(0)
-    if not field:
+    scored = evidence.scored_at(0)
+    if not scored:
         return 0.0
-    share = _share(evidence, min(len(trial.evaluations) for trial in field) - 1)
-    changed = (field[0].config | {truth.planted: t.config[truth.planted]} for t in field)
-    trainings = len(field) * evidence.info.spec["search"]["seeds"]
+    share = _share(evidence, min(len(trial.evaluations) for trial in scored) - 1)
+    changed = (scored[0].config | {truth.planted: t.config[truth.planted]} for t in scored)
+    trainings = len(scored) * evidence.info.spec["search"]["seeds"]
     signal = pstdev(truth.f1(config, share) for config in changed) * trainings**0.5
     needed = NormalDist().inv_cdf(1 - 0.025 / len(evidence.settings))
     return NormalDist().cdf(signal / truth.deviation - needed)
@@ -149,7 +149,7 @@ def _advice(evidence, truth):
         return best_config(truth, winner, space | values, share)
 
     best = truth.f1(top({}))
-    advised = {(edge.key, edge.high) for edge, _ in growths(evidence)}
+    advised = {(edge.key, edge.high) for edge, _ in widened_ranges(evidence)}
     gaining = {
         edge
         for edge, values in _BEYOND.items()
@@ -157,13 +157,13 @@ def _advice(evidence, truth):
     }
     # What the config that is truly best at each of the first two rungs is worth at the end.
     first, second = (truth.f1(top({}, _share(evidence, rung))) for rung in (0, 1))
-    prospect = advice.prospect(evidence)
+    improvement = advice.predicted_improvement(evidence)
     outcomes = {
         "grace": (
             bool(advice.reversal(evidence)),
             evidence.stopped_any and second - first >= NOTHING,
         ),
-        "trials": (bool(prospect and prospect.clear), best - truth.f1(winner) >= NOTHING),
+        "trials": (bool(improvement and improvement.clear), best - truth.f1(winner) >= NOTHING),
     }
     cases = {
         "range, in vain": [bool(advised - gaining)],

@@ -1,1 +1,1 @@
-"""Reading a run: from its record alone, with neither Ray nor torch."""
+"""Analysis of a run: tables, audit and report. It reads only the record, without Ray or torch."""

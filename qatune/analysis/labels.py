@@ -8,7 +8,7 @@ from search_spaces.distributions import show
 
 
 class Labels:
-    """For the values of one setting."""
+    """Formats the values of one setting, so that no two different floats look alike."""
 
     def __init__(self, values: Iterable[Any]) -> None:
         self._texts = {value: show(value) for value in values if type(value) is float}
@@ -35,6 +35,7 @@ def short(key: str) -> str:
 def settings_text(
     config: Mapping[str, Any], keys: Sequence[str], labels: Mapping[str, Labels] | None = None
 ) -> str:
+    """Some settings of a config on one line, as in `qanet lr=0.001 heads=4`."""
     texts = {key: (labels or {}).get(key, show)(config[key]) for key in keys if key in config}
     return " ".join(
         text if key == "model.name" else f"{short(key)}={text}" for key, text in texts.items()

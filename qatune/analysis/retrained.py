@@ -1,4 +1,4 @@
-"""Reading what `retrain` left in a run."""
+"""Read the results that `retrain` stored in a run."""
 
 from typing import Any
 
@@ -7,7 +7,9 @@ from cluster.run.upgrade.records import upgrade_result
 
 
 def read_best(run: RunRecord, stem: str) -> dict[str, Any] | None:
-    """`result` or `breakdown` of `RUN/best`, if a whole model is there."""
+    """Read `result.json` or `breakdown.json` from `RUN/best`. None if no complete model is
+    there.
+    """
     best = run.folder / "best"
     try:
         if not best.has("model.json"):

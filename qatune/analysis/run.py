@@ -1,4 +1,4 @@
-"""A run, opened for reading."""
+"""The public `Run` class, with `load_run` and `compare`."""
 
 import math
 import os
@@ -12,7 +12,7 @@ from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.workflows.status import open_as_it_stands, statuses
 from qa_models.errors import InputError
-from qatune.analysis import tensorboard_export
+from qatune.analysis import optuna_export, tensorboard_export
 from qatune.analysis.audit import findings
 from qatune.analysis.audit.findings import Finding
 from qatune.analysis.audit.next_spec import next_spec
@@ -39,11 +39,11 @@ from trainables.storage import LocalFolder, Location
 if TYPE_CHECKING:
     import pandas
 
-_REST = 4  # times as long as a report took, so that following leaves the processor to the search
+_MIN_PAUSE_FACTOR = 4  # pause this many times a report's duration, to leave the CPU to the search
 
 
 class Run:
-    """A snapshot. Load a run that is still going again to see more."""
+    """A read-only snapshot of a run. Load a run that is still going again to see more."""
 
     def __init__(self, record: RunRecord) -> None:
         self.record = record
@@ -70,6 +70,7 @@ class Run:
         return self.record.winner()
 
     def history(self, trial: Trial) -> list[Point]:
+        """A trial's training curve: loss, norms and learning rate by step."""
         return self.record.history(trial)
 
     def rows(self) -> list[Row]:
@@ -81,7 +82,7 @@ class Run:
         return queries.table([self.record], Query(view, **options)).frame()
 
     def findings(self) -> list[Finding]:
-        """The search's audit of itself."""
+        """The audit's conclusions about the search."""
         return findings.findings(self._evidence())
 
     def next_spec(self) -> dict[str, Any]:
@@ -91,7 +92,10 @@ class Run:
     def write_next_spec(
         self, out: str | Path | None = None, *, overwrite: bool = False
     ) -> Location:
-        """By default to `RUN/next.yaml` or, if that has been edited, `next-2.yaml` and so on."""
+        """Write `next_spec()` as YAML, and return its location.
+
+        By default to `RUN/next.yaml` or, if that has been edited, `next-2.yaml` and so on.
+        """
         target = self._output(out, kinds.NEXT_SPEC, overwrite)
         content = kinds.next_spec_file(dump(self.next_spec()))
         if target:
@@ -111,8 +115,10 @@ class Run:
     def follow_report(
         self, out: str | Path | None = None, every: float = 30, *, overwrite: bool = False
     ) -> Iterator[Location]:
-        """Write the report every so many seconds until the search ends, yielding its place each
-        time. A browser that has the page open loads it again by itself."""
+        """Rewrite the report every `every` seconds until the search ends, yielding its location.
+
+        A browser that has the page open reloads it by itself.
+        """
         if not 1 <= every < math.inf:
             raise InputError(f"--every {every:g}: must be at least 1 second.")
         watched, run = statuses(self.folder), self
@@ -123,7 +129,7 @@ class Run:
                 written = run._write_report(out, every, overwrite)
                 took = time.monotonic() - began
                 yield written
-                time.sleep(max(every - took, _REST * took))
+                time.sleep(max(every - took, _MIN_PAUSE_FACTOR * took))
         except (KeyboardInterrupt, GeneratorExit):
             run.report(out, overwrite=overwrite)  # so that the page does not claim to be following
             raise
@@ -131,8 +137,8 @@ class Run:
 
     def to_optuna(self, storage: str | Path, *, overwrite: bool = False) -> str:
         """Add the run to a database URL or an SQLite file as a new study. Returns its name."""
-        target = tensorboard_export.optuna_storage(storage, run_inputs(self.record), overwrite)
-        return tensorboard_export.write_study(self.record, self._evidence().space, target)
+        target = optuna_export.optuna_storage(storage, run_inputs(self.record), overwrite)
+        return optuna_export.write_study(self.record, self._evidence().space, target)
 
     def to_tensorboard(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write every trial's curves into a folder, in place of any that an earlier call wrote."""
@@ -174,6 +180,9 @@ def load_run(folder: Location) -> Run:
 def compare(
     runs: Sequence[Run | Location], view: str | None = None, **options: Any
 ) -> "pandas.DataFrame":
-    """A row for each run's winner or, with a view or `by`, their tables one after another."""
+    """Compare several runs in one table.
+
+    A row for each run's winner or, with a view or `by`, their tables one after another.
+    """
     records = [(run if isinstance(run, Run) else load_run(run)).record for run in runs]
     return queries.table(records, Query(view, **options)).frame()

@@ -1,4 +1,4 @@
-"""Naming keys and rungs, and filtering and sorting rows."""
+"""Resolve the names of keys and rungs, and apply `--where` and `--sort` to rows."""
 
 import operator
 import re
@@ -18,7 +18,7 @@ SCORES = ("f1", "em", "loss")
 
 
 def full_key(name: str, known: Iterable[str]) -> str:
-    """`lr` stands for `train.lr`."""
+    """Resolve a short name to its key, such as `lr` to `train.lr`."""
     known, name = list(dict.fromkeys(known)), name.strip()
     found = [name] if name in known else [key for key in known if key.partition(".")[2] == name]
     if not found:
@@ -28,6 +28,7 @@ def full_key(name: str, known: Iterable[str]) -> str:
 
 
 def condition(expression: str, known: Iterable[str]) -> tuple[str, Callable[[Row], bool]]:
+    """Parse a `--where` expression into its key and a predicate on rows."""
     match = re.fullmatch(rf"\s*([\w.]+)\s*({'|'.join(_OPERATORS)})\s*(.+)", expression)
     if not match:
         raise InputError(f"--where {expression}: expected KEY=VALUE, or with !=, <, <=, >, >=.")
@@ -59,7 +60,7 @@ def sorted_rows(rows: list[Row], order: str, known: Iterable[str]) -> list[Row]:
 
 
 def rung_index(rung: int | str, rungs: Sequence[int]) -> int:
-    """From its number of examples, its position counted from 1, `first` or `last`."""
+    """The index of a rung given as a number of examples, a position from 1, `first` or `last`."""
     names = {str(n + 1): n for n in range(len(rungs))} | {"first": 0, "last": len(rungs) - 1}
     names |= {str(examples): n for n, examples in enumerate(rungs)}
     if str(rung) not in names or not rungs:
@@ -72,6 +73,7 @@ def is_number(value: Any) -> bool:
 
 
 def sortable(value: Any) -> tuple[bool, Any]:
+    """A sort key for mixed values: numbers and bins in numeric order, then the rest as text."""
     if isinstance(value, str) and (low := re.match(r"(-?[\d.]+(?:e[-+]\d+)?) to ", value)):
         return False, float(low[1])  # a bin's label
     return (False, value) if is_number(value) else (True, str(value))

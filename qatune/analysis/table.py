@@ -1,4 +1,4 @@
-"""A table of results, and its forms as text."""
+"""`Table`, and its output as a DataFrame, CSV, Markdown or LaTeX."""
 
 import csv
 import io
@@ -35,7 +35,9 @@ class Table:
         return list(dict.fromkeys([key for row in self.rows for key in row] or self.columns))
 
     def cells(self) -> list[list[str]]:
-        """A number is followed by its spread or its interval, if its row has one."""
+        """The shown columns as text. A number is followed by its spread or interval, if it has
+        one.
+        """
         plain = [key for key in self.columns if key not in _DIGITS]
         labels = {key: Labels(row.get(key) for row in self.rows) for key in plain}
         return [
@@ -79,7 +81,7 @@ class Table:
         )
 
     def latex(self) -> str:
-        """It needs the booktabs package."""
+        """As a LaTeX table, which needs the booktabs package."""
         header, *body = (f"{line} \\\\" for line in self._lines(_latex, " & "))
         alignment = "".join("r" if number else "l" for number in self.shown.numeric())
         lines = [
@@ -99,6 +101,7 @@ class Table:
 
 
 def cell(key: str, value: Any, label: Callable[[Any], str] = show) -> str:
+    """Format one value, rounded as its column requires."""
     if value is None:
         return "-"
     if key in _DIGITS and type(value) in (int, float):
@@ -107,7 +110,10 @@ def cell(key: str, value: Any, label: Callable[[Any], str] = show) -> str:
 
 
 def measured(key: str, row: Row) -> str:
-    """As `60.1 ± 0.4` with a deviation over seeds, and as `60.1 [59.3, 60.9]` with an interval."""
+    """Format a row's value with its uncertainty.
+
+    As `60.1 ± 0.4` with a deviation over seeds, and as `60.1 [59.3, 60.9]` with an interval.
+    """
     shown = cell(key, row.get(key))
     if (deviation := row.get(f"{key}_sd")) is not None:
         return f"{shown} ± {cell(key, deviation)}"

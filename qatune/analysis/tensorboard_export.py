@@ -1,23 +1,17 @@
-"""Exporting a run's curves for TensorBoard, and its trials for Optuna."""
+"""Export a run's curves to TensorBoard."""
 
-import re
-import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from qatune.io.outputs import kinds
-from qatune.io.outputs.targets import OutputFile, output_file
-from search_spaces.space import Space
-
-_SQLITE_URL = re.compile(r"sqlite(?:\+\w+)?:///(?:file:)?([^?]+)")
 
 
 def write_tensorboard(record: RunRecord, folder: Path) -> None:
-    """A folder for each trial. The step axis is in examples, so that batch sizes compare."""
+    """Write a folder for each trial. Steps are counted in examples, so batch sizes compare."""
     # Not `SummaryWriter`: it writes in a thread, where a full disk would go unnoticed.
     from tensorboardX.proto.event_pb2 import Event
     from tensorboardX.record_writer import RecordWriter
@@ -41,28 +35,3 @@ def _scalars(record: RunRecord, trial: Trial) -> Iterator[tuple[str, float, int]
     for scores in trial.evaluations:
         for name, value in scores.scores().items():
             yield f"validation/{name}", value, scores.examples
-
-
-def optuna_storage(
-    storage: str | Path, inputs: Iterable[object], overwrite: bool
-) -> OutputFile | str:
-    """An SQLite file that may be written, or the URL of a database server."""
-    if url := _SQLITE_URL.match(str(storage)):
-        storage = url[1]
-    elif "://" in str(storage):
-        return str(storage)
-    return output_file(storage, kinds.OPTUNA_STORAGE, inputs, overwrite)
-
-
-def write_study(record: RunRecord, space: Space, storage: OutputFile | str) -> str:
-    """Add the run to an Optuna storage, which is made if need be. Returns the study's name."""
-    from cluster.search.studies import export_study
-
-    if isinstance(storage, str):
-        return export_study(record, space, storage)
-    if not storage.is_stream and storage.kind.recognises(storage.path.absolute()):
-        return export_study(record, space, storage.path)
-    with tempfile.TemporaryDirectory() as scratch:
-        name = export_study(record, space, Path(scratch, "study.db"))
-        storage.write(Path(scratch, "study.db").read_bytes())
-    return name

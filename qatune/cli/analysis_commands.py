@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 import qatune
+from qatune.analysis.optuna_export import optuna_storage
 from qatune.analysis.run import Run
 from qatune.analysis.tables import queries
 from qatune.analysis.tables.views import VIEWS
-from qatune.analysis.tensorboard_export import optuna_storage
 from qatune.cli.options import (
     ColumnOption,
     Format,

@@ -1,4 +1,4 @@
-"""What the scores give reason to change: a range, the first rung, or the number of trials."""
+"""Changes that the scores support: a wider range, a later first rung, or more trials."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from qatune.analysis.selection import is_number
-from qatune.analysis.stats.effects import effective, effects, points
+from qatune.analysis.stats.effects import effects, points, significant_keys
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.regression.estimates import Estimate
 from search_spaces.distributions import Choice, Distribution, Range
@@ -14,11 +14,11 @@ from search_spaces.space import Config
 
 # The confidence of the intervals that must lie above 0 for each kind of advice.
 _EDGE_CONFIDENCE, _REVERSAL_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.8, 0.8
-_EDGE_SHARE = 0.2  # the tried values must reach this near to the end of a range
-_LEADER_SHARE = 0.4  # and the leader must be this near
-_MIN_RISE = 0.25  # in F1. A curve that rises less is about to level off.
-_WORTHWHILE = 0.5  # in F1
-_EDGE_POINTS, _FINE = 11, 21  # across a continuous range
+_MAX_TRIED_EDGE_DISTANCE = 0.2  # from the end of a range, as a share of the range
+_MAX_LEADER_EDGE_DISTANCE = 0.4  # likewise, for the best trial's value
+_MIN_RISE_F1 = 0.25  # a curve that rises less is about to level off
+_MIN_GAIN_F1 = 0.5  # a smaller predicted gain is not worth more trials
+_EDGE_POINTS, _CANDIDATE_POINTS = 11, 21  # across a continuous range
 _WARMUPS = ("train.warmup_steps", "train.warmup_share")
 
 
@@ -36,14 +36,14 @@ class Edge:
 
 
 def rising_edges(evidence: Evidence) -> list[Edge]:
-    """In the leader's branch of the space."""
+    """Find the ranges at whose end F1 still rises, in the best trial's branch of the space."""
     surface = evidence.surface(evidence.rung)
     if surface is None or (leader := evidence.trials[0]).broken:
         return []
     found = []
     for key, leaf in evidence.space.best_variants(leader.config)[0].leaves.items():
         marks = leaf.domain.landmarks()
-        if not (key in effective(evidence) and leaf.searched and surface.axes[key].ordered):
+        if not (key in significant_keys(evidence) and leaf.searched and surface.axes[key].ordered):
             continue
         values = [
             v for v in surface.axes[key].points(_EDGE_POINTS) if min(marks) <= v <= max(marks)
@@ -58,13 +58,14 @@ def rising_edges(evidence: Evidence) -> list[Edge]:
             continue  # a short warm-up leads at an early rung whatever it does to the end
         if not (
             surface.axes[key].continuous
-            or _is_a_step(evidence, key, leaf.domain, values[inner], values[outer])
+            or _are_adjacent(evidence, key, leaf.domain, values[inner], values[outer])
         ):
             continue
         if (
-            curve.gap(outer, inner, _EDGE_CONFIDENCE).low > _MIN_RISE
-            and _from_end(leaf.domain, values[outer], high) <= _EDGE_SHARE
-            and _from_end(leaf.domain, leader.config[key], high) <= _LEADER_SHARE
+            curve.gap(outer, inner, _EDGE_CONFIDENCE).low > _MIN_RISE_F1
+            and _distance_to_edge(leaf.domain, values[outer], high) <= _MAX_TRIED_EDGE_DISTANCE
+            and _distance_to_edge(leaf.domain, leader.config[key], high)
+            <= _MAX_LEADER_EDGE_DISTANCE
         ):
             rise = curve.gap(outer, inner)
             found.append(
@@ -73,15 +74,17 @@ def rising_edges(evidence: Evidence) -> list[Edge]:
     return found
 
 
-def _is_a_step(evidence: Evidence, key: str, domain: Distribution, inner: Any, outer: Any) -> bool:
+def _are_adjacent(
+    evidence: Evidence, key: str, domain: Distribution, inner: Any, outer: Any
+) -> bool:
     """Whether no untried value lies between the two, and the rise rests on more than one trial."""
     low, high = sorted((inner, outer))
-    others = sum(trial.config.get(key, outer) != outer for trial in evidence.field(0))
+    others = sum(trial.config.get(key, outer) != outer for trial in evidence.scored_at(0))
     return others > 1 and not any(low < value < high for value in domain.values() or ())
 
 
-def _from_end(domain: Distribution, value: float, high: bool) -> float:
-    """As a share of the range."""
+def _distance_to_edge(domain: Distribution, value: float, high: bool) -> float:
+    """The distance of a value from the top or the bottom of a range, as a share of the range."""
     marks = sorted(domain.landmarks())
     if isinstance(domain, Choice):
         share = sum(mark < value for mark in marks) / (len(marks) - 1)
@@ -104,9 +107,9 @@ class Reversal:
 
 
 def reversal(evidence: Evidence) -> Reversal | None:
-    """The clearest, if the first rung stopped trials at all.
+    """Find the clearest rank reversal, if the first rung stopped any trial.
 
-    A low rank correlation between rungs is no such reason. Trials that are equally good have one.
+    A low rank correlation between rungs is not enough, since equally good trials also have one.
     """
     if not any(t.state == "stopped" and len(t.evaluations) == 1 for t in evidence.trials):
         return None
@@ -130,8 +133,8 @@ def reversal(evidence: Evidence) -> Reversal | None:
 
 
 @dataclass(frozen=True)
-class Prospect:
-    """The leader's config, with the best values of the settings that matter."""
+class Improvement:
+    """An untried config: the best trial's, with the best values of the settings that matter."""
 
     changes: Config
     gain: Estimate
@@ -139,30 +142,31 @@ class Prospect:
 
 
 @lru_cache(maxsize=2)
-def prospect(evidence: Evidence) -> Prospect | None:
+def predicted_improvement(evidence: Evidence) -> Improvement | None:
+    """Predict a config that beats the best trial. None if there is no untried one."""
     surface = evidence.surface(evidence.rung)
     if surface is None or (leader := evidence.trials[0]).broken or not leader.evaluations:
         return None
     leaves = evidence.space.best_variants(leader.config)[0].leaves
-    own = {key: leader.config[key] for key in surface.axes if key in leader.config}
-    config, early = dict(own), evidence.rung < evidence.last_rung
+    current = {key: leader.config[key] for key in surface.axes if key in leader.config}
+    config, early = dict(current), evidence.rung < evidence.last_rung
     for key in effects(evidence, evidence.rung):
-        if not (key in effective(evidence) and key in leaves and key in own) or (
+        if not (key in significant_keys(evidence) and key in leaves and key in current) or (
             early and key in _WARMUPS
         ):
             continue
         axis = surface.axes[key]
-        offered = axis.points(_FINE) if type(own[key]) is float else axis.values
+        offered = axis.points(_CANDIDATE_POINTS) if type(current[key]) is float else axis.values
         if values := [value for value in offered if value in leaves[key].domain]:
-            places = [_place(config | {key: value}) for value in values]
-            config[key] = values[surface.estimate(places, freed=False).best]
-    changes = {key: value for key, value in config.items() if value != own[key]}
+            candidates = [_as_point(config | {key: value}) for value in values]
+            config[key] = values[surface.estimate(candidates, unshrunk=False).best]
+    changes = {key: value for key, value in config.items() if value != current[key]}
     if not changes or any(config.items() <= trial.config.items() for trial in evidence.trials):
         return None
-    both = surface.estimate([_place(config), _place(own)], freed=False)
-    clear = both.gap(0, 1, _GAIN_CONFIDENCE).low > 0 and both.gap(0, 1).value > _WORTHWHILE
-    return Prospect(changes, both.gap(0, 1), clear)
+    both = surface.estimate([_as_point(config), _as_point(current)], unshrunk=False)
+    clear = both.gap(0, 1, _GAIN_CONFIDENCE).low > 0 and both.gap(0, 1).value > _MIN_GAIN_F1
+    return Improvement(changes, both.gap(0, 1), clear)
 
 
-def _place(config: Config) -> dict[str, list[Any]]:
+def _as_point(config: Config) -> dict[str, list[Any]]:
     return {key: [value] for key, value in config.items()}

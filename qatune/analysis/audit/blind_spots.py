@@ -1,4 +1,4 @@
-"""The parts of the space that a search hardly tried, so that no finding speaks for them."""
+"""Blind spots: parts of the space with too few trials for any finding to cover them."""
 
 import math
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from qatune.analysis.stats.evidence import Evidence
 from search_spaces.distributions import Distribution, Range
 
 _PARTS, _MAX_STEPS = 4, 8  # a range with more steps is cut into so many parts
-_HARDLY = 1  # trials
-_TRIALS_A_PART = 3  # in a smaller search, it is no news that some parts have so few
+_MAX_BLIND_SPOT_TRIALS = 1
+_MIN_TRIALS_PER_PART = 3  # on average; in a smaller search, empty parts are expected
 
 
 class BlindSpot(NamedTuple):
@@ -24,8 +24,11 @@ class BlindSpot(NamedTuple):
 
 
 def blind_spots(evidence: Evidence) -> list[BlindSpot]:
-    """In the leader's branch of the space. The rate's come first, then the others' in turn."""
-    judged = [t for t in evidence.trials if t.state != "failed" and (t.evaluations or t.broken)]
+    """Find the blind spots in the best trial's branch of the space.
+
+    Those of the learning rate come first, and those of the other settings are interleaved.
+    """
+    judged = evidence.with_outcome
     if not judged or judged[0].broken:
         return []
     leaves, by_key = evidence.space.best_variants(judged[0].config)[0].leaves, []
@@ -33,15 +36,19 @@ def blind_spots(evidence: Evidence) -> list[BlindSpot]:
     for key in leaves:
         tried = [trial.config[key] for trial in judged if key in trial.config]
         parts = list(_parts(leaves[key].domain, tried)) if leaves[key].searched else []
-        if key != "train.seed" and len(tried) >= _TRIALS_A_PART * len(parts):
-            spots = [BlindSpot(key, value, label) for value, label, n in parts if n <= _HARDLY]
+        if key != "train.seed" and len(tried) >= _MIN_TRIALS_PER_PART * len(parts):
+            spots = [
+                BlindSpot(key, value, label)
+                for value, label, n in parts
+                if n <= _MAX_BLIND_SPOT_TRIALS
+            ]
             by_key.append([each for each in spots if key != "train.lr" or each.value < unstable])
-    turns = [spot for turn in zip_longest(*by_key) for spot in turn if spot]
-    return sorted(turns, key=lambda spot: spot.key != "train.lr")
+    interleaved = [spot for turn in zip_longest(*by_key) for spot in turn if spot]
+    return sorted(interleaved, key=lambda spot: spot.key != "train.lr")
 
 
 def _parts(domain: Distribution, tried: list[Any]) -> Iterator[tuple[Any, str, int]]:
-    """Each with a value that stands for it, its name, and how many trials it had."""
+    """Split a domain into parts. Yields a representative value, a label and a trial count."""
     values = domain.values()
     if values is not None and (len(values) <= _MAX_STEPS or not isinstance(domain, Range)):
         label = Labels(values)

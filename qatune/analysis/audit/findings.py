@@ -1,4 +1,4 @@
-"""A search's audit of itself, in plain sentences."""
+"""The audit's findings: what a search showed and what to change, in sentences."""
 
 import math
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from itertools import pairwise
 
 from cluster.run.trial import Trial
 from qatune.analysis.audit import setting_findings
-from qatune.analysis.audit.advice import prospect, reversal
+from qatune.analysis.audit.advice import predicted_improvement, reversal
 from qatune.analysis.audit.blind_spots import blind_spots
-from qatune.analysis.audit.next_spec import growths, raised_grace
+from qatune.analysis.audit.next_spec import raised_grace, widened_ranges
 from qatune.analysis.labels import Labels, settings_text
 from qatune.analysis.selection import is_number
 from qatune.analysis.stats.effects import effects
@@ -19,20 +19,23 @@ from qatune.analysis.table import measured
 from qatune.analysis.tables import views
 from search_spaces.distributions import show
 
-_MIN_FOR_WARMUPS = 8
-_CLEAR_DIFFERENCE = 1.64  # standard errors: one time in twenty by chance
+_MIN_TRIALS_FOR_WARMUPS = 8
+_MIN_Z_SCORE = 1.64  # one-sided, p < 0.05
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One conclusion of the audit."""
+
     topic: str  # winner, importance, untried, edge, rungs, warmup, stability or progress
     text: str
     concern: bool = False  # whether it calls for a change
 
 
 def findings(evidence: Evidence) -> list[Finding]:
-    sound = [trial for trial in evidence.trials if trial.evaluations and not trial.broken]
-    if not sound:
+    """Run every check of the audit. The first finding names the winner."""
+    healthy = [trial for trial in evidence.trials if trial.evaluations and not trial.broken]
+    if not healthy:
         text = f"None of the {len(evidence.trials)} trials has a score, so there is no winner yet."
         return [Finding("winner", text, concern=True), *_stability(evidence)]
     checks = (
@@ -43,13 +46,13 @@ def findings(evidence: Evidence) -> list[Finding]:
         _warmups,
         _stability,
         _more_trials,
-        _longer,
+        _longer_training,
     )
-    return [_winner(evidence, sound), *(each for check in checks for each in check(evidence))]
+    return [_winner(evidence, healthy), *(each for check in checks for each in check(evidence))]
 
 
-def _winner(evidence: Evidence, sound: list[Trial]) -> Finding:
-    best, rung = sound[0], len(sound[0].evaluations) - 1
+def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
+    best, rung = healthy[0], len(healthy[0].evaluations) - 1
     settings = settings_text(best.config, evidence.settings or ["model.name"])
     verb = "won" if best.state == "completed" else "leads so far"
     score, shown = best.evaluations[rung].f1, measured("f1", views.trial_row(best))
@@ -57,22 +60,22 @@ def _winner(evidence: Evidence, sound: list[Trial]) -> Finding:
         f"Trial {best.number} {verb}, with {shown} F1 {evidence.where(rung)}, by the rules of "
         f"{evidence.info.rule}: {settings}."
     )
-    if second := next((trial for trial in sound[1:2] if trial.at(rung)), None):
+    if second := next((trial for trial in healthy[1:2] if trial.at(rung)), None):
         text += f" Trial {second.number} is next, with {measured('f1', views.trial_row(second))}."
         # A question's F1 is mostly 0 or 1, so this is close to the mean's standard error.
-        luck = math.sqrt(score * (100 - score) / evidence.info.data["validation_questions"])
+        margin = math.sqrt(score * (100 - score) / evidence.info.data["validation_questions"])
         if spread := evidence.spread(rung):
-            luck = max(luck, 2 * math.sqrt(2 * spread.variance_of_mean))
+            margin = max(margin, 2 * math.sqrt(2 * spread.variance_of_mean))
         elif surface := evidence.surface(evidence.rung):
-            luck = max(luck, 2 * math.sqrt(2) * surface.noise)
-        if abs(score - second.evaluations[rung].f1) <= luck:
+            margin = max(margin, 2 * math.sqrt(2) * surface.noise)
+        if abs(score - second.evaluations[rung].f1) <= margin:
             text += " That gap may be luck, which `qatune retrain --top 3 --seeds 3` would test."
     return Finding("winner", text)
 
 
 def _importance(evidence: Evidence) -> Iterator[Finding]:
     return (
-        Finding("importance", text) for text in setting_findings.answers(evidence, evidence.rung)
+        Finding("importance", text) for text in setting_findings.sentences(evidence, evidence.rung)
     )
 
 
@@ -86,7 +89,7 @@ def _blind_spots(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _edges(evidence: Evidence) -> Iterator[Finding]:
-    found = growths(evidence)
+    found = widened_ranges(evidence)
     for edge, grown in found:
         label = Labels([edge.inner, edge.outer])
         text = (
@@ -128,18 +131,19 @@ def _rungs(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _warmups(evidence: Evidence) -> Iterator[Finding]:
+    """Check whether the first rung stopped long warm-ups more often (two-proportion z-test)."""
     if len(evidence.info.rungs) < 2 or evidence.info.spec["search"]["scheduler"] == "none":
         return
-    decided = [trial for trial in evidence.field(0) if trial.at(1) or trial.state == "stopped"]
+    decided = [trial for trial in evidence.scored_at(0) if trial.at(1) or trial.state == "stopped"]
     shares = {trial.number: _warmup_share(trial, evidence.info.rungs[-1]) for trial in decided}
     cut = sorted(shares.values())[(len(shares) - 1) // 2] if shares else 0
     long = [not trial.at(1) for trial in decided if shares[trial.number] > cut]
     short = [not trial.at(1) for trial in decided if shares[trial.number] <= cut]
-    if len(decided) < _MIN_FOR_WARMUPS or not long or not evidence.stopped_any:
+    if len(decided) < _MIN_TRIALS_FOR_WARMUPS or not long or not evidence.stopped_any:
         return
     stopped = sum(long + short) / len(decided)
     error = math.sqrt(stopped * (1 - stopped) * (1 / len(long) + 1 / len(short)))
-    biased = sum(long) / len(long) - sum(short) / len(short) > _CLEAR_DIFFERENCE * error
+    biased = sum(long) / len(long) - sum(short) / len(short) > _MIN_Z_SCORE * error
     counts = (
         f"the first rung stopped {sum(long)} of the {len(long)} trials that warm up for over "
         f"{cut:.1%} of the run, and {sum(short)} of the {len(short)} others"
@@ -161,7 +165,7 @@ def _warmup_share(trial: Trial, examples: int) -> float:
 
 
 def _stability(evidence: Evidence) -> Iterator[Finding]:
-    judged = [t for t in evidence.trials if t.state != "failed" and (t.evaluations or t.broken)]
+    judged = evidence.with_outcome
     rates = [trial.config["train.lr"] for trial in judged if is_number(trial.config["train.lr"])]
     unstable = [trial.config["train.lr"] for trial in judged if trial.unstable]
     if unstable:
@@ -186,7 +190,7 @@ def _stability(evidence: Evidence) -> Iterator[Finding]:
 def _more_trials(evidence: Evidence) -> Iterator[Finding]:
     if evidence.trials[0].state != "completed" or not effects(evidence, evidence.rung):
         return
-    if (found := prospect(evidence)) and found.clear:
+    if (found := predicted_improvement(evidence)) and found.clear:
         text = (
             f"More trials may pay: with {settings_text(found.changes, list(found.changes))}, the "
             f"winner's config should gain {found.gain} {evidence.when(evidence.rung)}."
@@ -196,11 +200,11 @@ def _more_trials(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("progress", "The scores point to no untried config that would clearly win.")
 
 
-def _longer(evidence: Evidence) -> Iterator[Finding]:
+def _longer_training(evidence: Evidence) -> Iterator[Finding]:
     best = evidence.trials[0]
     if best.state == "completed" and len(best.evaluations) > 1:
         before, last = best.evaluations[-2:]
         gain = last.f1 - before.f1
-        verdict = "a longer retraining should gain more" if gain > 1 else "it has levelled off"
+        conclusion = "a longer retraining should gain more" if gain > 1 else "it has levelled off"
         span = f"from {before.examples:,} examples to {last.examples:,}"
-        yield Finding("progress", f"The winner's F1 changed by {gain:+.1f} {span}: {verdict}.")
+        yield Finding("progress", f"The winner's F1 changed by {gain:+.1f} {span}: {conclusion}.")

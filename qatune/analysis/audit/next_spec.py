@@ -13,9 +13,9 @@ from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import ONE_OF
 
 # How far each setting may grow and be valid. Others are left as they are.
-_COUNTS = ("hidden_size", "heads", "blocks", "layers", "modelling_layers", "modelling_blocks")
-_COUNTS_TOO = ("convolutions", "kernel", "feedforward", "char_filters", "trained_words")
-_LIMITS = {f"model.{name}": (1, math.inf) for name in _COUNTS + _COUNTS_TOO} | {
+_SIZE_KEYS = ("hidden_size", "heads", "blocks", "layers", "modelling_layers", "modelling_blocks")
+_MORE_SIZE_KEYS = ("convolutions", "kernel", "feedforward", "char_filters", "trained_words")
+_LIMITS = {f"model.{name}": (1, math.inf) for name in _SIZE_KEYS + _MORE_SIZE_KEYS} | {
     "model.dropout": (0, 0.7),
     "train.lr": (1e-8, math.inf),
     "train.batch_size": (1, math.inf),
@@ -26,21 +26,24 @@ _LIMITS = {f"model.{name}": (1, math.inf) for name in _COUNTS + _COUNTS_TOO} | {
 }
 
 
-def growths(evidence: Evidence) -> list[tuple[Edge, Distribution]]:
-    """Each rising edge that its range can grow past, with the grown range."""
+def widened_ranges(evidence: Evidence) -> list[tuple[Edge, Distribution]]:
+    """Each rising edge whose range can be widened, with the wider range."""
     found = [
-        (edge, _grown(edge.domain, edge.high, *_limits(edge.key, evidence)))
+        (edge, _widened(edge.domain, edge.high, *_limits(edge.key, evidence)))
         for edge in rising_edges(evidence)
         if edge.key in _LIMITS
     ]
-    return [(edge, grown) for edge, grown in found if grown != edge.domain]
+    return [(edge, widened) for edge, widened in found if widened != edge.domain]
 
 
 def next_spec(evidence: Evidence, run: str) -> dict[str, Any]:
-    """It starts from this run's trials, which are not trained again unless the rungs change."""
+    """Build the next spec: wider ranges, no unstable learning rates, and configs to try first.
+
+    It starts from this run's trials, which are not trained again unless the rungs change.
+    """
     spec = copy.deepcopy(evidence.info.spec)
-    for edge, grown in growths(evidence):
-        _put(spec, edge.name, grown)
+    for edge, widened in widened_ranges(evidence):
+        _set_domain(spec, edge.name, widened)
     _avoid_instability(spec, evidence)
     first = first_configs(evidence)
     spec["search"] |= {"start_from": run, "first": first, "seed": spec["search"]["seed"] + 1}
@@ -71,44 +74,46 @@ def _limits(key: str, evidence: Evidence) -> tuple[float, float]:
     return low, high
 
 
-def _grown(domain: Distribution, upwards: bool, least: float, most: float) -> Distribution:
+def _widened(domain: Distribution, upwards: bool, minimum: float, maximum: float) -> Distribution:
     low, high = min(domain.landmarks()), max(domain.landmarks())
     if isinstance(domain, Choice):
         new = 2 * high if upwards else low // 2 if type(low) is int else low / 2
-        fits = new not in domain and (new <= most if upwards else new >= least)
+        fits = new not in domain and (new <= maximum if upwards else new >= minimum)
         return Choice(tuple(sorted([*domain.options, new]))) if fits else domain
     step = math.ceil((high - low) / 2) if domain.integer else (high - low) / 2
     if upwards:
-        high = max(high, _tidy(min(most, 3 * high if domain.log else high + step), domain))
-    elif least < low:
-        low = min(low, _tidy(max(least, low / 3 if domain.log else low - step), domain))
+        high = max(high, _rounded(min(maximum, 3 * high if domain.log else high + step), domain))
+    elif minimum < low:
+        low = min(low, _rounded(max(minimum, low / 3 if domain.log else low - step), domain))
     return Range(low, high, domain.log, domain.integer)
 
 
 def _avoid_instability(spec: dict[str, Any], evidence: Evidence) -> None:
-    """End the learning rate's range by the first unstable rate above all that trained soundly."""
-    sound = [t.config["train.lr"] for t in evidence.trials if t.evaluations and not t.broken]
+    """Cap the learning rate's range at the first unstable rate above all the stable ones."""
+    stable = [t.config["train.lr"] for t in evidence.trials if t.evaluations and not t.broken]
     beyond = [
-        t for t in evidence.trials if t.unstable and t.config["train.lr"] > max(sound, default=0)
+        t for t in evidence.trials if t.unstable and t.config["train.lr"] > max(stable, default=0)
     ]
     given = spec["train"].get("lr")
-    for kind in given.keys() & {"log", "uniform"} if isinstance(given, dict) and beyond else ():
-        limit = min(map(_rate, beyond))
-        if sound:  # the rate at which training breaks lies anywhere in a wide gap, so take half
-            limit = min(limit, max(2 * max(sound), math.sqrt(limit * max(sound))))
+    if not (isinstance(given, dict) and beyond):
+        return
+    for kind in given.keys() & {"log", "uniform"}:
+        limit = min(map(_learning_rate, beyond))
+        if stable:  # the rate at which training breaks lies anywhere in a wide gap, so take half
+            limit = min(limit, max(2 * max(stable), math.sqrt(limit * max(stable))))
         (low, high), limit = given[kind], float(f"{limit:.2g}")
-        given[kind] = [low if sound and low < limit else min(low, limit / 10), min(high, limit)]
+        given[kind] = [low if stable and low < limit else min(low, limit / 10), min(high, limit)]
 
 
-def _rate(trial: Trial) -> float:
+def _learning_rate(trial: Trial) -> float:
     return trial.config["train.lr"]
 
 
-def _tidy(value: float, domain: Range) -> float:
+def _rounded(value: float, domain: Range) -> float:
     return int(value) if domain.integer else float(f"{value:.2g}")
 
 
-def _put(spec: dict[str, Any], name: str, domain: Distribution) -> None:
+def _set_domain(spec: dict[str, Any], name: str, domain: Distribution) -> None:
     section, _, key = name.partition(".")
     holder = spec[section.partition("[")[0]]
     for branch in re.findall(r"\[(\d+)\]", section):

@@ -3,31 +3,33 @@
 from collections.abc import Iterator
 
 from qatune.analysis.labels import Labels, short
-from qatune.analysis.stats.best_ranges import isolated, plateau
+from qatune.analysis.stats.best_ranges import compare_tuned, plateau
 from qatune.analysis.stats.effects import Effect, effects, points
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.regression.surface import Surface
 
-_RATE = "train.lr"
+_LR = "train.lr"
 # Each value of these is compared at its own best rate, since the best rate often depends on it.
-_ISOLATED = ("model.name", "train.optimizer", "train.warmup", "train.decay")
+_COMPARED_AT_BEST_LR = ("model.name", "train.optimizer", "train.warmup", "train.decay")
 
 
-def answers(evidence: Evidence, rung: int) -> Iterator[str]:
+def sentences(evidence: Evidence, rung: int) -> Iterator[str]:
+    """Say which settings matter at a rung, which hardly do, and which cannot be judged."""
     surface, found = evidence.surface(rung), effects(evidence, rung).values()
     if not evidence.axes:
         return
     if surface is None:
-        count = len(evidence.field(rung))
+        count = len(evidence.scored_at(rung))
         yield f"Cannot tell which settings matter: {count} scores cannot show how large noise is."
         return
-    yield _basis(evidence, surface, rung)
+    yield _describe_sample(evidence, surface, rung)
     for effect in found:
         if effect.matters:
-            yield f"{effect.key} matters: {_told(evidence, effect, rung)}"
+            yield f"{effect.key} matters: {_describe_effect(evidence, effect, rung)}"
         elif effect.verdict == "mattered early" and effect.early:
+            early = _describe_effect(evidence, effect.early, 0)
             yield (
-                f"{effect.key} mattered {evidence.when(0)}: {_told(evidence, effect.early, 0)} "
+                f"{effect.key} mattered {evidence.when(0)}: {early} "
                 f"Cannot tell whether it still does {evidence.when(rung)}."
             )
     for verdict, opening in (
@@ -40,15 +42,15 @@ def answers(evidence: Evidence, rung: int) -> Iterator[str]:
         named = [f"{each.key} {each.at_most:.1f}" for each in found if each.verdict == verdict]
         if named:
             yield f"{opening}: {', '.join(named)}."
-    keys = [key for key in _ISOLATED if {key, _RATE} <= surface.axes.keys()]
+    keys = [key for key in _COMPARED_AT_BEST_LR if {key, _LR} <= surface.axes.keys()]
     texts = {key: _at_best_rate(evidence, surface, key, rung) for key in keys}
     yield from filter(None, texts.values())
-    if untold := [short(key) for key, text in texts.items() if not text]:
-        yield f"Cannot tell which {' or '.join(untold)} is best when each has its own best rate."
+    if undecided := [short(key) for key, text in texts.items() if not text]:
+        yield f"Cannot tell which {' or '.join(undecided)} is best when each has its own best rate."
 
 
-def _basis(evidence: Evidence, surface: Surface, rung: int) -> str:
-    text = f"The settings are judged by the {len(evidence.field(rung)):,} trials scored "
+def _describe_sample(evidence: Evidence, surface: Surface, rung: int) -> str:
+    text = f"The settings are judged by the {len(evidence.scored_at(rung)):,} trials scored "
     text += f"{evidence.when(rung)}, with 95% intervals in brackets. "
     if spread := evidence.spread(rung):
         text += f"Seeds differ by {spread.deviation:.1f} F1, as a standard deviation."
@@ -59,7 +61,7 @@ def _basis(evidence: Evidence, surface: Surface, rung: int) -> str:
     return text
 
 
-def _told(evidence: Evidence, effect: Effect, rung: int) -> str:
+def _describe_effect(evidence: Evidence, effect: Effect, rung: int) -> str:
     key, axis, surface = effect.key, evidence.axes[effect.key], evidence.surface(rung)
     label = Labels([effect.better, effect.worse])
     text = f"{label(effect.better)} beats {label(effect.worse)} by {effect.gap}."
@@ -79,7 +81,7 @@ def _told(evidence: Evidence, effect: Effect, rung: int) -> str:
 
 def _at_best_rate(evidence: Evidence, surface: Surface, key: str, rung: int) -> str | None:
     values = [[value] for value in points(surface, key)]
-    rows = isolated(surface, key, values, _RATE, effects(evidence, rung)[key].matters)
+    rows = compare_tuned(surface, key, values, _LR, effects(evidence, rung)[key].matters)
     best = next(row for row in rows if row.behind is None)
     label = Labels([*(row.value for row in rows), best.tuned])
     beaten = [f"{label(row.value)} by {row.behind}" for row in rows if row.worse]

@@ -27,10 +27,19 @@ _WARM = [RED, ORANGE, "#d65f9b", "#8c564b", "#b8860b"]
 
 
 def best_so_far(evidence: Evidence) -> Chart:
-    """A line for each rung, since scores from different rungs do not compare."""
+    """Chart the best F1 so far against compute.
+
+    A line for each rung, since scores from different rungs do not compare.
+    """
     data, spent, trials = [], 0.0, evidence.trials
     events = sorted(
-        (_moment(trial, scores.seconds), scores.seconds - before, rung, scores.f1, trial.number)
+        (
+            _search_time(trial, scores.seconds),
+            scores.seconds - before,
+            rung,
+            scores.f1,
+            trial.number,
+        )
         for trial in trials
         for rung, (scores, before) in enumerate(
             zip(trial.evaluations, [0, *(each.seconds for each in trial.evaluations)], strict=False)
@@ -49,8 +58,8 @@ def best_so_far(evidence: Evidence) -> Chart:
     return new_chart("Best so far, at each rung", data, "compute (slot-minutes)", "validation F1")
 
 
-def _moment(trial: Trial, seconds: float) -> float:
-    """When, in the search's time, a trial had worked for `seconds`."""
+def _search_time(trial: Trial, seconds: float) -> float:
+    """The time on the search's clock at which a trial had trained for `seconds`."""
     for attempt in trial.spells:
         if seconds <= attempt.ended - attempt.began:
             return attempt.began + seconds
@@ -76,6 +85,7 @@ def learning_curves(evidence: Evidence) -> Chart:
 
 
 def health(histories: list[tuple[Trial, list[Point]]]) -> list[Chart]:
+    """Chart the loss, the gradient and parameter norms, and the learning rate of some trials."""
     titles = {
         "loss": "Training loss",
         "gradient_norm": "Gradient norm",
@@ -110,7 +120,7 @@ def health(histories: list[tuple[Trial, list[Point]]]) -> list[Chart]:
 
 
 def fronts(evidence: Evidence, rung: int) -> list[Chart]:
-    """F1 against latency and against size, with a line through the trials that nothing beats."""
+    """Chart the Pareto fronts of F1 against latency and against size."""
     rows, found = pareto(evidence, rung).rows, []
     for cost, name, unit in (("latency_ms", "latency", "ms"), ("parameters", "size", "parameters")):
         known = sorted((row for row in rows if row[cost]), key=itemgetter(cost))
@@ -126,13 +136,13 @@ def fronts(evidence: Evidence, rung: int) -> list[Chart]:
 
 
 def timeline(evidence: Evidence) -> Chart:
-    """A lane for each slot of each node."""
-    spells = [
+    """Chart when each trial ran, with a lane for each slot of each node."""
+    attempts = [
         (attempt, trial) for trial in evidence.trials for attempt in trial.spells if attempt.node
     ]
     free_at: dict[str, list[float]] = {}
     bars: dict[str, list[Line]] = {}
-    for attempt, trial in sorted(spells, key=lambda pair: pair[0].began):
+    for attempt, trial in sorted(attempts, key=lambda pair: pair[0].began):
         lanes = free_at.setdefault(attempt.node, [])
         lane = next((n for n, moment in enumerate(lanes) if moment <= attempt.began), len(lanes))
         lanes[lane : lane + 1] = [attempt.ended]

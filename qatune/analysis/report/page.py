@@ -1,4 +1,4 @@
-"""Putting the report together."""
+"""Render the HTML report from its charts, tables and findings."""
 
 from itertools import pairwise
 from pathlib import Path
@@ -24,18 +24,21 @@ _HEALTH_CURVES = 4  # of the best trials, and as many of those that broke
 
 
 def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
-    """With `reload_seconds`, the page loads itself again that often."""
+    """The report of a run. With `reload_seconds`, the page reloads itself at that interval."""
     evidence = Evidence(record.info, record.info.ranked(record.trials))
-    sound = [trial for trial in evidence.trials if not trial.broken][:_HEALTH_CURVES]
+    healthy = [trial for trial in evidence.trials if not trial.broken][:_HEALTH_CURVES]
     broken = [trial for trial in evidence.trials if trial.broken][:_HEALTH_CURVES]
-    histories = [(trial, history) for trial in sound + broken if (history := record.history(trial))]
+    histories = [
+        (trial, history) for trial in healthy + broken if (history := record.history(trial))
+    ]
     result, breakdown = (read_best(record, stem) for stem in ("result", "breakdown"))
 
     shown: dict[str, list[Chart]] = {"health": charts.health(histories) if histories else []}
-    if evidence.field(0):
+    if evidence.scored_at(0):
         shown["progress"] = [charts.best_so_far(evidence), charts.learning_curves(evidence)]
     rungs = []
-    for rung, heat in setting_charts.heat_maps(evidence).items() if evidence.settings else ():
+    heat_maps = setting_charts.heat_maps(evidence) if evidence.settings else {}
+    for rung, heat in heat_maps.items():
         shown[f"parallel-{rung}"] = [setting_charts.parallel_coordinates(evidence, rung)]
         shown[f"slices-{rung}"], shown[f"heat-{rung}"] = setting_charts.slices(evidence, rung), heat
         shown[f"fronts-{rung}"] = charts.fronts(evidence, rung)
@@ -43,9 +46,9 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
             {
                 "number": rung,
                 "name": evidence.when(rung).capitalize(),
-                "scored": f"{len(evidence.field(rung)):,}",
+                "scored": f"{len(evidence.scored_at(rung)):,}",
                 "importance": views.importance(evidence, rung),
-                "answers": list(setting_findings.answers(evidence, rung)),
+                "answers": list(setting_findings.sentences(evidence, rung)),
             }
         )
     if any(attempt.node for trial in evidence.trials for attempt in trial.spells):
@@ -65,7 +68,10 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
         duration=show_duration(record.info.seconds),
         findings=findings.findings(evidence),
         retrained=retraining_sentences(result) if result and "seeds" in result else [],
-        samples=[each | {"parts": _marked(each)} for each in (breakdown or {}).get("samples", [])],
+        samples=[
+            each | {"parts": _highlighted_parts(each)}
+            for each in (breakdown or {}).get("samples", [])
+        ],
         charts=shown,
         rungs=rungs,
         usual_rung=evidence.rung,
@@ -78,7 +84,7 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
     )
 
 
-def _marked(sample: dict[str, Any]) -> list[tuple[str, str]]:
+def _highlighted_parts(sample: dict[str, Any]) -> list[tuple[str, str]]:
     """The context in parts, each with the names of the spans that cover it."""
     context, spans = sample["context"], sample["spans"]
     cuts = sorted({0, len(context), *(edge for span in spans.values() for edge in span)})

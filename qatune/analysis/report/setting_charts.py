@@ -1,5 +1,7 @@
-"""The report's charts of F1 against the settings. Each is of one rung, and notes where another
-rung would lead to another conclusion."""
+"""The report's charts of F1 against the settings.
+
+Each shows one rung, with a note if another rung would lead to another conclusion.
+"""
 
 import math
 from collections.abc import Sequence
@@ -30,11 +32,11 @@ _INK, _BAND = "#1c2530", "rgba(28,37,48,.13)"
 
 
 def scored_rungs(evidence: Evidence) -> list[int]:
-    return [rung for rung in range(evidence.last_rung + 1) if evidence.field(rung)]
+    return [rung for rung in range(evidence.last_rung + 1) if evidence.scored_at(rung)]
 
 
-def _elsewhere(evidence: Evidence, rung: int, conclusions: dict[int, str]) -> str:
-    """Those of the other rungs that differ from this one's."""
+def _other_rungs_note(evidence: Evidence, rung: int, conclusions: dict[int, str]) -> str:
+    """A note that lists the conclusions of other rungs, where they differ from this rung's."""
     differing: dict[str, list[str]] = {}
     for other, text in conclusions.items():
         if text != conclusions.get(rung):
@@ -45,10 +47,10 @@ def _elsewhere(evidence: Evidence, rung: int, conclusions: dict[int, str]) -> st
 
 
 def parallel_coordinates(evidence: Evidence, rung: int) -> Chart:
-    """Drawn as plain lines, because plotly's own needs WebGL."""
-    field = sorted(evidence.field(rung), key=lambda trial: -trial.evaluations[rung].f1)
-    axes = {key: [t.config.get(key) for t in field] for key in evidence.settings}
-    axes["F1"] = [round(trial.evaluations[rung].f1, 1) for trial in field]
+    """A parallel coordinates chart. It is drawn as plain lines, since plotly's own needs WebGL."""
+    scored = sorted(evidence.scored_at(rung), key=lambda trial: -trial.evaluations[rung].f1)
+    axes = {key: [t.config.get(key) for t in scored] for key in evidence.settings}
+    axes["F1"] = [round(trial.evaluations[rung].f1, 1) for trial in scored]
     heights, labels = [], []
     for x, (key, values) in enumerate(axes.items()):
         height, ticks = _axis(values, evidence.is_log(key))
@@ -57,7 +59,7 @@ def parallel_coordinates(evidence: Evidence, rung: int) -> Chart:
         labels += [{"x": x, "y": height[v], "text": tick(v, Labels(ticks)), **look} for v in ticks]
     lines = [
         [(x, column[row], f"trial {trial.number}") for x, column in enumerate(heights)]
-        for row, trial in enumerate(field)
+        for row, trial in enumerate(scored)
     ]
     best = math.ceil(len(lines) / 5)
     data = [
@@ -70,7 +72,7 @@ def parallel_coordinates(evidence: Evidence, rung: int) -> Chart:
     chart["layout"]["xaxis"]["range"] = [-0.2, len(axes) - 0.8]
     chart["layout"] |= {"annotations": labels, "yaxis": {"visible": False}}
     leaders = {r: f"trial {_leader(evidence, r)} leads" for r in scored_rungs(evidence)}
-    return chart | {"wide": True, "note": _elsewhere(evidence, rung, leaders)}
+    return chart | {"wide": True, "note": _other_rungs_note(evidence, rung, leaders)}
 
 
 def _axis(values: list[Any], log: bool) -> tuple[dict[Any, float], list[Any]]:
@@ -86,30 +88,32 @@ def _axis(values: list[Any], log: bool) -> tuple[dict[Any, float], list[Any]]:
 
 
 def _leader(evidence: Evidence, rung: int) -> int:
-    return max(evidence.field(rung), key=lambda trial: trial.evaluations[rung].f1).number
+    return max(evidence.scored_at(rung), key=lambda trial: trial.evaluations[rung].f1).number
 
 
 def slices(evidence: Evidence, rung: int) -> list[Chart]:
-    """For each setting the trials, and the estimate that allows for the other settings."""
+    """A slice plot for each setting: the trials' scores and the regression's estimate."""
     charts = []
     for key in evidence.settings:
         values = {t.config[key] for t in evidence.trials if key in t.config}
         axis, label = evidence.axes.get(key), evidence.labels[key]
         continuous = bool(axis and axis.continuous and all(map(is_number, values)))
-        places = {value: value if continuous else tick(value, label) for value in values}
+        positions = {value: value if continuous else tick(value, label) for value in values}
         data = [
-            _dots(evidence.field(rung), key, rung, places),
-            *_estimate(evidence, key, rung, places),
+            _dots(evidence.scored_at(rung), key, rung, positions),
+            *_estimate(evidence, key, rung, positions),
         ]
-        broke = [t for t in evidence.broke_before(rung) if key in t.config]
-        if broke:  # they have no score, so they lie along the floor
-            crosses = [(places[t.config[key]], 0.03, f"trial {t.number} {t.state}") for t in broke]
+        broken = [t for t in evidence.broke_before(rung) if key in t.config]
+        if broken:  # they have no score, so they lie along the floor
+            crosses = [
+                (positions[t.config[key]], 0.03, f"trial {t.number} {t.state}") for t in broken
+            ]
             look = {"yaxis": "y2", "marker": {"symbol": "x", "color": RED}}
             data.append(lines_trace("broke", [crosses], RED, "markers") | look)
         found = {r: effects(evidence, r).get(key) for r in scored_rungs(evidence)}
         effect = found[rung]
         chart = new_chart(f"{key}: {effect.verdict}" if effect else key, data, "", "F1")
-        order = [places[value] for value in sorted(values, key=sortable)]
+        order = [positions[value] for value in sorted(values, key=sortable)]
         scale: Chart = {"type": "log" if evidence.is_log(key) else "linear", "tickformat": "~g"}
         if continuous and evidence.is_log(key) and max(values) > 50 * min(values):
             scale["dtick"] = 1  # a label for each power of ten, since more would overlap
@@ -121,10 +125,10 @@ def slices(evidence: Evidence, rung: int) -> list[Chart]:
     return charts
 
 
-def _dots(field: list[Trial], key: str, rung: int, places: dict[Any, Any]) -> Chart:
-    having = [trial for trial in field if key in trial.config]
+def _dots(scored: list[Trial], key: str, rung: int, positions: dict[Any, Any]) -> Chart:
+    having = [trial for trial in scored if key in trial.config]
     dots = [
-        (places[t.config[key]], round(t.evaluations[rung].f1, 2), f"trial {t.number}")
+        (positions[t.config[key]], round(t.evaluations[rung].f1, 2), f"trial {t.number}")
         for t in having
     ]
     trace = lines_trace("scored", [dots], BLUE, "markers")
@@ -137,17 +141,17 @@ def _dots(field: list[Trial], key: str, rung: int, places: dict[Any, Any]) -> Ch
     return trace
 
 
-def _estimate(evidence: Evidence, key: str, rung: int, places: dict[Any, Any]) -> list[Chart]:
+def _estimate(evidence: Evidence, key: str, rung: int, positions: dict[Any, Any]) -> list[Chart]:
     """A line in a band for a continuous setting, and diamonds with bars for any other."""
     surface = evidence.surface(rung)
     if not (surface and (axis := surface.axes.get(key))):
         return []
     values = axis.points(_CURVE_POINTS)
-    if axis.continuous and not all(map(is_number, places.values())):
-        values = [value for value in values if value in places]
+    if axis.continuous and not all(map(is_number, positions.values())):
+        values = [value for value in values if value in positions]
     found = surface.along(key, values)
     estimates = [found.at(n) for n in range(len(values))]
-    at = [places.get(value, value) for value in values]
+    at = [positions.get(value, value) for value in values]
     line = [(x, each.value, str(each)) for x, each in zip(at, estimates, strict=True)]
     if not all(map(is_number, at)):
         bars = {"array": [each.high - each.value for each in estimates], "color": _INK}
@@ -175,11 +179,14 @@ def _other_effects(evidence: Evidence, rung: int, found: dict[int, Effect | None
         elif effect:
             small = effect.verdict == "hardly matters"
             conclusions[other] = "it hardly matters" if small else "cannot tell"
-    return _elsewhere(evidence, rung, conclusions)
+    return _other_rungs_note(evidence, rung, conclusions)
 
 
 def heat_maps(evidence: Evidence) -> dict[int, list[Chart]]:
-    """By rung. The pairs are the same at each: the usual ones, and the two that matter most."""
+    """Heat maps of F1 over pairs of settings, by rung.
+
+    Every rung has the same pairs: the usual ones, and the two settings that matter most.
+    """
     usual = [
         ("model.heads", "model.blocks"),
         *(("train.lr", f"train.{key}") for key in ("warmup", "warmup_steps", "warmup_share")),
@@ -195,9 +202,11 @@ def heat_maps(evidence: Evidence) -> dict[int, list[Chart]]:
             r: table for r, table in tables.items() if any(row["scored"] for row in table.rows)
         }
         for rung, table in tables.items():
-            rivals = {r: each for r, each in tables.items() if r == rung or _disagree(table, each)}
-            highest = {r: _highest_cell(each, keys) for r, each in rivals.items()}
-            note = _elsewhere(evidence, rung, highest)
+            differing = {
+                r: each for r, each in tables.items() if r == rung or _disagree(table, each)
+            }
+            highest = {r: _highest_cell(each, keys) for r, each in differing.items()}
+            note = _other_rungs_note(evidence, rung, highest)
             charts[rung].append(_heat_map(table, keys) | {"note": note})
     return charts
 
@@ -210,19 +219,19 @@ def _disagree(first: Table, second: Table) -> bool:
     return not judged or {"highest", "worse"} in verdicts or {"highest", None} in verdicts
 
 
-def _shade(table: Table) -> str:
+def _colour_column(table: Table) -> str:
     return "estimate" if marginals.shows_estimates(table.rows) else "mean_f1"
 
 
 def _highest_cell(table: Table, keys: Sequence[str]) -> str:
-    shade = _shade(table)
+    shade = _colour_column(table)
     best = max((row for row in table.rows if row["scored"]), key=lambda row: row[shade])
     named = (f"{short(key)} {Labels(row[key] for row in table.rows)(best[key])}" for key in keys)
     return f"the highest is {' with '.join(named)}"
 
 
 def _heat_map(table: Table, keys: Sequence[str]) -> Chart:
-    rows, shade = [row for row in table.rows if row["scored"]], _shade(table)
+    rows, shade = [row for row in table.rows if row["scored"]], _colour_column(table)
     down, across = (Labels(row[key] for row in table.rows) for key in keys)
     texts, legend = marginals.cell_texts(rows)
     grid = table.shown

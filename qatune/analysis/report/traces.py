@@ -1,4 +1,4 @@
-"""What charts are made of, as plotly's JSON. Lines share traces, which keeps large runs quick."""
+"""Helpers that build plotly traces and layouts as JSON."""
 
 import html
 from collections.abc import Callable, Sequence
@@ -14,13 +14,14 @@ BLUE, GREY, RED, ORANGE = "#1f6fb2", "#aab2bb", "#c8402f", "#e08a00"
 
 
 def tick(value: Any, text: Callable[[Any], str] = show) -> str:
-    """plotly reads tags in its labels."""
+    """A value as a tick label. It is escaped, since plotly interprets HTML tags."""
     return html.escape(cell("", value, text), quote=False)
 
 
 def lines_trace(
     name: str, lines: Sequence[Line], colour: str, mode: str = "lines", **look: Any
 ) -> Chart:
+    """One trace for many lines, which keeps the charts of large runs quick."""
     points = [point for line in lines for point in (*line, (None, None, None))]
     x, y, text = ([point[n] for point in points] for n in range(3))
     style = {"line": {"color": colour, **look}, "marker": {"color": colour, "size": 6}}

@@ -1,4 +1,4 @@
-"""A run's trials, or some of them, with the questions that every view asks of them."""
+"""`Evidence`: a run's trials and the regressions on them, for tables, audit and report."""
 
 import math
 from bisect import bisect_right
@@ -22,25 +22,27 @@ from search_spaces.space import Space
 from search_spaces.tree import Node, Place, flatten
 
 _MAX_LEVELS, _BINS = 8, 4
-_ENOUGH, _MORE_THAN_SETTINGS = 12, 6  # trials at a rung
-_MIN_TO_FIT = 6  # trials of one seed each, below which the noise is anybody's guess
+_MIN_RUNG_TRIALS, _MIN_SPARE_TRIALS = 12, 6  # spare: beyond one for each setting
+_MIN_TRIALS_TO_FIT = 6  # with one seed each; fewer cannot show how large the noise is
 _MAX_EARLIER_RUNGS = 2  # in a regression, besides the first
-Level = tuple[Any, Any]  # what sorts it, and the value or the bin's label
+Level = tuple[Any, Any]  # a sort key, and the value or the bin's label
 
 
 class Evidence:
+    """A run's trials, or a filtered subset, with cached statistics. Every table view takes one."""
+
     def __init__(self, info: RunInfo, trials: list[Trial], also: Sequence[str] = ()) -> None:
         """`trials` are best first. `also` names settings to judge besides the searched ones."""
         self.info, self.trials, self._also = info, trials, also
-        self._fields: dict[int, list[Trial]] = {}
+        self._scored: dict[int, list[Trial]] = {}
         self._surfaces: dict[tuple[int, ...], Surface] = {}
 
     @cached_property
     def rung(self) -> int:
-        """The rung that tables, audit and report go by: the last that has enough trials."""
-        counts = [len(self.field(rung)) for rung in range(len(self.info.rungs))]
-        enough = max(_ENOUGH, len(self.settings) + _MORE_THAN_SETTINGS)
-        enough = min(enough, len(self.field(0)) // 2 + 1) if self.stopped_any else 1
+        """The default rung of tables, audit and report: the last that has enough trials."""
+        counts = [len(self.scored_at(rung)) for rung in range(len(self.info.rungs))]
+        enough = max(_MIN_RUNG_TRIALS, len(self.settings) + _MIN_SPARE_TRIALS)
+        enough = min(enough, len(self.scored_at(0)) // 2 + 1) if self.stopped_any else 1
         return max((rung for rung, count in enumerate(counts) if count >= enough), default=0)
 
     @property
@@ -50,6 +52,11 @@ class Evidence:
     @cached_property
     def stopped_any(self) -> bool:
         return any(trial.state == "stopped" for trial in self.trials)
+
+    @cached_property
+    def with_outcome(self) -> list[Trial]:
+        """The trials that show something about their config: it was scored, or it broke."""
+        return [t for t in self.trials if t.state != "failed" and (t.evaluations or t.broken)]
 
     @cached_property
     def settings(self) -> list[str]:
@@ -64,12 +71,12 @@ class Evidence:
 
     @cached_property
     def axes(self) -> dict[str, Axis]:
-        """The settings that can be judged. A searched seed is left to be the noise that it is."""
+        """The settings that vary among the scored trials. A searched seed counts as noise."""
         keys = [*(key for key in self.settings if key != "train.seed"), *self._also]
-        configs = [trial.config for trial in self.field(0)]
+        configs = [trial.config for trial in self.scored_at(0)]
         tried = {key: [config[key] for config in configs if key in config] for key in keys}
         return {
-            key: Axis(values, self.is_log(key), self._is_drawn(key))
+            key: Axis(values, self.is_log(key), self._is_continuous(key))
             for key, values in tried.items()
             if len(set(values)) > 1
         }
@@ -77,34 +84,36 @@ class Evidence:
     def surface(self, rung: int) -> Surface | None:
         """The regression of F1 at a rung, unless there are too few scores for one."""
         # An earlier rung adds to the estimates only if it has trials that the next lacks.
-        choosing = [r for r in range(rung) if len(self.field(r)) > len(self.field(r + 1))]
-        return self._fitted(choosing, rung)
+        selective = [r for r in range(rung) if len(self.scored_at(r)) > len(self.scored_at(r + 1))]
+        return self._fitted(selective, rung)
 
     def all_rungs(self) -> Surface | None:
         """The regression that tests whether a setting has any effect."""
-        rung = max((r for r in range(self.last_rung + 1) if len(self.field(r)) > 1), default=0)
+        rung = max((r for r in range(self.last_rung + 1) if len(self.scored_at(r)) > 1), default=0)
         return self._fitted(range(rung), rung)
 
     def spread(self, rung: int) -> Spread | None:
-        return pooled_spread(trial.evaluations[rung] for trial in self.field(rung))
+        """The pooled spread between seeds at a rung. None if each config had one seed."""
+        return pooled_spread(trial.evaluations[rung] for trial in self.scored_at(rung))
 
     @cached_property
     def space(self) -> Space:
         place = Place("run.json", Path())
         return Space({key: Node.of(self.info.spec[key], place) for key in ("model", "train")})
 
-    def field(self, rung: int) -> list[Trial]:
-        """The trials that were scored at a rung, best first by what decided there."""
-        if rung not in self._fields:
+    def scored_at(self, rung: int) -> list[Trial]:
+        """The trials that were scored at a rung, best first by the objective at that rung."""
+        if rung not in self._scored:
             scored = [trial for trial in self.trials if trial.at(rung)]
-            self._fields[rung] = sorted(scored, key=partial(self.info.objective.merit, rung=rung))
-        return self._fields[rung]
+            self._scored[rung] = sorted(scored, key=partial(self.info.objective.merit, rung=rung))
+        return self._scored[rung]
 
     def broke_before(self, rung: int) -> list[Trial]:
-        """Those that their config kept from a rung."""
+        """The trials that broke before a rung because of their config."""
         return [t for t in self.trials if t.broken and t.state != "failed" and not t.at(rung)]
 
     def when(self, rung: int) -> str:
+        """A rung as a phrase, such as "after 2,000 examples"."""
         if rung == self.last_rung and any(trial.length for trial in self.trials):
             return "at the end of training"
         return f"after {self.info.rungs[rung]:,} examples" if self.info.rungs else "so far"
@@ -116,11 +125,11 @@ class Evidence:
         return any(domain.log for domain in self._ranges(key))
 
     def levels(self, key: str) -> dict[int, Level]:
-        """By the number of each trial that has the setting: its value, or its bin if continuous."""
+        """Each trial's value of a setting, or its bin if continuous, by trial number."""
         values = {trial.number: trial.config[key] for trial in self.trials if key in trial.config}
         numbers = sorted({value for value in values.values() if is_number(value)})
         levels = {number: (sortable(value), value) for number, value in values.items()}
-        if len(numbers) <= (1 if self._is_drawn(key) else _MAX_LEVELS):
+        if len(numbers) <= (1 if self._is_continuous(key) else _MAX_LEVELS):
             return levels
         spaced = np.geomspace if self.is_log(key) and numbers[0] > 0 else np.linspace
         edges = spaced(numbers[0], numbers[-1], _BINS + 1).tolist()
@@ -134,19 +143,19 @@ class Evidence:
         return levels | {number: ((False, at), labels[at]) for number, at in bins.items()}
 
     def _fitted(self, earlier: Sequence[int], rung: int) -> Surface | None:
-        few = len(self.field(0)) < _MIN_TO_FIT and not self.spread(rung)
-        if few or len(self.field(rung)) < 2:
+        few = len(self.scored_at(0)) < _MIN_TRIALS_TO_FIT and not self.spread(rung)
+        if few or len(self.scored_at(rung)) < 2:
             return None
         used = (*earlier[:1], *earlier[1:][-_MAX_EARLIER_RUNGS:], rung)
         if used not in self._surfaces:
-            self._surfaces[used] = Surface(self.axes, {r: self.field(r) for r in used})
+            self._surfaces[used] = Surface(self.axes, {r: self.scored_at(r) for r in used})
         return self._surfaces[used]
 
     def _ranges(self, key: str) -> list[Range]:
         leaves = [each.leaves[key].value for each in self.space.variants if key in each.leaves]
         return [value for value in leaves if isinstance(value, Range)]
 
-    def _is_drawn(self, key: str) -> bool:
+    def _is_continuous(self, key: str) -> bool:
         return any(not domain.integer for domain in self._ranges(key))
 
     def _varies(self, key: str) -> bool:
@@ -154,12 +163,9 @@ class Evidence:
 
 
 def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float | None:
-    """Spearman's. None for fewer than four pairs, or where one side is all ties."""
+    """Spearman's correlation. None for fewer than four pairs, or if one side is all ties."""
     if len(first) < 4 or len(set(first)) < 2 or len(set(second)) < 2:
         return None
+    from scipy.stats import spearmanr  # slow to import, and most tables do not need it
 
-    def ranks(values: Sequence[float]) -> np.ndarray:
-        _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-        return (counts.cumsum() - counts / 2)[which]
-
-    return float(np.corrcoef(ranks(first), ranks(second))[0, 1])
+    return float(spearmanr(first, second).statistic)

@@ -8,7 +8,7 @@ from trainables.state.progress import Evaluation
 
 
 class Spread(NamedTuple):
-    """Of F1, pooled over several configs."""
+    """The standard deviation of F1 between seeds, pooled over several configs."""
 
     deviation: float  # between single seeds
     seeds: float  # for each config

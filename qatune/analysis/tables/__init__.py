@@ -1,1 +1,1 @@
-"""The views of `qatune table`. `queries.py` lists them."""
+"""The tables of `qatune table`. To add a view, see `views.py`."""

@@ -7,16 +7,16 @@ from typing import Any
 from cluster.run.trial import Trial
 from qa_models.errors import InputError
 from qatune.analysis.labels import Labels, short
-from qatune.analysis.stats.best_ranges import isolated
+from qatune.analysis.stats.best_ranges import compare_tuned
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence, Level
 from qatune.analysis.stats.regression.surface import Place
 from qatune.analysis.stats.seeds import pooled_spread
 from qatune.analysis.table import Row, Table, cell
 
-_MAX_IN_A_BIN = 40  # values that stand for it
-_ESTIMATE = "It allows for the other settings and for trials that were stopped."
-_TOO_FEW = "Cannot tell these apart: there are too few scores to show how large noise is."
+_MAX_BIN_VALUES = 40  # that an estimate averages over
+_ESTIMATE_NOTE = "It allows for the other settings and for trials that were stopped."
+_TOO_FEW_NOTE = "Cannot tell these apart: there are too few scores to show how large noise is."
 Groups = dict[tuple[Level, ...], list[Trial]]
 
 
@@ -24,7 +24,7 @@ def by_keys(evidence: Evidence, keys: Sequence[str], rung: int | None) -> Table:
     """A marginal for one key, and a cross-table for two."""
     rung = evidence.rung if rung is None else rung
     groups = grouped(evidence, keys)
-    rows = [_counted(evidence, keys, group, trials, rung) for group, trials in groups.items()]
+    rows = [_group_row(evidence, keys, group, trials, rung) for group, trials in groups.items()]
     scored = [
         (row, trials) for row, trials in zip(rows, groups.values(), strict=True) if row["scored"]
     ]
@@ -32,7 +32,7 @@ def by_keys(evidence: Evidence, keys: Sequence[str], rung: int | None) -> Table:
         found = surface.estimate([place_of(keys, trials) for _, trials in scored])
         matter = any(effects(evidence, rung)[key].matters for key in keys if key in surface.axes)
         for n, (row, _) in enumerate(scored):
-            worse = matter and found.any_gap(found.best, n).low > 0
+            worse = matter and found.simultaneous_gap(found.best, n).low > 0
             row |= found.at(n).columns("estimate")
             row["verdict"] = "highest" if n == found.best else "worse" if worse else "cannot tell"
     title = f"F1 by {' and '.join(keys)}, {evidence.where(rung)}."
@@ -43,10 +43,10 @@ def by_keys(evidence: Evidence, keys: Sequence[str], rung: int | None) -> Table:
     columns += ["broken", "mean_f1"] if any(row["broken"] for row in rows) else ["mean_f1"]
     columns += ["seed_sd"] if spread else []
     columns += ["estimate", "verdict"] if estimated else ["best_f1", "mean_loss"]
-    notes = [_TOO_FEW] if len(scored) > 1 else []
+    notes = [_TOO_FEW_NOTE] if len(scored) > 1 else []
     if estimated:
         notes = [
-            f"The estimate has a 95% interval. {_ESTIMATE}",
+            f"The estimate has a 95% interval. {_ESTIMATE_NOTE}",
             "The verdict is against the highest.",
         ]
     if spread:
@@ -65,7 +65,7 @@ def at_best(evidence: Evidence, key: str, tuned: str, rung: int | None) -> Table
     title = f"F1 by {key}, each at its own best {tuned}, {evidence.where(rung)}."
     columns = [key, "scored", tuned, "estimate", "behind", "verdict"]
     if not (surface := evidence.surface(rung)):
-        return Table(title, [], columns, [_TOO_FEW])
+        return Table(title, [], columns, [_TOO_FEW_NOTE])
     for name in (key, tuned):
         if name not in surface.axes:
             raise InputError(f"--at-best: {name} has the same value in every scored trial.")
@@ -79,15 +79,15 @@ def at_best(evidence: Evidence, key: str, tuned: str, rung: int | None) -> Table
     values = [list(place_of([key], trials)[key]) for trials in groups.values()]
     rows, matters = [], effects(evidence, rung)[key].matters
     for (group, trials), each in zip(
-        groups.items(), isolated(surface, key, values, tuned, matters), strict=True
+        groups.items(), compare_tuned(surface, key, values, tuned, matters), strict=True
     ):
-        row = _counted(evidence, [key], group, trials, rung) | {tuned: each.tuned}
+        row = _group_row(evidence, [key], group, trials, rung) | {tuned: each.tuned}
         row |= each.f1.columns("estimate") | {"verdict": "highest"}
         if each.behind:
             row |= each.behind.columns("behind")
             row["verdict"] = "worse" if each.worse else "cannot tell"
         rows.append(row)
-    return Table(title, rows, columns, [f"Each estimate has a 95% interval. {_ESTIMATE}"])
+    return Table(title, rows, columns, [f"Each estimate has a 95% interval. {_ESTIMATE_NOTE}"])
 
 
 def grouped(evidence: Evidence, keys: Sequence[str]) -> Groups:
@@ -101,13 +101,13 @@ def grouped(evidence: Evidence, keys: Sequence[str]) -> Groups:
 
 
 def place_of(keys: Sequence[str], trials: Sequence[Trial]) -> Place:
-    """A group's values. A bin stands for the values in it that were scored."""
+    """The values to average over for a group. For a bin, those in it that were scored."""
     scored = sorted((trial for trial in trials if trial.evaluations), key=lambda t: t.number)
-    spaced = scored[:: len(scored) // _MAX_IN_A_BIN + 1]
+    spaced = scored[:: len(scored) // _MAX_BIN_VALUES + 1]
     return {key: list(dict.fromkeys(trial.config[key] for trial in spaced)) for key in keys}
 
 
-def _counted(
+def _group_row(
     evidence: Evidence, keys: Sequence[str], group: Sequence[Level], trials: list[Trial], rung: int
 ) -> Row:
     scores = [trial.evaluations[rung] for trial in trials if trial.at(rung)]
@@ -138,7 +138,7 @@ def _grid(title: str, keys: Sequence[str], groups: Groups, rows: list[Row]) -> T
 
 
 def shows_estimates(rows: Sequence[Row]) -> bool:
-    """Whether a cross-table's cells do. If each is one trial, they show that trial's own score."""
+    """Whether a cross-table shows estimates. With one trial a cell, it shows the raw scores."""
     return any("estimate" in row and row["trials"] > 1 for row in rows)
 
 
@@ -149,18 +149,18 @@ def cell_texts(rows: Sequence[Row]) -> tuple[list[str], list[str]]:
     def text(row: Row) -> str:
         star = "*" if row.get("verdict") in ("highest", "cannot tell") else ""
         if by_estimate and "estimate" in row:
-            reach = row["estimate_high"] - row["estimate"]
-            return f"{row['estimate']:.1f} ± {reach:.1f} ({row['scored']}){star}"
+            half_width = row["estimate_high"] - row["estimate"]
+            return f"{row['estimate']:.1f} ± {half_width:.1f} ({row['scored']}){star}"
         if "seed_sd" in row:
             return f"{row['mean_f1']:.1f} ± {row['seed_sd']:.1f}{star}"
         return f"{cell('f1', row['mean_f1'])} ({row['scored']}){star}"
 
     if by_estimate:
-        legend = f"A cell is the estimated F1 ± its 95% interval (trials scored). {_ESTIMATE}"
+        legend = f"A cell is the estimated F1 ± its 95% interval (trials scored). {_ESTIMATE_NOTE}"
     elif by_seeds:
         legend = "A cell is the mean F1 ± the standard deviation of the seeds."
     else:
         legend = "A cell is the mean F1 (trials scored)."
     judged = any("verdict" in row for row in rows)
-    notes = [legend, "A star: cannot tell it from the highest." if judged else _TOO_FEW]
+    notes = [legend, "A star: cannot tell it from the highest." if judged else _TOO_FEW_NOTE]
     return list(map(text, rows)), notes

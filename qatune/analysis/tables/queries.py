@@ -17,6 +17,8 @@ from search_spaces.errors import suggest
 
 @dataclass(frozen=True)
 class Query:
+    """The options of `qatune table`."""
+
     view: str | None = None
     by: str | Sequence[str] = ()
     rung: int | str | None = None
@@ -27,26 +29,32 @@ class Query:
 
 
 def table(records: Sequence[RunRecord], query: Query) -> Table:
-    """Several runs get a row each. With a view or keys, their tables follow one another."""
+    """Build the table that a query asks for.
+
+    Several runs get a row each. With a view or keys, their tables follow one another.
+    """
     if query.top is not None and query.top < 1:
         raise InputError(f"--top {query.top}: must be at least 1.")
     if query.at_best and not query.by:
         raise InputError("--at-best needs --by, as in --by warmup --at-best lr.")
     if len(records) == 1:
-        return _one(records[0], query)
+        return _table_of_run(records[0], query)
     if not (query.view or query.by):
         if query.where or query.rung:
             raise InputError("--where and --rung choose trials. Add --view trials, or --by.")
-        return _ordered(_comparison(records), query)
-    tables = dict(zip(_names(records), (_one(record, query) for record in records), strict=True))
+        return _sort_and_limit(_comparison(records), query)
+    tables = dict(
+        zip(_names(records), (_table_of_run(record, query) for record in records), strict=True)
+    )
     rows = [{"run": name} | row for name, each in tables.items() for row in each.rows]
     shown = [key for each in tables.values() for key in each.columns]
-    columns = list(dict.fromkeys(["run", *["rung"] * any("rung" in row for row in rows), *shown]))
+    leading = ["run", "rung"] if any("rung" in row for row in rows) else ["run"]
+    columns = list(dict.fromkeys([*leading, *shown]))
     notes = [f"{name}: {' '.join([each.title, *each.notes])}" for name, each in tables.items()]
     return Table("Runs, one after another.", rows, columns, notes + _cautions(records))
 
 
-def _one(record: RunRecord, query: Query) -> Table:
+def _table_of_run(record: RunRecord, query: Query) -> Table:
     info, trials = record.info, record.info.ranked(record.trials)
     settings = [*info.searched, *(key for trial in trials[:200] for key in trial.config)]
     known = views.TRIAL_COLUMNS + views.OTHER_COLUMNS + settings
@@ -62,17 +70,17 @@ def _one(record: RunRecord, query: Query) -> Table:
             raise InputError(f"--where {expression}: say with --rung which rung's score is meant.")
         by_score = by_score or key in (*selection.SCORES, "state", "rung")
         trials = [trial for trial in trials if holds(views.trial_row(trial, rung))]
-    found = _asked(info, trials, query, rung, settings)
+    found = _build(info, trials, query, rung, settings)
     if by_score and (query.by or query.view == "importance"):
         caution = "--where chose these trials by how they did, so the intervals do not hold."
         found.shown.notes.append(caution)
     if query.view != "failures":  # the only view without scores
         found.shown.notes.append(f"Scores follow the rules of {info.rule}.")
         found = replace(found, rows=[row | {"rule": info.rule} for row in found.rows])
-    return _ordered(found, query)
+    return _sort_and_limit(found, query)
 
 
-def _asked(
+def _build(
     info: RunInfo, trials: list[Trial], query: Query, rung: int | None, settings: list[str]
 ) -> Table:
     if query.by:
@@ -92,7 +100,7 @@ def _asked(
     return views.VIEWS[view](Evidence(info, trials), rung)
 
 
-def _ordered(found: Table, query: Query) -> Table:
+def _sort_and_limit(found: Table, query: Query) -> Table:
     if not (query.sort or query.top):
         return found
     known = [*found.columns, *found.all_columns()]
@@ -139,6 +147,7 @@ def _names(records: Sequence[RunRecord]) -> list[str]:
 
 
 def _validation_set(info: RunInfo) -> str:
+    """An identifier of a run's validation data, to tell whether two runs' scores compare."""
     source = info.fingerprints.get("validation") or info.fingerprints.get("train")
     is_split = "validation" not in info.fingerprints and info.spec["data"].get("version") != 1
     digest = info.data.get("validation_digest") if is_split else None

@@ -1,4 +1,11 @@
-"""The tables of a run. Each compares scores from one rung only, and names it."""
+"""The views of `qatune table --view NAME` and `Run.table(NAME)`.
+
+To add a table view, write a function `(evidence, rung) -> Table` here and list it in `VIEWS` at the
+end of this file. `rung` is the index that `--rung` chose, or None. The command's help, filters,
+sorting and output formats then work for it. `failures` is a short example.
+
+Scores from different rungs do not compare, so a view names the rung of those that it shows.
+"""
 
 import math
 from collections import Counter
@@ -9,7 +16,7 @@ from cluster.run.trial import Trial
 from qatune.analysis.labels import Labels
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence, rank_correlation
-from qatune.analysis.stats.regression.estimates import Estimate, student
+from qatune.analysis.stats.regression.estimates import Estimate, t_critical
 from qatune.analysis.stats.seeds import spread_columns
 from qatune.analysis.table import Row, Table
 
@@ -19,7 +26,7 @@ OTHER_COLUMNS = ["examples", "parameters", "latency_ms", "reason", "proposer"]
 
 
 def trial_row(trial: Trial, rung: int | None = None) -> Row:
-    """With the scores at `rung`, or else at the last that it reached."""
+    """A trial as a row, with its scores at `rung`, or else at the last rung that it reached."""
     last = trial.at(max(0, len(trial.evaluations) - 1) if rung is None else rung)
     return {
         "trial": trial.number,
@@ -39,6 +46,7 @@ def trial_row(trial: Trial, rung: int | None = None) -> Row:
 
 
 def leaderboard(evidence: Evidence, rung: int | None) -> Table:
+    """The trials, best first."""
     if rung is None:
         title = "Trials, best first. Scores are on validation, after the examples under rung."
         rows = list(map(trial_row, evidence.trials))
@@ -46,30 +54,30 @@ def leaderboard(evidence: Evidence, rung: int | None) -> Table:
         title = f"Trials {evidence.where(rung)}, best first."
         rows = [
             trial_row(trial, rung) | trial.evaluations[rung].model_dump(exclude={"by_seed"})
-            for trial in evidence.field(rung)
+            for trial in evidence.scored_at(rung)
         ]
     board = Table(title, rows, TRIAL_COLUMNS + evidence.settings)
     return _with_seeds(board, evidence, rung) if any("seeds" in row for row in rows) else board
 
 
 def _with_seeds(board: Table, evidence: Evidence, rung: int | None) -> Table:
-    """As an ablation is printed: each config's settings, scores and gain over a baseline."""
+    """The leaderboard as an ablation table: settings, scores and the gain over a baseline."""
     if rung is None:
         rung = max(len(trial.evaluations) for trial in evidence.trials) - 1
-    field, spread = evidence.field(rung), evidence.spread(rung)
+    scored, spread = evidence.scored_at(rung), evidence.spread(rung)
     counts = " or ".join(map(str, sorted({row["seeds"] for row in board.rows if "seeds" in row})))
     notes = [f"A score is the mean ± the standard deviation of {counts} seeds."]
     scores = ["f1", "em", "loss"]
-    if spread and len(field) > 1:
+    if spread and len(scored) > 1:
         has_reference = evidence.info.spec["search"]["reference"]
-        reference = next((t for t in field if has_reference and t.listed == 0), None)
-        baseline = reference or field[0]
-        reach = student(spread.freedom) * math.sqrt(2 * spread.variance_of_mean)
-        others = {t.number: t.evaluations[rung].f1 for t in field if t is not baseline}
+        reference = next((t for t in scored if has_reference and t.listed == 0), None)
+        baseline = reference or scored[0]
+        half_width = t_critical(spread.freedom) * math.sqrt(2 * spread.variance_of_mean)
+        others = {t.number: t.evaluations[rung].f1 for t in scored if t is not baseline}
         for row in board.rows:
             if row["trial"] in others:
                 gain = others[row["trial"]] - baseline.evaluations[rung].f1
-                row |= Estimate(gain, gain - reach, gain + reach).columns("gain")
+                row |= Estimate(gain, gain - half_width, gain + half_width).columns("gain")
         scores.insert(1, "gain")
         named = f"trial {baseline.number}{', the reference' if reference else ''}"
         notes.append(
@@ -88,14 +96,14 @@ def proposers(evidence: Evidence, rung: int | None) -> Table:
 
 
 def importance(evidence: Evidence, rung: int | None) -> Table:
+    """How much each setting changes F1."""
     rung = evidence.rung if rung is None else rung
     title = f"How much each setting changes F1, {evidence.where(rung)}."
     columns = ["setting", "verdict", "effect", "from", "to"]
     surface, found = evidence.surface(rung), effects(evidence, rung)
     if surface is None or not found:
-        note = (
-            f"Withheld: {len(evidence.field(rung))} scores are too few to tell effects from noise."
-        )
+        count = len(evidence.scored_at(rung))
+        note = f"Withheld: {count} scores are too few to tell effects from noise."
         return Table(title, [], columns, [note if evidence.axes else "Withheld: nothing varies."])
     variances, rows = {}, []
     for key in found:
@@ -107,7 +115,7 @@ def importance(evidence: Evidence, rung: int | None) -> Table:
             | {"from": label(effect.worse), "to": label(effect.better)}
             | {"importance": variances[key] / (sum(variances.values()) + surface.noise**2)}
             | {"rung": evidence.info.rungs[rung]}
-            | {"trials": sum(key in trial.config for trial in evidence.field(rung))}
+            | {"trials": sum(key in trial.config for trial in evidence.scored_at(rung))}
         )
     notes = [
         "The effect is the F1 gained from one value to the other, with a 95% interval.",
@@ -120,28 +128,29 @@ def doubt(evidence: Evidence) -> float | None:
     """How little the search came to trust its first rung, from 0 to 1, if it stopped any trial."""
     from cluster.search.rungs import RungResults
 
-    if not (evidence.stopped_any and evidence.field(1)):
+    if not (evidence.stopped_any and evidence.scored_at(1)):
         return None
     return RungResults(evidence.info.objective, evidence.trials).doubt
 
 
 def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
+    """How many trials reached each rung, and how well each rung predicted the next."""
     rows = []
     for rung, examples in enumerate(evidence.info.rungs):
-        field = evidence.field(rung)
-        went_on = [trial for trial in field if trial.at(rung + 1)]
+        scored = evidence.scored_at(rung)
+        went_on = [trial for trial in scored if trial.at(rung + 1)]
         merits = [[evidence.info.merit(t, at)[0] for t in went_on] for at in (rung, rung + 1)]
-        states = Counter(trial.state for trial in field if not trial.at(rung + 1))
+        states = Counter(trial.state for trial in scored if not trial.at(rung + 1))
         rows.append(
             {
                 "rung": examples,
-                "reached": len(field),
+                "reached": len(scored),
                 "went_on": len(went_on),
                 "stopped": states["stopped"],
                 "broke_before": sum(
                     t.broken and len(t.evaluations) == rung for t in evidence.trials
                 ),
-                "best_f1": max((trial.evaluations[rung].f1 for trial in field), default=None),
+                "best_f1": max((trial.evaluations[rung].f1 for trial in scored), default=None),
                 "predicts_next": rank_correlation(*merits),
             }
         )
@@ -155,6 +164,7 @@ def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
 
 
 def failures(evidence: Evidence, _rung: int | None = None) -> Table:
+    """The broken trials, grouped by cause."""
     groups: dict[tuple[str, str], list[Trial]] = {}
     for trial in sorted(evidence.trials, key=lambda trial: trial.number):
         if trial.broken:
@@ -166,18 +176,19 @@ def failures(evidence: Evidence, _rung: int | None = None) -> Table:
         for (state, cause), trials in sorted(groups.items(), key=lambda item: -len(item[1]))
     ]
     columns = ["state", "cause", "trials", "first", "example"]
-    return Table("Trials that broke, by cause.", rows, columns, ["None did."] * (not rows))
+    return Table("Trials that broke, by cause.", rows, columns, [] if rows else ["None did."])
 
 
 def pareto(evidence: Evidence, rung: int | None) -> Table:
+    """The trials on the Pareto fronts of F1 against latency, size and training time."""
     rung = evidence.rung if rung is None else rung
     rows = sorted(leaderboard(evidence, rung).rows, key=lambda row: (-row["f1"], row["seconds"]))
     for cost, front in FRONTS.items():
-        least, known = math.inf, [row for row in rows if row[cost] is not None]
+        cheapest, known = math.inf, [row for row in rows if row[cost] is not None]
         for row in rows:
             row[front] = None  # a run of the first release has no latencies
         for row in sorted(sorted(known, key=itemgetter(cost)), key=lambda row: -row["f1"]):
-            row[front], least = row[cost] < least, min(least, row[cost])
+            row[front], cheapest = row[cost] < cheapest, min(cheapest, row[cost])
     note = (
         "A trial is on a front if no other is both as good and cheaper. Latency is that of one "
         "answer, and seconds are of training. `qatune retrain RUN --trial N` takes any of them. "

@@ -19,27 +19,27 @@ import numpy as np
 
 from qatune.analysis.stats.seeds import Spread
 
-_STEPS = 10
+_ITERATIONS = 10
 _TERM_PRIOR_WEIGHT = 1.5
 _NOISE_PRIOR_WEIGHT = 3.0  # a later rung's noise starts as the first's, worth this many trials
-_SEEDS_WEIGHT = 12  # the most that the seeds' spread counts for, in trials, against a poor fit
+_MAX_SEEDS_WEIGHT = 12  # of the seeds' spread against a poor fit, in trials
 _MIN_NOISE = 0.01  # a variance, so that identical scores divide nothing by zero
-_CARRIED, _CARRIED_WEIGHT = 0.6, 6.0  # the share of the noise expected to carry over
-_SOUGHT = 0.7, 0.2  # the variances, over the noise's, of weights and changes that a test looks for
+_AUTOCORRELATION, _AUTOCORRELATION_WEIGHT = 0.6, 6.0  # prior share of noise that carries over
+_TEST_VARIANCES = 0.7, 0.2  # of the weights and changes that a test looks for, over the noise's
 _DRAWS = 10000
-_OUTLIER = 2.5  # in deviations. A score further out counts for less.
+_HUBER_THRESHOLD = 2.5  # in standard deviations; a score further out gets less weight
 
 
 class Scores(NamedTuple):
-    """Of one rung. Each rung's trials are among those of the rung before."""
+    """The scores at one rung. Each rung's trials are among those of the rung before."""
 
-    trials: np.ndarray  # rows of the columns, rising
+    trials: np.ndarray  # row indices into the design matrix, ascending
     values: np.ndarray
     seeds: Spread | None
 
 
 @dataclass(frozen=True)
-class Belief:
+class Posterior:
     """Student's t distribution of the last rung's level, followed by its weights."""
 
     mean: np.ndarray
@@ -47,7 +47,9 @@ class Belief:
     freedom: float
 
 
-class Fit:
+class MixedModel:
+    """The mixed model, fitted on construction."""
+
     def __init__(
         self,
         columns: np.ndarray,
@@ -68,43 +70,44 @@ class Fit:
             for n, rung in enumerate(rungs)
         ]
         self._earlier = [np.searchsorted(a.trials, b.trials) for a, b in pairwise(rungs)]
-        self._trust = [np.ones(len(rung.trials)) for rung in rungs]
-        self._carried = np.full(len(rungs), _CARRIED)
+        self._huber_weights = [np.ones(len(rung.trials)) for rung in rungs]
+        self._autocorrelations = np.full(len(rungs), _AUTOCORRELATION)
         spread = max(_MIN_NOISE, float(rungs[0].values.var()))
         guesses = [rung.seeds.variance_of_mean if rung.seeds else spread / 2 for rung in rungs]
         self._noises = np.clip(guesses, _MIN_NOISE, None)  # of what each rung adds
         self._expected = np.repeat(np.append(0, expected), 2)
         self._variances = self._expected * spread
         self._variances[:2] = 1e6  # the levels are free
-        self.noise, self._freedoms = (
-            spread,
-            np.ones(len(rungs)),
-        )  # `noise` is all of the last rung's
-        for _ in range(_STEPS):
+        self.noise = spread  # the last rung's total noise variance
+        self._freedoms = np.ones(len(rungs))
+        for _ in range(_ITERATIONS):
             self._step()
-        self._gather()
+        self._build_normal_equations()
 
-    def belief(self, freed: Mapping[int, float]) -> Belief:
-        """The weights of the terms asked about should not be pulled towards 0, nor towards those
-        of the earlier rungs. `freed` gives the least variance of each, over the noise's."""
+    def posterior(self, unshrunk: Mapping[int, float]) -> Posterior:
+        """The posterior, with less shrinkage for the terms that are asked about.
+
+        Their weights should not be pulled towards 0, nor towards those of the earlier rungs.
+        `unshrunk` gives the minimum variance of each such term, relative to the noise's.
+        """
         variances = self._variances.copy()
-        for term, least in freed.items():
+        for term, floor in unshrunk.items():
             own = 2 * (term + 1)
-            variances[own] = max(variances[own], least * self.noise)
+            variances[own] = max(variances[own], floor * self.noise)
             variances[own + 1] = max(variances[own + 1], variances[own])
         mean, covariance = self._solve(variances)
-        return Belief(
+        return Posterior(
             mean[: self._width], covariance[: self._width, : self._width], self._freedoms[-1]
         )
 
-    def chance(self, term: int, pairs: Sequence[int]) -> float:
+    def p_value(self, term: int, pairs: Sequence[int]) -> float:
         """The p-value of a term's having no effect at any rung, alone or in its `pairs`.
 
         The statistic is the exponent of the Bayes factor for a modest effect that changes little
         between rungs. So a trend counts for more than a wiggle, and rungs that agree add up.
         """
         variances, own = self._variances.copy(), self._term == term + 1
-        variances[2 * term + 2 : 2 * term + 4] = np.array(_SOUGHT) * self.noise
+        variances[2 * term + 2 : 2 * term + 4] = np.array(_TEST_VARIANCES) * self.noise
         for pair in pairs:
             variances[2 * pair + 2 : 2 * pair + 4] = 1e-9
         mean, covariance = self._solve(variances)
@@ -114,28 +117,28 @@ class Fit:
         # Without an effect, that is a sum of squares of Student's t, with these weights.
         learned = 1 - np.linalg.eigvalsh(covariance)
         rng, freedom = np.random.default_rng(0), self._freedoms[0]
-        by_chance = rng.standard_normal((_DRAWS, len(learned))) ** 2 @ learned
-        return float((by_chance * freedom / rng.chisquare(freedom, _DRAWS) >= statistic).mean())
+        null_draws = rng.standard_normal((_DRAWS, len(learned))) ** 2 @ learned
+        return float((null_draws * freedom / rng.chisquare(freedom, _DRAWS) >= statistic).mean())
 
-    def _gather(self) -> None:
+    def _build_normal_equations(self) -> None:
         """The normal equations, on what each score adds to the trial's score a rung earlier."""
-        self._grams, self._pull = [], np.zeros(len(self._group))
+        self._grams, self._right_side = [], np.zeros(len(self._group))
         for n, (design, rung) in enumerate(zip(self._designs, self._rungs, strict=True)):
             values = rung.values
             if n:
                 earlier = self._earlier[n - 1]
-                design = design - self._carried[n] * self._designs[n - 1][earlier]
-                values = values - self._carried[n] * self._rungs[n - 1].values[earlier]
-            weighted = design.T * (self._trust[n] / self._noises[n])
+                design = design - self._autocorrelations[n] * self._designs[n - 1][earlier]
+                values = values - self._autocorrelations[n] * self._rungs[n - 1].values[earlier]
+            weighted = design.T * (self._huber_weights[n] / self._noises[n])
             self._grams.append(weighted @ design)
-            self._pull += weighted @ values
+            self._right_side += weighted @ values
 
     def _solve(self, variances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         covariance = np.linalg.inv(sum(self._grams) + np.diag(1 / variances[self._group]))
-        return covariance @ self._pull, covariance
+        return covariance @ self._right_side, covariance
 
     def _step(self) -> None:
-        self._gather()
+        self._build_normal_equations()
         mean, covariance = self._solve(self._variances)
         self._update_noise(mean, covariance)
         count = len(self._variances)
@@ -149,26 +152,35 @@ class Fit:
         errors = [r.values - d @ mean for r, d in zip(self._rungs, self._designs, strict=True)]
         earlier = 0.0  # the whole noise of the rung before
         for n, error in enumerate(errors):
-            seeds, carried = self._rungs[n].seeds, 0.0
+            seeds, rho = self._rungs[n].seeds, 0.0
             prior, weight = _MIN_NOISE, 0.01
             if n:
                 rows = self._earlier[n - 1]
                 before, design = errors[n - 1][rows], self._designs[n - 1][rows]
                 # The fit has taken up some of each error. Its own uncertainty makes up for that.
-                unsure, pull = design @ covariance, _CARRIED_WEIGHT * self._noises[n]
-                shared = error @ before + (unsure * self._designs[n]).sum() + pull * _CARRIED
-                carried = shared / (before @ before + (unsure * design).sum() + pull)
-                self._carried[n] = carried = min(max(carried, 0), 0.9)
-                error = error - carried * before
-                prior, weight = earlier * (1 - carried**2), _NOISE_PRIOR_WEIGHT
-            least = seeds.variance_of_mean * (1 - carried**2) if seeds else 0.0
-            if seeds:  # they show the least that the noise can be
-                prior, weight = least, min(seeds.freedom, _SEEDS_WEIGHT)
-            spare = max(0.0, len(error) - float((self._grams[n] * covariance).sum()))
-            noise = (self._trust[n] @ error**2 + weight * prior) / (spare + weight)
-            self._noises[n] = noise = max(noise, least, _MIN_NOISE)
-            known = (seeds.freedom - weight) * (least / noise) ** 2 if seeds else 0.0
-            self._freedoms[n] = max(1.0, spare + weight + known)
-            limit = _OUTLIER * noise**0.5
-            self._trust[n] = limit / abs(error).clip(limit)
-            self.noise = earlier = float(noise + carried**2 * earlier)
+                uncertainty, shrinkage = (
+                    design @ covariance,
+                    _AUTOCORRELATION_WEIGHT * self._noises[n],
+                )
+                shared = (
+                    error @ before
+                    + (uncertainty * self._designs[n]).sum()
+                    + shrinkage * _AUTOCORRELATION
+                )
+                rho = shared / (before @ before + (uncertainty * design).sum() + shrinkage)
+                self._autocorrelations[n] = rho = min(max(rho, 0), 0.9)
+                error = error - rho * before
+                prior, weight = earlier * (1 - rho**2), _NOISE_PRIOR_WEIGHT
+            floor = seeds.variance_of_mean * (1 - rho**2) if seeds else 0.0
+            if seeds:  # their spread is a lower bound on the noise
+                prior, weight = floor, min(seeds.freedom, _MAX_SEEDS_WEIGHT)
+            residual_freedom = max(0.0, len(error) - float((self._grams[n] * covariance).sum()))
+            noise = (self._huber_weights[n] @ error**2 + weight * prior) / (
+                residual_freedom + weight
+            )
+            self._noises[n] = noise = max(noise, floor, _MIN_NOISE)
+            known = (seeds.freedom - weight) * (floor / noise) ** 2 if seeds else 0.0
+            self._freedoms[n] = max(1.0, residual_freedom + weight + known)
+            limit = _HUBER_THRESHOLD * noise**0.5
+            self._huber_weights[n] = limit / abs(error).clip(limit)
+            self.noise = earlier = float(noise + rho**2 * earlier)
