@@ -30,10 +30,25 @@ def spec_file(folder, spec):
     return path
 
 
+# A None in `sys.modules` would not do: SciPy takes any entry there for an imported package.
+_MAIN = """
+import sys
+from importlib.machinery import PathFinder
+
+class Finder(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *rest):
+        return None if name in {without!r} else super().find_spec(name, *rest)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
+from qatune.cli.main import main
+main()
+"""
+
+
 def command(*arguments, without=()):
     """`without` names packages whose import fails, as if they were not installed."""
-    hidden = f"import sys; sys.modules.update(dict.fromkeys({without!r}))"
-    code = f"{hidden}; from qatune.cli.main import main; main()"
+    code = _MAIN.format(without=tuple(without))
     return [sys.executable, "-c", code, *map(str, arguments)]
 
 
