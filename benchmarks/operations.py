@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("presets", nargs="*", default=presets())
     print("| Preset | Reader | In float32 | With autocast's casts |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        import_transformers()  # which silences its progress bars
+        import_transformers().logging.disable_progress_bar()
         encoders = {n: save_encoder(f"{folder}/{n}", blocks=n) for n in (6, 12)}
         for preset in parser.parse_args().presets:
             encoder = stand_in(

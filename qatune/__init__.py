@@ -74,6 +74,9 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        refuse_collisions()
+        return import_module("cluster.versions").VERSION
     if name not in _HOMES:
         raise AttributeError(f"module 'qatune' has no attribute {name!r}")
     refuse_collisions()

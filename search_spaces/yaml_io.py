@@ -3,6 +3,7 @@
 Scalars follow YAML 1.2, where `3e-4` is a number and `no` is a word; PyYAML's own rules are 1.1's.
 """
 
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -12,6 +13,8 @@ import yaml
 
 from search_spaces.errors import SpecError, suggest
 from search_spaces.tree import Node, Place
+
+logger = logging.getLogger(f"qatune.{__name__}")
 
 PRESETS = Path(__file__).parent / "presets"
 MAX_BYTES = 2**20
@@ -32,6 +35,7 @@ def presets() -> list[str]:
 def load(source: str | Path) -> Node:
     """Read a spec file, or the preset of that name."""
     path, label = Path(source).expanduser(), str(source)
+    logger.debug("Reading the spec %r.", label)
     if not path.is_file():
         if label not in presets():
             raise SpecError(f"{label}: is neither a file nor a preset. {suggest(label, presets())}")

@@ -9,7 +9,6 @@ from cluster.backends import preflight
 from cluster.backends.trial_resources import TrialResources
 from cluster.errors import SearchFailed
 from cluster.search.driver import Driver
-from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources
 from cluster.spec.spec import Spec
@@ -26,12 +25,12 @@ class Backend(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.slots = 1  # how many trials it runs at once
-        self.packings = TrialResources(Resources(), Observer())  # until `inspect` has seen the spec
+        self.packings = TrialResources(Resources())  # until `inspect` has seen the spec
         self.stop_asked: Callable[[], bool] = lambda: False  # ends a wait for the first node
 
-    def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
+    def inspect(self, spec: Spec, run: Folder | None) -> None:
         """Refuse a search that cannot run here, as far as can be told without reading the data."""
-        self.packings = TrialResources(spec.resources, observer)
+        self.packings = TrialResources(spec.resources)
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         """Refuse a search whose data or checkpoints would not fit, or whose GPUs do not work."""

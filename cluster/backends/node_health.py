@@ -12,14 +12,16 @@ from typing import Any
 
 import ray
 
+from cluster.logs import get_logger
 from cluster.ray_runtime import private
 from cluster.ray_runtime.autoscaling import Demand
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.tasks import cannot_run
-from cluster.search.observer import Observer
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
+
+logger = get_logger(__name__)
 
 # Yields Ray's reference to each task that it starts, is sent the result, and raises `InputError`.
 Check = Generator[Any, Any, None]
@@ -35,13 +37,12 @@ class NodeHealth:
     def __init__(
         self,
         spec: Spec,
-        observer: Observer,
         check: Callable[[Node], Check],
         slot_on: Callable[[Node], Slot],
     ) -> None:
         self.live: dict[str, Node] = {}  # all by their ids
         self.fit: dict[str, Node] = {}
-        self._spec, self._observer, self._check, self._slot_on = spec, observer, check, slot_on
+        self._spec, self._check, self._slot_on = spec, check, slot_on
         self._checks: dict[str, tuple[Check, Any]] = {}  # each with the task that it waits for
         self._faults: dict[str, str] = {}
         self._failures: Counter[str] = Counter()
@@ -143,6 +144,7 @@ class NodeHealth:
         except ray.exceptions.GetTimeoutError:
             self._checks[node.id] = check, task
         except StopIteration:
+            logger.debug("Node %s passed its checks.", node.name)
             self.fit[node.id] = node
             self._faults.pop(node.id, None)
             del self._failures[node.id]
@@ -155,12 +157,13 @@ class NodeHealth:
 
     def _leave_out(self, node: Node, fault: str) -> None:
         if node.id not in self._founders and node.id not in self._faults:
-            self._observer.noted(f"One node gets no trials until it is mended: {fault}")
+            logger.warning(f"One node gets no trials until it is mended: {fault}")
             self._unfit_in_a_row += 1
             if self._can_grow and self._unfit_in_a_row == _MAX_UNFIT:
-                self._observer.noted("So many were unfit that the search asks for no more nodes.")
+                logger.warning("So many were unfit that the search asks for no more nodes.")
         self._faults[node.id] = fault
         pause = _FIRST_RETRY_SECONDS * 2 ** self._failures[node.id]
+        logger.debug("Node %s is checked again in %.0f s: %s", node.name, pause, fault)
         self._retry_at[node.id] = time.monotonic() + pause
         self._failures[node.id] += 1
 

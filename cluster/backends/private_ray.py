@@ -8,7 +8,6 @@ from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.ray_runtime.local_ray import local_ray
 from cluster.search.driver import Driver
-from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
@@ -34,8 +33,8 @@ class PrivateRay(Backend):
         self._data: list[Any] = []  # Ray's reference to the data's files, if nodes must fetch them
         self._node_health: NodeHealth | None = None  # only a cluster has nodes that come and go
 
-    def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
-        super().inspect(spec, run, observer)
+    def inspect(self, spec: Spec, run: Folder | None) -> None:
+        super().inspect(spec, run)
         for error in preflight.shortfalls(spec):
             raise error
         self.slots = preflight.local_slots(spec)

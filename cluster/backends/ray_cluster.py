@@ -11,12 +11,12 @@ from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.private_ray import PrivateRay
 from cluster.backends.trial_resources import TrialResources, measurement
+from cluster.logs import get_logger
 from cluster.ray_runtime import code_bundle, private
 from cluster.ray_runtime.connection import is_submitted, joined_ray
 from cluster.ray_runtime.local_ray import ray_is_running
 from cluster.ray_runtime.probe import Findings
 from cluster.search.driver import Driver
-from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
 from cluster.spec.spec import Spec
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from cluster.backends.node_health import Check
     from cluster.ray_runtime.nodes import Node
 
+logger = get_logger(__name__)
+
 T = TypeVar("T")
 
 
@@ -40,24 +42,23 @@ class RayCluster(PrivateRay):
         self._address = address
         self.nodes: list[Node] = []  # those that can hold a trial
         self._probed: dict[str, Findings] = {}  # by `inspect`, which `admit` need not repeat
-        self._observer = Observer()
         self._landmark: tuple[str, str] | None = None  # a folder and a file that nodes must see
 
-    def inspect(self, spec: Spec, run: Folder | None, observer: Observer) -> None:
+    def inspect(self, spec: Spec, run: Folder | None) -> None:
         if self._address and not ray_is_running():
             self.enter_context(joined_ray(self._address))
             if not is_submitted() and (code := code_bundle.reader_files()):
-                observer.noted(f"Sent to the nodes, beside qatune's code: {', '.join(code)}.")
+                logger.info(f"Sent to the nodes, beside qatune's code: {', '.join(code)}.")
         from cluster.backends.node_health import no_node_holds
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
-        self._observer, self.packings = observer, TrialResources(spec.resources, observer)
+        self.packings = TrialResources(spec.resources)
         self.nodes = [node for node in live_nodes() if node.slots(spec.resources.slot)]
         if not self.nodes:
             if not private.autoscaler_state().exists:
                 raise no_node_holds(spec)
-            observer.noted("No node holds a trial yet. The search asks the autoscaler for one.")
+            logger.info("No node holds a trial yet. The search asks the autoscaler for one.")
         with self._marking(run):
             for node, findings in probe_nodes(self.nodes, self._landmark):
                 preflight.check_node(node.name, findings, spec)
@@ -71,7 +72,7 @@ class RayCluster(PrivateRay):
 
         self._start(plan)
         check = partial(self._check, plan, preflight.gpu_jobs(plan, self.data(plan)))
-        self._node_health = NodeHealth(plan.spec, self._observer, check, self._slot_on)
+        self._node_health = NodeHealth(plan.spec, check, self._slot_on)
         self.callback(self._node_health.close)
         search = plan.spec.search
         wanted = min(search.concurrency or math.inf, search.trials or math.inf) if run else 1

@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cluster.backends import preflight
-from cluster.search.observer import Observer
+from cluster.logs import get_logger
 from cluster.spec.extreme_configs import largest_configs
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources, SearchSettings, Slot
 from trainables.profiling.gpu_packing import Packing, Room, measure
 from trainables.worker.jobs import Job
+
+logger = get_logger(__name__)
 
 
 class Measurement(NamedTuple):
@@ -23,8 +25,8 @@ class Measurement(NamedTuple):
 
 
 class TrialResources:
-    def __init__(self, resources: Resources, observer: Observer) -> None:
-        self._resources, self._observer = resources, observer
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
         self._measured: dict[str, tuple[Slot, Packing]] = {}
 
     def slot(self, kind: str) -> Slot:
@@ -40,7 +42,7 @@ class TrialResources:
         gpus = packing.gpus if packing.trials == 1 else 10_000 // packing.trials / 10_000
         slot = Slot(self._resources.cpus * packing.gpus, gpus, packing.gpus)
         self._measured[kind] = slot, packing
-        self._observer.noted(f"With {kind}, {packing}")
+        logger.info(f"With {kind}, {packing}")
 
     def slots_here(self, plan: Plan) -> int:
         """How many trials this machine holds at once. It is measured first if that is asked for."""

@@ -5,8 +5,7 @@ import math
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,6 +17,7 @@ from ray.tune.search import Searcher
 
 from cluster.backends.node_health import NodeHealth
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
+from cluster.logs import get_logger, log_level
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import placement_group
@@ -27,6 +27,8 @@ from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
 from trainables.state.causes import Cause, CrowdedOut, NodeLost, ProcessDied
 from trainables.state.reports import Report
+
+logger = get_logger(__name__)
 
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the run record is the log
@@ -55,7 +57,8 @@ def run_on_tune(
         tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
         environment(_TUNE_SETTINGS),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
-        _without_tunes_log(),
+        # Tune would print a traceback for each lost process. The trial's own log has it already.
+        log_level("ray.tune", logging.CRITICAL),
         tune_outliving_any_worker(),
     ):
         tune.Tuner(
@@ -76,18 +79,6 @@ def run_on_tune(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
-
-
-@contextmanager
-def _without_tunes_log() -> Iterator[None]:
-    """Tune would print a traceback for each lost process. The trial's own log has it already."""
-    logger = logging.getLogger("ray.tune")
-    before = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(before)
 
 
 class _Unpickled:
@@ -259,7 +250,8 @@ class _Searcher(_Unpickled, Searcher):
         slots = sum(pool.slots for pool in self._pools.values())
         if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
-            self._driver.observer.noted(f"The cluster now holds {slots} trials at once.{waiting}")
+            log = logger.info if slots else logger.warning
+            log(f"The cluster now holds {slots} trials at once.{waiting}")
         self._driver.resize(slots)
         self.slots, self._looked_at = slots, time.monotonic()
 

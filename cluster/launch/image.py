@@ -28,7 +28,10 @@ def requirements(spec: Spec, target: str) -> list[str]:
     names = [*_REQUIRED, *spec.extra_packages(), *spec.search.track]
     found = {name: versions.installed(name) for name in names}
     found["ray[default,tune]"] = versions.installed("ray")
-    pins = {name: f"{name}=={v.partition('+')[0]}" if v else name for name, v in found.items()}
+    pins = {
+        name: f"{name}=={v.partition('+')[0]}" if v else name + versions.SUPPORTED.get(name, "")
+        for name, v in found.items()
+    }
     links, build = [], (found["torch"] or "").partition("+")[2]
     # PyPI has only one of torch's builds, for the newest CUDA. GPU trials get that for a CPU's.
     if re.fullmatch(r"cu\d+", build) or (build == "cpu" and not spec.resources.gpus):

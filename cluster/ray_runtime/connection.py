@@ -5,14 +5,17 @@ import os
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from cluster.logs import get_logger, log_level
 from cluster.ray_runtime import code_bundle, private
 from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
 from qa_models.errors import InputError
 from qa_models.readers import plugins
 from trainables.system.secrets import ray_token, redacted
+
+logger = get_logger(__name__)
 
 SUBMITTED = "QATUNE_SUBMITTED"
 # Set to 1, it lets trials train on the CPUs of nodes that declare a GPU to Ray and have none.
@@ -48,7 +51,7 @@ def authenticated(address: str) -> Iterator[None]:
 @contextmanager
 def joined_ray(address: str) -> Iterator[None]:
     """`address` is `auto`, or the head's HOST:PORT. This machine must be one of the nodes."""
-    with authenticated(address), tempfile.TemporaryDirectory() as scratch:
+    with authenticated(address), tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         if address != "auto":
             _check_reachable(address)
         import ray
@@ -57,6 +60,8 @@ def joined_ray(address: str) -> Iterator[None]:
         code = [] if is_submitted() else code_bundle.copy_code(Path(scratch))
         sent = {"py_modules": list(map(str, code)), "env_vars": plugins.worker_variables()}
         private.keep_working_folder_local()
+        stack.enter_context(log_level("ray", logging.ERROR))  # ray.init would set it for good
+        logger.debug("Joining the Ray cluster at %s.", address)
         try:
             try:
                 with away_from_collisions(), private.without_sigterm_handlers():

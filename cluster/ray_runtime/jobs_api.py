@@ -145,9 +145,9 @@ def _client(address: str) -> Iterator[Any]:
     with authenticated(address), environment({"RAY_API_SERVER_ADDRESS": address}):
         from ray.job_submission import JobSubmissionClient
 
-        private.quieten_uploads()
         try:
-            yield JobSubmissionClient(address)
+            with private.quiet_uploads():
+                yield JobSubmissionClient(address)
         except Exception as error:  # Ray raises many kinds, with no common base
             cause = redacted(str(error)).strip().partition("\n")[0]
             raise InputError(f"{address}: the Jobs API did not comply: {cause:.300}") from error

@@ -12,10 +12,13 @@ from contextlib import AbstractContextManager, chdir, contextmanager, nullcontex
 from functools import cache
 from pathlib import Path
 
+from cluster.logs import get_logger, log_level
 from cluster.ray_runtime import private
 from cluster.ray_runtime.reaper import reaping
 from cluster.versions import PACKAGES
 from qa_models.readers import plugins
+
+logger = get_logger(__name__)
 
 
 @contextmanager
@@ -58,7 +61,9 @@ def local_ray() -> Iterator[None]:
         forget_token()
         workers = {"env_vars": {"HOME": str(Path.home())} | plugins.worker_variables()}
         scratch = tempfile.mkdtemp(prefix="ray-", dir=_socket_folder())
-        with reaping(scratch, home):
+        logger.debug("Starting a private Ray %s in %s.", ray.__version__, scratch)
+        # ray.init would leave its logging_level set for good.
+        with reaping(scratch, home), log_level("ray", logging.ERROR):
             try:
                 with environment({"HOME": str(home)}), away_from_collisions():
                     private.init_in(
@@ -70,6 +75,7 @@ def local_ray() -> Iterator[None]:
                         object_store_memory=100 * 2**20,  # only small reports pass through it
                         runtime_env=workers,
                     )
+                logger.debug("Ray has started.")
                 yield
             finally:
                 ray.shutdown()

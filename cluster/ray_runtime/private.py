@@ -11,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cluster.logs import log_level
 from trainables.system.signals import deferred_signals
 
 _RECENT_SECONDS = 60  # Ray keeps a failed launch on its list long after
@@ -153,7 +154,11 @@ def cluster_version(jobs_client: Any) -> str:
     return jobs_client._do_request("GET", "/api/version").json()["ray_version"]
 
 
-def quieten_uploads() -> None:
+@contextmanager
+def quiet_uploads() -> Iterator[None]:
     """The Jobs API's client logs each package that it sends."""
-    for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    with (
+        log_level("ray.dashboard.modules.dashboard_sdk", logging.ERROR),
+        log_level("ray._private.runtime_env.packaging", logging.ERROR),
+    ):
+        yield

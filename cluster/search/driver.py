@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from cluster.logs import get_logger
 from cluster.run.lease import Lease
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
@@ -24,6 +25,8 @@ from trainables.system.secrets import redacted
 from trainables.training import checkpoints
 from trainables.worker.jobs import Job
 from trainables.worker.logs import Log
+
+logger = get_logger(__name__)
 
 # A trial whose process dies this often without getting any further is given up.
 _MAX_DEATHS = 3
@@ -96,6 +99,7 @@ class Driver:
         gives_up = self.halted or (error and self._failures.hit_scored_trials())
         trial = None if gives_up else self.dispatcher.next_trial()
         if trial:
+            logger.debug("A free slot goes to trial %d, from step %d.", trial.number, trial.step)
             self._changed(trial)
         elif error and not self._running():
             self.error = self.error or error
@@ -144,6 +148,8 @@ class Driver:
         if trial.state == "running" and (cause := self.dispatcher.cause_to_stop(trial, at_rung)):
             trial.stop(cause)
         if at_rung:
+            outcome = trial.reason or trial.state
+            logger.debug("Trial %d at rung %d: %s", trial.number, len(trial.evaluations), outcome)
             self._failures.passed(len(trial.evaluations))
         if at_rung or trial.state != "running":
             self._changed(trial)
@@ -160,6 +166,7 @@ class Driver:
             if self._deaths[trial.number, trial.step] >= _MAX_DEATHS:
                 cause = ProcessDied(times=_MAX_DEATHS, how=cause.how)
                 return self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
+        logger.debug("Trial %d lost its process, and may be retried: %s", trial.number, cause)
         trial.interrupt(cause)
         self._log(trial, f"{cause}\n{trace}")
         return self._changed(trial)
@@ -192,6 +199,7 @@ class Driver:
             trial.interrupt(cause)
         else:
             trial.fail(cause)
+        logger.debug("Trial %d raised an error:\n%s", trial.number, trace.rstrip())
         self._failures.add(trial, outside)
         self.error = self.error or self._failures.of_storage()
         self._log(trial, trace)
@@ -243,7 +251,7 @@ class Driver:
     def _warn_of_cpu(self, trial: Trial, node: str) -> None:
         if trial.device == "cpu" and self.plan.spec.resources.gpus and not self._warned_of_cpu:
             self._warned_of_cpu = True
-            self.observer.noted(f"torch sees no GPU on {node}, so trials there use the CPU.")
+            logger.warning(f"torch sees no GPU on {node}, so trials there use the CPU.")
 
     @contextmanager
     def _storage(self) -> Iterator[None]:

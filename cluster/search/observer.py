@@ -1,7 +1,9 @@
 """Following a search from outside."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from cluster.logs import notes_to
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
@@ -27,3 +29,9 @@ class Observer:
 
     def changed(self, trial: Trial) -> None:
         """A trial has started, reached a rung or ended."""
+
+
+def notifying(observer: Observer) -> AbstractContextManager[None]:
+    """Pass the block's notes and warnings to `observer.noted`, if it overrides that method."""
+    is_overridden = getattr(observer.noted, "__func__", None) is not Observer.noted
+    return notes_to(observer.noted) if is_overridden else nullcontext()

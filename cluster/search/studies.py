@@ -1,5 +1,6 @@
 """A run as Optuna sees it: its distributions, and a stored study."""
 
+import logging
 import sqlite3
 import warnings
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from optuna.distributions import (
 from optuna.storages import RDBStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from cluster.logs import log_level
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from qa_models.errors import InputError
@@ -38,13 +40,8 @@ def to_optuna(distribution: Distribution) -> BaseDistribution:
 
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
-    before = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        optuna.logging.set_verbosity(before)
+    with log_level("optuna", logging.ERROR), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def export_study(record: RunRecord, space: Space, storage: str | Path) -> str:

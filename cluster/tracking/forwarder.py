@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from importlib import import_module
 from importlib.util import find_spec
 
 from pydantic import TypeAdapter
 
+from cluster.logs import get_logger
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
@@ -18,6 +20,8 @@ from cluster.search.observer import Observer
 from cluster.spec.spec import Spec
 from cluster.tracking.tracker import Row, Tracked, Tracker
 from trainables.system.secrets import redacted
+
+logger = get_logger(__name__)
 
 # In a trial's folder, for each tracker: the history's last step, the rungs and the state sent.
 _SENT = "tracked.json"
@@ -60,9 +64,6 @@ class _Following(Observer):
     def started(self, record: RunRecord, budget: Budget) -> None:
         self._observer.started(record, budget)
 
-    def noted(self, note: str) -> None:
-        self._observer.noted(note)
-
     def progressed(self, trial: Trial) -> None:
         self._observer.progressed(trial)
         self._queue(trial)
@@ -84,7 +85,8 @@ class _Following(Observer):
 
     def _queue(self, trial: Trial) -> None:
         self._waiting[trial.number] = trial.model_copy(deep=True)
-        self._thread.submit(self._send, trial.number)
+        # In this thread's context, so that a tracker's failure reaches `Observer.noted`.
+        self._thread.submit(copy_context().run, self._send, trial.number)
 
     def _send(self, number: int) -> None:
         if (trial := self._waiting.pop(number, None)) is None:
@@ -129,9 +131,10 @@ class _Following(Observer):
         try:
             yield
         except Exception as error:  # each library has its own, and none may end the search
+            logger.debug("%s failed: %r", name, error)
             if name not in self._retry_at:
                 said = redacted(str(error)).strip().partition("\n")[0]
-                self.noted(
+                logger.warning(
                     f"{name} failed ({said:.300}). The search goes on. Whatever is still missing "
                     f"at its end, `qatune resume RUN --track {name}` sends."
                 )

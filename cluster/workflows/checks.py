@@ -14,9 +14,9 @@ from cluster.backends.ray_cluster import ray_backend
 from cluster.backends.smoke import smoke_test
 from cluster.errors import SearchFailed
 from cluster.launch.bundle import write_bundle
+from cluster.logs import notes_to
 from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.connection import is_jobs_address
-from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, Smoke, make_plan
 from cluster.spec.spec import Spec, load_spec
 from cluster.workflows.model_costs import measure_costs
@@ -30,13 +30,9 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
     if address and is_jobs_address(address):
         return _checked_by_a_job(spec, address, smoke)
     notes = [] if address else list(map(str, preflight.shortfalls(spec)))
-
-    class Notes(Observer):
-        def noted(self, note: str) -> None:
-            notes.append(note)
-
-    with ray_backend(address) if address not in (None, "local") else InProcess() as backend:
-        backend.inspect(spec, None, Notes())
+    backend = ray_backend(address) if address not in (None, "local") else InProcess()
+    with notes_to(notes.append, exclusive=True), backend:
+        backend.inspect(spec, None)
         plan = make_plan(spec)
         if smoke and isinstance(backend, InProcess):  # as a search would have this machine
             slots = max(1, backend.packings.slots_here(plan))
@@ -46,7 +42,7 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
         else:
             slots = backend.slots if address else max(1, preflight.local_slots(spec))
         if smoke or not (address or notes):  # what is measured here must hold for the search
-            measure_costs(plan, backend, Notes())
+            measure_costs(plan, backend)
         tried = smoke_test(plan, backend, slots) if smoke else None
     shown = [row["reason"] for row in backend.packings.rows()]  # with the smoke test's figures
     notes = [note for note in notes if not note.endswith(tuple(shown))]

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from cluster.backends.backend import Backend
+from cluster.logs import get_logger
 from cluster.search.limits import LimitFilter, bears_on_cost, shapes_of
-from cluster.search.observer import Observer
 from cluster.search.surrogate.cube import Cube
 from cluster.spec.plan import Plan
 from cluster.spec.settings import LATENCY_MARGIN
@@ -14,8 +14,10 @@ from search_spaces.display import show
 from search_spaces.space import Config
 from trainables.profiling.model_costs import Cost, survey
 
+logger = get_logger(__name__)
 
-def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str, Cost]:
+
+def measure_costs(plan: Plan, backend: Backend) -> dict[str, Cost]:
     """By shape, measured in one slot while no trial runs. Empty if the spec has no limits."""
     limits, place = plan.spec.search.limits, plan.spec.place("search.limits")
     if not limits.given:
@@ -42,18 +44,18 @@ def measure_costs(plan: Plan, backend: Backend, observer: Observer) -> dict[str,
             "or add smaller models to the space."
         )
     costs = {digest: measured[n] for n, digest in enumerate(shapes) if n in measured}
-    _check_listed(plan, LimitFilter(plan, costs), observer)
+    _check_listed(plan, LimitFilter(plan, costs))
     slowest = max(fitting, key=lambda n: measured[n])
-    observer.noted(
+    logger.info(
         f"{len(fitting):,} of the {len(measured):,} shapes of model that were measured keep within "
         f"search.limits. The slowest is {_named(plan, configs[slowest], measured[slowest])}."
     )
     if errors := [error for error in found.values() if isinstance(error, str)]:
-        observer.noted(f"{len(errors):,} more could not be built, and are left out. {errors[0]}")
+        logger.warning(f"{len(errors):,} more could not be built, and are left out. {errors[0]}")
     return costs
 
 
-def _check_listed(plan: Plan, within: LimitFilter, observer: Observer) -> None:
+def _check_listed(plan: Plan, within: LimitFilter) -> None:
     for position, listed in enumerate(plan.spec.listed()):
         drawn = [plan.spec.typed(config) for config in plan.sample(20, listed)]
         known = [(cost, config) for config in drawn if (cost := within.cost(config))]
@@ -62,7 +64,7 @@ def _check_listed(plan: Plan, within: LimitFilter, observer: Observer) -> None:
             over = f"{_named(plan, config.flat(), cost)}, is over search.limits"
             if position == 0 and plan.spec.search.reference:
                 raise plan.spec.place("search.reference").error(f"search.reference: {over}.")
-            observer.noted(f"search.first: {over}, and is left out.")
+            logger.warning(f"search.first: {over}, and is left out.")
 
 
 def _named(plan: Plan, config: Config, cost: Cost) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cluster.backends.backend import Backend
+from cluster.logs import get_logger
 from cluster.run.create import add_plan, new_record, refuse_existing
 from cluster.run.lease import Lease, driving, removed_if_unused
 from cluster.run.record import RunRecord
@@ -14,7 +15,7 @@ from cluster.run.transfer_history import gather_lessons, save_lessons
 from cluster.run.warm_start import inherit
 from cluster.search.driver import Driver
 from cluster.search.limits import LimitFilter
-from cluster.search.observer import Observer
+from cluster.search.observer import Observer, notifying
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
 from cluster.tracking.forwarder import refuse_missing_trackers, tracking
@@ -23,6 +24,8 @@ from search_spaces.overrides import Overrides
 from trainables.storage import Folder
 from trainables.system.signals import deferred_signals
 
+logger = get_logger(__name__)
+
 
 def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> RunRecord:
     refuse_existing(folder)
@@ -30,9 +33,9 @@ def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> R
     if spec.search.start_from:
         RunRecord.open(spec.search.start_from)
     lessons = gather_lessons(spec)
-    with backend:
+    with notifying(observer), backend:
         plan = _planned(spec, folder, backend, observer)
-        costs = measure_costs(plan, backend, observer)
+        costs = measure_costs(plan, backend)
         backend.warm_up(plan)
         with removed_if_unused(folder), driving(folder) as lease:
             refuse_existing(folder)
@@ -55,10 +58,10 @@ def resume(
     given: Spec | None = None,
 ) -> RunRecord:
     """`trials` is the new total, and `time` is added. `given` is the spec of `search --resume`."""
-    with driving(RunRecord.open(folder.location).folder) as lease, backend:
+    with notifying(observer), driving(RunRecord.open(folder.location).folder) as lease, backend:
         record = RunRecord.open(folder.location)
         for note in record.notes:
-            observer.noted(note)
+            logger.warning(note)
         if given:
             overrides, record.info.given = spec_changes(record, given)
         spec = amend(record, trials, time, overrides)
@@ -76,10 +79,12 @@ def resume(
 
 
 def _planned(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> Plan:
-    backend.inspect(spec, folder, observer)
+    backend.inspect(spec, folder)
     plan = make_plan(spec)
     backend.admit(plan, folder)
     observer.planned(plan)
+    for note in plan.notes:
+        logger.warning(note)
     return plan
 
 
@@ -87,13 +92,13 @@ def _drive(
     plan: Plan, record: RunRecord, lease: Lease, backend: Backend, observer: Observer
 ) -> None:
     if not record.info.rungs:  # no driver has got as far as starting trials
-        record.info.costs = record.info.costs or measure_costs(plan, backend, observer)
+        record.info.costs = record.info.costs or measure_costs(plan, backend)
         save_chosen(record, plan)
         add_plan(record, plan)
         if earlier := plan.spec.search.start_from:
             record.trials.clear()
             allows = LimitFilter(plan, record.info.costs).allows
-            observer.noted(inherit(plan, record, RunRecord.open(earlier), allows))
+            logger.info(inherit(plan, record, RunRecord.open(earlier), allows))
             plan = replace(plan, spec=stored_spec(record))
     with tracking(plan.spec, record, observer) as tracked:
         backend.drive(Driver(plan, record, lease, tracked))

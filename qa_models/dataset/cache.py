@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -13,6 +14,8 @@ from typing import Any
 from qa_models.dataset import checksums
 from qa_models.dataset.file_lock import file_lock
 from qa_models.errors import InputError
+
+logger = logging.getLogger(f"qatune.{__name__}")
 
 
 def cache_folder() -> Path:
@@ -66,7 +69,9 @@ def _get_or_build(entry: Path, build: Callable[[Path], None]) -> Path:
     On a file system without locks each builds its own, and the first to finish is kept.
     """
     if checksums.is_intact(entry):
+        logger.debug("Cache hit: %s", entry)
         return entry
+    logger.debug("Cache miss: %s", entry)
     with file_lock(entry.with_name(f".{entry.name}.lock"), wait=True):
         if checksums.is_intact(entry):
             return entry

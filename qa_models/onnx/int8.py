@@ -28,6 +28,8 @@ def quantise(source: Path, target: Path) -> None:
     others = [node.name for node in model.graph.node if node.name not in products]
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)  # it advises steps that do not apply to this graph
+    # It calls logging.warning(), which gives a root logger without handlers one for good.
+    logging.root.addHandler(placeholder := logging.NullHandler())
     try:
         import_extra("onnxruntime.quantization").quantize_dynamic(
             model,
@@ -40,6 +42,7 @@ def quantise(source: Path, target: Path) -> None:
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
         )
     finally:
+        logging.root.removeHandler(placeholder)
         logging.disable(before)
 
 

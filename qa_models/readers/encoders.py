@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from qa_models import size_limits
-from qa_models.data.files.base_models import import_transformers
+from qa_models.data.files.base_models import import_transformers, quiet_transformers
 from qa_models.data.files.local import read_json
 from qa_models.data.tokenization.subwords import PretrainedTokenizer
 from qa_models.errors import InputError
@@ -26,6 +26,7 @@ class Unbuildable(Exception):
     """transformers cannot make a network from these settings."""
 
 
+@quiet_transformers()
 def read_settings(folder: Path, blocks: int | None = None) -> Any:
     """The encoder's transformers config, with only its lowest `blocks`."""
     size_limits.check_encoder_settings(folder / "config.json", read_json(folder / "config.json"))
@@ -77,6 +78,7 @@ def missing_head(folder: Path, name: str) -> list[str]:
 
 
 @cache
+@quiet_transformers()
 def has_separate_blocks(folder: Path, blocks: int | None) -> bool:
     """False where blocks share their weights, as ALBERT's do. No weights are read or made."""
     answering = import_transformers().AutoModelForQuestionAnswering

@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file
 
 from qa_models import devices, size_limits
-from qa_models.data.files.base_models import import_transformers
+from qa_models.data.files.base_models import import_transformers, quiet_transformers
 from qa_models.data.files.local import read_json
 from qa_models.errors import InputError
 
@@ -77,6 +77,7 @@ def require_head(missing: list[str], name: str) -> None:
         )
 
 
+@quiet_transformers()
 def _load(folder: Path, settings: Any, name: str) -> tuple[Any, dict[str, Any]]:
     answering = import_transformers().AutoModelForQuestionAnswering
     skeleton = size_limits.build_skeleton(lambda: answering.from_config(settings))

@@ -1,11 +1,12 @@
 """Answering a file or a table of questions."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cluster.logs import get_logger, notes_to
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.batching.truncation import QuestionCutWarning
 from qa_models.data.examples.questions import one_question
@@ -15,11 +16,13 @@ from qa_models.inference.passages import PassageAnswer
 from qatune.api.load_model import load_model
 from qatune.io.batch.answer_files import entries
 from qatune.io.batch.answer_warnings import AnswerWarnings
-from qatune.io.batch.runner import Job, Warn, new_job
+from qatune.io.batch.runner import Job, new_job
 from qatune.io.data_source import Data, data_name
 from qatune.io.outputs import kinds
 from qatune.io.outputs.targets import output_file
 from trainables.storage import Location
+
+logger = get_logger(__name__)
 
 
 def predict(
@@ -35,7 +38,7 @@ def predict(
     max_answer: int | None = None,
     stride: int | None = None,
     top_k: int | None = None,
-    warn: Warn = warnings.warn,
+    warn: Callable[[str], None] = warnings.warn,
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Answer every question of `data`. Returns `{id: answer}`, and writes it to `out` if given.
@@ -49,7 +52,10 @@ def predict(
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain, "stride": stride}
     options |= {"max_question": max_question, "max_answer": max_answer}
     options |= {"always_answer": always_answer}
-    with answered(model, data, out, columns, top_k, warn, overwrite, **options) as job:
+    with (
+        notes_to(warn, exclusive=True),
+        answered(model, data, out, columns, top_k, overwrite, **options) as job,
+    ):
         return dict(entries(job, top_k is not None))
 
 
@@ -60,34 +66,31 @@ def answered(
     out: str | Path | None,
     columns: Mapping[str, str] | None,
     top_k: int | None,
-    warn: Warn,
     overwrite: bool = False,
     **options: Any,
 ) -> Iterator[Job]:
     """As `predict`, but the answers stay on disk for the caller to go through."""
     target = None if out is None else output_file(out, kinds.ANSWERS, [model, data], overwrite)
     with new_job(load_model(model, **options), top_k) as job:
-        job.read(data, columns, warn)
+        job.read(data, columns)
         if target:
-            job.answer_into(target, data_name(data), warn)
+            job.answer_into(target, data_name(data))
         else:
-            job.answer(data_name(data), warn)
+            job.answer(data_name(data))
         yield job
 
 
-def answer_one(
-    model: Model, question: str, context: str, top_k: int | None, warn: Warn
-) -> list[Prediction]:
+def answer_one(model: Model, question: str, context: str, top_k: int | None) -> list[Prediction]:
     """As `model.answer`, with the progress and the warnings of `predict`."""
     with new_job(model, top_k) as job:
         job.questions.add(one_question(question, context))
-        job.answer("--question", warn)
+        job.answer("--question")
         ((_, found),) = job
         return found
 
 
 def answer_across(
-    model: Model, question: str, passages: list[str], top_k: int | None, warn: Warn
+    model: Model, question: str, passages: list[str], top_k: int | None
 ) -> list[PassageAnswer]:
     """As `model.answer` on several passages, with the warnings of `predict`."""
     with warnings.catch_warnings(action="ignore", category=QuestionCutWarning):
@@ -96,5 +99,5 @@ def answer_across(
     asked, cautions = [one_question(question, found[0].context)], AnswerWarnings(model)
     cautions.add(asked, Corpus.of(asked, model.vocabulary))
     for note in cautions.notes("--question"):
-        warn(note)
+        logger.warning(note)
     return found

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.search.observer import Observer
+from cluster.search.observer import Observer, notifying
 from cluster.workflows.retraining import flow
 from cluster.workflows.retraining.verdicts import retraining_sentences
 from qatune.api.train import Scores
@@ -52,7 +52,7 @@ def retrain(
     `baseline` compares the winner with the default config, which takes one more training, and with
     the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
-    with RetrainingMeter() as meter:
+    with RetrainingMeter() as meter, notifying(observer or meter):
         written = flow.retrain(
             run, overrides, top, seeds, address, observer or meter, baseline, trial
         )

@@ -10,7 +10,7 @@ from typing import Any
 from cluster.backends.trial_resources import TrialResources, whole_machine
 from cluster.run.lease import driving, removed_if_unused
 from cluster.run.moves import open_spec
-from cluster.search.observer import Observer
+from cluster.search.observer import notifying
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource
 from cluster.workflows.model_folder import plain_history, write_model
@@ -117,12 +117,13 @@ def train(
         removed_if_unused(folder),
         driving(folder),
         TrainingMeter(plan.data.summary["rule"]) as meter,
+        notifying(meter),
     ):
         if is_another:
             (folder / _CHECKPOINTS).delete()
         try:
             folder.write_json(_UNFINISHED, begun)
-            result = _train(plan, folder, target, on_progress or meter, meter)
+            result = _train(plan, folder, target, on_progress or meter)
         except BaseException:
             if not checkpoints.has_whole(folder / _CHECKPOINTS):  # there is nothing to go on from
                 _delete_working_files(folder)
@@ -153,10 +154,9 @@ def _train(
     folder: LocalFolder,
     target: OutputFolder,
     on_progress: OnProgress,
-    observer: Observer,
 ) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
-    slot = whole_machine(plan, TrialResources(spec.resources, observer))
+    slot = whole_machine(plan, TrialResources(spec.resources))
     training = Trainer(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
     checkpoints.restore(training, folder / _CHECKPOINTS)
     progress, history = training.progress, training.history

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from cluster.errors import SearchFailed
+from cluster.logs import get_logger
 from cluster.versions import VERSION
 from qa_models.errors import InputError
 from qatune.cli import (
@@ -17,7 +18,10 @@ from qatune.cli import (
 )
 from qatune.cli.options import OWN_PROCESS
 from qatune.cli.terminal import say
+from qatune.cli.verbosity import logging_to_stderr, with_verbosity
 from search_spaces.errors import SpecError
+
+logger = get_logger(__name__)
 
 app = typer.Typer(
     add_completion=False,
@@ -44,7 +48,7 @@ for command in (
     cluster_commands.logs,
     cluster_commands.launch_files,
 ):
-    app.command()(command)
+    app.command()(with_verbosity(command))
 
 
 def _show_version(asked: bool) -> None:
@@ -54,6 +58,7 @@ def _show_version(asked: bool) -> None:
 
 
 @app.callback()
+@with_verbosity
 def _root(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
@@ -62,6 +67,7 @@ def _root(
     """Hyperparameter search for extractive question answering."""
 
 
+@logging_to_stderr()
 def run(arguments: list[str] | None) -> None:
     """None stands for the arguments of the process."""
     try:
@@ -70,5 +76,6 @@ def run(arguments: list[str] | None) -> None:
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"
-        say(f"error: {message}", stderr=True)
+        logger.debug("The error was raised here:", exc_info=True)
+        logger.error(message)
         sys.exit(2 if isinstance(error, InputError | SpecError) else 1)

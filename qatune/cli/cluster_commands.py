@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 import qatune
+from cluster.logs import is_quiet
 from cluster.spec.settings import show_duration
 from cluster.workflows.status import Status, statuses
 from qatune.cli.options import (
@@ -66,7 +67,9 @@ def status(
     shown = ""
     for found in statuses(run, address):
         last, line = not (follow and found.active), _line(found)
-        if (line != shown or last) and (output is Format.text or not last):
+        is_result = last and output is Format.text
+        is_progress = not last and line != shown and not is_quiet()
+        if is_result or is_progress:
             say(f"[{show_duration(found.seconds)}] {line}", stderr=output is Format.json)
         if last:
             break

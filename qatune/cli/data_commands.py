@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import qatune
+from cluster.logs import get_logger
 from qatune.cli.options import (
     ColumnOption,
     Format,
@@ -15,9 +16,10 @@ from qatune.cli.options import (
     is_stdout,
     named_columns,
     print_json,
-    warn,
 )
 from qatune.cli.terminal import say
+
+logger = get_logger(__name__)
 
 
 def data(
@@ -36,7 +38,7 @@ def data(
         file, out, vectors, columns=named_columns(column), language=language, overwrite=overwrite
     )
     for note in figures["notes"]:
-        warn(note)
+        logger.warning(note)
     if output is Format.json:
         return print_json(figures)
     for label, text in _lines(figures).items():

@@ -18,6 +18,7 @@ def main(arguments: list[str] | None = None) -> None:
         return _run(arguments)
     with exiting_on_interrupt():
         _handle_any_text()
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # this process has no host program
         # Full garbage collections slow the import of torch and Ray by a fifth, and the exit too.
         gc.set_threshold(700, 10, 1000)
         atexit.register(gc.freeze)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import qatune
+from cluster.logs import get_logger
 from cluster.spec.settings import show_duration
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.options import (
@@ -22,13 +23,14 @@ from qatune.cli.options import (
     is_stdout,
     named_columns,
     print_json,
-    warn,
 )
 from qatune.cli.terminal import say
 from trainables.storage import Location
 
 if TYPE_CHECKING:
     from qa_models.inference.model import Model
+
+logger = get_logger(__name__)
 
 
 def train(
@@ -41,11 +43,11 @@ def train(
     """Train one config, without Ray."""
     result = qatune.train(spec, out, changes or (), overwrite=overwrite)
     for note in result.notes:
-        warn(note)
+        logger.warning(note)
     if result.state == "completed" or output is Format.json:
         _show(result.summary(), result.sentences(), result.folder, output)
     if result.state != "completed":
-        say(f"error: the training ended as {result.state}. {result.reason}", stderr=True)
+        logger.error(f"the training ended as {result.state}. {result.reason}")
         raise typer.Exit(1)
 
 
@@ -136,9 +138,9 @@ def _answer_file(
     from qatune.api.predict import answered
 
     if out is None or output is Format.json:
-        options |= {"columns": columns, "top_k": top_k, "warn": warn}
+        options |= {"columns": columns, "top_k": top_k, "warn": logger.warning}
         return print_json(qatune.predict(model, data, out, **options))
-    with answered(model, data, out, columns, top_k, warn, **options) as job:
+    with answered(model, data, out, columns, top_k, **options) as job:
         done = "answers" if top_k is None else "questions' answers"
         return say(f"Wrote {job.questions.count:,} {done} to {out}", stderr=is_stdout(out))
 
@@ -150,9 +152,9 @@ def _answer_one(
     from qatune.io.batch.answer_files import shown
 
     found = (
-        answer_one(model, question, texts, top_k, warn)
+        answer_one(model, question, texts, top_k)
         if isinstance(texts, str)
-        else answer_across(model, question, texts, top_k, warn)
+        else answer_across(model, question, texts, top_k)
     )
     if output is Format.json:
         is_list = top_k or isinstance(texts, list)
@@ -181,7 +183,7 @@ def evaluate(
         data, predictions, first_answer_only, columns=named_columns(column), language=language
     )
     for note in scores.notes:
-        warn(note)
+        logger.warning(note)
     if output is Format.json:
         print_json(asdict(scores))
     else:

@@ -9,6 +9,7 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from cluster.logs import is_quiet
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
@@ -27,8 +28,6 @@ def show_plan(plan: "Plan", stderr: bool) -> None:
     width = max(map(len, lines))
     for label, text in lines.items():
         say(f"{label:{width}}  {text}", stderr)
-    for note in plan.notes:
-        say(f"warning: {note}", stderr=True)
 
 
 def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
@@ -61,14 +60,14 @@ class SearchDisplay(Observer, ExitStack):
         self._console = console(stderr=True)
         self.record: RunRecord | None = None
 
-    def noted(self, note: str) -> None:
-        say(f"note: {note}", stderr=True)
-
     def planned(self, plan: "Plan") -> None:
-        show_plan(plan, stderr=True)
+        if not is_quiet():
+            show_plan(plan, stderr=True)
 
     def started(self, record: RunRecord, budget: Budget) -> None:
         self.record, self._run, self._budget = record, Run(record), budget
+        if is_quiet():
+            return
         say(f"\nSearching into {record.folder}", stderr=True)
         if self._console.is_terminal:
             self.enter_context(
@@ -81,7 +80,7 @@ class SearchDisplay(Observer, ExitStack):
             )
 
     def changed(self, trial: Trial) -> None:
-        if self._console.is_terminal:
+        if self._console.is_terminal or is_quiet():
             return
         if trial.state == "running" and trial.spells[-1].node == "":
             event = f"continues from step {trial.step}" if trial.step else "starts"

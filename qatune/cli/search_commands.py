@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 import qatune
+from cluster.logs import get_logger
 from cluster.spec.settings import show_duration
 from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
@@ -27,6 +28,8 @@ from qatune.cli.options import (
 )
 from qatune.cli.progress import SearchDisplay, census, show_plan, show_smoke
 from qatune.cli.terminal import console, leaderboard, say
+
+logger = get_logger(__name__)
 
 _TOP = 5
 TrackOption = Annotated[
@@ -54,6 +57,8 @@ def check(
             | ({"smoke": asdict(plan.smoke)} if plan.smoke else {})
         )
     show_plan(plan, stderr=False)
+    for note in plan.notes:
+        logger.warning(note)
     if plan.smoke:
         show_smoke(plan.smoke, plan.spec.space.searched_keys())
     for number, config in enumerate(samples, 1):

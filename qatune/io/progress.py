@@ -11,6 +11,7 @@ from typing import Any
 from rich import progress as bars
 from rich.console import Console
 
+from cluster.logs import PARENT, is_quiet
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
@@ -38,6 +39,8 @@ class Meter(ExitStack, Observer):
         self, done: float, text: str, at_once: bool = False, left: float | None = None
     ) -> None:
         """`done` is a share. The seconds `left` are only used until the meter has its own pace."""
+        if is_quiet():
+            return
         now = time.monotonic()
         self._first = self._first or (now, done)  # set-up and a resumed part say nothing of pace
         if done > self._first[1] and (now - self._first[0] >= _QUIET_SECONDS or done == 1):
@@ -54,7 +57,9 @@ class Meter(ExitStack, Observer):
             self._write(line)
 
     def noted(self, note: str) -> None:
-        self._say(f"note: {note}")
+        """For a script or a notebook that has not set up logging."""
+        if not PARENT.hasHandlers():
+            self._say(f"note: {note}")
 
     def _say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)

@@ -9,6 +9,7 @@ import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from qa_models.data.examples import synthetic
+from qa_models.data.files.base_models import quiet_transformers
 from search_spaces.yaml_io import load
 
 SIZES = {"hidden_size": 24, "num_attention_heads": 2, "intermediate_size": 48}
@@ -38,6 +39,7 @@ SENTENCEPIECE = {
 }
 
 
+@quiet_transformers()
 def save_encoder(folder, kind="bert", blocks=2):
     """`roberta` has byte-level pieces, two separators and no segments."""
     if kind in SENTENCEPIECE:

@@ -1,5 +1,6 @@
 """A reader with its optimiser, and one training step. Each process of a training has one."""
 
+import logging
 import math
 import warnings
 from collections.abc import Callable, Iterable
@@ -28,6 +29,8 @@ from trainables.system import heartbeat
 from trainables.system.process import release_gpu_memory
 from trainables.training.batch_loader import BatchLoader, Part, Split
 from trainables.training.compilation import CompiledReader, first_compiled_step
+
+logger = logging.getLogger(f"qatune.{__name__}")
 
 
 def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
@@ -166,7 +169,7 @@ class TrainStep:
         except Exception as error:  # the compiler raises many kinds
             if self.config.train.compile != "auto" or devices.is_out_of_memory(error):
                 raise
-            print(f"Training goes on uncompiled, since compiling failed: {error!s:.500}")
+            logger.warning("Training goes on uncompiled, since compiling failed: %.500s", error)
         self._compiled, self._compiles_from = None, math.inf
         self.optimizer.zero_grad()
         release_gpu_memory()

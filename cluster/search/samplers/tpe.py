@@ -1,6 +1,5 @@
 """Optuna's TPE: Bergstra et al. (2011), "Algorithms for Hyper-Parameter Optimization"."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from random import Random
@@ -12,6 +11,7 @@ from cluster.run.trial import Trial
 from cluster.search.optuna_bridge import OptunaBridge, best_and_newest, suggest
 from cluster.search.samplers import Candidate, Sampler
 from cluster.search.state import SearchState
+from cluster.search.studies import quiet_optuna
 from cluster.spec.plan import Plan
 from trainables.state.progress import UNHEALTHY
 
@@ -35,20 +35,18 @@ class TpeSampler:
         if len(search.trials) < _STARTUP_TRIALS:
             return
         ranked, seed = search.rung_results.ranked(), rng.getrandbits(32)
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        with warnings.catch_warnings(
-            action="ignore", category=optuna.exceptions.ExperimentalWarning
-        ):
+        with quiet_optuna():
             sampler = optuna.samplers.TPESampler(
                 n_startup_trials=_MIN_JUDGED, seed=seed, multivariate=True, group=True
             )
-        study = optuna.create_study(sampler=sampler, direction="minimize")
+            study = optuna.create_study(sampler=sampler, direction="minimize")
         kept = best_and_newest(ranked, _BEST_TOLD, _NEWEST_TOLD)
         study.add_trials(filter(None, (self._told(trial, rank) for rank, trial in kept)))
         for _ in range(_TRIES):
             asked = study.ask()
             yield Candidate(self._space.draw(partial(suggest, asked)))
-            study.tell(asked, len(ranked))  # it was invalid or a repeat: steer away
+            with quiet_optuna():
+                study.tell(asked, len(ranked))  # it was invalid or a repeat: steer away
 
     def _told(self, trial: Trial, rank: int) -> FrozenTrial | None:
         judged = trial.state in UNHEALTHY or (trial.evaluations and trial.state != "failed")

@@ -9,6 +9,7 @@ from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.in_process import InProcess
 from cluster.backends.ray_cluster import ray_backend
+from cluster.logs import get_logger
 from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run import inputs
@@ -27,6 +28,8 @@ from qa_models.scoring.seen import SEEN_FILE
 from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Location
+
+logger = get_logger(__name__)
 
 _RAY_SECONDS = 30  # about what it takes to start Ray and its workers
 
@@ -53,20 +56,20 @@ def retrain(
         _submit(record, address, flags + ([] if baseline else ["--no-baseline"]), overrides)
         return None
     submission.take_back(record.folder, "retrain")
-    default = _default(record, entrants, overrides, observer) if baseline else None
+    default = _default(record, entrants, overrides) if baseline else None
     added = [default] if default and default.trial is None else []
     backend = _backend(address, record, entrants, added)
     with retraining(record, entrants + added, overrides, backend, observer) as trained:
         choice = choose(record, entrants, default)
         if any(bears_on_cost(key) for key, _ in overrides):
-            _note_broken_limits(record, choice, observer)
+            _note_broken_limits(record, choice)
         documents = score(trained, choice, baseline)
         documents["result"]["compute"] = _compute(record, entrants + added)
         return _save(record, trained, choice, documents), documents["result"]
 
 
 def _default(
-    record: RunRecord, entrants: list[Candidate], overrides: Overrides, observer: Observer
+    record: RunRecord, entrants: list[Candidate], overrides: Overrides
 ) -> Candidate | None:
     if any(each.reference for each in entrants):
         return None
@@ -74,10 +77,10 @@ def _default(
         default = default_candidate(record, entrants, overrides)
         default.spec.audit(record.info.data["train_questions"])
     except SpecError as error:
-        observer.noted(f"The winner cannot be compared with {error} Name a search.reference.")
+        logger.warning(f"The winner cannot be compared with {error} Name a search.reference.")
         return None
     if default.trial is None:
-        observer.noted(
+        logger.info(
             f"One more training is added: {default.spec.single().model.name} with qatune's "
             "defaults for what was searched, to show what the search has gained. "
             "--no-baseline (in Python, baseline=False) leaves it out."
@@ -85,10 +88,10 @@ def _default(
     return default
 
 
-def _note_broken_limits(run: RunRecord, choice: Choice, observer: Observer) -> None:
+def _note_broken_limits(run: RunRecord, choice: Choice) -> None:
     for name, limit in stored_spec(run).search.limits:
         if limit and (value := getattr(choice.kept, name) or 0) > limit:
-            observer.noted(
+            logger.warning(
                 f"With --set, the model is over search.limits.{name}: "
                 f"{round(value, 1):,} against {limit:,}."
             )

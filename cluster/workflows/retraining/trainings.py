@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from cluster.backends.backend import Backend
 from cluster.errors import SearchFailed
+from cluster.logs import get_logger
 from cluster.run.create import add_plan, new_record
 from cluster.run.lease import Lease, driving
 from cluster.run.record import RunRecord
@@ -24,6 +25,8 @@ from qa_models.errors import InputError
 from qa_models.scoring.seen import Seen
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.worker.jobs import Job
+
+logger = get_logger(__name__)
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ def retraining(
     folder, spec = run.folder / RETRAINING, entrants[0].spec
     trainings = [training for each in entrants for training in each.trainings]
     with backend:
-        backend.inspect(spec, run.folder, observer)
+        backend.inspect(spec, run.folder)
         plan = _plan(entrants, len(trainings), read_chosen(run, spec.data))
         changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
         refuse_changed_data(run, plan, apart_from=changed)
@@ -62,7 +65,7 @@ def retraining(
         plan = replace(plan, fingerprints=prints)
         backend.admit(plan, folder)
         for note in plan.notes:
-            observer.noted(note)
+            logger.warning(note)
         with driving(folder) as lease:
             record = new_record(plan.spec, folder)
             add_plan(record, plan)
@@ -70,7 +73,7 @@ def retraining(
             record.save_info()
             (folder / CONCLUDED).delete()
             if done := len(trainings) - len(unfinished):
-                observer.noted(f"An earlier retraining did {done} of {len(trainings)} trainings.")
+                logger.info(f"An earlier retraining did {done} of {len(trainings)} trainings.")
             trained = Retraining(plan, record, backend)
             _train(trained, unfinished, lease, observer)
             try:

@@ -1,8 +1,11 @@
 """What a training may start from: a saved model or a pretrained encoder, local or on the Hub."""
 
 import hashlib
+import logging
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -99,7 +102,29 @@ def import_transformers() -> ModuleType:
         raise InputError(
             "pretrained encoders need the transformers package: pip install 'qatune[pretrained]'"
         ) from None
-    # It would list, for every trial, the weights that a new answer layer is expected to lack.
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     return transformers
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide its log and progress bars for the block, and leave the host program's settings alone.
+
+    It would list, for every trial, the weights that a new answer layer is expected to lack.
+    """
+    controls, logger = import_transformers().logging, logging.getLogger("transformers")
+    level, had_bars = logger.level, controls.is_progress_bar_enabled()
+    # It switches the Hub's bars along with its own.
+    from huggingface_hub import utils
+
+    hub_had_bars = not utils.are_progress_bars_disabled()
+    logger.setLevel(logging.ERROR)
+    if had_bars:
+        controls.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        if had_bars:
+            controls.enable_progress_bar()
+            if not hub_had_bars:
+                utils.disable_progress_bars()

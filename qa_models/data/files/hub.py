@@ -40,8 +40,9 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
 def _silenced(datasets: Any) -> Iterator[None]:
     """Nothing is downloaded, so bars tell little, and what is logged is raised too."""
     with ExitStack() as stack:
-        stack.callback(datasets.logging.set_verbosity, datasets.logging.get_verbosity())
-        datasets.logging.set_verbosity(logging.CRITICAL)
+        logger = logging.getLogger("datasets")
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL)
         if datasets.is_progress_bar_enabled():
             stack.callback(datasets.enable_progress_bars)
             datasets.disable_progress_bars()

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from qa_models.data.files.base_models import import_transformers
+from qa_models.data.files.base_models import import_transformers, quiet_transformers
 from qa_models.errors import InputError
 
 Piece = tuple[int, int]  # a token's id and its segment's
@@ -67,6 +67,7 @@ class SubwordTokenizer:
 
 
 class PretrainedTokenizer(SubwordTokenizer):
+    @quiet_transformers()
     def __init__(self, folder: Path) -> None:
         library = import_transformers()
         try:
@@ -124,6 +125,7 @@ def _require_sentencepiece(folder: Path) -> None:
         )
 
 
+@quiet_transformers()
 def saved_files(saveable: Any) -> dict[str, bytes]:
     """What `save_pretrained` writes."""
     with tempfile.TemporaryDirectory() as folder:

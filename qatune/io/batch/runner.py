@@ -1,9 +1,10 @@
 """From a source of questions to their answers, chunk by chunk."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 
+from cluster.logs import get_logger
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.chunks import chunks
 from qa_models.data.examples.questions import Question
@@ -19,7 +20,7 @@ from qatune.io.outputs import kinds
 from qatune.io.outputs.targets import OutputFile, output_file
 from qatune.io.progress import Meter
 
-Warn = Callable[[str], None]
+logger = get_logger(__name__)
 
 
 class Job:
@@ -32,31 +33,35 @@ class Job:
     def __iter__(self) -> Iterator[tuple[Question, list[Prediction]]]:
         return ((question, self._journal.get(question)) for question in self.questions)
 
-    def read(self, data: Data, columns: Mapping[str, str] | None, warn: Warn) -> None:
+    def read(self, data: Data, columns: Mapping[str, str] | None) -> None:
         """All of it, so that a bad row is found before any time is spent on answers."""
         reading = read_data(data, "test", columns, read=self.questions.read_records)
         for question in reading.questions:
             self.questions.add(question)
         for note in reading.notes:
-            warn(f"{data_name(data)}: {note}")
+            logger.warning(f"{data_name(data)}: {note}")
 
-    def answer_into(self, target: OutputFile, place: str, warn: Warn) -> None:
+    def answer_into(self, target: OutputFile, place: str) -> None:
         """`target` is only replaced once it is whole. Until then, a journal holds the answers."""
         if target.is_stream:
-            self.answer(place, warn)
+            self.answer(place)
             return self._write(target)
         path = journal_path(target.path, self._model, self._count)
         if output_file(path, kinds.JOURNAL, target.inputs).is_stream:
             raise InputError(f"{path}: is in the way of the journal. Remove it.")
         with self._journal.kept_in(path, target.path):
             if self._journal.count:
-                warn(f"{path}: holds {self._journal.count:,} answers already. Going on from them.")
+                logger.warning(
+                    f"{path}: holds {self._journal.count:,} answers already. Going on from them."
+                )
             try:
-                self.answer(place, warn)
+                self.answer(place)
                 self._write(target)
             except BaseException:
                 if self._journal.count:
-                    warn(f"{path}: keeps {self._journal.count:,} answers. Predict again to go on.")
+                    logger.warning(
+                        f"{path}: keeps {self._journal.count:,} answers. Predict again to go on."
+                    )
                 raise
         return path.unlink(missing_ok=True)
 
@@ -64,7 +69,7 @@ class Job:
         with target.writing() as stream:
             write_answers(stream, self, target.path.suffix.lower(), self._is_ranked)
 
-    def answer(self, place: str, warn: Warn) -> None:
+    def answer(self, place: str) -> None:
         cautions, total = AnswerWarnings(self._model), self.questions.count
         read = answered = 0
         with Meter() as meter:
@@ -75,7 +80,7 @@ class Job:
                         share = (read + answered) / (self.questions.characters + total)
                         meter.update(share, f"{answered:,} of {total:,} questions answered")
         for note in cautions.notes(place):
-            warn(note)
+            logger.warning(note)
 
     def _answer_chunk(
         self, chunk: list[Question], cautions: AnswerWarnings

@@ -37,7 +37,7 @@ def larger_is_better(config):
 
 def searched(search, model):
     simulation = Simulation(search, larger_is_better, model=model)
-    simulation.info.costs = measure_costs(simulation.plan, InProcess(), qatune.Observer())
+    simulation.info.costs = measure_costs(simulation.plan, InProcess())
     return simulation, simulation.run()
 
 
@@ -57,7 +57,7 @@ def test_only_a_disturbed_timing_is_replaced_by_a_second(monkeypatch):
     monkeypatch.setattr(model_costs, "latency_ms", lambda *_: next(timings))
     model = {"hidden_size": {"choice": [4, 8, 16]}}
     plan = Simulation({"trials": 3, "limits": {"latency_ms": 10}}, model=model).plan
-    costs = measure_costs(plan, InProcess(), qatune.Observer())
+    costs = measure_costs(plan, InProcess())
     assert [latency for latency, _ in costs.values()] == [4.5, 11.0, 4.0]
 
 
@@ -65,7 +65,7 @@ def test_a_grid_is_what_fits_of_it(timed_by_size):
     simulation = Simulation(
         {"sampler": "grid", "limits": {"parameters": 30_000}}, model=WIDTHS, train={"lr": 0.01}
     )
-    simulation.info.costs = measure_costs(simulation.plan, InProcess(), qatune.Observer())
+    simulation.info.costs = measure_costs(simulation.plan, InProcess())
     assert sorted(trial.config["model.hidden_size"] for trial in simulation.run()) == [4, 8]
 
 
