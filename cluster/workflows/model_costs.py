@@ -12,7 +12,7 @@ from cluster.spec.plan import Plan
 from cluster.spec.settings import LATENCY_MARGIN
 from search_spaces.display import show
 from search_spaces.space import Config
-from trainables.profiling.model_costs import Cost, survey
+from trainables.profiling.model_costs import Cost, measure_model_costs
 
 logger = get_logger(__name__)
 
@@ -26,7 +26,7 @@ def measure_costs(plan: Plan, backend: Backend) -> dict[str, Cost]:
     configs = [plan.spec.typed(config).flat() for config in shapes.values()]
     features = cube.features(np.array([cube.locate(config) for config in shapes.values()]))
     job = plan.job(configs[0], backend.data(plan))
-    (found,) = backend.map(survey, plan, [job], configs, features, limits.most)
+    (found,) = backend.map(measure_model_costs, plan, [job], configs, features, limits.most)
     measured = {n: cost for n, cost in found.items() if not isinstance(cost, str)}
     if not measured:
         raise place.error(f"search.limits: no config could be measured. {found[0]}")

@@ -143,7 +143,7 @@ def apply_threshold(predictions: list[Found], threshold: float | None) -> list[F
     return [replace(p, answer="", start=0, end=0) if p.score < least else p for p in predictions]
 
 
-def confident(ranked: list[Found], threshold: float | None) -> list[Found]:
+def above_threshold(ranked: list[Found], threshold: float | None) -> list[Found]:
     """Those of one question's answers that reach the threshold, or else one empty answer."""
     best, *others = apply_threshold(ranked, threshold)
     return [best, *(other for other in others if other.answer)]

@@ -16,7 +16,7 @@ from qa_models.data.tokenization.lexicon import Lexicon
 from qa_models.data.tokenization.subwords import SubwordTokenizer
 from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
-from qa_models.inference.answers import Prediction, best_answers, confident
+from qa_models.inference.answers import Prediction, above_threshold, best_answers
 from qa_models.inference.engine import Engine
 from qa_models.inference.passages import PassageAnswer, passage_questions, ranked_across
 from qa_models.lengths import SPARE_POSITIONS, question_capacity
@@ -90,7 +90,7 @@ class Model(ABC):
             return self.answer_all([one_question(question, context)], top_k=top_k)[0]
         asked = passage_questions(question, context)
         found = list(self._ranked(asked.values(), answer_count(top_k)))
-        return confident(ranked_across(asked, found, top_k), self.threshold)
+        return above_threshold(ranked_across(asked, found, top_k), self.threshold)
 
     @overload
     def answer_all(
@@ -105,7 +105,7 @@ class Model(ABC):
     ) -> Any:
         """A result for each row of a list of dicts, a DataFrame or a `datasets` set, in order."""
         found = self._ranked(asked_questions(questions, columns), answer_count(top_k))
-        kept = (confident(ranked, self.threshold) for ranked in found)
+        kept = (above_threshold(ranked, self.threshold) for ranked in found)
         return [ranked if top_k else ranked[0] for ranked in kept]
 
     def _ranked(self, questions: Iterable[Question], count: int) -> Iterator[list[Prediction]]:

@@ -160,7 +160,7 @@ def _train(
     training = Trainer(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
     checkpoints.restore(training, folder / _CHECKPOINTS)
     progress, history = training.progress, training.history
-    for _ in checkpoints.in_pieces(training, folder / _CHECKPOINTS):
+    for _ in checkpoints.train_with_checkpoints(training, folder / _CHECKPOINTS):
         on_progress(progress, history, training.schedule.total_steps)
 
     rule = plan.data.summary["rule"]

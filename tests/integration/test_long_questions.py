@@ -74,14 +74,14 @@ def test_training_reads_the_longest_question_and_shortens_only_its_window(tmp_pa
     assert config.model.max_question == asked.max() >= 300
 
     questions, starts = training.order.at(0)
-    (part,) = training._feeder.build(questions, starts, Split())
+    (part,) = training._batch_loader.build(questions, starts, Split())
     read, windows = part.batch.question_mask.sum(1), part.batch.context_mask.sum(1)
     assert read.tolist() == asked[questions].tolist()
     assert set(windows.tolist()) == {384, 514 - 16 - asked.max()}
     training.reader.eval()
     mixed = training.reader(part.batch)
     for n, size in enumerate(windows):
-        (one,) = training._feeder.build(questions[n : n + 1], starts[n : n + 1], Split())
+        (one,) = training._batch_loader.build(questions[n : n + 1], starts[n : n + 1], Split())
         assert torch.allclose(training.reader(one.batch)[0, :size], mixed[n, :size], atol=1e-4)
 
 

@@ -57,7 +57,9 @@ def gpu_fault(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]]) -> s
     def take_steps() -> None:
         for config in configs:
             try:
-                job.model_copy(update={"config": config, "rungs": []}).training(fetch).advance(0)
+                job.model_copy(update={"config": config, "rungs": []}).build_trainer(fetch).advance(
+                    0
+                )
             except Exception as error:
                 faults.append(_known_fault(error))
 

@@ -26,7 +26,7 @@ _AGAIN_SECONDS = 20.0  # for timing configs a second time
 _DISTURBED = 1.3  # a first timing is dropped if it is so many times the second
 
 
-def survey(
+def measure_model_costs(
     job: Job,
     fetch: Fetch | None,
     configs: list[dict[str, Any]],

@@ -41,7 +41,7 @@ def profile_config(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
 
 def warmed_up(job: Job, fetch: Fetch | None = None) -> Trainer:
     """A training that has met its largest batch, and has its slow first steps behind it."""
-    training = job.model_copy(update={"rungs": []}).training(fetch)
+    training = job.model_copy(update={"rungs": []}).build_trainer(fetch)
     with training_process(job.threads, training.device):
         training.try_longest()
     for piece in [0] * _UNTIMED_STEPS + [_GPU_PIECE_SECONDS] * (training.device.type != "cpu"):

@@ -19,7 +19,7 @@ from trainables.training.trainer import Trainer
 _MANIFEST = "manifest.json"
 _KEPT = 2
 _SAVING_SHARE = 0.02
-_SHORTEST_PIECE, _LONGEST_PIECE = 3.0, 60.0
+_MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 3.0, 60.0
 
 
 def save(training: Trainer | MultiSeedTrainer, folder: Folder) -> None:
@@ -82,14 +82,14 @@ def _read(checkpoint: Folder) -> dict[str, bytes] | None:
     return files if manifest == {file: _digest(data) for file, data in files.items()} else None
 
 
-def in_pieces(training: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[None]:
+def train_with_checkpoints(training: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[None]:
     """Run a training to its end, and yield after each piece of it.
 
     A piece ends at a rung, or after a few seconds: more where saving is slow. Its checkpoint is
     written while the next piece trains, and is left out if the one before is still on its way.
     Only that of a rung is waited for, since the trial may go on elsewhere as soon as it has scores.
     """
-    seconds, writing = _SHORTEST_PIECE, None
+    seconds, writing = _MIN_INTERVAL_SECONDS, None
     with ThreadPoolExecutor(1, "checkpoints") as writer:
         while training.progress.state == "running":
             scored = len(training.progress.evaluations)
@@ -107,7 +107,7 @@ def in_pieces(training: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[
 
 def _piece_seconds(writing: Future[float]) -> float:
     """Waits for the checkpoint, and raises whatever kept it from being written."""
-    return min(max(writing.result() / _SAVING_SHARE, _SHORTEST_PIECE), _LONGEST_PIECE)
+    return min(max(writing.result() / _SAVING_SHARE, _MIN_INTERVAL_SECONDS), _MAX_INTERVAL_SECONDS)
 
 
 def _digest(content: bytes) -> str:

@@ -60,7 +60,7 @@ class TrainStep:
         self.order = TrainingOrder(
             data.train, train.batch_size, windows, train.seed, train.windows_per_question
         )
-        self._feeder = BatchLoader(config, data.train, self.order, device, positions)
+        self._batch_loader = BatchLoader(config, data.train, self.order, device, positions)
         steps = train.steps_for(train.total_examples(len(data.train)))
         self.schedule = Schedule(train, steps, config.model.width(self.reader))
         self.parameters = list(self.reader.parameters())
@@ -105,7 +105,7 @@ class TrainStep:
         self._seed(0)
         self._splitting(
             lambda: self._backward(
-                self._feeder.build(longest, 0 * longest, self.split), self.reader
+                self._batch_loader.build(longest, 0 * longest, self.split), self.reader
             )
         )
         del room
@@ -157,7 +157,7 @@ class TrainStep:
 
     def _gradients(self, step: int) -> Tensor:
         """Leave the step's gradients in the parameters, and return its loss totals."""
-        parts, reader = self._feeder.parts(step, self.split), self._together or self.reader
+        parts, reader = self._batch_loader.parts(step, self.split), self._together or self.reader
         # A CUDA graph overwrites the gradients of its last run, so it cannot add up several parts.
         if step < self._compiles_from or len(parts) > 1:
             return self._backward(parts, reader)

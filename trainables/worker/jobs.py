@@ -45,7 +45,7 @@ class Job(BaseModel):
     patience: float = 120.0
     first_patience: float = 600.0
 
-    def training(self, fetch: Fetch | None, later_seed: int = 0) -> Trainer:
+    def build_trainer(self, fetch: Fetch | None, later_seed: int = 0) -> Trainer:
         data = PreparedData(cache.fetch_entry(self.data, fetch))
         limit_gpu_memory(self.gpus / self.processes)
         heartbeat.beat("building")
@@ -53,8 +53,8 @@ class Job(BaseModel):
         config = TrialConfig.from_flat(self.config | {"train.seed": seed})
         return Trainer(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 
-    def finished(self, fetch: Fetch | None) -> Trainer:
-        training = self.model_copy(update={"processes": 1}).training(fetch)
+    def load_finished(self, fetch: Fetch | None) -> Trainer:
+        training = self.model_copy(update={"processes": 1}).build_trainer(fetch)
         folder = open_folder(self.folder) / "checkpoints"
         if not checkpoints.restore(training, folder) or training.progress.state != "completed":
             raise FileNotFoundError(f"{folder}: the last checkpoint is damaged. Retrain again.")
@@ -80,7 +80,7 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     folder, host = open_folder(job.folder), socket.gethostname()
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
-    start = partial(job.training, fetch)
+    start = partial(job.build_trainer, fetch)
     training = MultiSeedTrainer(start, job.seeds) if job.seeds > 1 else start()
     restored = checkpoints.restore(training, folder / "checkpoints")
     progress = training.progress
@@ -92,7 +92,7 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     if restored:  # the checkpoint may be past a rung that the driver never heard of
         yield progress
     logged = len(progress.evaluations)
-    for _ in checkpoints.in_pieces(training, folder / "checkpoints"):
+    for _ in checkpoints.train_with_checkpoints(training, folder / "checkpoints"):
         heartbeat.rest()
         folder.write_json("history.json", training.report()["history"], indent=None)
         for scores in progress.evaluations[logged:]:
@@ -121,7 +121,7 @@ def answers(
     job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
 ) -> list[Prediction]:
     """What a fully trained trial answers. `corpora` holds the questions for each start."""
-    training = job.finished(fetch)
+    training = job.load_finished(fetch)
     model = training.config.model.for_new_questions(training.reader.position_limit)
     corpus = corpora[training.config.start]
     with training_process(job.threads, training.device):
@@ -133,7 +133,7 @@ def untuned_answers(
     job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
 ) -> list[Prediction]:
     """What a trial answers before its first step. It may abstain, as a trained one does."""
-    training = job.model_copy(update={"processes": 1}).training(fetch)
+    training = job.model_copy(update={"processes": 1}).build_trainer(fetch)
     reader, model, data = training.reader, training.config.model, training.data
     validation, threshold = data.validation_questions, None
     with training_process(job.threads, training.device):

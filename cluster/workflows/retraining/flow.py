@@ -139,7 +139,7 @@ def _save(
 ) -> Location:
     plan = trained.plan
     job = trained.job(choice.kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
-    training = job.finished(None)
+    training = job.load_finished(None)
     # A submitted run trains on copies in a node's cache, and its spec should name the originals.
     copies, given = inputs.shipped(run.folder), run.info.spec["data"]
     originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}

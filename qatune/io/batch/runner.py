@@ -10,7 +10,7 @@ from qa_models.data.examples.chunks import chunks
 from qa_models.data.examples.questions import Question
 from qa_models.data.formats.spool import Spool
 from qa_models.errors import InputError
-from qa_models.inference.answers import Prediction, confident
+from qa_models.inference.answers import Prediction, above_threshold
 from qa_models.inference.model import Model, answer_count
 from qatune.io.batch.answer_files import write_answers
 from qatune.io.batch.answer_warnings import AnswerWarnings
@@ -98,7 +98,7 @@ class Job:
         if len(waiting) < len(chunk):
             corpus = Corpus.of(waiting, model.vocabulary)
         for index, found in model.best_answers(corpus, waiting, self._count):
-            found = confident(found, model.threshold)
+            found = above_threshold(found, model.threshold)
             self._journal.add(waiting[index], found)
             yield waiting[index], found, True
 

@@ -173,7 +173,7 @@ def test_the_average_has_the_readers_running_statistics():
 
 
 def test_a_checkpoint_is_written_while_training_goes_on(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_SHORTEST_PIECE", 0)
+    monkeypatch.setattr(checkpoints, "_MIN_INTERVAL_SECONDS", 0)
     release, write = threading.Event(), LocalFolder.write
 
     def stalled(folder, name, content):
@@ -182,7 +182,7 @@ def test_a_checkpoint_is_written_while_training_goes_on(data, tmp_path, monkeypa
 
     monkeypatch.setattr(LocalFolder, "write", stalled)
     training, folder = start(data), LocalFolder(tmp_path)
-    pieces = checkpoints.in_pieces(training, folder)
+    pieces = checkpoints.train_with_checkpoints(training, folder)
     for _ in range(5):
         next(pieces)
     assert (training.progress.step, checkpoints.has_whole(folder)) == (5, False)
@@ -194,10 +194,10 @@ def test_a_checkpoint_is_written_while_training_goes_on(data, tmp_path, monkeypa
 
 
 def test_a_checkpoint_that_cannot_be_written_is_an_error(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_SHORTEST_PIECE", 0)
+    monkeypatch.setattr(checkpoints, "_MIN_INTERVAL_SECONDS", 0)
     (tmp_path / "file").touch()
     with pytest.raises(OSError):
-        list(checkpoints.in_pieces(start(data), LocalFolder(tmp_path / "file")))
+        list(checkpoints.train_with_checkpoints(start(data), LocalFolder(tmp_path / "file")))
 
 
 def test_dropout_and_stochastic_depth_keep_a_blocks_mean():

@@ -154,7 +154,7 @@ def test_batches_are_built_ahead_by_another_thread(few, monkeypatch):
 
     monkeypatch.setattr(batch_loader, "make_batch", recorded)
     config = TrialConfig(READERS["bidaf"](hidden_size=4), TrainConfig(batch_size=2))
-    feeder = Trainer(config, few)._feeder
+    feeder = Trainer(config, few)._batch_loader
     feeder.parts(1, batch_loader.Split())
     feeder._thread.shutdown()
     assert len(builders) == 3
