@@ -38,7 +38,8 @@ class Logger(logging.LoggerAdapter[logging.Logger]):
             # With no handler, Python would print a warning that the listener has already had.
             if listener.exclusive or not self.hasHandlers():
                 return
-        self.logger.log(level, printable(text), **{"stacklevel": 2} | options)
+        options.setdefault("stacklevel", 2)  # so that the record names the caller
+        self.logger.log(level, printable(text), **options)
 
 
 def get_logger(module: str) -> Logger:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cluster.logs import notes_to
 from qa_models.data.examples.questions import Question
 from qa_models.data.formats import in_memory
 from qa_models.data.formats.predictions import checked_predictions, predictions_in, read_predictions
@@ -70,10 +71,10 @@ def evaluate(
 def _answers_of(
     model: Model, questions: list[Question], place: str, notes: list[str]
 ) -> dict[str, str]:
-    with new_job(model, None) as job:
+    with notes_to(notes.append, exclusive=True), new_job(model, None) as job:
         for question in questions:
             job.questions.add(question)
-        job.answer(place, notes.append)
+        job.answer(place)
         return {question.id: found[0].answer for question, found in job}
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import qatune
+from cluster.logs import get_logger
 from qatune.analysis.optuna_export import optuna_storage
 from qatune.analysis.run import Run
 from qatune.analysis.tables import queries
@@ -22,10 +23,11 @@ from qatune.cli.options import (
     is_stdout,
     named_columns,
     print_json,
-    warn,
 )
 from qatune.cli.terminal import ablation, console, leaderboard, plain_table, say
 from qatune.io.outputs.inputs import run_inputs
+
+logger = get_logger(__name__)
 
 
 class TableFormat(StrEnum):
@@ -96,7 +98,7 @@ def audit(
         if out is not None:
             raise
         written = None  # the findings of a read-only run are still of use
-        warn(f"{error} To get the spec to search next, give --out FILE.")
+        logger.warning(f"{error} To get the spec to search next, give --out FILE.")
     if output is Format.json:
         print_json({"findings": [*map(asdict, loaded.findings())], "next": written})
     elif not is_stdout(out):
@@ -179,7 +181,7 @@ def export(
         columns=columns,
         language=language,
         trust_code=trust_code,
-        warn=warn,
+        warn=logger.warning,
         overwrite=overwrite,
     )
     if output is Format.json:
@@ -211,5 +213,5 @@ def _export_run(
 def _load(run: str) -> Run:
     loaded = qatune.load_run(run)
     for note in loaded.record.notes:
-        say(f"warning: {note}", stderr=True)
+        logger.warning(note)
     return loaded

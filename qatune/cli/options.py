@@ -11,7 +11,6 @@ from qa_models.errors import InputError
 from qa_models.scoring.rules import RULES
 from qatune.cli.json_output import only_json
 from qatune.cli.json_output import print_json as print_json
-from qatune.cli.terminal import say
 from qatune.io.outputs.targets import descriptor_of
 from search_spaces.yaml_io import presets
 
@@ -82,7 +81,3 @@ def named_columns(given: list[str] | None) -> dict[str, str]:
 def is_stdout(out: Path | None) -> bool:
     """Whether the output goes to standard output, which then has no room for messages."""
     return out is not None and descriptor_of(out) == 1
-
-
-def warn(note: str) -> None:
-    say(f"warning: {note}", stderr=True)

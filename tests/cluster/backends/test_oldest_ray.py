@@ -31,5 +31,5 @@ def test_a_search_is_submitted_to_a_cluster_and_finishes(tmp_path, monkeypatch):
         assert qatune_json("status", tmp_path / "run", "--follow", **there)["state"] == "finished"
     run = qatune.load_run(tmp_path / "run")
     assert_complete(run, 3)
-    (allowed,) = re.findall(r'"ray\[.*\]>=([\d.]+)"', PROJECT.read_text())
+    (allowed,) = re.findall(r'"ray\[.*\]>=([\d.]+),', PROJECT.read_text())
     assert run.record.info.versions["ray"] == f"{allowed}.0"
