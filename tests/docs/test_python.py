@@ -145,3 +145,9 @@ def test_launch_files(target, options, tmp_path):
     commands = qatune.launch_files(target, SHORT, tmp_path / "launch", **options)
     assert {type(command) for command in commands} == {str}
     assert (tmp_path / "launch/spec.yaml").is_file()
+
+
+def test_the_documented_methods_of_an_observer():
+    shown = dict(re.findall(r"^\| `Observer\.(\w+)\((.*?)\)`", PAGE, re.MULTILINE))
+    methods = inspect.getmembers(qatune.Observer(), inspect.ismethod)
+    assert shown == {name: ", ".join(inspect.signature(each).parameters) for name, each in methods}
