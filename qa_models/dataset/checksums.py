@@ -1,4 +1,4 @@
-"""Telling whether a folder's files are still as they were written."""
+"""A checksum manifest, to detect damage to a cache entry."""
 
 import json
 import time
@@ -6,9 +6,9 @@ import zlib
 from pathlib import Path
 
 MANIFEST = ".checksums"
-# A file that changes twice within one tick of the file system's clock keeps its time.
+# The timestamp resolution: a file that changes twice within one tick keeps its ctime.
 _TICK_SECONDS = 2
-# The folders that this process has found whole, with what `stat` said of their files then.
+# The folders that this process has verified, with their files' inodes, sizes and ctimes then.
 _verified: dict[Path, list[tuple[Path, int, int, float]]] = {}
 
 
@@ -17,7 +17,7 @@ def write_manifest(folder: Path) -> None:
 
 
 def is_intact(folder: Path) -> bool:
-    """A process reads the files once, and after that only if their sizes or times have changed."""
+    """Whether the files match the manifest. They are read again only if their `stat` changes."""
     try:
         began, stats = time.time(), [(path, path.stat()) for path in _files(folder)]
         state = [(path, each.st_ino, each.st_size, each.st_ctime) for path, each in stats]

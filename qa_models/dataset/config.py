@@ -16,13 +16,16 @@ from qa_models.settings import Settings
 
 
 class DataConfig(Settings):
+    """Where the training, validation and test data come from, and how to read them."""
+
     train: str = Field(min_length=1)
-    validation: float | str | None = None  # a source or a share; by default a share that fits
+    # a source, or a share of `train`; by default a share based on its size
+    validation: float | str | None = None
     validation_limit: int | None = Field(None, ge=1)
     test: str | None = Field(None, min_length=1)
     vectors: str | None = Field(None, min_length=1)
     columns: dict[str, str] | None = None  # from a role, such as context, to the user's name for it
-    language: str | None = None  # whose rules score the answers; by default their script's
+    language: str | None = None  # selects the scoring rules; by default detected from the script
     # How the data is split, tokenised and validated. Runs stored by qatune 0.1.0 have 1.
     version: int = Field(2, ge=1, le=2)
 
@@ -40,10 +43,10 @@ class DataConfig(Settings):
         return sources.read_source(self.paths()[role], role, self.columns, language)
 
     def test_set(self, seen: Seen) -> tuple[ScoringSet, list[str]]:
-        """The test questions that may score a model which has `seen` some, and notes on them."""
-        reading = self.read("test")
-        labelled, notes = sources.scorable(reading, self.paths()["test"], self.columns or {})
-        kept = scoring_set(labelled, seen, reading.marks_impossible)
+        """The test questions without those in `seen`, and notes on what was left out."""
+        parsed = self.read("test")
+        labelled, notes = sources.scorable(parsed, self.paths()["test"], self.columns or {})
+        kept = scoring_set(labelled, seen, parsed.marks_impossible)
         return kept, notes + [f"data.test: {n}" for n in left_out_sentences(kept.counts(), "test")]
 
     def fingerprint(self, role: str) -> str:
@@ -51,17 +54,17 @@ class DataConfig(Settings):
 
     @field_validator("validation")
     @classmethod
-    def _a_share(cls, value: float | str | None) -> float | str | None:
+    def _check_share(cls, value: float | str | None) -> float | str | None:
         if isinstance(value, float) and not 0 < value < 1:
             raise ValueError(f"must be a file, or a share between 0 and 1, not {value:g}")
         return value
 
     @field_validator("columns", mode="before")
     @classmethod
-    def _known_roles(cls, value: Any) -> Any:
+    def _check_columns(cls, value: Any) -> Any:
         return (columns.check_columns(value) or None) if isinstance(value, dict) else value
 
     @field_validator("language")
     @classmethod
-    def _has_rules(cls, value: str | None) -> str | None:
+    def _check_language(cls, value: str | None) -> str | None:
         return languages.language_code(value) if value else None

@@ -1,4 +1,4 @@
-"""A lock that the system frees when its holder dies, on the file systems that have such locks."""
+"""An advisory file lock (flock), which the operating system releases if its holder dies."""
 
 import fcntl
 import os
@@ -9,7 +9,9 @@ from pathlib import Path
 
 @contextmanager
 def file_lock(path: Path, wait: bool) -> Iterator[bool]:
-    """Yields whether it holds the lock. Unless it may `wait`, a taken one is a `BlockingIOError`.
+    """Lock `path`, and yield whether the file system supports locks.
+
+    Without `wait`, raises `BlockingIOError` if another process holds the lock.
 
     Lustre and NFS can be mounted without locks. The block then runs unlocked, and must be safe in
     another way. A marker file is no substitute, since it would outlive a holder that is killed.

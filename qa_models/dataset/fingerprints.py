@@ -13,7 +13,7 @@ from qa_models.dataset import sources
 
 
 def fingerprint(source: str, role: str, columns: Columns | None = None) -> str:
-    """Of a plain file's bytes, or of the questions of any other source."""
+    """The SHA-256 of a plain file's bytes, or of the questions of any other source."""
     if Path(source).is_file():
         file_types.check_size(Path(source))
         return file_digest(Path(source))

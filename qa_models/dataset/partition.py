@@ -1,4 +1,4 @@
-"""Deciding which questions a model is trained on, and which it is validated on."""
+"""Read, repair and split a spec's data into training and validation questions."""
 
 from dataclasses import dataclass
 
@@ -14,13 +14,15 @@ from qa_models.errors import InputError
 from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences, scoring_set
 from qa_models.scoring.seen import Seen, question_digests
 
-MIN_VALIDATION_QUESTIONS = 20  # questions, below which a split is noted as too small
+MIN_VALIDATION_QUESTIONS = 20  # a smaller split gets a warning
 # The default share holds out this many questions, within these bounds.
 DEFAULT_VALIDATION_QUESTIONS, MIN_SHARE, MAX_SHARE = 200, 0.03, 0.2
 
 
 @dataclass(frozen=True)
 class Partition:
+    """The training and validation questions, their digests, and notes for the user."""
+
     train: list[Question]
     validation: list[Question]
     seen: Seen
@@ -29,16 +31,16 @@ class Partition:
 
 
 def partition(config: DataConfig, inherited: Seen) -> Partition:
-    """`inherited` is what the models that training starts from have seen."""
-    reading = config.read("train")
-    repairs = repair(reading.questions)
-    _require_answers(config.train, reading, repairs)
-    train, notes = repairs.usable, _notes(config, "train", reading, repairs)
+    """Read and split the data. `inherited` holds the questions that the base models have seen."""
+    parsed = config.read("train")
+    repairs = repair(parsed.questions)
+    _require_answers(config.train, parsed, repairs)
+    train, notes = repairs.usable, _notes(config, "train", parsed, repairs)
     if isinstance(config.validation, str):
-        source, reading = config.validation, config.read("validation")
-        repairs = repair(reading.questions)
+        source, parsed = config.validation, config.read("validation")
+        repairs = repair(parsed.questions)
         validation = for_scoring(repairs.questions)
-        notes += _notes(config, "validation", reading, repairs)
+        notes += _notes(config, "validation", parsed, repairs)
     else:
         source = config.train
         share = config.validation or _default_share(config, len(train))
@@ -48,12 +50,13 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     notes += [f"data.train: {note}" for note in disputes]
     trained, counts = Seen.of(train, []), None
     if config.version > 1 and validation:
-        # Validation data may have chosen an earlier model: it is there to be chosen on.
+        # Drop only questions that were trained on. Those that validated a base model may validate
+        # again.
         kept = _unseen(source, validation, trained | Seen(inherited.trained))
         validation, counts = kept.questions, kept.counts()
         notes += [f"data.validation: {line}" for line in left_out_sentences(counts, "validation")]
     if isinstance(config.validation, str):
-        _require_answers(source, reading, repairs)
+        _require_answers(source, parsed, repairs)
     elif len(validation) < MIN_VALIDATION_QUESTIONS:
         notes.append(
             f"data.validation: scores on only {len(validation)} questions are mostly noise. "
@@ -90,6 +93,7 @@ def _split(
 
 
 def _unseen(source: str, validation: list[Question], seen: Seen) -> ScoringSet:
+    """Drop validation questions that were trained on. Raises if no usable one is left."""
     kept = scoring_set(validation, seen)
     reasons = left_out_sentences(kept.counts(), "validation")
     if reasons and not any(map(locate, kept.questions)):
@@ -101,15 +105,15 @@ def _unseen(source: str, validation: list[Question], seen: Seen) -> ScoringSet:
     return kept
 
 
-def _require_answers(source: str, reading: ParsedSource, repairs: Repairs) -> None:
+def _require_answers(source: str, parsed: ParsedSource, repairs: Repairs) -> None:
     if not any(question.answers for question in repairs.usable):
         if repairs.unusable:
             raise InputError(f"{source}: no question has an answer that stands in its context.")
-        hint = sources.answer_column_hint(reading)
+        hint = sources.answer_column_hint(parsed)
         raise InputError(f"{source}: no question has {ANSWER_FIELD_PHRASE}. {hint}")
 
 
-def _notes(config: DataConfig, role: str, reading: ParsedSource, repairs: Repairs) -> list[str]:
+def _notes(config: DataConfig, role: str, parsed: ParsedSource, repairs: Repairs) -> list[str]:
     label = f"data.{role}"
-    notes = [f"{label}: {note}" for note in sources.source_notes(reading, config.columns or {})]
+    notes = [f"{label}: {note}" for note in sources.source_notes(parsed, config.columns or {})]
     return notes + repairs.notes(label, is_scored=role == "validation")

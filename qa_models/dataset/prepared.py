@@ -36,7 +36,7 @@ from qa_models.scoring import languages
 from qa_models.scoring.rules import rule_name
 from qa_models.scoring.seen import SEEN_FILE, Seen, question_digests
 
-# Raise this when the readers, the tokenizer, the word table or the split changes.
+# Increase this when file parsing, the tokenizer, the word table or the split changes.
 _CACHE_VERSION = 10
 _VECTORS_VERSION = 2
 _WORD_TOKENIZER_FILE = "word_tokenizer.json"
@@ -45,17 +45,17 @@ _WORD_TOKENIZER_FILE = "word_tokenizer.json"
 class PreparedData:
     """One entry of the cache. Opening it is cheap, and its arrays are memory-mapped.
 
-    For each saved model or encoder that a trial may start from, the entry also holds its files and
-    the data in its tokens, so that a node needs nothing else. `start` picks one of those.
+    For each base model that a trial may start from, the entry also holds the model's files and the
+    data in its tokens, so that a node needs nothing else. `base_model` selects one by name.
     """
 
-    def __init__(self, folder: Path, start: str = "") -> None:
+    def __init__(self, folder: Path, base_model: str = "") -> None:
         self.folder = folder
         self.summary: dict[str, Any] = read_json(folder / "summary.json")
-        self._home = home = self._home_of(start)
-        self.base_model_folder = home / "model" if start else None
-        self.train = Corpus.open(home / "train")
-        self.validation = Corpus.open(home / "validation")
+        self._subfolder = subfolder = self._subfolder_of(base_model)
+        self.base_model_folder = subfolder / "model" if base_model else None
+        self.train = Corpus.open(subfolder / "train")
+        self.validation = Corpus.open(subfolder / "validation")
 
     @cached_property
     def validation_questions(self) -> list[Question]:
@@ -65,12 +65,12 @@ class PreparedData:
 
     @property
     def word_tokenizer(self) -> int:
-        """The version of the tokenizer that cut this data, if that is in words."""
-        return read_json(self._home / _WORD_TOKENIZER_FILE)
+        """The version of the word tokenizer, if this data is tokenised into words."""
+        return read_json(self._subfolder / _WORD_TOKENIZER_FILE)
 
     @property
     def identity(self) -> str:
-        """Equal for equal data that was prepared alike, wherever its files and starts lie."""
+        """A hash of the data and its settings, independent of where the files and models are."""
         return self.summary["identity"]
 
     def vocabulary(self) -> Vocabulary:
@@ -79,19 +79,19 @@ class PreparedData:
         vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
         return Lexicon(read_json(self.folder / "frequent.json"), vectors, self.word_tokenizer)
 
-    def seen(self, start: str = "") -> Seen:
-        """The questions that train and choose a model here, with those that `start` has seen."""
-        home = (
-            self.folder / f"start-{self.summary['starts'].index(start)}" if start else self.folder
-        )
-        return Seen.from_json((home / SEEN_FILE).read_bytes(), home / SEEN_FILE)
+    def seen(self, base_model: str = "") -> Seen:
+        """The training and validation questions, with those that `base_model` has seen."""
+        path = self._subfolder_of(base_model) / SEEN_FILE
+        return Seen.from_json(path.read_bytes(), path)
 
     def overlap(self, questions: list[Question], role: str) -> list[str]:
         """A note if some of the questions are about a context that is trained on."""
         return _overlap_notes(map_array(self.folder / "contexts.npy"), questions, role)
 
-    def _home_of(self, start: str) -> Path:
-        return self.folder / (f"start-{self.summary['starts'].index(start)}" if start else "")
+    def _subfolder_of(self, base_model: str) -> Path:
+        if not base_model:
+            return self.folder
+        return self.folder / f"start-{self.summary['starts'].index(base_model)}"
 
 
 def _stored_question(row: dict[str, Any], language: str) -> Question:
@@ -100,34 +100,38 @@ def _stored_question(row: dict[str, Any], language: str) -> Question:
     return Question(*texts, answers, row["title"], not answers, language)
 
 
-def prepare(config: DataConfig, start_names: Sequence[str] = ()) -> PreparedData:
+def prepare(config: DataConfig, base_model_names: Sequence[str] = ()) -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
     roles = ["train", "validation"] if isinstance(config.validation, str) else ["train"]
-    prints = {role: config.fingerprint(role) for role in roles}
-    vectors, vectors_print = cached_vectors(config.vectors)
-    prints |= {"vectors": vectors_print} if vectors_print else {}
-    prints |= {f"model {name}": base_models.base_model_digest(name) for name in start_names}
-    share = None if "validation" in prints else config.validation
+    fingerprints = {role: config.fingerprint(role) for role in roles}
+    vectors, vectors_digest = cached_vectors(config.vectors)
+    fingerprints |= {"vectors": vectors_digest} if vectors_digest else {}
+    fingerprints |= {
+        f"model {name}": base_models.base_model_digest(name) for name in base_model_names
+    }
+    share = None if "validation" in fingerprints else config.validation
     columns = sorted((config.columns or {}).items())
     settings = [share, config.validation_limit, columns, config.language, config.version]
-    key: list[Any] = [prints, *settings]
+    key: list[Any] = [fingerprints, *settings]
     trusted = config.paths().values()
     inherited = {
-        n: Provenance.read(base_models.base_model_folder(n)).seen(trusted) for n in start_names
+        n: Provenance.read(base_models.base_model_folder(n)).seen(trusted) for n in base_model_names
     }
     key += [[hashlib.sha256(seen.to_json()).hexdigest(), seen.notes] for seen in inherited.values()]
 
     def build(folder: Path) -> None:
         summary = _build(config, _open_vectors(vectors), inherited, folder)
-        summary |= {"vectors_entry": vectors.name, "fingerprints": prints}
-        summary["identity"] = entry_name("data", [_CACHE_VERSION, [*prints.values()], *key[1:]])
+        summary |= {"vectors_entry": vectors.name, "fingerprints": fingerprints}
+        summary["identity"] = entry_name(
+            "data", [_CACHE_VERSION, [*fingerprints.values()], *key[1:]]
+        )
         (folder / "summary.json").write_text(json.dumps(summary))
 
     return PreparedData(cached("data", [_CACHE_VERSION, *key], build))
 
 
 def cached_vectors(source: str | None) -> tuple[Path, str | None]:
-    """The cache entry and the fingerprint."""
+    """Cache the word vectors. Returns the entry's folder and the source's fingerprint."""
     path, member = find_vectors(source) if source else (None, "")
     fingerprint = vectors_fingerprint(source) if source else None
 
@@ -146,14 +150,14 @@ def _open_vectors(folder: Path) -> Vectors:
 def _build(
     config: DataConfig, vectors: Vectors, inherited: Mapping[str, Seen], folder: Path
 ) -> dict[str, Any]:
-    """`inherited` has what each model that training may start from has seen, by its name."""
-    start_names, before = list(inherited), Seen()
+    """Fill the entry and return its summary. `inherited` is what each base model has seen."""
+    base_model_names, before = list(inherited), Seen()
     for seen in inherited.values():
         before |= seen
     parts = partition(config, before)
     train, validation, notes = parts.train, parts.validation, [*before.notes, *parts.notes]
     (folder / SEEN_FILE).write_bytes(parts.seen.to_json())
-    notes += [f"data.train: {note}" for note in languages.model_notes(train, start_names)]
+    notes += [f"data.train: {note}" for note in languages.model_notes(train, base_model_names)]
     contexts = _context_digests(list({question.context for question in train}))
     np.save(folder / "contexts.npy", contexts)
     rows = "".join(map(layouts.to_line, validation))
@@ -167,15 +171,15 @@ def _build(
     corpus.save(folder / "train")
     Corpus.of(validation, lexicon).save(folder / "validation")
     (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
-    for number, name in enumerate(start_names):
-        home, source = folder / f"start-{number}", base_models.base_model_folder(name)
+    for number, name in enumerate(base_model_names):
+        subfolder, source = folder / f"start-{number}", base_models.base_model_folder(name)
         vocabulary = open_vocabulary(source, (source / "words.json").exists())
-        base_models.copy_base_model(name, home / "model")
-        (home / SEEN_FILE).write_bytes((parts.seen | inherited[name]).to_json())
+        base_models.copy_base_model(name, subfolder / "model")
+        (subfolder / SEEN_FILE).write_bytes((parts.seen | inherited[name]).to_json())
         if isinstance(vocabulary, Lexicon):
-            (home / _WORD_TOKENIZER_FILE).write_text(json.dumps(vocabulary.tokenizer))
-        Corpus.of(train, vocabulary).save(home / "train")
-        Corpus.of(validation, vocabulary).save(home / "validation")
+            (subfolder / _WORD_TOKENIZER_FILE).write_text(json.dumps(vocabulary.tokenizer))
+        Corpus.of(train, vocabulary).save(subfolder / "train")
+        Corpus.of(validation, vocabulary).save(subfolder / "validation")
     return {
         "train_questions": len(train),
         "validation_questions": len(validation),
@@ -185,7 +189,7 @@ def _build(
         "vectors": len(vectors.words),
         "vector_width": vectors.values.shape[1],
         "rule": rule_name(question.language for question in validation),
-        "starts": list(start_names),
+        "starts": list(base_model_names),
         "notes": notes + _overlap_notes(contexts, validation, "validation"),
     }
 

@@ -1,4 +1,4 @@
-"""Finding out which questions trained and chose a saved model."""
+"""Find out which questions a saved model was trained and validated on."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from qa_models.dataset.relocation import exists, moved_paths
 from qa_models.errors import InputError
 from qa_models.scoring.seen import SEEN_FILE, Seen
 
-MAX_BASE_MODEL_DEPTH = 20  # models without a seen.json that each started from the next
+MAX_BASE_MODEL_DEPTH = 20  # base models without a seen.json that are followed back
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """A model folder's record of its data. Earlier releases left only the spec that names it."""
+    """A model folder's record of its data: seen.json or, from earlier releases, only the spec."""
 
     folder: Path = Path()
     stored: bytes | None = None  # seen.json
@@ -34,16 +34,24 @@ class Provenance:
         return cls(folder, content(SEEN_FILE), content("spec.yaml"))
 
     def seen(self, trusted: Collection[str] = (), depth: int = 0) -> Seen:
-        """A data set on the Hub is read only if it is among the `trusted` sources."""
+        """The questions that the model and its base models have seen.
+
+        Without seen.json they are rebuilt from the spec. A data set on the Hub is then read only if
+        it is among the `trusted` sources.
+        """
         if self.stored is not None:
             return Seen.from_json(self.stored, self.folder / SEEN_FILE)
         if self.spec is None or depth > MAX_BASE_MODEL_DEPTH:
             return Seen()
         try:
             spec = yaml.safe_load(self.spec)
-            start = spec["train"].get("init_from") or spec["model"].get("encoder") or ""
+            base_model = spec["train"].get("init_from") or spec["model"].get("encoder") or ""
             data, base = dict(spec["data"]), self.folder.absolute()
-            origin = Provenance.read(base / _current_path(start, base)) if start else Provenance()
+            origin = (
+                Provenance.read(base / _current_path(base_model, base))
+                if base_model
+                else Provenance()
+            )
         except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, OSError):
             return Seen(notes=(_incomplete_note(self.folder, "its spec.yaml cannot be read."),))
         own = seen_from_spec({"version": 1} | data, base, trusted)

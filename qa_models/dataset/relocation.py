@@ -1,4 +1,4 @@
-"""Where a file may be found after the project that holds it was moved, renamed or copied."""
+"""Find a file again after the project that holds it was moved, renamed or copied."""
 
 import os
 from collections.abc import Iterable
@@ -8,11 +8,11 @@ from pathlib import Path
 from qa_models.data.files.local import split_member
 from qa_models.dataset.sources import name_and_split
 
-MAX_PATH_PARTS = 32  # of a path's last parts that are tried
+MAX_PATH_PARTS = 32  # trailing components that are tried
 
 
 def exists(source: str) -> bool:
-    """`source` may end in `#MEMBER` or `:SPLIT`."""
+    """Whether the local source exists. It may end in `#MEMBER` or `:SPLIT`."""
     with suppress(OSError, ValueError):
         parts = (split_member(source), name_and_split(source))
         return any(Path(name).exists() for name, _ in parts)
@@ -20,9 +20,10 @@ def exists(source: str) -> bool:
 
 
 def moved_paths(source: str, anchors: Iterable[Path]) -> list[str]:
-    """Other paths that exist, end as the absolute `source` does, and begin at or above an anchor.
+    """Existing paths that may be the absolute `source` after a move, longest shared suffix first.
 
-    An anchor is a folder that moved together with `source`. The longest common ending comes first.
+    An anchor is a folder that moved together with `source`. Each candidate joins an anchor, or one
+    of its parents, to a suffix of `source`.
     """
     if not Path(source).is_absolute():
         return []

@@ -1,4 +1,4 @@
-"""What `data` may name: a file, a folder, a Hugging Face data set or synthetic questions."""
+"""Read a data source: a file, a folder, a Hugging Face data set or synthetic questions."""
 
 import re
 from dataclasses import replace
@@ -22,7 +22,7 @@ _FILE_EXTENSION = re.compile(r"\.(jsonl?|xlsx?|gz|zip|txt|csv|tsv|parquet|vec)$"
 
 
 def absolute_source(source: str, base: Path) -> str:
-    """Make a local source absolute, counting from `base`. Other sources stay as they are."""
+    """Make a local source absolute, relative to `base`. Other sources stay as they are."""
     if source.startswith(("hf://", synthetic.PREFIX)):
         return source
     name, _ = name_and_split(source)
@@ -46,9 +46,9 @@ def read_source(
     return in_language(_read(source, role, columns or {}, read), language)
 
 
-def in_language(reading: ParsedSource, language: str | None) -> ParsedSource:
-    """Give each question the language whose rules score it: `language`, or its script's."""
-    return replace(reading, questions=languages.with_languages(reading.questions, language))
+def in_language(parsed: ParsedSource, language: str | None) -> ParsedSource:
+    """Set each question's scoring language: `language`, or else that of its script."""
+    return replace(parsed, questions=languages.with_languages(parsed.questions, language))
 
 
 def _read(source: str, role: str, columns: Columns, read: layouts.RecordReader) -> ParsedSource:
@@ -62,8 +62,8 @@ def _read(source: str, role: str, columns: Columns, read: layouts.RecordReader) 
     name, split = name_and_split(str(path))
     if Path(name).is_dir() and not shards.needs_datasets(Path(name)):
         paths, notes = shards.shard_files(Path(name), split, role)
-        reading = read(_shard_records(Path(name), paths, columns), source, columns)
-        return replace(reading, notes=notes + reading.notes)
+        parsed = read(_shard_records(Path(name), paths, columns), source, columns)
+        return replace(parsed, notes=notes + parsed.notes)
     if Path(name).is_dir() or _is_hub_name(name):
         return read(hub.dataset_rows(name, split, role), source, columns)
     raise InputError(f"{source}: no such file or folder.")
@@ -79,37 +79,43 @@ def read_scorable(
     source: str, columns: Columns | None = None, language: str | None = None
 ) -> tuple[list[Question], list[str]]:
     """The test questions that are labelled, and notes on them."""
-    reading = read_source(source, "test", columns, language)
-    return scorable(reading, source, columns or {})
+    parsed = read_source(source, "test", columns, language)
+    return scorable(parsed, source, columns or {})
 
 
 def scorable(
-    reading: ParsedSource, source: str, columns: Columns
+    parsed: ParsedSource, source: str, columns: Columns
 ) -> tuple[list[Question], list[str]]:
-    kept = for_scoring(reading.questions)
+    """The labelled questions and notes on them. Raises `InputError` if there are none."""
+    kept = for_scoring(parsed.questions)
     if not kept:
         raise InputError(
-            f"{source}: no question has an answer to score against. {answer_column_hint(reading)}"
+            f"{source}: no question has an answer to score against. {answer_column_hint(parsed)}"
         )
-    notes = list(source_notes(reading, columns))
-    if count := len(reading.questions) - len(kept):
+    notes = list(source_notes(parsed, columns))
+    if count := len(parsed.questions) - len(kept):
         notes.append(f"{count:,} questions have no answers, and are not scored.")
     return kept, [f"{source}: {note}" for note in notes]
 
 
-def source_notes(reading: ParsedSource, columns: Columns) -> list[str]:
-    """A spec's `columns` are for all its files, so one of them may well lack a named column."""
-    if not reading.absent:
-        return reading.notes
-    names = quote_names(columns[role] for role in reading.absent)
-    return [*reading.notes, f"has no {names}, which data.columns names. The usual names are used."]
+def source_notes(parsed: ParsedSource, columns: Columns) -> list[str]:
+    """The source's notes, and one on any column that `columns` names and the source lacks.
+
+    That is not an error, since a spec's `columns` apply to all of its files.
+    """
+    if not parsed.absent:
+        return parsed.notes
+    names = quote_names(columns[role] for role in parsed.absent)
+    return [*parsed.notes, f"has no {names}, which data.columns names. The usual names are used."]
 
 
-def answer_column_hint(reading: ParsedSource) -> str:
-    return f"Its columns are {quote_names(reading.names)}. {column_option_hint(['answer'])}"
+def answer_column_hint(parsed: ParsedSource) -> str:
+    """The sentences that list a source's columns and say how to name the answer's."""
+    return f"Its columns are {quote_names(parsed.names)}. {column_option_hint(['answer'])}"
 
 
 def name_and_split(source: str) -> tuple[str, str]:
+    """Split `NAME:SPLIT`. The split is "" if there is none."""
     match = re.fullmatch(r"(.+):(\w+)", source)
     return (match[1], match[2]) if match and not Path(source).exists() else (source, "")
 

@@ -1,4 +1,4 @@
-"""Splitting validation off the training set, with no context or near-copy of it on both sides."""
+"""The train/validation split, which keeps each context and its near-copies on one side."""
 
 import hashlib
 import math
@@ -24,13 +24,13 @@ def split(
     """
     wanted = share * len(questions)
     best: list[bool] = []
-    for groups, excess in _groupings(questions):
-        if best and wanted / excess <= sum(best) <= wanted * excess:
+    for groups, factor in _groupings(questions):
+        if best and wanted / factor <= sum(best) <= wanted * factor:
             break
-        barred = {g for q, g in zip(questions, groups, strict=True) if q.id in train_only}
-        held = _choose(Counter(groups), barred, wanted)
-        found = [group in held for group in groups]
-        if held and (not best or abs(sum(found) - wanted) < abs(sum(best) - wanted)):
+        excluded = {g for q, g in zip(questions, groups, strict=True) if q.id in train_only}
+        held_out = _choose(Counter(groups), excluded, wanted)
+        found = [group in held_out for group in groups]
+        if held_out and (not best or abs(sum(found) - wanted) < abs(sum(best) - wanted)):
             best = found
         if best and _is_close(sum(best), wanted):
             break
@@ -57,9 +57,9 @@ def shuffle_key(name: str) -> bytes:
 
 
 def _groupings(questions: list[Question]) -> Iterator[tuple[list[str], float]]:
-    """Ever finer ways to group the questions, as the name of each question's group.
+    """Yield groupings from coarse to fine, each as a group name for every question.
 
-    With each comes the factor by which the coarser ones must miss the share for it to be tried.
+    Each comes with a factor: it is tried only if the best split so far is off by more than that.
     """
     texts = sorted({question.context for question in questions})
     index = {text: n for n, text in enumerate(texts)}
@@ -81,30 +81,30 @@ def _groupings(questions: list[Question]) -> Iterator[tuple[list[str], float]]:
     yield [title_of.get(near[n], names[near[n]]) for n in contexts], 1
     # Contexts, each with its near-copies.
     yield [names[near[n]] for n in contexts], 1
-    # Texts from a template are parted.
-    versions = Counter(near[n] for n in set(copies))
-    parted = [copies[n] if versions[near[n]] > MAX_NEAR_COPIES else near[n] for n in contexts]
-    yield [names[n] for n in parted], 2
+    # Texts from one template are separated.
+    near_copies = Counter(near[n] for n in set(copies))
+    separated = [copies[n] if near_copies[near[n]] > MAX_NEAR_COPIES else near[n] for n in contexts]
+    yield [names[n] for n in separated], 2
     # All contexts are near-copies of one another.
     yield [names[copies[n]] for n in contexts], math.inf
 
 
-def _choose(sizes: Counter[str], barred: set[str], wanted: float) -> set[str]:
+def _choose(sizes: Counter[str], excluded: set[str], wanted: float) -> set[str]:
     """Groups that have about `wanted` questions together, and never all of the groups."""
-    free = sorted(sizes.keys() - barred, key=shuffle_key)
+    free = sorted(sizes.keys() - excluded, key=shuffle_key)
     if not free or len(sizes) < 2:
         return set()
 
-    def filled(held: set[str], groups: list[str]) -> set[str]:
-        total = sum(sizes[group] for group in held)
+    def filled(held_out: set[str], groups: list[str]) -> set[str]:
+        total = sum(sizes[group] for group in held_out)
         for group in groups:
-            if total + sizes[group] / 2 <= wanted and len(held) < len(sizes) - 1:
-                held.add(group)
+            if total + sizes[group] / 2 <= wanted and len(held_out) < len(sizes) - 1:
+                held_out.add(group)
                 total += sizes[group]
-        return held or {min(free, key=sizes.__getitem__)}
+        return held_out or {min(free, key=sizes.__getitem__)}
 
-    def count(held: set[str]) -> int:
-        return sum(sizes[group] for group in held)
+    def count(held_out: set[str]) -> int:
+        return sum(sizes[group] for group in held_out)
 
     greedy = filled(set(), free)
     if _is_close(count(greedy), wanted):
@@ -119,7 +119,7 @@ def _choose(sizes: Counter[str], barred: set[str], wanted: float) -> set[str]:
     spare = count(set(small))
     total = min(subsets, key=lambda total: max(total - wanted, wanted - spare - total, 0))
     exact = filled(set(subsets[total]), small)
-    return min(greedy, exact, key=lambda held: abs(count(held) - wanted))
+    return min(greedy, exact, key=lambda held_out: abs(count(held_out) - wanted))
 
 
 def _is_close(count: int, wanted: float) -> bool:

@@ -1,4 +1,4 @@
-"""The validation split of `data.version: 1`, which runs stored by earlier releases go on with.
+"""The validation split of `data.version: 1`, used by runs that earlier releases stored.
 
 Their trials were scored on the questions that this picks, so it must never change.
 """
@@ -11,7 +11,7 @@ from qa_models.errors import InputError
 
 
 def split(questions: list[Question], share: float) -> tuple[list[Question], list[Question]]:
-    """Hold out whole articles, about `share` of the questions; whole contexts if there is one."""
+    """Hold out about `share` of the questions: whole articles or, with only one, whole contexts."""
     # A context that two articles share goes with the first of them.
     article_of: dict[str, str] = {}
     groups = [article_of.setdefault(q.context, q.title or q.context) for q in questions]
@@ -24,12 +24,12 @@ def split(questions: list[Question], share: float) -> tuple[list[Question], list
             "Give data.validation a file."
         )
     wanted = share * len(questions)
-    held: set[str] = set()
+    held_out: set[str] = set()
     count = 0
     for group in sorted(sizes, key=shuffle_key):
-        if count + sizes[group] / 2 <= wanted and len(held) < len(sizes) - 1:
-            held.add(group)
+        if count + sizes[group] / 2 <= wanted and len(held_out) < len(sizes) - 1:
+            held_out.add(group)
             count += sizes[group]
-    held = held or {min(sizes, key=sizes.__getitem__)}
+    held_out = held_out or {min(sizes, key=sizes.__getitem__)}
     pairs = list(zip(questions, groups, strict=True))
-    return [q for q, g in pairs if g not in held], [q for q, g in pairs if g in held]
+    return [q for q, g in pairs if g not in held_out], [q for q, g in pairs if g in held_out]

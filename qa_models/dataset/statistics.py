@@ -1,4 +1,4 @@
-"""What a data file holds, in figures."""
+"""Summary statistics of a data file, for `qatune data`."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from qa_models.data.tokenization.vectors import Vectors
 def describe(
     repairs: Repairs, tokens: Tokens, spellings: list[str], vectors: Vectors | None
 ) -> dict[str, Any]:
-    """Lengths are in words. Coverage is the share that has a vector, in percent."""
+    """Counts, lengths in words, and the percentage of tokens and of words that have a vector."""
     questions = repairs.questions
     answers = tokens.answers[tokens.answers[:, 0] != NO_ANSWER]
     contexts = np.unique(tokens.contexts, axis=0)[:, 1]

@@ -1,4 +1,4 @@
-"""Choosing the language whose rules score each question, and warning of an English-only model."""
+"""Choose each question's scoring language, and warn when an English-only model gets other text."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from qa_models.data.tokenization.scripts import SPACED, UNSPACED, has_unspaced, 
 from qa_models.scoring.rules import RULES
 
 LANGUAGES = [code for code in RULES if code]
-# What else people call them: in English, in the language itself, and by other codes.
+# Other names for each language: in English, in the language itself, and other codes.
 _ALIASES = {
     "en": "english eng",
     "ar": "arabic ara العربية",
@@ -33,7 +33,7 @@ _ENGLISH_MODEL = re.compile(
     r"(distilbert|google-bert)/(distil)?bert-(base|large)-(un)?cased.*"
     r"|(FacebookAI|deepset)/(tiny)?roberta-.*"
 )
-# Frequent in any English text, and not words of its neighbours.
+# Words that are frequent in English and are not words in related languages.
 _ENGLISH_WORDS = re.compile(
     r"the|and|of|that|with|from|this|are|which|what|who|when|where|why|how|does|did|has|have|it"
 )
@@ -43,7 +43,7 @@ _SAMPLED_QUESTIONS = 200  # questions
 
 
 def language_code(language: str) -> str:
-    """The key of a language's rules, also for `zh-CN` or `Chinese`. Else raises ValueError."""
+    """The key in RULES for a name such as `zh-CN` or `Chinese`. Raises ValueError if unknown."""
     code = language.strip().lower().replace("_", "-")
     for name in (code, re.split(r"[-. ]", code)[0]):
         for key in LANGUAGES:
@@ -57,7 +57,7 @@ def language_code(language: str) -> str:
 
 
 def with_languages(questions: list[Question], language: str | None = None) -> list[Question]:
-    """The questions of one source, each with `language` or else with that of its script.
+    """Set the language of one source's questions: `language`, or else detected by script.
 
     The answers play no part, so a year in a Korean text is scored as Korean.
     """
@@ -75,14 +75,21 @@ def with_languages(questions: list[Question], language: str | None = None) -> li
         return script is not None and shares(text).get(script, 0) >= _MIN_SCRIPT_SHARE
 
     def own_script(question: Question) -> str | None:
-        """The context's, since the answer is part of it. The question decides a mixed context."""
+        """The context's script, as the answer is in it. In a mixed context, the question's."""
         if not has_unspaced(question.context) and any(map(str.isalpha, question.context)):
             return SPACED
-        asked, read = main_script(question.question), main_script(question.context)
-        return asked if read is None or has(question.context, asked) else read
+        question_script, context_script = (
+            main_script(question.question),
+            main_script(question.context),
+        )
+        return (
+            question_script
+            if context_script is None or has(question.context, question_script)
+            else context_script
+        )
 
-    def follows(question: Question, usual: str) -> bool:
-        """Whether it is like the rest of its source, though foreign terms outweigh its own."""
+    def fits_source(question: Question, usual: str) -> bool:
+        """Whether it has enough of the source's usual script, even if foreign terms dominate."""
         if usual == SPACED:
             return has(question.question, usual) and main_script(question.context) == SPACED
         return has(question.question, usual) or has(question.context, usual)
@@ -90,7 +97,7 @@ def with_languages(questions: list[Question], language: str | None = None) -> li
     own = [own_script(question) for question in questions]
     usual = _most_common([script for script in own if script is not None])
     chosen = (
-        usual if script in (None, usual) or follows(question, usual) else script
+        usual if script in (None, usual) or fits_source(question, usual) else script
         for question, script in zip(questions, own, strict=True)
     )
     return [replace(q, language=s) if s else q for q, s in zip(questions, chosen, strict=True)]

@@ -9,6 +9,8 @@ from qa_models.scoring.rules import RULES, rule_name
 
 @dataclass(frozen=True)
 class Scores:
+    """Mean exact match and F1 over a set of questions."""
+
     em: float  # 0 to 100
     f1: float
     questions: int
@@ -52,6 +54,6 @@ def score_answer(question: Question, prediction: str) -> tuple[float, float]:
 
 
 def _without_blanks(question: Question) -> Question:
-    """The script for v2.0, unlike that for v1.1, drops answers such as "." that hold no word."""
+    """Drop answers with no word, such as ".", as SQuAD's v2.0 script does and v1.1's does not."""
     normalised = RULES[question.language].normalised
     return replace(question, answers=tuple(a for a in question.answers if normalised(a.text)))

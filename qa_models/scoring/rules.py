@@ -1,4 +1,4 @@
-"""How each benchmark's own script compares an answer with an accepted one."""
+"""Answer normalisation, exact match and F1, as each benchmark's official script defines them."""
 
 import re
 import string
@@ -32,17 +32,19 @@ def _longest_common_run(first: Sequence[str], second: Sequence[str]) -> int:
 
 @dataclass(frozen=True)
 class Rules:
+    """One benchmark's scoring rules."""
+
     name: str  # shown with every score
     normalised: Callable[[str], str]  # exact match compares these
     units: Callable[[str], Sequence[str]] = str.split  # F1 counts these, in a normalised text
-    shared: Callable[[Sequence[str], Sequence[str]], int] = _bag_overlap
+    overlap: Callable[[Sequence[str], Sequence[str]], int] = _bag_overlap
 
-    def compare(self, prediction: str, accepted: str) -> tuple[float, float]:
+    def compare(self, prediction: str, gold: str) -> tuple[float, float]:
         """Exact match and F1, from 0 to 1."""
-        texts = self.normalised(prediction), self.normalised(accepted)
+        texts = self.normalised(prediction), self.normalised(gold)
         first, second = map(self.units, texts)
-        shared = self.shared(first, second)
-        f1 = 2 * shared / (len(first) + len(second)) if shared else 0.0
+        overlap = self.overlap(first, second)
+        f1 = 2 * overlap / (len(first) + len(second)) if overlap else 0.0
         return float(texts[0] == texts[1]), f1
 
 

@@ -1,4 +1,4 @@
-"""The questions that may score a model, and a count of those that may not."""
+"""Select the questions that a model can fairly be scored on, and count those left out."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class ScoringSet:
+    """The questions to score, and the number left out for each cause."""
+
     questions: list[Question]
     left_out: dict[str, int]  # by cause: trained, chosen and withheld
 
@@ -49,13 +51,13 @@ def scoring_set(
 
 
 def result_sentences(result: Mapping[str, Any]) -> list[str]:
-    """What the scores in a model's `result.json` leave out."""
+    """Sentences on the questions that the scores in a model's `result.json` leave out."""
     counts = result.get("question_counts", {})
     return [line for role in counts for line in left_out_sentences(counts[role], role)]
 
 
 def left_out_sentences(counts: Mapping[str, int] | None, role: str) -> list[str]:
-    """What `ScoringSet.counts` says, if any question was left out. `role` is such as "test"."""
+    """Describe `ScoringSet.counts` if any question was left out. `role` is, say, "test"."""
     found = [f"{counts[k]:,} {text}" for k, text in _CAUSES.items() if counts and counts[k]]
     if not counts or not found:
         return []

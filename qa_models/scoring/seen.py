@@ -1,4 +1,4 @@
-"""Digests of the questions that trained a model or chose it, which must not score it."""
+"""Hashes of a model's training and validation questions, to keep them out of its test score."""
 
 import base64
 import hashlib
@@ -18,7 +18,7 @@ _DIGEST = np.dtype("<u8")
 
 
 def question_digests(questions: Sequence[Question]) -> np.ndarray:
-    """Eight bytes for each question with its context, whatever its id, answers or spelling."""
+    """A 64-bit hash of each question's `canonical` text and context. Ignores ids and answers."""
 
     def digest(text: str, key: bytes = b"") -> bytes:
         plain = canonical(text).encode(errors="surrogatepass")
@@ -35,9 +35,11 @@ def _no_digests() -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Seen:
+    """The digests of the questions that a model was trained on, and selected on (`chosen`)."""
+
     trained: np.ndarray = field(default_factory=_no_digests)
     chosen: np.ndarray = field(default_factory=_no_digests)  # of validation questions
-    notes: tuple[str, ...] = ()  # on what could not be found out
+    notes: tuple[str, ...] = ()  # on data that could not be recovered
 
     @classmethod
     def of(cls, train: Sequence[Question], validation: Sequence[Question]) -> Self:

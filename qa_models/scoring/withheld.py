@@ -1,4 +1,4 @@
-"""Telling placeholders from answers, in a split whose real answers are withheld."""
+"""Detect placeholder answers in a split whose real answers are withheld."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ _PLACEHOLDERS = {
 def withheld_ids(
     questions: Sequence[Question], marks_impossible: bool, predictions: Mapping[str, str]
 ) -> set[str]:
-    """The questions whose labels stand for an answer that is not given.
+    """The ids of the questions whose labels are placeholders.
 
     An occasional answer that is not in its context is only a poor label, and still counts.
     `marks_impossible` says that the file has a true `is_impossible`, and not only empty answers.
@@ -31,7 +31,7 @@ def withheld_ids(
     def is_mostly_absent(label: frozenset[str]) -> bool:
         return 2 * misses[label] >= uses[label]
 
-    # Labels go as a whole, since "?" or "-1" stands in some contexts by chance.
+    # Judge each label over all its uses, since "?" or "-1" occurs in some contexts by chance.
     found = {
         label
         for label in uses

@@ -1,4 +1,4 @@
-"""Windows of a corpus as padded tensors."""
+"""Batches of padded tensors, which are the input of every reader."""
 
 from dataclasses import dataclass, fields
 from typing import Self
@@ -20,13 +20,13 @@ class TokenBatch:
     question: Tensor  # [B, Q]
     question_mask: Tensor  # [B, Q]
     targets: Tensor  # [B, 2], the answer's first and last token, or NO_ANSWER outside the window
-    may_miss: Tensor  # [B], whether "no answer here" is a possible reading of this window
+    may_miss: Tensor  # [B], whether "no answer in this window" is a possible label
 
     def tensors(self) -> list[Tensor]:
         return [getattr(self, field.name) for field in fields(self)]
 
     def to(self, device: torch.device) -> Self:
-        """The copy is only begun. Work that is then given to the same stream comes after it."""
+        """Start a non-blocking copy. Later work on the same CUDA stream waits for it."""
         if device.type == "cpu":
             return self
         tensors = [each.pin_memory() if device.type == "cuda" else each for each in self.tensors()]
@@ -35,7 +35,7 @@ class TokenBatch:
 
 @dataclass(frozen=True)
 class Batch(TokenBatch):
-    """Of words. `context` and `question` hold indices into the W distinct words among them."""
+    """A word-level batch. `context` and `question` index into its W distinct words."""
 
     vectors: Tensor  # [W, width]
     ranks: Tensor  # [W]
@@ -54,10 +54,12 @@ def make_batch(
     few_shapes: bool = False,
     positions: int = 0,
 ) -> TokenBatch:
+    """A batch with one window for each question. See `padded_windows` for the arguments."""
     sizes = window, max_question, few_shapes, positions
     return as_batch(padded_windows(corpus, questions, starts, *sizes))
 
 
 def as_batch(arrays: dict[str, np.ndarray]) -> TokenBatch:
-    kind = Batch if "vectors" in arrays else TokenBatch
-    return kind(**{name: torch.from_numpy(array) for name, array in arrays.items()})
+    """Wrap the arrays of `padded_windows` as tensors, without copying."""
+    batch_class = Batch if "vectors" in arrays else TokenBatch
+    return batch_class(**{name: torch.from_numpy(array) for name, array in arrays.items()})

@@ -15,17 +15,18 @@ from qa_models.data.tokenization.subwords import PretrainedTokenizer, SubwordTok
 
 NO_ANSWER = -1
 Vocabulary = Lexicon | PretrainedTokenizer
-# From a text to its tokens' numbers, and their start and end offsets.
+# Maps a text to its token ids and their start and end offsets.
 TokenizeFn = Callable[[str], tuple[list[int], list[tuple[int, int]]]]
 
 
 def open_vocabulary(folder: Path, of_words: bool) -> Vocabulary:
+    """Load a model folder's word lexicon or, without `of_words`, its subword tokenizer."""
     return Lexicon.open(folder) if of_words else PretrainedTokenizer(folder)
 
 
 @dataclass(frozen=True)
 class Tokens:
-    """Each distinct context and each question is one text: a stretch of `words`."""
+    """The tokens of all questions and contexts. Each distinct text is one slice of `words`."""
 
     words: np.ndarray  # [tokens], rows of the word table, or a subword tokenizer's ids
     offsets: np.ndarray  # [tokens, 2], characters in the unchanged text
@@ -37,7 +38,7 @@ class Tokens:
 def tokenise_words(
     questions: list[Question], version: int = words.VERSION
 ) -> tuple[Tokens, list[str]]:
-    """The tokens, and the spelling of each distinct word."""
+    """Tokenise into words. Returns the tokens and the spelling of each distinct word."""
     rows: dict[str, int] = {}
 
     def split(text: str) -> tuple[list[int], list[tuple[int, int]]]:
@@ -48,22 +49,25 @@ def tokenise_words(
 
 
 def tokenise(questions: list[Question], split: TokenizeFn) -> Tokens:
-    stretches: dict[str, tuple[int, int]] = {}
+    """Tokenise each distinct text once, and map each answer from characters to tokens."""
+    slices: dict[str, tuple[int, int]] = {}
     tokens, edges = array("i"), array("i")
 
-    def stretch(text: str) -> tuple[int, int]:
-        if text not in stretches:
-            numbers, spans = split(text)
-            stretches[text] = (len(tokens), len(spans))
-            tokens.extend(numbers)
+    def add_text(text: str) -> tuple[int, int]:
+        if text not in slices:
+            ids, spans = split(text)
+            slices[text] = (len(tokens), len(spans))
+            tokens.extend(ids)
             edges.extend([edge for span in spans for edge in span])
-        return stretches[text]
+        return slices[text]
 
-    contexts = np.array([stretch(question.context) for question in questions])
+    contexts = np.array([add_text(question.context) for question in questions])
     # Some tokenizers make a token of every space, which would count against `max_question`.
-    asked = np.array([stretch(" ".join(question.question.split())) for question in questions])
+    question_slices = np.array(
+        [add_text(" ".join(question.question.split())) for question in questions]
+    )
     offsets = np.asarray(edges).reshape(-1, 2)
-    starts, ends = offsets.T.copy()  # or each search would copy its context's
+    starts, ends = offsets.T.copy()  # contiguous, or every searchsorted would copy its slice
     answers = np.full((len(questions), 2), NO_ANSWER)
     for index, question in enumerate(questions):
         if location := locate(question):
@@ -72,7 +76,7 @@ def tokenise(questions: list[Question], split: TokenizeFn) -> Tokens:
             end = starts[first : first + length].searchsorted(np.intc(location.end)) - 1
             begin = min(begin, length - 1)  # a subword tokenizer may drop all of an answer
             answers[index] = begin, max(begin, end)
-    return Tokens(np.asarray(tokens), offsets, contexts, asked, answers)
+    return Tokens(np.asarray(tokens), offsets, contexts, question_slices, answers)
 
 
 def words_by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
@@ -86,6 +90,8 @@ def words_by_frequency(tokens: Tokens, spellings: list[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class Corpus:
+    """Tokenised questions, with the word features that word-level readers need."""
+
     tokens: Tokens
     table: WordTable | None  # None for subwords
 
@@ -111,7 +117,9 @@ class Corpus:
     def save(self, folder: Path) -> None:
         folder.mkdir()
         for part in (self.tokens, self.table):
-            for field in fields(part) if part else ():
+            if part is None:
+                continue
+            for field in fields(part):
                 np.save(folder / f"{field.name}.npy", getattr(part, field.name))
 
     @classmethod
@@ -124,4 +132,5 @@ class Corpus:
 
 
 def map_array(path: Path) -> np.ndarray:
+    """Memory-map a .npy file, read-only."""
     return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))

@@ -6,8 +6,8 @@ from qa_models.data.batching.corpus import NO_ANSWER, Corpus
 from qa_models.data.tokenization.word_match import match_features
 from qa_models.lengths import window_sizes
 
-# Lengths are rounded up, because kernels are planned (and the plans kept) for each distinct shape.
-# Padding is dear on a CPU. A GPU has time for it, but takes long to plan.
+# Lengths are rounded up, because kernels are planned and cached for each distinct shape. Padding is
+# costly on a CPU. On a GPU it is cheap and planning is slow, so `few_shapes` rounds further.
 _MULTIPLES, _MULTIPLES_FOR_FEW_SHAPES = (8, 4), (32, 32)  # of a context, and of a question
 
 
@@ -22,16 +22,22 @@ def padded_windows(
 ) -> dict[str, np.ndarray]:
     """The fields of a `Batch`, or for subwords those of a `TokenBatch`.
 
-    With an encoder's `positions`, a long question gets a shorter window.
+    `questions` are indices into the corpus, and `starts` the first context token of each window.
+    `positions` is an encoder's maximum input length, or 0 for no limit. Within that limit, a long
+    question gets a shorter window.
     """
     tokens, table = corpus.tokens, corpus.table
-    first, whole = tokens.contexts[questions].T
-    asked = np.minimum(tokens.questions[questions, 1], max_question)
-    lengths = np.minimum(whole - starts, window_sizes(window, asked, positions))
+    first, context_lengths = tokens.contexts[questions].T
+    question_lengths = np.minimum(tokens.questions[questions, 1], max_question)
+    lengths = np.minimum(
+        context_lengths - starts, window_sizes(window, question_lengths, positions)
+    )
     width = _width(lengths, window, 0, few_shapes)
     context, context_mask = _pad(tokens.words, first + starts, lengths, width)
-    width = _width(asked, max_question, 1, few_shapes)
-    question, question_mask = _pad(tokens.words, tokens.questions[questions, 0], asked, width)
+    width = _width(question_lengths, max_question, 1, few_shapes)
+    question, question_mask = _pad(
+        tokens.words, tokens.questions[questions, 0], question_lengths, width
+    )
     targets = tokens.answers[questions] - starts[:, None]
     targets[(targets < 0) | (targets >= lengths[:, None])] = NO_ANSWER
     arrays = {
@@ -40,13 +46,13 @@ def padded_windows(
         "question": question.astype(np.int64),
         "question_mask": question_mask,
         "targets": targets,
-        # A reader of subwords can point at the question, and has to learn not to.
-        "may_miss": (lengths < whole) | corpus.has_unanswered | (table is None),
+        # A subword reader can point into the question, and has to learn not to.
+        "may_miss": (lengths < context_lengths) | corpus.has_unanswered | (table is None),
     }
     if table is not None:
         matches = match_features(table, context, context_mask, question, question_mask)
         distinct, index = np.unique(np.concatenate([context, question], 1), return_inverse=True)
-        if few_shapes:  # up to a power of two, with words that no token points to
+        if few_shapes:  # pad to a power of two, with words that no token points to
             distinct = np.resize(distinct, 2 ** (len(distinct) - 1).bit_length())
         arrays |= {
             "vectors": table.vectors[distinct],
@@ -61,10 +67,13 @@ def padded_windows(
     return arrays
 
 
-def _width(lengths: np.ndarray, most: int, text: int, few_shapes: bool) -> int:
-    """Few shapes never make the longest text longer: an encoder has only so many positions."""
-    multiple = (_MULTIPLES_FOR_FEW_SHAPES if few_shapes else _MULTIPLES)[text]
-    return min(_round_up(int(lengths.max()), multiple), _round_up(most, _MULTIPLES[text]))
+def _width(lengths: np.ndarray, max_length: int, side: int, few_shapes: bool) -> int:
+    """The padded width of the contexts (`side` 0) or of the questions (`side` 1).
+
+    `few_shapes` never raises the maximum width, because an encoder has a fixed number of positions.
+    """
+    multiple = (_MULTIPLES_FOR_FEW_SHAPES if few_shapes else _MULTIPLES)[side]
+    return min(_round_up(int(lengths.max()), multiple), _round_up(max_length, _MULTIPLES[side]))
 
 
 def _round_up(length: int, multiple: int) -> int:

@@ -1,9 +1,6 @@
-"""What a reader's length limits cut off from some data, counted and put into words.
+"""Count the questions and answers that exceed a reader's length limits, and warn about them.
 
-Lengths are in the tokens that the data was cut into: words, or an encoder's subwords.
-
-    truncation_notes(corpus.tokens, model.config, "questions.csv")
-    truncation_notes(tokens, LengthLimits.fitted(tokens), "questions.csv")
+Lengths are in the data's own tokens: words, or an encoder's subwords.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,13 +13,13 @@ from qa_models.data.batching.corpus import NO_ANSWER, Tokens
 from qa_models.data.examples.questions import Question
 from qa_models.lengths import DEFAULT_MAX_QUESTION, question_capacity
 
-# A limit that is taken from the data covers this share of its answers, in percent. The rest are
-# often a whole paragraph that was marked by mistake.
+# A `max_answer` derived from the data covers this percentage of the answers. The rest are often a
+# whole paragraph that was marked by mistake.
 _ANSWER_PERCENTILE = 99
 
 
 class HasLengthLimits(Protocol):
-    """`Limits`, or any reader's config."""
+    """`LengthLimits`, or any reader's config."""
 
     @property
     def window(self) -> int: ...
@@ -34,7 +31,7 @@ class HasLengthLimits(Protocol):
 
 @dataclass(frozen=True)
 class LengthLimits:
-    """The defaults are those of a word reader."""
+    """Length limits in tokens. The defaults are those of a word-level reader."""
 
     window: int = 400
     max_answer: int = 15
@@ -42,7 +39,7 @@ class LengthLimits:
 
     @classmethod
     def fitted(cls, tokens: Tokens) -> "LengthLimits":
-        """What a word reader has after training on these, if its spec sets no limit."""
+        """The limits of a word-level reader trained on `tokens`, if its spec sets none."""
         return cls(
             max_answer=max(cls.max_answer, needed_max_answer(tokens)),
             max_question=max(cls.max_question, needed_max_question(tokens, 0)),
@@ -64,13 +61,13 @@ class Truncation(NamedTuple):
 
 
 def needed_max_answer(tokens: Tokens) -> int:
-    """The least `max_answer` that covers 99% of the answers; 0 if there are none."""
+    """The smallest `max_answer` that covers 99% of the answers; 0 if there are none."""
     lengths = _answer_lengths(tokens)
     return int(np.percentile(lengths, _ANSWER_PERCENTILE, method="higher")) if len(lengths) else 0
 
 
 def needed_max_question(tokens: Tokens, positions: int) -> int:
-    """The longest question's length, as far as a reader with so many positions can hold it."""
+    """The longest question's length, capped at what fits an encoder with `positions`."""
     return min(int(tokens.questions[:, 1].max()), question_capacity(positions))
 
 
@@ -91,17 +88,17 @@ def long_question_notes(
 
 
 def count_truncations(tokens: Tokens, limits: HasLengthLimits) -> list[Truncation]:
-    """One for each limit that cuts something. Of several answers, the first counts."""
+    """A `Truncation` for each limit that is exceeded. Only a question's first answer counts."""
     answers, questions = _answer_lengths(tokens), tokens.questions[:, 1]
-    cuts = []
+    truncations = []
     for setting, lengths, limit in (
         ("max_answer", answers, limits.max_answer),
         ("max_question", questions, limits.max_question),
         ("window", answers, limits.window),
     ):
         if over := int((lengths > limit).sum()):
-            cuts.append(Truncation(setting, limit, over, len(lengths), int(lengths.max())))
-    return cuts
+            truncations.append(Truncation(setting, limit, over, len(lengths), int(lengths.max())))
+    return truncations
 
 
 _EFFECTS = {
@@ -118,27 +115,35 @@ def truncation_notes(
     unit: str = "words",
     names: Mapping[str, str] | None = None,
 ) -> list[str]:
-    """A warning for each limit that cuts something, with the count and the setting to raise.
+    """A warning for each limit that is exceeded, with the count and the setting to raise.
 
     `place` begins each one, such as a file's name or "data.train". `unit` is "tokens" for an
     encoder. A setting is called `model.max_question` and so on, unless `names` has another name for
     it, such as `{"max_question": "--max-question"}`. Data without answers is fine.
     """
-    cuts = count_truncations(tokens, limits)
-    return [truncation_note(cut, place, unit, (names or {}).get(cut.setting)) for cut in cuts]
+    truncations = count_truncations(tokens, limits)
+    return [
+        truncation_note(truncation, place, unit, (names or {}).get(truncation.setting))
+        for truncation in truncations
+    ]
 
 
 def truncation_note(
-    cut: Truncation, place: str, unit: str, name: str | None = None, positions: int = 0
+    truncation: Truncation, place: str, unit: str, name: str | None = None, positions: int = 0
 ) -> str:
-    texts, effect = _EFFECTS[cut.setting]
-    name = name or f"model.{cut.setting}"
-    advice = f"The longest needs {name} of {cut.longest}."
-    if positions and cut.setting == "max_question" and cut.longest > question_capacity(positions):
-        advice = f"The longest has {cut.longest}, which is more than the encoder can hold."
+    """The warning for one limit. `name` is what to call the setting."""
+    texts, effect = _EFFECTS[truncation.setting]
+    name = name or f"model.{truncation.setting}"
+    advice = f"The longest needs {name} of {truncation.longest}."
+    if (
+        positions
+        and truncation.setting == "max_question"
+        and truncation.longest > question_capacity(positions)
+    ):
+        advice = f"The longest has {truncation.longest}, which is more than the encoder can hold."
     return (
-        f"{place}: {cut.over:,} of {cut.total:,} {texts} are longer than {name} "
-        f"({cut.limit} {unit}), {effect}. {advice}"
+        f"{place}: {truncation.over:,} of {truncation.total:,} {texts} are longer than {name} "
+        f"({truncation.limit} {unit}), {effect}. {advice}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Finding where an answer really stands in its context."""
+"""Answer alignment: find an answer's span in its context, despite wrong offsets or spelling."""
 
 import html
 import re
@@ -25,7 +25,7 @@ _SPLIT_WORD = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Location:
-    """Where an answer really stands: `context[start:end]`."""
+    """An answer's span, `context[start:end]`. `repaired` if it was not at the stated offset."""
 
     start: int
     end: int
@@ -33,7 +33,7 @@ class Location:
 
 
 def locate_text(answer: str, offset: int | None, context: str) -> Location | None:
-    """The occurrence nearest the stated offset; without one, the first that is whole words."""
+    """Find the occurrence nearest to `offset` or, without one, the first whole-word occurrence."""
     text = answer.strip()
     if not text:
         return None
@@ -65,12 +65,15 @@ def locate_text(answer: str, offset: int | None, context: str) -> Location | Non
 
 
 def locate_span(start: int, end: int, context: str) -> tuple[int, int]:
-    """A span without its text counts JavaScript's units if only that makes it whole words."""
+    """Correct a span that has no text, if its offsets are in UTF-16 units, as JavaScript's are.
+
+    They are converted only if the span is whole words in those units and not in code points.
+    """
 
     def is_whole(first: int, last: int) -> bool:
         text = context[first:last]
-        is_trim = last <= len(context) and text == text.strip()
-        return is_trim and not cuts_word(context, first) and not cuts_word(context, last)
+        is_stripped = last <= len(context) and text == text.strip()
+        return is_stripped and not cuts_word(context, first) and not cuts_word(context, last)
 
     if is_whole(start, end) or 2 * end > len(context.encode("utf-16-le", "replace")):
         return start, end
@@ -84,7 +87,7 @@ def _characters_before(offset: int, context: str, encoding: str, width: int) -> 
 
 
 def _alternative_offsets(stated: int, context: str) -> Iterator[int]:
-    """The offset in code points, for each other way in which tools count."""
+    """`stated` in code points, supposing it counts bytes, UTF-16 units or other line endings."""
     for encoding, width in (("utf-8", 1), ("utf-16-le", 2)):  # bytes, and JavaScript's units
         yield _characters_before(stated, context, encoding, width)
     # A line end may have been one character when the offset was taken, and be two now.
@@ -97,18 +100,18 @@ def _alternative_offsets(stated: int, context: str) -> Iterator[int]:
 
 
 def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
-    """Whole words that differ in case, spacing, or the shape of quotes and dashes.
+    """Whole-word matches that ignore case, spacing, and the style of quotes and dashes.
 
-    Failing that, a tokenizer's spaces are allowed for, and then quotes around the answer and a
-    stop after it are left off.
+    If there are none, allow for spaces that a tokenizer added. If there are still none, strip
+    surrounding quotes and trailing punctuation from the answer.
     """
-    bare = [
+    stripped = [
         form.rstrip(_TRAILING_PUNCTUATION)
         .strip("".join(_LOOKALIKES[:2]))
         .rstrip(_TRAILING_PUNCTUATION)
         for form in forms
     ]
-    for texts, pattern in product((forms, bare), (_loose_pattern, _tokenized_pattern)):
+    for texts, pattern in product((forms, stripped), (_loose_pattern, _tokenized_pattern)):
         patterns = [pattern(text) for text in texts if any(map(str.isalnum, text))]
         found = [m.span() for each in patterns for m in re.finditer(each, context, re.IGNORECASE)]
         if spans := [span for span in found if not any(cuts_word(context, n) for n in span)]:
@@ -144,13 +147,16 @@ def _tokenized_pattern(text: str) -> str:
 
 
 def cuts_word(context: str, offset: int) -> bool:
-    """Scripts without spaces have no case either, and may be cut anywhere."""
+    """Whether `offset` falls inside a word or number.
+
+    Only cased letters and digits count, so scripts without spaces may be cut anywhere.
+    """
     pair = context[offset - 1 : offset + 1] if offset else ""
     return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
 
 
 def _first_spans(text: str, context: str) -> Iterator[tuple[int, int]]:
-    """Occurrences up to the first that is whole words, apart from such as "no" in "known"."""
+    """Occurrences up to the first whole-word one. Skips mid-word starts, like "no" in "known"."""
     start = context.find(text)
     while start >= 0:
         end = start + len(text)

@@ -1,4 +1,4 @@
-"""Finding contexts that are copies or near-copies of one another, by their word shingles."""
+"""Duplicate and near-duplicate detection for contexts, by word shingles."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ import regex
 SHINGLE_WORDS = 3
 # A text is a near-copy of a longer one if this share of its words lies in shingles that both have.
 MIN_COVERAGE = 0.6
-MAX_CANDIDATES = 4  # that one text is compared with, which keeps the time near-linear
+MAX_CANDIDATES = 4  # comparisons for each text, which keeps the time near-linear
 
 # Spaces, punctuation, loose accents such as ` and invisible characters.
 _IGNORED = regex.compile(r"[\s\p{P}\p{Sk}\p{Cf}]+")
@@ -33,7 +33,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def canonical(text: str) -> str:
-    """Equal for texts that differ only in case, white space, punctuation or Unicode form.
+    """Normalise a text by dropping case, white space, punctuation and Unicode form.
 
     Model folders store digests of this, so it must never change.
     """
@@ -108,8 +108,8 @@ def _candidates(distinct: list[np.ndarray]) -> Iterable[tuple[int, int]]:
     keys, which, votes = np.unique(keys, return_inverse=True, return_counts=True)
     weights = np.bincount(which, np.tile(rarity, 2))
     texts, others = np.divmod(keys, len(sizes))
-    # A near-copy shares at least MIN_COVERAGE / SHINGLE_WORDS of its shingles. Half is asked for,
-    # since a third text may have taken votes.
+    # A near-copy shares at least MIN_COVERAGE / SHINGLE_WORDS of its shingles. Require only half of
+    # that, since a third text may have taken some of the votes.
     likely = np.flatnonzero(2 * SHINGLE_WORDS * votes >= MIN_COVERAGE * sizes[texts])
     likely = likely[np.lexsort((-weights[likely], texts[likely]))]
     texts, others = texts[likely], others[likely]

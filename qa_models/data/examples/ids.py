@@ -1,4 +1,4 @@
-"""Giving every question an id of its own, which is the same on every read."""
+"""Assign every question a unique id that is the same on every read."""
 
 import hashlib
 import json
@@ -10,16 +10,16 @@ from qa_models.data.examples.questions import Question, context_digest
 
 
 def assign_ids(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], list[str]]:
-    """The questions, and notes on ids that were used twice.
+    """Give `(place, question)` pairs unique ids. Returns the questions and notes on repeats.
 
-    Rows with the same id, question and context are one question with all their answers.
+    Rows with the same id, question and context are merged into one question with all their answers.
     """
     questions: list[Question] = []
     numbers: dict[tuple[str, str, str], int] = {}
     first_places: dict[str, str] = {}
     reused: list[tuple[int, str]] = []
     merged: list[str] = []
-    twins: Counter[str] = Counter()
+    prefix_counts: Counter[str] = Counter()
     contexts: dict[str, tuple[str, bytes]] = {}  # one copy of each, however many rows repeat it
     for place, question in placed:
         if question.context not in contexts:
@@ -28,8 +28,8 @@ def assign_ids(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], 
         name = question.id
         if not name:
             name = derived_id_prefix(digest, question.question)
-            twins[name] += 1
-            name = f"{name}-{twins[name]}"
+            prefix_counts[name] += 1
+            name = f"{name}-{prefix_counts[name]}"
         number = numbers.setdefault((name, question.question, context), len(questions))
         if number < len(questions):
             questions[number] = _merge_answers(questions[number], question)
@@ -60,7 +60,7 @@ def assign_ids(placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], 
 
 
 def derived_id_prefix(digest: bytes, question: str) -> str:
-    """How the id begins of a question that has none. `digest` is its context's."""
+    """The id prefix for a question without an id. `digest` is its `context_digest`."""
     return hashlib.sha256(digest + json.dumps(question).encode()).hexdigest()[:16]
 
 
@@ -71,6 +71,7 @@ def _merge_answers(first: Question, second: Question) -> Question:
 
 
 def _rename(questions: list[Question], numbers: list[int], taken: set[str]) -> None:
+    """Add a free numeric suffix to the ids of the questions at `numbers`."""
     last_suffix: dict[str, int] = {}
     for number in numbers:
         name = questions[number].id

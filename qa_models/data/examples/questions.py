@@ -9,7 +9,7 @@ from qa_models.data.examples.alignment import Location, locate_text
 from qa_models.errors import InputError
 
 MAX_CHARACTERS = 1_000_000  # of a context, or a question
-DERIVED_ID = re.compile(r"[0-9a-f]{16}-\d+")  # of a question whose file gives it none
+DERIVED_ID = re.compile(r"[0-9a-f]{16}-\d+")  # the id of a question whose file gives it none
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,13 +23,14 @@ class Question:
     id: str
     question: str
     context: str
-    answers: tuple[Answer, ...] = ()  # empty where none is known
+    answers: tuple[Answer, ...] = ()  # empty if unlabelled or unanswerable
     title: str = ""
     unanswerable: bool = False  # the context is known to hold no answer
-    language: str = ""  # whose rules score its answers; SQuAD's if none is named
+    language: str = ""  # selects the scoring rules; SQuAD's if empty
 
 
 def check_lengths(question: str, context: str, place: str = "") -> None:
+    """Raise `InputError` if a text is over MAX_CHARACTERS. `place` prefixes the message."""
     for name, text in (("question", question), ("context", context)):
         if len(text) > MAX_CHARACTERS:
             raise InputError(
@@ -39,7 +40,7 @@ def check_lengths(question: str, context: str, place: str = "") -> None:
 
 
 def one_question(question: str, context: str) -> Question:
-    """A question that is asked directly, and not read from a file."""
+    """Validate and build a question that is passed directly, not read from a file."""
     for name, text in (("question", question), ("context", context)):
         if not isinstance(text, str):
             raise InputError(f"the {name} must be text, not {text!r:.40}.")
@@ -50,15 +51,15 @@ def one_question(question: str, context: str) -> Question:
 
 
 def context_digest(context: str) -> bytes:
-    """Eight bytes, equal for contexts that differ only in spacing or Unicode form."""
+    """An 8-byte hash that is equal for contexts that differ only in spacing or Unicode form."""
     plain = unicodedata.normalize("NFC", " ".join(context.split()))
     return hashlib.blake2b(plain.encode(errors="surrogatepass"), digest_size=8).digest()
 
 
 def locate(question: Question) -> Location | None:
-    """Where the first answer that is in its context stands."""
-    places = (locate_answer(answer, question.context) for answer in question.answers)
-    return next(filter(None, places), None)
+    """The span of the first answer that can be found in the context."""
+    locations = (locate_answer(answer, question.context) for answer in question.answers)
+    return next(filter(None, locations), None)
 
 
 def locate_answer(answer: Answer, context: str) -> Location | None:

@@ -1,4 +1,4 @@
-"""Opening users' files, plain or compressed, with errors that name them."""
+"""Open local files, plain or compressed, with size limits and errors that name the file."""
 
 import gzip
 import hashlib
@@ -14,8 +14,8 @@ from typing import IO, Any
 from qa_models.errors import InputError
 
 MAX_FILE_BYTES = 16 * 2**30  # on disk
-MAX_DOCUMENT_BYTES = 2**30  # of what is parsed in one piece, once unpacked: a JSON document, a line
-# A line up to this long is simply read. A longer one is measured first, which takes no memory.
+MAX_DOCUMENT_BYTES = 2**30  # of one JSON document, line or workbook, after decompression
+# Lines up to this length are read directly. Longer ones are first measured in constant memory.
 _MAX_UNCHECKED_LINE_CHARACTERS = 2**24
 _CHUNK_SIZE = 2**20
 SAVE_AS_XLSX = 'Save it as an Excel workbook (.xlsx) without a password, or as "CSV UTF-8".'
@@ -44,7 +44,7 @@ def translate_read_errors(path: Path) -> Iterator[None]:
 
 
 def split_member(source: str) -> tuple[str, str]:
-    """`FILE#MEMBER` names a file in a zip, or a sheet of a workbook."""
+    """Split `FILE#MEMBER`, which names a file in a zip or a sheet of a workbook."""
     name, mark, member = source.rpartition("#")
     return (name, member) if mark and not Path(source).exists() else (source, "")
 
@@ -84,7 +84,7 @@ def read_up_to(stream: IO[str], count: int) -> str:
 
 
 def read_lines(stream: IO[str], path: Path, member: str) -> Iterator[str]:
-    """`stream` is what `open_text(path, member)` gave."""
+    """Yield lines, refusing any over MAX_DOCUMENT_BYTES. `stream` is `open_text(path, member)`."""
     short = min(_MAX_UNCHECKED_LINE_CHARACTERS, MAX_DOCUMENT_BYTES)
     while line := stream.readline(short):
         if len(line) == short and not line.endswith("\n"):
@@ -108,7 +108,10 @@ def _check_line_lengths(path: Path, member: str) -> None:
 
 
 def check_document_size(path: Path, member: str = "") -> None:
-    """A packed file is unpacked only to be counted, and no further than the limit."""
+    """Raise `InputError` if the content is over MAX_DOCUMENT_BYTES.
+
+    A compressed file is decompressed only to count its bytes, and no further than the limit.
+    """
     with open_bytes(path, member) as stream:
         if isinstance(stream, io.BufferedReader):
             size = path.stat().st_size
@@ -144,6 +147,7 @@ def _member(archive: zipfile.ZipFile, path: Path, member: str) -> str:
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
+    """Parse JSON, with errors that give the line. `first_line` is where `text` begins."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

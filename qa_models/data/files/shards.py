@@ -1,11 +1,11 @@
-"""A folder of data files, which may be named after the splits that they belong to."""
+"""Select the data files of one split from a folder, by their names."""
 
 import re
 from pathlib import Path
 
 from qa_models.errors import InputError
 
-# The splits that stand in for each role, best first.
+# The splits that can serve each role, best first.
 _SPLITS_FOR_ROLE = {
     "train": ("train",),
     "validation": ("validation", "dev"),
@@ -17,7 +17,7 @@ _SPLIT_WORDS = {
     "validation": {"validation", "valid", "dev", "val"},
     "test": {"test", "testing", "eval", "evaluation"},
 }
-# Of copies in several formats, the first of these is read.
+# The extensions of data files. If a file exists in several formats, the earliest here is read.
 _EXTENSIONS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".zip")
 _NOT_DATA = {"config.json", "dataset_info.json", "dataset_infos.json", "dummy_data.zip"}
 _NUMBERED = re.compile(r"data/(\w+)-\d{5}-of-\d{5}.*")
@@ -42,8 +42,8 @@ def needs_datasets(folder: Path) -> bool:
     card = folder / "README.md"
     if card.is_file() and re.search(rb"(?m)^configs:", card.read_bytes()):
         return True
-    marks = ("dataset_dict.json", "state.json", "*.arrow", "*/*.arrow")
-    return any(any(folder.glob(mark)) for mark in marks)
+    patterns = ("dataset_dict.json", "state.json", "*.arrow", "*/*.arrow")
+    return any(any(folder.glob(pattern)) for pattern in patterns)
 
 
 def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[str]]:
@@ -53,15 +53,17 @@ def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[s
         splits.setdefault(_split_of(path.relative_to(folder).as_posix()), []).append(path)
     if not splits:
         raise InputError(f"{folder}: holds no files that end in {', '.join(_EXTENSIONS)}.")
-    strays = splits.pop("", [])
-    splits = splits or {"train": strays}
+    unassigned = splits.pop("", [])
+    splits = splits or {"train": unassigned}
     if split not in splits:
         split = _split_of(split) or split
     chosen = splits[choose_split(str(folder), list(splits), split, role)]
-    if not strays or strays is chosen:
+    if not unassigned or unassigned is chosen:
         return chosen, []
-    note = f"{len(strays):,} files are named after no split and are not read: {strays[0].name}"
-    return chosen, [note + (", ..." if strays[1:] else "")]
+    note = (
+        f"{len(unassigned):,} files are named after no split and are not read: {unassigned[0].name}"
+    )
+    return chosen, [note + (", ..." if unassigned[1:] else "")]
 
 
 def _data_files(folder: Path) -> list[Path]:
@@ -69,14 +71,14 @@ def _data_files(folder: Path) -> list[Path]:
     for path in sorted(folder.rglob("*"), key=str):
         unpacked = path.with_name(path.name.removesuffix(".gz"))
         is_hidden = any(p.startswith((".", "__", "~$")) for p in path.relative_to(folder).parts)
-        ending = unpacked.suffix.lower()
+        extension = unpacked.suffix.lower()
         if (
-            ending in _EXTENSIONS
+            extension in _EXTENSIONS
             and path.is_file()
             and not is_hidden
             and path.name not in _NOT_DATA
         ):
-            ranked, stem = (_EXTENSIONS.index(ending), path), unpacked.with_suffix("")
+            ranked, stem = (_EXTENSIONS.index(extension), path), unpacked.with_suffix("")
             found[stem] = min(found.get(stem, ranked), ranked)
     return [path for _, path in found.values()]
 

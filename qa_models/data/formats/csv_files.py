@@ -1,4 +1,4 @@
-"""CSV and TSV, as spreadsheets and pandas save them."""
+"""Read CSV and TSV, as spreadsheets and pandas save them."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from qa_models.data.formats.headers import RequiredColumns
 from qa_models.data.schema.columns import plain_name
 from qa_models.errors import InputError
 
-# The headers of the files that qatune writes. Only in those is a leading apostrophe a guard.
+# The headers of the files that qatune writes. Only in those is a leading apostrophe an escape.
 QUESTIONS_HEADER = ("id", "title", "question", "context", "answer", "answer_start", "is_impossible")
 PREDICTIONS_HEADER = ("id", "question", "context", "answer", "probability", "answer_start")
 _SEPARATORS = ",;\t|"
@@ -22,7 +22,7 @@ _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
 
 
 def escape_formula(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    """Prefix an apostrophe if a spreadsheet would run the text as a formula (CSV injection)."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -36,41 +36,48 @@ def _is_qatune_header(names: list[str]) -> bool:
 
 
 def csv_rows(
-    path: Path, member: str, wanted: RequiredColumns
+    path: Path, member: str, required: RequiredColumns
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield `(place, row)`. Lines above the header are skipped."""
     csv.field_size_limit(local.MAX_DOCUMENT_BYTES)
     with local.open_text(path, member, newline="") as text:
         lines = local.read_lines(text, path, member)
         top = list(islice(lines, headers.MAX_TITLE_ROWS))
-        above, separator, names = _find_header(top, path, wanted)
+        header_line, separator, names = _find_header(top, path, required)
         # Spaces after a separator belong to the text, unless the header has them too.
-        dialect = {"delimiter": separator, "skipinitialspace": f"{separator} " in top[above - 1]}
-        if separator == "\t" and _is_unquoted(path, member, above, len(names)):
+        dialect = {
+            "delimiter": separator,
+            "skipinitialspace": f"{separator} " in top[header_line - 1],
+        }
+        if separator == "\t" and _is_unquoted(path, member, header_line, len(names)):
             dialect["quoting"] = csv.QUOTE_NONE
-        rows = _parse_rows(chain(top[above:], lines), dialect, above, len(names), path)
+        rows = _parse_rows(chain(top[header_line:], lines), dialect, header_line, len(names), path)
         if _is_qatune_header(names):
             rows = ((place, [_unescape_formula(cell) for cell in cells]) for place, cells in rows)
-        yield from headers.named_rows((f"line {above}", names), rows, str(path), wanted)
+        yield from headers.named_rows((f"line {header_line}", names), rows, str(path), required)
 
 
-def _find_header(top: list[str], path: Path, wanted: RequiredColumns) -> tuple[int, str, list[str]]:
-    """How many lines it takes to get past the header, the separator, and the header's cells."""
+def _find_header(
+    top: list[str], path: Path, required: RequiredColumns
+) -> tuple[int, str, list[str]]:
+    """The header's line number, the separator, and the header's cells."""
     tried = []
     for number, line in enumerate(top, 1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if wanted.is_header(cells):
+            if required.is_header(cells):
                 return number, separator, cells
             tried.append(cells)
-    raise wanted.no_header(str(path), tried)
+    raise required.no_header(str(path), tried)
 
 
-def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
-    """Whether each line is a whole row, and some cell begins with a quote that is only text."""
+def _is_unquoted(path: Path, member: str, header_line: int, columns: int) -> bool:
+    """Whether a TSV file uses no quoting: each line is a full row, and a cell has a stray quote."""
     stray = False
     with local.open_text(path, member) as text:
-        for line in filter(str.strip, islice(local.read_lines(text, path, member), above, None)):
+        for line in filter(
+            str.strip, islice(local.read_lines(text, path, member), header_line, None)
+        ):
             cells = line.removesuffix("\n").split("\t")
             if len(cells) != columns:
                 return False
@@ -79,12 +86,12 @@ def _is_unquoted(path: Path, member: str, above: int, columns: int) -> bool:
 
 
 def _parse_rows(
-    lines: Iterator[str], dialect: dict[str, Any], above: int, width: int, path: Path
+    lines: Iterator[str], dialect: dict[str, Any], header_line: int, width: int, path: Path
 ) -> Iterator[tuple[str, list[str]]]:
-    """Each row's first line and cells."""
+    """Yield each row's place and cells. `header_line` lines of the file precede `lines`."""
     # Strict, or a quote that is never closed would swallow the rows after it.
     rows = csv.reader(lines, strict=True, **dialect)
-    line = above + 1
+    line = header_line + 1
     try:
         for cells in rows:
             if any(cell.strip() for cell in cells[width:]):
@@ -93,7 +100,7 @@ def _parse_rows(
                     f"Put double quotes around text that holds {dialect['delimiter']!r}."
                 )
             yield f"line {line}", cells
-            line = above + rows.line_num + 1
+            line = header_line + rows.line_num + 1
     except csv.Error as error:
         raise InputError(
             f"{path}: line {line}: a cell opens a double quote and does not end with one "

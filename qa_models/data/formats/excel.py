@@ -1,4 +1,4 @@
-"""Excel workbooks. Each cell is read as the text that it shows, and only filled cells are kept."""
+"""Read Excel workbooks. Each cell is read as the text that it displays; empty ones are skipped."""
 
 import re
 import warnings
@@ -35,23 +35,25 @@ def is_workbook(path: Path) -> bool:
 
 
 def workbook_rows(
-    path: Path, name: str, wanted: RequiredColumns
+    path: Path, name: str, required: RequiredColumns
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yield `(place, row)` from the sheet `name`, or else from the one that has the columns."""
     with _open_workbook(path) as book:
-        sheet, above = _sheet_with_header(book, path, name, wanted)
-        rows = {number: cells for number, cells in sheet.rows() if number >= above}
+        sheet, header_row = _sheet_with_header(book, path, name, required)
+        rows = {number: cells for number, cells in sheet.rows() if number >= header_row}
     numbers = sorted(rows)
     for merged in sheet.merged:
-        if merged.min_row > above and (text := rows.get(merged.min_row, {}).get(merged.min_col)):
+        if merged.min_row > header_row and (
+            text := rows.get(merged.min_row, {}).get(merged.min_col)
+        ):
             first, last = (bisect_right(numbers, n) for n in (merged.min_row, merged.max_row))
             for number in numbers[first:last]:
                 rows[number][merged.min_col] = text
     filled = {column for number in numbers[1:] for column in rows[number]}
-    header = rows[above].keys()
+    header = rows[header_row].keys()
     columns = sorted({*sorted(filled | header)[:MAX_SPARSE_COLUMNS], *(filled & header)})
     table = ((f"row {n}", [rows[n].get(column, "") for column in columns]) for n in numbers)
-    return headers.named_rows(next(table), table, str(path), wanted)
+    return headers.named_rows(next(table), table, str(path), required)
 
 
 @contextmanager
@@ -63,7 +65,8 @@ def _open_workbook(path: Path) -> Iterator[Any]:
         if unpacked_size > local.MAX_DOCUMENT_BYTES:
             raise InputError(f"{path}: is too large a workbook. Save it as CSV or Parquet.")
         try:
-            with warnings.catch_warnings(action="ignore"):  # about styles and other ornaments
+            # about unsupported styles and extensions
+            with warnings.catch_warnings(action="ignore"):
                 yield openpyxl.load_workbook(stream, read_only=True, keep_links=False)
         except (InputError, MemoryError):
             raise
@@ -72,10 +75,11 @@ def _open_workbook(path: Path) -> Iterator[Any]:
 
 
 class _Sheet:
-    """A sheet as its XML lists it.
+    """Streams the filled cells of a worksheet.
 
-    openpyxl's own iterators make an object for every cell of a sheet's extent or of a merged
-    range, and one styled cell can put those at billions. So its parser is used directly.
+    openpyxl's own iterators make an object for every cell of a sheet's extent or of a merged range,
+    and one styled cell can make that billions. So its private parser is used directly, which is why
+    pyproject.toml gives openpyxl an upper bound.
     """
 
     def __init__(self, sheet: Any) -> None:
@@ -109,7 +113,7 @@ class _Sheet:
 
 
 def _sheet_with_header(
-    book: Any, path: Path, name: str, wanted: RequiredColumns
+    book: Any, path: Path, name: str, required: RequiredColumns
 ) -> tuple[_Sheet, int]:
     """The sheet to read, and the number of its header row."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
@@ -119,21 +123,22 @@ def _sheet_with_header(
     for title in [name] if name else [t for t in sheets if sheets[t].sheet_state == "visible"]:
         for number, cells in islice(_Sheet(sheets[title]).rows(), headers.MAX_TITLE_ROWS):
             tried.append(list(cells.values()))
-            if wanted.is_header(tried[-1]):
+            if required.is_header(tried[-1]):
                 found[title] = number
                 break
     if not found:
-        raise wanted.no_header(str(path), tried)
+        raise required.no_header(str(path), tried)
     if len(found) > 1:
         raise InputError(
             f"{path}: has questions on the sheets {quote_names(found)}. "
             f"Name one, as {path.name}#NAME."
         )
-    ((title, above),) = found.items()
-    return _Sheet(sheets[title]), above
+    ((title, header_row),) = found.items()
+    return _Sheet(sheets[title]), header_row
 
 
 def _displayed_text(cell: Any) -> str:
+    """The cell's value as Excel displays it, given its number format."""
     value = cell.value
     if isinstance(value, str):
         return value.replace("_x000D_", "\r")  # as Excel stores a carriage return

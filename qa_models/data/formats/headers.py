@@ -1,4 +1,4 @@
-"""What CSV files and workbooks share: a header somewhere near the top, and rows of text below."""
+"""Header detection and row naming for tables of text, shared by CSV and Excel."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,12 +15,12 @@ from qa_models.data.schema.columns import (
 )
 from qa_models.errors import InputError
 
-MAX_TITLE_ROWS = 30
+MAX_TITLE_ROWS = 30  # at the top of a table, which are searched for the header
 
 
 @dataclass(frozen=True)
 class RequiredColumns:
-    """What a table must have for a row of it to be taken as its header."""
+    """The columns by which a table's header row is recognised."""
 
     columns: Columns = field(default_factory=dict)  # as the user has named them
     roles: tuple[str, ...] = ("question", "context")  # every row has these
@@ -29,7 +29,7 @@ class RequiredColumns:
         return not self._lacking(cells)
 
     def no_header(self, source: str, top: Iterable[list[str]]) -> InputError:
-        """The refusal, which lists the cells of the row that looks most like a header."""
+        """The error for a table without a header. It lists the most header-like row."""
 
         def likeness(cells: list[str]) -> tuple[int, int]:
             names = [cell for cell in cells if cell.strip()]
@@ -39,7 +39,7 @@ class RequiredColumns:
         return missing_columns_error(source, self._lacking(cells), cells, self.columns)
 
     def _lacking(self, cells: list[str]) -> list[str]:
-        """A column that is named as `meta.key` may be inside the cells of `meta`."""
+        """The roles without a column. One named `meta.key` may be inside the column `meta`."""
         found = roles_of(cells, self.columns).names
         outer = {role: name.partition(".")[0] for role, name in self.columns.items()}
         return [role for role in self.roles if role not in found and outer.get(role) not in cells]
@@ -49,13 +49,13 @@ def named_rows(
     header: tuple[str, list[str]],
     rows: Iterable[tuple[str, list[str]]],
     source: str,
-    wanted: RequiredColumns,
+    required: RequiredColumns,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each row by its columns' names, with None for an empty cell. Rows come with their places.
+    """Yield `(place, row)`, each row as a dict by column name with None for empty cells.
 
     Empty rows and repeated headers are skipped.
     """
-    columns = wanted.columns
+    columns = required.columns
     names = _column_names(header[1], f"{source}: {header[0]}", columns)
     roles, plain = roles_of(names, columns).names, [plain_name(cell) for cell in header[1]]
     for place, cells in rows:
@@ -67,7 +67,7 @@ def named_rows(
         row: dict[str, Any] = {
             name: cell if cell.strip() else None for name, cell in zip(names, cells, strict=False)
         }
-        for role in wanted.roles:
+        for role in required.roles:
             if role in roles and row.get(roles[role]) is None:
                 raise InputError(
                     f"{source}: {place}: its {role} is empty. Every row needs its own."
@@ -79,10 +79,11 @@ def named_rows(
 
 
 def _column_names(cells: list[str], where: str, columns: Columns) -> list[str]:
+    """The header's names, made unique. Raises `InputError` if two columns have the same role."""
     names = [cell.strip() for cell in cells]
     named = {plain_name(name) for name in columns.values()}
     roles = [None if plain_name(name) in named else role_of(name) for name in names]
-    if roles.count("id") > 1:  # beside a question_id, a plain id is something else's
+    if roles.count("id") > 1:  # next to a question_id, a plain id identifies something else
         names = [
             "other id" if name.lower() == "id" and "id" not in named else name for name in names
         ]

@@ -1,4 +1,4 @@
-"""Rows that a program holds: dicts, a DataFrame or a `datasets` set. Neither is imported."""
+"""Read rows from dicts, a DataFrame or a `datasets` set, without importing those libraries."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
@@ -23,7 +23,7 @@ def records(rows: Rows, source: str) -> Iterator[tuple[str, Any]]:
 
 
 def asked_questions(rows: Rows, columns: Mapping[str, str] | None) -> Iterator[Question]:
-    """One for each row, whatever its id and answers are."""
+    """One question for each row, for prediction. Ids and answers are ignored."""
     try:
         names = naming.check_columns(columns or {})
     except ValueError as error:
@@ -72,7 +72,7 @@ def _rows(rows: Any, source: str) -> Iterable[Any]:
 
 
 def _frame_rows(frame: Any, source: str) -> Iterator[dict[str, Any]]:
-    """An index with a name is a column too, as after `set_index("id")`."""
+    """A DataFrame's rows. A named index counts as a column, as after `set_index("id")`."""
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise InputError(f"{source}: has two columns named {twice!r}.")
@@ -84,7 +84,7 @@ def _frame_rows(frame: Any, source: str) -> Iterator[dict[str, Any]]:
 
 
 def _to_builtin(value: Any) -> Any:
-    """As JSON would give it."""
+    """Convert NumPy values, tuples and mappings to the types that parsed JSON has."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -1,4 +1,4 @@
-"""Files of predictions: qatune's own, and those that transformers writes."""
+"""Read prediction files: qatune's own, and those that transformers writes."""
 
 import re
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from qa_models.data.schema.layouts import frame_rows
 from qa_models.errors import InputError
 
 _PREDICTED = r"pred(?:icted|ictions?)?|model"
-# Best first: beside a prediction, a plain `answer` is the accepted one.
+# Column name patterns, best first. Next to a prediction column, `answer` is the gold answer.
 _ANSWER_NAMES = (
     "prediction_text",
     rf"(?:{_PREDICTED})_?(?:answers?|text|answer_text|output)|answer_?(?:{_PREDICTED})",
@@ -27,6 +27,7 @@ _EXPECTED = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a
 
 
 def read_predictions(path: Path) -> dict[str, str]:
+    """The predicted answer for each question id."""
     if path.is_dir():
         raise InputError(
             f"{path}: is a folder, not a file of predictions. If it is a model, `qatune predict` "
@@ -38,12 +39,13 @@ def read_predictions(path: Path) -> dict[str, str]:
 
 
 def predictions_in(records: list[tuple[str, Any]], path: str) -> dict[str, str]:
+    """The predicted answer for each id, from `(place, record)` pairs."""
     if not records:
         raise InputError(f"{path}: holds no predictions.")
     entries, rows = [], []
     for place, record in records:
-        if (held := _rows(record, place)) is not None:
-            rows += [_entry(row, at, path) for at, row in held if not _is_runner_up(row)]
+        if (nested := _rows(record, place)) is not None:
+            rows += [_entry(row, at, path) for at, row in nested if not _is_runner_up(row)]
         else:
             where = f"{path}: {place}" if place else path
             entries += [(place, *each) for each in checked_predictions(record, where).items()]
@@ -60,19 +62,20 @@ def predictions_in(records: list[tuple[str, Any]], path: str) -> dict[str, str]:
 
 
 def checked_predictions(predictions: Mapping[Any, Any], name: str) -> dict[str, str]:
+    """Validate a mapping from ids to answers, and convert both to text."""
     return {str(key): _text(answer, str(key), name) for key, answer in predictions.items()}
 
 
 def _rows(record: Any, place: str) -> list[tuple[str, Any]] | None:
-    """The rows with their places, or None if the record goes from ids to answers."""
+    """The rows with their places, or None if the record is a mapping from ids to answers."""
     if isinstance(record, dict):
         name = _id_name(record)
         if name and isinstance(record[name], list | dict):
             record = frame_rows(record, {}) or record
         elif not name and not record.keys() >= {"question", "context"}:
-            held = (record.get(key) for key in ("predictions", "data"))
+            nested = (record.get(key) for key in ("predictions", "data"))
             table = (
-                frame_rows(record, {}) if "columns" in record else next(filter(None, held), None)
+                frame_rows(record, {}) if "columns" in record else next(filter(None, nested), None)
             )
             if not (isinstance(table, list) and table and _is_row(table[0])):
                 return None
@@ -103,7 +106,7 @@ def _entry(row: Any, place: str, path: str) -> tuple[str, str, str]:
 
 
 def _id_name(row: dict[str, Any]) -> str | None:
-    """A mapping of many ids is no row, and is not worth a look at each key."""
+    """The row's id column. A very large dict is a mapping of ids, so its keys are not searched."""
     return roles_of(row, {}).names.get("id") if len(row) < 1000 else None
 
 

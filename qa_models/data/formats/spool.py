@@ -1,4 +1,4 @@
-"""Any number of questions, kept in a temporary file while they are answered."""
+"""Spool questions to a temporary SQLite database, so that `predict` runs in bounded memory."""
 
 import hashlib
 import json
@@ -26,13 +26,13 @@ _REUSED = """
 
 
 def text_digest(question: Question) -> str:
-    """Equal for questions that must get the same answer."""
+    """A hash of the question and context, which together determine the answer."""
     texts = json.dumps([question.question, question.context])
     return hashlib.blake2b(texts.encode(), digest_size=12).hexdigest()
 
 
 class Spool:
-    """Gives questions the ids that `identified` would, without holding them all in memory."""
+    """Stores questions on disk, and gives them the ids that `assign_ids` would."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
         database.executescript(_TABLES)
@@ -42,18 +42,18 @@ class Spool:
 
     def read_records(self, records: layouts.Records, source: str, columns: Columns) -> ParsedSource:
         """As `layouts.read_records`, but the questions of a long source go into the spool."""
-        portions = _row_chunks(layouts.flat_rows(records, source, columns))
-        notes, reading = dict[str, str](), ParsedSource([], absent=list(columns))
-        for number, (rows, is_last) in enumerate(portions):
+        row_chunks = _row_chunks(layouts.flat_rows(records, source, columns))
+        notes, parsed = dict[str, str](), ParsedSource([], absent=list(columns))
+        for number, (rows, is_last) in enumerate(row_chunks):
             if is_last and not number:
                 return read_rows(rows, source, columns)
-            part = read_rows(rows, source, columns, self._identify)
-            for note in part.notes:  # one of each kind, which is told by its first words
+            part = read_rows(rows, source, columns, self._add_with_ids)
+            for note in part.notes:  # keep one note of each kind, identified by its first words
                 kind = "".join(filter(str.isalpha, note))[:60]
                 notes.setdefault(kind, f"from {rows[0].place} to {rows[-1].place}, {note}")
-            absent = [role for role in reading.absent if role in part.absent]
-            reading = replace(part, absent=absent)
-        return replace(reading, notes=[*notes.values(), *self._settle_ids()])
+            absent = [role for role in parsed.absent if role in part.absent]
+            parsed = replace(part, absent=absent)
+        return replace(parsed, notes=[*notes.values(), *self._rename_reused_ids()])
 
     def add(self, question: Question) -> None:
         answers = [(answer.text, answer.start) for answer in question.answers]
@@ -74,22 +74,24 @@ class Spool:
             text, context, answers = json.loads(content)
             yield Question(json.loads(name), text, context, tuple(Answer(*a) for a in answers))
 
-    def _identify(self, placed: Iterable[tuple[str, Question]]) -> tuple[list[Question], list[str]]:
+    def _add_with_ids(
+        self, placed: Iterable[tuple[str, Question]]
+    ) -> tuple[list[Question], list[str]]:
         for _, question in placed:
             if not question.id:
-                stem = derived_id_prefix(context_digest(question.context), question.question)
-                question = replace(question, id=f"{stem}-{self._next_suffix(stem, 1)}")
+                prefix = derived_id_prefix(context_digest(question.context), question.question)
+                question = replace(question, id=f"{prefix}-{self._next_suffix(prefix, 1)}")
             self.add(question)
         return [], []
 
-    def _next_suffix(self, stem: str, first: int) -> int:
+    def _next_suffix(self, prefix: str, first: int) -> int:
         return self._database.execute(
             "INSERT INTO suffixes VALUES (?, ?) "
             "ON CONFLICT (stem) DO UPDATE SET last = last + 1 RETURNING last",
-            (json.dumps(stem), first),
+            (json.dumps(prefix), first),
         ).fetchone()[0]
 
-    def _settle_ids(self) -> Iterator[str]:
+    def _rename_reused_ids(self) -> Iterator[str]:
         """Rename the questions that share an earlier one's id. Yields notes."""
         run, renamed, example = self._database.execute, 0, ""
         run(_REUSED)
@@ -107,12 +109,12 @@ class Spool:
 
 
 def _row_chunks(rows: Iterable[Row]) -> Iterator[tuple[list[Row], bool]]:
-    """Each with whether it is the last."""
-    portion, text = list[Row](), 0
+    """Yield each chunk of rows, and whether it is the last."""
+    chunk, text = list[Row](), 0
     for row in rows:
-        if len(portion) >= chunks.MAX_CHUNK_QUESTIONS or text >= chunks.MAX_CHUNK_CHARACTERS:
-            yield portion, False
-            portion, text = [], 0
-        portion.append(row)
+        if len(chunk) >= chunks.MAX_CHUNK_QUESTIONS or text >= chunks.MAX_CHUNK_CHARACTERS:
+            yield chunk, False
+            chunk, text = [], 0
+        chunk.append(row)
         text += sum(len(cell) for cell in row.cells.values() if isinstance(cell, str))
-    yield portion, True
+    yield chunk, True

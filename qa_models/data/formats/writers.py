@@ -1,4 +1,4 @@
-"""Questions and answers as files that read back unchanged."""
+"""Write questions and answers as CSV, Parquet or JSON Lines that read back unchanged."""
 
 import csv
 import io
@@ -14,11 +14,11 @@ from qa_models.data.schema.columns import ROLES, Columns
 PARQUET_METADATA = {b"written_by": b"qatune data"}
 
 
-def questions_file(questions: Sequence[Question], ending: str) -> bytes:
-    """CSV or Parquet by those endings, and Hugging Face rows as JSON Lines by any other."""
-    if ending.lower() == ".csv":
+def questions_file(questions: Sequence[Question], extension: str) -> bytes:
+    """The file's content: CSV for ".csv", Parquet for ".parquet", and otherwise JSON Lines."""
+    if extension.lower() == ".csv":
         return csv_file(QUESTIONS_HEADER, [_flat_row(question) for question in questions])
-    if ending.lower() == ".parquet":
+    if extension.lower() == ".parquet":
         return parquet_file([layouts.to_row(question) for question in questions])
     return "".join(map(layouts.to_line, questions)).encode()
 
@@ -57,19 +57,20 @@ def parquet_file(rows: Sequence[dict[str, Any]]) -> bytes:
 
 
 def write_parquet(
-    stream: IO[bytes], types: dict[str, str], pieces: Iterable[Sequence[dict[str, Any]]]
+    stream: IO[bytes], types: dict[str, str], chunks: Iterable[Sequence[dict[str, Any]]]
 ) -> None:
-    """A piece of rows at a time. `types` has Arrow's name for the type of each column."""
+    """Write rows in chunks. `types` has Arrow's name for the type of each column."""
     import pyarrow
     from pyarrow import parquet
 
     schema = pyarrow.schema(types.items())
     with parquet.ParquetWriter(stream, schema) as writer:
-        for rows in pieces:
+        for rows in chunks:
             writer.write_table(pyarrow.Table.from_pylist([*map(_encodable, rows)], schema))
 
 
 def _encodable(value: Any) -> Any:
+    """Replace lone surrogates, which UTF-8 cannot encode, with "?"."""
     if isinstance(value, dict):
         return {key: _encodable(each) for key, each in value.items()}
     if isinstance(value, list):
@@ -78,7 +79,7 @@ def _encodable(value: Any) -> Any:
 
 
 def _flat_row(question: Question) -> dict[str, Any]:
-    """One answer is plain text, and several are a list."""
+    """The question as a table row. One answer is plain text, and several are a list."""
     texts: Any = [answer.text for answer in question.answers]
     starts: Any = [answer.start for answer in question.answers]
     if len(texts) < 2:

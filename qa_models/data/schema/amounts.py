@@ -1,4 +1,4 @@
-"""Find numbers, percentages and prices in a text, however they are grouped and punctuated."""
+"""Match numbers, percentages and prices in a text, in any digit grouping and decimal mark."""
 
 import re
 from collections.abc import Iterator
@@ -40,7 +40,7 @@ class _Amount(NamedTuple):
 
 
 def amount_matches(stored: str, context: str) -> Iterator[list[Mention]]:
-    """The context's mentions of a stored number, in groups from surest to least sure."""
+    """The context's mentions of the number `stored`, in groups of decreasing confidence."""
     if stored.startswith("(") and stored.endswith(")"):  # an accountant's negative number
         stored = f"-{stored[1:-1]}"
     given = [each for each in _amounts(stored) if each.whole[:2] == (0, len(stored))]

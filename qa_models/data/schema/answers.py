@@ -1,4 +1,4 @@
-"""What a row says about its answers. This is the same whichever format the row came in."""
+"""Parse a row's answers and their offsets, whichever file format the row came from."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -32,7 +32,7 @@ _END_KEYS = ("answer_end", "end", "end_offset", "end_char")
 
 
 def read_answers(row: Mapping[str, Any], roles: ColumnRoles, context: str) -> list[Answer]:
-    """Every accepted answer that is not blank. An `InputError` lacks the row's place."""
+    """All of the row's non-blank answers. The caller adds the row's place to an `InputError`."""
     start, end = roles.value(row, "answer_start"), roles.value(row, "answer_end")
     if "answer_start" not in roles.names and roles.likely_start:
         start = _if_offsets(row[roles.likely_start])
@@ -40,7 +40,7 @@ def read_answers(row: Mapping[str, Any], roles: ColumnRoles, context: str) -> li
         end = _if_offsets(row[roles.likely_end])
     if is_blank(start) and roles.pair:
         start = [pair for pair in _span_pairs(row[roles.pair]) if _are_within(*pair, context)]
-    if "answer" in roles.names or roles.further:
+    if "answer" in roles.names or roles.extra_answers:
         found = list(_answers(roles.value(row, "answer"), start, context))
         ends = [n for n in map(whole_number, as_list(parse_literal(end))) if n is not None]
         found = [_with_offset(each, [n - len(each.text) for n in ends], context) for each in found]
@@ -50,16 +50,16 @@ def read_answers(row: Mapping[str, Any], roles: ColumnRoles, context: str) -> li
         if "answer_start" not in roles.names:  # a `start` and an `end` may be of something else
             edges = [(a, b) for a, b in edges if _are_within(a, b, context)]
         found = [_answer({"start": first, "end": last}, None, context) for first, last in edges]
-    for name, starts in roles.further:
+    for name, starts in roles.extra_answers:
         found += _answers(row[name], row[starts] if starts else None, context)
     found = [answer for answer in found if answer.text.strip()]
     detected = detected_answers(row.get("detected_answers"), context)
-    placed = {answer.text for answer in detected}
-    return detected + [answer for answer in found if answer.text not in placed]
+    detected_texts = {answer.text for answer in detected}
+    return detected + [answer for answer in found if answer.text not in detected_texts]
 
 
 def has_empty_span(row: Mapping[str, Any], roles: ColumnRoles) -> bool:
-    """Whether the row has columns for a span's start and end, and marks nothing with them."""
+    """Whether the row has start and end columns, and they are null, 0 or -1."""
     start = roles.names.get("answer_start", roles.likely_start)
     end = roles.names.get("answer_end", roles.likely_end)
     if start and end:
@@ -84,7 +84,7 @@ def means_no_answer(answer: Answer, context: str) -> bool:
 
 
 def is_span(value: Any) -> bool:
-    """`[start, end, label]` as doccano has it, or an object with a start."""
+    """Whether this is `[start, end]`, doccano's `[start, end, label]`, or a dict with a start."""
     if isinstance(value, list | tuple):
         are_ends = len(value) > 1 and all(type(each) in (int, float) for each in value[:2])
         return are_ends and [type(each) for each in value[2:]] in ([], [str])
@@ -114,6 +114,7 @@ def _is_bare_span(given: Any, context: str) -> bool:
 
 
 def _if_offsets(value: Any) -> Any:
+    """`value` if it holds only whole numbers, else None."""
     numbers = [n for each in as_list(parse_literal(value)) for n in as_list(each) or [each]]
     return value if all(whole_number(each) is not None for each in numbers) else None
 
@@ -123,8 +124,9 @@ def _are_within(start: Any, end: Any, context: str) -> bool:
 
 
 def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
+    """Parse an answer cell, which may hold several answers, with its cell of offsets."""
     if isinstance(starts, str) and re.fullmatch(r"\d{1,3},\d{3}", starts.strip()):
-        # 1,234 is one offset with its thousands marked, unless the answer begins at 1.
+        # "1,234" is one offset with a thousands separator, unless the answer begins at 1.
         is_pair = context.startswith(str(given), int(starts.split(",")[0]))
         starts = starts if is_pair else starts.replace(",", "")
     starts = parse_offsets(starts)
@@ -132,7 +134,7 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
     if not is_in_context and not as_list(starts) and _is_bare_span(parse_literal(given), context):
         given = [parse_literal(given)]
     if isinstance(given, str):
-        # Text that stands in the context is the answer, even if it looks like a list.
+        # Text that occurs in the context is the answer, even if it looks like a list.
         is_text = is_in_context and (given.strip() != "[]" or bool(as_list(starts)))
         if not is_text and not re.match(r"\s*\((?!['\"])", given):  # "(1, 2)" is no tuple
             given = parse_literal(given)
@@ -155,6 +157,7 @@ def _answers(given: Any, starts: Any, context: str) -> Iterator[Answer]:
 
 
 def _answer(given: Any, start: Any, context: str) -> Answer:
+    """Parse one answer: a text, a span, a `(text, start)` pair or an object."""
     if isinstance(given, list | tuple) and is_span(given):
         given = {"start": given[0], "end": given[1]}
     if _is_text_and_offset(given):
@@ -163,7 +166,8 @@ def _answer(given: Any, start: Any, context: str) -> Answer:
         return _answer_from_object(given, start, context)
     if is_blank(given):
         return Answer("", None)
-    # A table stores the answer "true" as a truth value. Any other is the label of a yes/no task.
+    # A table stores the answer "true" as a boolean. If the context lacks that word, the boolean is
+    # a yes/no label.
     is_label = isinstance(given, bool) and not re.search(rf"\b{given}\b", context, re.I)
     if is_label or not isinstance(given, str | int | float | Decimal | date | time):
         raise InputError(f"an answer must be text, not {given!r:.40}.")
@@ -176,7 +180,7 @@ def _is_text_and_offset(given: Any) -> bool:
 
 
 def _answer_from_object(span: dict[str, Any], start: Any, context: str) -> Answer:
-    """An object with the answer's text, or its two ends, or both."""
+    """Parse an object that has the answer's text, or its start and end, or both."""
     text, own = _first(span, _TEXT_KEYS), _first(span, _START_KEYS)
     if type(own) is not int and (pairs := _span_pairs(own or _first(span, ("span", "offsets")))):
         own, span = pairs[0][0], {"end": pairs[0][1]} | span
@@ -188,7 +192,7 @@ def _answer_from_object(span: dict[str, Any], start: Any, context: str) -> Answe
         return _answer(text, first, context)
     last = _offset(_first(span, _END_KEYS), "answer_end")
     if first is None or last is None:
-        # An empty answer has a null text, or no place at either end.
+        # An empty answer has a null text, or null offsets at both ends.
         if span.keys() & {*_TEXT_KEYS} or (first == last and span.keys() & {*_END_KEYS}):
             return Answer("", None)
         raise InputError(f"an answer needs a text, or a start and an end, and is {span!r:.80}.")
@@ -215,8 +219,10 @@ def _offset(value: Any, name: str) -> int | None:
 
 
 def _with_offset(answer: Answer, numbers: list[Any], context: str) -> Answer:
-    """Give an answer without an offset the first of `numbers` at which it stands."""
-    for start in map(whole_number, numbers) if answer.start is None else ():
+    """Give an answer without an offset the first of `numbers` at which the context has its text."""
+    if answer.start is not None:
+        return answer
+    for start in map(whole_number, numbers):
         if start is not None and start >= 0 and context.startswith(answer.text, start):
             return Answer(answer.text, start)
     return answer
@@ -229,9 +235,9 @@ def detected_answers(given: Any, context: str) -> list[Answer]:
         for each in as_list(parse_literal(given)):
             span = as_list(each["char_spans"])[0]
             first, last = (span["start"], span["end"]) if isinstance(span, dict) else span
-            there = context[first : last + 1]
-            is_alike = _letters(there) == _letters(each["text"])
-            found.append(Answer(there if is_alike else each["text"], first))
+            span_text = context[first : last + 1]
+            is_alike = _letters(span_text) == _letters(each["text"])
+            found.append(Answer(span_text if is_alike else each["text"], first))
     except (LookupError, TypeError, ValueError, AttributeError):
         raise InputError("each of detected_answers needs text and char_spans.") from None
     return found

@@ -1,4 +1,4 @@
-"""Values that a table has changed on their way: lists written as text, gaps, and whole numbers."""
+"""Parse cell values that a table has altered: lists as text, missing values, integers as floats."""
 
 import ast
 import json
@@ -7,8 +7,8 @@ import warnings
 from typing import Any
 
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-# The pieces in which NumPy's way of printing differs from Python's. Strings are matched too, so
-# that nothing inside one is changed.
+# The tokens where NumPy's repr differs from Python's. Strings are matched too, so that nothing
+# inside one is changed.
 _NUMPY_TOKEN = re.compile(
     rf"(?P<item>{_STRING}|\d+\.?\d*|[\]}}])(?P<gap>\s+(?=['\"\d\[{{-]))?"
     r"|(?P<call>\b(?:np\.\w+|array|list)(?=\())"
@@ -28,19 +28,19 @@ def is_blank(value: Any) -> bool:
 
 
 def is_null(value: Any) -> bool:
-    """A gap, or one as R, SQL or Python spell it. For cells in which no text is expected."""
+    """Whether a cell is blank, or null as R, SQL or Python spell it. Not for free-text cells."""
     return is_blank(value) or (isinstance(value, str) and bool(_NULL.fullmatch(value)))
 
 
 def strip_float_suffixes(texts: list[str]) -> list[str]:
-    """A column's cells. pandas turns every 7 into 7.0 in one that has gaps."""
+    """Strip ".0" if a whole column has it: pandas writes 7 as 7.0 if any cell is missing."""
     if all(re.fullmatch(r"-?\d+\.0", text) for text in texts if text):
         return [text.removesuffix(".0") for text in texts]
     return texts
 
 
 def whole_number(value: Any) -> int | None:
-    """pandas writes 12.0 in a column that has gaps."""
+    """The cell as an integer, or None. Accepts 12.0, which pandas writes for 12."""
     if type(value) is int:
         return value
     if isinstance(value, str) and _EXPONENT.fullmatch(value.strip()):
@@ -50,7 +50,7 @@ def whole_number(value: Any) -> int | None:
 
 
 def parse_offsets(value: Any) -> Any:
-    """As `unpacked`, and a start and an end as people type them: `17-27`, `17:27`, `[17, 27)`."""
+    """Like `parse_literal`, but also parses typed ranges: `17-27`, `17:27`, `[17, 27)`."""
     match = _RANGE.fullmatch(value.strip()) if isinstance(value, str) else None
     if match and int(match[1]) < int(match[2]):
         return [int(match[1]), int(match[2])]
@@ -58,7 +58,7 @@ def parse_offsets(value: Any) -> Any:
 
 
 def parse_literal(value: Any) -> Any:
-    """The list or object that a text spells in JSON, Python or NumPy. Other values stay."""
+    """Parse a list or dict written in JSON, Python or NumPy syntax. Other values are unchanged."""
     text = value.strip() if isinstance(value, str) else ""
     if not text.startswith(("[", "{", "(", "array(")):
         return value
@@ -76,15 +76,15 @@ def parse_literal(value: Any) -> Any:
     return found if isinstance(found, list | dict) else value
 
 
-def _as_python(piece: re.Match[str]) -> str:
-    if piece["item"]:
+def _as_python(token: re.Match[str]) -> str:
+    if token["item"]:
         # NumPy prints no commas in a list, and Python would join its texts into one.
-        return piece["item"] + ("," if piece["gap"] else "")
-    return "None" if piece["nan"] else ""
+        return token["item"] + ("," if token["gap"] else "")
+    return "None" if token["nan"] else ""
 
 
 def as_list(value: Any) -> list[Any]:
-    """Arrow stores a list of objects as an object of lists, which is turned back here."""
+    """The value as a list. Arrow's dict of lists is converted back to a list of dicts."""
     if isinstance(value, dict):
         lists = {key: each for key, each in value.items() if isinstance(each, list)}
         if lists and len(lists) == len(value) and len({len(e) for e in lists.values()}) == 1:

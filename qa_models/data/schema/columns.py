@@ -1,4 +1,4 @@
-"""Which of a user's columns, or keys, holds what."""
+"""Map a file's column names, or JSON keys, to roles: question, context, answer and so on."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,7 +8,7 @@ from typing import Any
 
 from qa_models.errors import InputError
 
-# What a column may hold, and the names that it is known by, best first.
+# Each role, with the column names that are recognised for it, best first.
 ROLES = {
     "question": ("question", "questions", "query", "question_text"),
     "context": ("context", "contexts", "passage", "paragraph"),
@@ -34,7 +34,7 @@ _PAIR = re.compile(r"(?:(?:answer|ans|char)_?)?(?:span|offsets)")
 _WORD_START = re.compile(r"(?:answer_?)?(?:(?:word|token)_?(?:start|offset)|start_?(?:word|token))")
 _END = re.compile(_OFFSET_NAME.format("(?:end|stop)"))
 _ORDINALS = "alt|alternate|alternative|other|first|second|third"
-# The columns of further accepted answers, given a pattern for the name of the first.
+# Names of extra answer columns, such as `answer2`. {0} is the pattern of the first answer's name.
 _EXTRA_ANSWER = rf"{{0}}_?(\d+)|(?:{_ORDINALS})_?{{0}}(?:_?\d+)?"
 
 Columns = Mapping[str, str]  # from a role to the user's name for it
@@ -42,10 +42,12 @@ Columns = Mapping[str, str]  # from a role to the user's name for it
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """What the columns of one row hold."""
+    """The role of each column of a row."""
 
     names: dict[str, str]  # from a role to its column
-    further: tuple[tuple[str, str | None], ...]  # more accepted answers, each with its offsets
+    extra_answers: tuple[
+        tuple[str, str | None], ...
+    ]  # more accepted answers, each with its offsets
     # Columns such as `start`, which hold the offset if they hold a number at all.
     likely_start: str | None
     likely_end: str | None
@@ -57,7 +59,7 @@ class ColumnRoles:
 
 
 def check_columns(columns: Mapping[str, Any]) -> dict[str, str]:
-    """A user's `columns` under the roles' own names. Raises ValueError for an unknown role."""
+    """Validate a `columns` setting and normalise its role names. Raises ValueError."""
     found: dict[str, str] = {}
     for given, name in columns.items():
         role = role_of(str(given))
@@ -79,11 +81,12 @@ def plain_name(name: str) -> str:
 
 @lru_cache(4096)
 def role_of(name: str) -> str | None:
+    """The role for which this is a recognised column name, if any."""
     return next((role for role, names in ROLES.items() if find_column(name, names)), None)
 
 
 def find_column(name: str, among: Iterable[str]) -> str | None:
-    """The column that is spelt so, or else spelt so apart from case and spacing."""
+    """The column called `name`: an exact match, or else one that ignores case and punctuation."""
     among = list(among)
     if name in among:
         return name
@@ -95,6 +98,7 @@ def _letters(name: str) -> str:
 
 
 def roles_of(names: Iterable[str], columns: Columns) -> ColumnRoles:
+    """Assign roles to column names. The user's `columns` take precedence."""
     return _roles_of(tuple(names), tuple(columns.items()))
 
 
@@ -122,22 +126,24 @@ def _roles_of(names: tuple[str, ...], columns: tuple[tuple[str, str], ...]) -> C
     take("context", _FALLBACK_CONTEXT_NAMES)
     if "answer_start" in found or matching(_START):
         take("answer", ["text"])  # as in Haystack's table
-    further = []
+    extra_answers = []
     for name in free():
         if match := re.fullmatch(_EXTRA_ANSWER.format(stem), plain_name(name)):
             spellings = [f"{name}_start", f"answer_start_{match[1]}", f"answer_start{match[1]}"]
             spellings += [f"start_{match[1]}", f"start{match[1]}"]
-            further.append(
+            extra_answers.append(
                 (name, next(filter(None, (find_column(s, names) for s in spellings)), None))
             )
     start = matching(_START) or (matching(_WORD_START) if "answer" in found else None)
-    return ColumnRoles(found, tuple(further), start, matching(_END), matching(_PAIR), tuple(free()))
+    return ColumnRoles(
+        found, tuple(extra_answers), start, matching(_END), matching(_PAIR), tuple(free())
+    )
 
 
 def missing_columns_error(
     where: str, roles: list[str], names: Iterable[str], columns: Columns
 ) -> InputError:
-    """The refusal of a file in which no column is known to hold `roles`."""
+    """The error for a file that has no column for `roles`."""
     lacking = " or ".join(repr(columns.get(role, role)) for role in roles)
     return InputError(
         f"{where}: has no {lacking}, only {quote_names(names)}. {column_option_hint(roles)}"
@@ -145,10 +151,12 @@ def missing_columns_error(
 
 
 def quote_names(names: Iterable[str]) -> str:
+    """Names quoted and shortened for an error message."""
     return f"{', '.join(repr(name[:40]) for name in names if name) or 'nothing':.800}"
 
 
 def column_option_hint(roles: list[str]) -> str:
+    """The sentence that tells a user how to name the columns for `roles`."""
     flags = " ".join(f"--column {role}=NAME" for role in roles)
     keys = ", ".join(f"{role}: NAME" for role in roles)
     return (

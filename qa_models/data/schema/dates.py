@@ -77,7 +77,7 @@ _UTC = re.compile(r"(?<=:\d\d)(?:\.0+)?(?:Z|\+00:00)$")
 
 
 class Mention(NamedTuple):
-    """A stretch of text, and one value that it may stand for."""
+    """A span of text, and one value that it may stand for."""
 
     start: int
     end: int
@@ -91,7 +91,7 @@ class Day(NamedTuple):
 
 
 def date_matches(stored: str, context: str) -> Iterator[list[Mention]]:
-    """The context's mentions of a stored date or time, in groups from surest to least sure."""
+    """The context's mentions of the date or time `stored`, in groups of decreasing confidence."""
     stored = _MIDNIGHT.sub("", _UTC.sub("", _WEEKDAY.sub("", stored)))
     if days := _full_match_values(stored, _dates(stored, _FULL_DATES)):
         full = list(_dates(context, _FULL_DATES))
@@ -107,8 +107,8 @@ def date_matches(stored: str, context: str) -> Iterator[list[Mention]]:
         yield _with_values(_dates(context, _PARTIAL_DATES), days)
         if "-" in stored or "." in stored:
             yield _with_values(_dates(context, _NUMBER_PAIRS), days)
-    elif moments := _full_match_values(stored, _datetimes(stored)):
-        yield _with_values(_datetimes(context), moments)
+    elif datetimes := _full_match_values(stored, _datetimes(stored)):
+        yield _with_values(_datetimes(context), datetimes)
     elif re.search("[:m]", stored, re.I) and (times := _full_match_values(stored, _times(stored))):
         yield _with_values(_times(context), times)
         if not stored.lower().rstrip(".").endswith("m"):
@@ -127,6 +127,7 @@ def serial_matches(stored: str, context: str) -> list[Mention]:
 
 
 def _full_match_values(text: str, mentions: Iterator[Mention]) -> set[Hashable]:
+    """The values of the mentions that cover all of `text`."""
     return {each.value for each in mentions if (each.start, each.end) == (0, len(text))}
 
 
@@ -143,7 +144,9 @@ def _dates(text: str, patterns: list[re.Pattern[str]]) -> Iterator[Mention]:
             position = match.start() + 1  # matches overlap: "on 5 June 20 came"
             parts = match.groupdict()
             day = int(parts["d"]) if "d" in parts else None
-            for month in _months(parts["m"]) if day is None or 1 <= day <= 31 else ():
+            if day is not None and not 1 <= day <= 31:
+                continue
+            for month in _months(parts["m"]):
                 for year in _years(parts.get("y")):
                     yield Mention(*match.span(), Day(year, month, day))
 

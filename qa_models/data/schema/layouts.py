@@ -12,20 +12,21 @@ from qa_models.data.schema.columns import Columns, missing_columns_error, quote_
 from qa_models.data.schema.rows import ParsedSource, Row, read_rows
 from qa_models.errors import InputError
 
-MAX_LOOK_AHEAD_ROWS = 100  # rows that are looked at to tell which tool wrote a source
-Records = Iterable[tuple[str, Any]]  # each with its place in the source
+MAX_LOOK_AHEAD_ROWS = 100  # inspected to tell which tool wrote a source
+Records = Iterable[tuple[str, Any]]  # each record with its place in the source, such as "line 3"
 RecordReader = Callable[[Records, str, Columns], ParsedSource]  # as `read_records`
 
 
 def read_records(records: Records, source: str, columns: Columns) -> ParsedSource:
-    """Read records that are each in any of the layouts."""
+    """Convert records in any of the layouts to questions."""
     return read_rows(flat_rows(records, source, columns), source, columns)
 
 
 def flat_rows(records: Records, source: str, columns: Columns) -> Iterator[Row]:
+    """Flatten records in any of the layouts to one row for each question."""
     rows = (row for place, each in records for row in _walk(each, place, None, source, columns))
     first = list(islice(rows, MAX_LOOK_AHEAD_ROWS))
-    has_verdicts = annotation_tools.are_prodigy_decisions(
+    has_decisions = annotation_tools.are_prodigy_decisions(
         row.cells.get("answer") for row, _ in first
     )
     for row, is_flat in chain(first, rows):
@@ -33,7 +34,7 @@ def flat_rows(records: Records, source: str, columns: Columns) -> Iterator[Row]:
             yield (
                 row
                 if is_flat
-                else Row(row.place, *annotation_tools.flatten(row.cells, columns, has_verdicts))
+                else Row(row.place, *annotation_tools.flatten(row.cells, columns, has_decisions))
             )
         except InputError as error:
             where = f"{source}: {row.place}" if row.place else source
@@ -41,7 +42,7 @@ def flat_rows(records: Records, source: str, columns: Columns) -> Iterator[Row]:
 
 
 def to_row(question: Question) -> dict[str, Any]:
-    """The Hugging Face layout, in which empty `answers` mean that the context holds none."""
+    """The question as a Hugging Face row. Empty `answers` mean unanswerable; None, unlabelled."""
     answers = {
         "text": [answer.text for answer in question.answers],
         "answer_start": [answer.start for answer in question.answers],
@@ -62,7 +63,7 @@ def to_line(question: Question) -> str:
 def _walk(
     record: Any, place: str, title: Any, source: str, columns: Columns, depth: int = 0
 ) -> Iterator[tuple[Row, bool]]:
-    """Yield each row, and whether it is known to be from no annotation tool."""
+    """Yield each row nested in `record`, and whether it is known not to need `flatten`."""
     where, inside = f"{source}: {place}" if place else source, f"{place}." if place else ""
     if (
         isinstance(record, dict)
@@ -89,15 +90,15 @@ def _walk(
             if not isinstance(entry, dict):
                 raise InputError(f"{source}: {at}: expected an object, found {entry!r:.40}.")
             yield Row(at, entry | shared), True
-    elif holder := _nested_records_key(record, depth, columns):
-        for n, each in enumerate(record[holder]):
-            yield from _walk(each, f"{inside}{holder}[{n}]", title, source, columns, depth + 1)
+    elif nested_key := _nested_records_key(record, depth, columns):
+        for n, each in enumerate(record[nested_key]):
+            yield from _walk(each, f"{inside}{nested_key}[{n}]", title, source, columns, depth + 1)
     elif record.keys() != {"header"}:  # MRQA's first line
         yield Row(place, record), False
 
 
 def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] | None:
-    """The rows of a whole table in one object, in each way that pandas writes one."""
+    """The rows of a table that is one JSON object, in any of pandas' `orient`s; else None."""
     names, rows = table.get("columns"), table.get("data")
     if isinstance(names, list) and isinstance(rows, list) and all(type(r) is list for r in rows):
         rows = [dict(zip(map(str, names), row, strict=False)) for row in rows]
@@ -122,7 +123,7 @@ def frame_rows(table: dict[str, Any], columns: Columns) -> list[dict[str, Any]] 
 
 
 def _with_index_as_id(index: Any, row: dict[str, Any]) -> dict[str, Any]:
-    """An index of texts holds the ids. One of numbers only counts the rows."""
+    """Use a text index as the row's id. A numeric index is only a row number."""
     is_id = isinstance(index, str) and not index.isdecimal() and "id" not in roles_of(row, {}).names
     return {"id": index} | row if is_id else row
 
@@ -138,13 +139,15 @@ def _nested_records_key(record: dict[str, Any], depth: int, columns: Columns) ->
     for key in ("paragraphs", "data"):
         if isinstance(record.get(key), list):
             return key
-    holders = [
+    if depth:
+        return None
+    keys = [
         key
-        for key, value in (record.items() if not depth else ())
+        for key, value in record.items()
         if _has_objects(value)
         if roles_of(value[0], columns).names.keys() >= {"question", "context"}
     ]
-    return holders[0] if len(holders) == 1 else None  # such as {"examples": [...]}
+    return keys[0] if len(keys) == 1 else None  # such as {"examples": [...]}
 
 
 def _questions(paragraph: dict[str, Any], where: str) -> list[Any]:

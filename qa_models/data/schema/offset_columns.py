@@ -1,4 +1,4 @@
-"""Finding the offsets in a column whose name does not give it away."""
+"""Detect a column of answer offsets by its values, when its name is not recognised."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -6,12 +6,12 @@ from typing import Any
 from qa_models.data.examples.questions import Question
 from qa_models.data.schema.cells import as_list, parse_offsets, whole_number
 
-_MIN_SHARE = 0.8  # of the answers without an offset, which must stand at the column's numbers
+_MIN_SHARE = 0.8  # of the answers without an offset, which must be found at the column's offsets
 _MAX_CELL_CHARACTERS = 40  # enough for a start and an end
 
 
 class OffsetColumns:
-    """Notes, row by row, the unused columns at whose number the row's answer stands."""
+    """Tracks, row by row, the unused columns whose number is the offset of the row's answer."""
 
     def __init__(self) -> None:
         self._rows = 0
@@ -29,7 +29,7 @@ class OffsetColumns:
                 self._fits.setdefault(name, {})[number] = start
 
     def best(self) -> tuple[str, dict[int, int]] | None:
-        """The column that holds offsets, if one does, with those that fit."""
+        """The best offset column, if any, with its matching offsets by row number."""
         found = [
             (name, starts)
             for name, starts in self._fits.items()

@@ -1,4 +1,4 @@
-"""Work out from a whole file what its offsets count, and turn them into character offsets."""
+"""Detect word offsets and off-by-one spans in a whole file, and convert them to Python slices."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from qa_models.data.tokenization.words import tokenize
 from qa_models.errors import InputError
 
 Spans = list[tuple[int, int]]
-MIN_CUT_SPANS = 2  # one alone may be meant, as "1990" in "1990s"
+MIN_CUT_SPANS = 2  # spans that cut a word; a single one may be intended, as "1990" in "1990s"
 MIN_WHOLE_SHARE = 0.9  # of the spans, which a shift must make whole words
 MAX_SAMPLED_ANSWERS = 200  # answers on which each way of counting words is tried
 # How a span's start and end may differ from Python's slices, and what to call that.
@@ -43,21 +43,21 @@ def from_word_offsets(questions: list[Question]) -> tuple[list[Question], list[s
     if not wrong:
         return questions, []
     sample = wrong[:: len(wrong) // MAX_SAMPLED_ANSWERS + 1]
-    counts = [_WordNumbering(tokenizer, first) for first in (0, 1) for tokenizer in _TOKENIZERS]
-    count = max(counts, key=lambda each: each.fitting(sample))
-    if 2 * count.fitting(sample) <= len(sample):
+    numberings = [_WordNumbering(tokenizer, first) for first in (0, 1) for tokenizer in _TOKENIZERS]
+    numbering = max(numberings, key=lambda each: each.fitting(sample))
+    if 2 * numbering.fitting(sample) <= len(sample):
         return questions, []
     # In a file that mixes both units, an offset that fits as characters stays.
-    is_mixed = count.fitting(stated) <= len(stated) - len(wrong)
+    is_mixed = numbering.fitting(stated) <= len(stated) - len(wrong)
 
     def converted(answer: Answer, context: str) -> Answer:
-        if _fits(answer, context) and (is_mixed or not count.fits(answer, context)):
+        if _fits(answer, context) and (is_mixed or not numbering.fits(answer, context)):
             return answer
-        return count.in_characters(answer, context)
+        return numbering.in_characters(answer, context)
 
     return [
         replace(q, answers=tuple(converted(a, q.context) for a in q.answers)) for q in questions
-    ], [f"the offsets count words from {count.first}, not characters, and are read so."]
+    ], [f"the offsets count words from {numbering.first}, not characters, and are read so."]
 
 
 def _fits(answer: Answer, context: str) -> bool:
@@ -72,6 +72,7 @@ class _WordNumbering:
         self.first = first
 
     def fitting(self, answers: list[tuple[Answer, str]]) -> int:
+        """How many of the answers begin at the word that their offset names."""
         return sum(self.fits(answer, context) for answer, context in answers)
 
     def fits(self, answer: Answer, context: str) -> bool:
@@ -84,7 +85,7 @@ class _WordNumbering:
         return bool(is_at_word and letters) and _letters(there).startswith(letters)
 
     def in_characters(self, answer: Answer, context: str) -> Answer:
-        """If the answer is not at its word, the repair then takes the occurrence nearest to it."""
+        """Convert the offset. If the answer is not there, `repair` takes the nearest match."""
         if answer.start is None:
             return answer
         start, end = self._word(answer, context) or (len(context), len(context))

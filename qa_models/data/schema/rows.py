@@ -1,4 +1,4 @@
-"""From flat rows to questions."""
+"""Convert flat rows to questions."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -30,20 +30,23 @@ _AMBIGUOUS = (
 
 
 class Row(NamedTuple):
+    """One question's cells, with its place in the source, such as "line 3"."""
+
     place: str
     cells: dict[str, Any]
-    remark: str = ""  # something that the user should know about such rows
+    note: str = ""  # a note for the user about rows of this kind
     votes: Votes | None = None  # if the row holds the work of several labellers
 
 
 @dataclass(frozen=True)
 class ParsedSource:
-    """What a source holds. The notes do not name the source."""
+    """The questions read from a source, with notes. The notes do not name the source."""
 
     questions: list[Question]
     notes: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)  # of its columns
-    absent: list[str] = field(default_factory=list)  # roles whose named column it does not have
+    # roles for which the user named a column that the source lacks
+    absent: list[str] = field(default_factory=list)
     marks_impossible: bool = False  # whether a row has a true `is_impossible`
 
 
@@ -51,8 +54,9 @@ AssignIds = Callable[[list[tuple[str, Question]]], tuple[list[Question], list[st
 
 
 def read_rows(
-    rows: Iterable[Row], source: str, columns: Columns, identify: AssignIds = assign_ids
+    rows: Iterable[Row], source: str, columns: Columns, assign: AssignIds = assign_ids
 ) -> ParsedSource:
+    """Convert rows to questions. Errors name the source and the row."""
     reader = _RowReader(columns)
     for row in rows:
         where = f"{source}: {row.place}" if row.place else source
@@ -66,25 +70,26 @@ def read_rows(
     if not reader.placed:
         raise InputError(f"{source}: holds no questions.")
     try:
-        return reader.finish(identify)
+        return reader.finish(assign)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
 
 class _RowReader:
-    """Reads row after row, and keeps what can be judged only once all of them are known."""
+    """Parses rows one by one. `finish` makes the decisions that need the whole file."""
 
     def __init__(self, columns: Columns) -> None:
         self.placed: list[tuple[str, Question]] = []
         self._columns = columns
         self._names: dict[str, Any] = {}
-        self._remarks: dict[str, list[str]] = {}
+        self._places_by_note: dict[str, list[str]] = {}
         self._offsets = OffsetColumns()
         self._votes: list[Votes] = []
         self._is_export = False  # of an annotation tool
         self._bare_spans: list[int] = []  # rows whose answers are only a start and an end
         self._nulls: list[int] = []  # rows whose `answers` are null, or an empty cell
-        self._has_objects = self._has_texts = False  # as the answers of other rows
+        # whether any row's answers are objects, or texts
+        self._has_objects = self._has_texts = False
         self._marks_impossible = False
 
     def add(self, row: Row, roles: ColumnRoles) -> None:
@@ -95,28 +100,30 @@ class _RowReader:
         impossible = _parse_is_impossible(roles.value(cells, "is_impossible"))
         self._marks_impossible |= bool(impossible)
         answers = [] if impossible else read_answers(cells, roles, context)
-        remarks = [row.remark] if row.remark else []
+        row_notes = [row.note] if row.note else []
         markers = [answer for answer in answers if means_no_answer(answer, context)]
         self._is_export |= row.votes is not None
-        cast = row.votes or Votes(len(answers) if markers else 1, 0)
-        self._votes.append(Votes(cast.answer - len(markers), cast.no_answer + len(markers)))
+        row_votes = row.votes or Votes(len(answers) if markers else 1, 0)
+        self._votes.append(
+            Votes(row_votes.answer - len(markers), row_votes.no_answer + len(markers))
+        )
         for marker in markers:
             answers.remove(marker)
             if not answers:
                 impossible = True
-                remarks.append(
+                row_notes.append(
                     f"have {marker.text.strip()!r} as their answer, which is read as unanswerable"
                 )
-        has_texts = "answer" in roles.names or bool(roles.further)
+        has_texts = "answer" in roles.names or bool(roles.extra_answers)
         if answers and not has_texts and "detected_answers" not in cells:
             self._bare_spans.append(len(self.placed))
         if answers and all(is_ambiguous(answer, context) for answer in answers):
-            remarks.append(_AMBIGUOUS)
+            row_notes.append(_AMBIGUOUS)
         if impossible is None:
             impossible = not answers and (has_texts or has_empty_span(cells, roles))
-            self._note_form(cells, roles, impossible)
-        for remark in remarks:
-            self._remarks.setdefault(remark, []).append(row.place)
+            self._record_answer_form(cells, roles, impossible)
+        for note in row_notes:
+            self._places_by_note.setdefault(note, []).append(row.place)
         name, title = (roles.value(cells, role) for role in ("id", "title"))
         name = "" if name is None or name != name else str(name)
         title = str(title) if title and title == title else ""
@@ -124,7 +131,10 @@ class _RowReader:
         self._offsets.add(len(self.placed), question, cells, roles.unused)
         self.placed.append((row.place, question))
 
-    def _note_form(self, cells: dict[str, Any], roles: ColumnRoles, is_empty: bool) -> None:
+    def _record_answer_form(
+        self, cells: dict[str, Any], roles: ColumnRoles, is_empty: bool
+    ) -> None:
+        """Record how this row writes its answers, so that `finish` can interpret nulls."""
         given = roles.value(cells, "answer")
         if is_blank(given):
             if is_empty and not isinstance(given, str) and roles.names.get("answer") == "answers":
@@ -146,27 +156,27 @@ class _RowReader:
             self.placed[number] = place, replace(question, answers=answers)
         return [f"the answers stand at the numbers in {name!r}, so it is read as answer_start."]
 
-    def _settle_answers(self) -> list[str]:
-        """Put all offsets in characters, and give each question one verdict. Returns notes."""
+    def _resolve_answers(self) -> list[str]:
+        """Convert all offsets to characters, and take the majority vote. Returns notes."""
         places, questions = [place for place, _ in self.placed], [q for _, q in self.placed]
         aligned, span_notes = align_spans([questions[n] for n in self._bare_spans])
         for number, question in zip(self._bare_spans, aligned, strict=True):
             questions[number] = question
         questions, word_notes = from_word_offsets(questions)
         votes = [
-            Votes(max(cast.answer, 1), cast.no_answer)
+            Votes(max(row_votes.answer, 1), row_votes.no_answer)
             if question.answers
-            else Votes(0, max(cast.no_answer, 1) * question.unanswerable)
-            for question, cast in zip(questions, self._votes, strict=True)
+            else Votes(0, max(row_votes.no_answer, 1) * question.unanswerable)
+            for question, row_votes in zip(questions, self._votes, strict=True)
         ]
-        # SQuAD v2.0 has some questions twice, with both verdicts, and its script scores each id.
+        # SQuAD v2.0 has some questions twice, once answerable and once not, and scores each id.
         has_flags = "is_impossible" in self._names
         is_squad = not self._is_export and (has_flags or self._has_objects)
         questions, vote_notes = by_majority(questions, votes, per_id=is_squad)
         self.placed = list(zip(places, questions, strict=True))
         return span_notes + word_notes + vote_notes
 
-    def finish(self, identify: AssignIds) -> ParsedSource:
+    def finish(self, assign: AssignIds) -> ParsedSource:
         # Among plain texts, null means "no answer" as an empty cell does. Hugging Face's rows and
         # SQuAD's write that as an empty list, so there null means that the answer is not known.
         if self._has_objects or not self._has_texts:
@@ -178,12 +188,12 @@ class _RowReader:
             (place, question if name == question.id else replace(question, id=name))
             for (place, question), name in zip(self.placed, ids, strict=True)
         ]
-        notes = self._use_offset_column() + self._settle_answers()
-        questions, repeats = identify(self.placed)
+        notes = self._use_offset_column() + self._resolve_answers()
+        questions, repeats = assign(self.placed)
         notes += repeats
-        for remark, places in self._remarks.items():
+        for note, places in self._places_by_note.items():
             first = f" The first is at {places[0]}." if places[0] else ""
-            notes.append(f"{len(places):,} of {len(self.placed):,} questions {remark}.{first}")
+            notes.append(f"{len(places):,} of {len(self.placed):,} questions {note}.{first}")
         absent = [
             role for role, name in self._columns.items() if find_column(name, self._names) is None
         ]

@@ -11,7 +11,7 @@ MAX_VALUE_CHARACTERS = 50
 
 
 def restore_spelling(answer: Answer, context: str) -> Answer:
-    """`1964.0` as `1964`, `0.25` as `25%`, `24-Mar-21` as `March 24, 2021`, and so on."""
+    """Respell as the context does: `1964.0` as `1964`, `24-Mar-21` as `March 24, 2021`."""
     if answer.start is not None and context.startswith(answer.text, answer.start):
         return answer
     found = _mentions(answer, context)
@@ -30,7 +30,7 @@ def is_ambiguous(answer: Answer, context: str) -> bool:
 
 
 def _mentions(answer: Answer, context: str) -> list[Mention]:
-    """Where the context has the answer's value. Empty if it has the answer's very text."""
+    """Mentions of the answer's value in the context. Empty if the exact text occurs there."""
     text = answer.text.strip()
     if len(text) > MAX_VALUE_CHARACTERS or not any(map(str.isdecimal, text)):
         return []
@@ -38,7 +38,7 @@ def _mentions(answer: Answer, context: str) -> list[Mention]:
         return []
     groups = chain(amount_matches(text, context), date_matches(text, context))
     found = next(filter(None, groups), None) or serial_matches(text, context)
-    # One stretch of text is one candidate, even if it can be read in two ways.
+    # One span of text is one candidate, even if it can be read in two ways.
     values: dict[str, Mention] = {}
     found = [
         each._replace(value=values.setdefault(context[each.start : each.end], each).value)

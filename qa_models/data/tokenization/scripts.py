@@ -1,4 +1,4 @@
-"""Writing systems whose words are not set off by spaces, and which of them a text is in."""
+"""Detect scripts that have no spaces between words, such as Chinese, Japanese and Thai."""
 
 from collections import Counter
 

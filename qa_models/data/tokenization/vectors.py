@@ -9,7 +9,7 @@ from qa_models.data.files import hub
 from qa_models.data.files.local import file_digest, open_text, read_lines, split_member
 from qa_models.errors import InputError
 
-# The width of the stand-in vectors that words get when there is no file.
+# The width of the fallback vectors that words get when there is no vectors file.
 _DEFAULT_WIDTH = 48
 
 

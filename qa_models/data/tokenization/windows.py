@@ -1,4 +1,4 @@
-"""Long contexts are read in overlapping windows."""
+"""Sliding windows over contexts that are longer than a reader's input."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 
 class Window(NamedTuple):
-    """Tokens from `start` on are read, and those in `keep_from:keep_to` get their logits here."""
+    """A window that begins at token `start`. Its logits are used for `keep_from:keep_to`."""
 
     start: int
     keep_from: int
@@ -22,7 +22,7 @@ def sliding_windows(length: int, window: int, stride: int) -> list[Window]:
 
 
 def window_counts(lengths: np.ndarray, window: int, stride: int) -> np.ndarray:
-    """How many `reading_windows` each context has."""
+    """How many `sliding_windows` each context has."""
     return 1 + -(-np.maximum(lengths - window, 0) // stride)
 
 
@@ -33,10 +33,11 @@ def training_starts(
     rng: np.random.Generator,
     must_hold: np.ndarray | None = None,
 ) -> np.ndarray:
-    """One window for each question. It is placed to hold the answer, or else falls anywhere.
+    """The first token of one training window for each question.
 
-    Without `must_hold`, a coin decides which. Windows that miss teach the reader to score them low,
-    so that logits compare across windows.
+    Where `must_hold` is true the window contains the answer, and elsewhere it is placed at random.
+    By default each has probability 1/2. Windows without the answer teach the reader to give them
+    low scores, so that logits are comparable across windows.
     """
     last = np.maximum(lengths - window, 0)
     latest = np.clip(answers[:, 0], 0, last)

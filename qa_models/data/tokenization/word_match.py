@@ -20,14 +20,14 @@ def match_features(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Features for each context word `[B, T, 6]` and each question word `[B, Q, 4]`.
 
-    Both get: the other side has this spelling; this word in any case; this stem; and that last
-    weighted by rarity. A context word also gets the share of the question (by rarity) that its
-    sentence holds, and that share against the best sentence's.
+    Both have four: whether the other text has an exact match, a case-insensitive match and a stem
+    match, and the stem match weighted by rarity. A context word also has the rarity-weighted share
+    of the question that its sentence contains, and that share relative to the best sentence's.
     """
-    real = context_mask[:, :, None] & question_mask[:, None, :]
+    unpadded = context_mask[:, :, None] & question_mask[:, None, :]
     context_forms, question_forms = table.forms[context], table.forms[question]
     equal = [
-        (context_forms[:, :, None, form] == question_forms[:, None, :, form]) & real
+        (context_forms[:, :, None, form] == question_forms[:, None, :, form]) & unpadded
         for form in range(3)
     ]
     in_question = [pairs.any(2) for pairs in equal]
@@ -36,8 +36,8 @@ def match_features(
     weights = _rarity(table, question) * question_mask
     sentences = _sentences(table, context, context_mask)
     covered = np.zeros((len(context), sentences.max() + 1, question.shape[1]), np.float32)
-    row, position, asked = np.nonzero(equal[2])
-    covered[row, sentences[row, position], asked] = weights[row, asked]
+    row, position, question_position = np.nonzero(equal[2])
+    covered[row, sentences[row, position], question_position] = weights[row, question_position]
     shares = covered.sum(2) / np.maximum(weights.sum(1, keepdims=True), 1e-6)
     share = np.take_along_axis(shares, sentences, 1)
     relative = share / np.maximum(shares.max(1, keepdims=True), 1e-6)
@@ -53,7 +53,10 @@ def _rarity(table: WordTable, tokens: np.ndarray) -> np.ndarray:
 
 
 def _sentences(table: WordTable, context: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Number the sentences. A stop after an initial or before a lower-case word ends none."""
+    """Each token's sentence number.
+
+    A stop does not end a sentence if it follows an initial or precedes a lower-case word.
+    """
     shapes = table.shapes[context]
     stop = np.isin(table.characters[context, 0], _SENTENCE_ENDS) & mask
     initial = (shapes == words.CAPITALISED) & (table.characters[context, 2] == 0)

@@ -1,4 +1,4 @@
-"""The word tokenizer, and what can be told about a word from its spelling alone."""
+"""The word tokenizer, and spelling features: stem, shape and character ids."""
 
 import unicodedata
 
@@ -23,7 +23,8 @@ def _in_word(version: int) -> str:
     return rf"[[\p{{L}}\p{{N}}\p{{M}}{_JOINERS}]--[{_BY_CHARACTER[version]}]]"
 
 
-# A number, a word, "'s", or else one character as a reader sees it; each with any marks after it.
+# A token is a number, a word, "'s", or else one grapheme cluster, with any combining marks after
+# it.
 _TOKEN = {
     version: regex.compile(
         rf"(?:\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}]--[{scripts}]]{_in_word(version)}*"
@@ -32,11 +33,11 @@ _TOKEN = {
     )
     for version, scripts in _BY_CHARACTER.items()
 }
-# `widened` serves every model alike, so these stay as they are in later versions.
+# `widen_span` is used for all models, so these patterns do not change with the version.
 _REST_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1)
 _START_OF_WORD = regex.compile(f"{_in_word(1)}*", regex.VERSION1 | regex.REVERSE)
 _CHARACTER = regex.compile(r"\X")
-# What ends a sentence in the scripts without spaces, and the stop that it is read as.
+# Sentence-ending punctuation of the scripts without spaces, and its ASCII equivalent.
 _SENTENCE_ENDS = dict.fromkeys("。｡។။།", ".") | {"？": "?", "！": "!"}
 _SUFFIX = regex.compile(r"(?<=...)(?:ations?|ings?|ions?|ies|ied|ers?|ed|es|ly|al|s|e|y)$")
 
@@ -52,7 +53,7 @@ def tokenize(text: str, version: int = VERSION) -> list[tuple[int, int]]:
 
 
 def widen_span(text: str, start: int, end: int) -> tuple[int, int]:
-    """Widen a span that is cut at a joiner, or inside what a reader sees as one character."""
+    """Widen a span whose edge is at a joiner or inside a grapheme cluster."""
     if start == end or (_around(text, start) + _around(text, end)).isascii():
         return start, end
     if set(_around(text, start)) & set(_JOINERS):
@@ -88,6 +89,7 @@ def stem(word: str) -> str:
 
 
 def shape(word: str, version: int = VERSION) -> int:
+    """The word's shape class, such as CAPITALISED or YEAR."""
     if version > 1 and has_unspaced(word):
         return MIXED  # it has no case, so unlike a lower-case word it may begin a sentence
     if word[:1].isdigit() and word[-1].isdigit():
