@@ -1,4 +1,4 @@
-"""This machine's cache of prepared data. An entry is a folder that is named after its content."""
+"""The local cache of prepared data. Each entry is a folder named by a hash of its inputs."""
 
 import hashlib
 import json
@@ -41,12 +41,13 @@ def cached(kind: str, key: list[Any], build: Callable[[Path], None]) -> Path:
 
 
 def entry_files(entry: Path) -> dict[str, bytes]:
+    """An entry's files by relative path, to send to another node."""
     files = [path for path in entry.rglob("*") if path.is_file()]
     return {str(path.relative_to(entry)): path.read_bytes() for path in files}
 
 
 def fetch_entry(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> Path:
-    """The entry `name`, copied from another machine's `files_of` if this one has no whole one."""
+    """The entry `name`. If it is missing or damaged here, `fetch` gets the driver's files."""
 
     def write(folder: Path) -> None:
         if fetch is None:
@@ -64,7 +65,7 @@ def fetch_entry(name: str, fetch: Callable[[], Mapping[str, bytes]] | None) -> P
 
 
 def _get_or_build(entry: Path, build: Callable[[Path], None]) -> Path:
-    """Of the processes that want an entry at the same time, one builds it and the others wait.
+    """Build the entry atomically, unless it is intact. Concurrent callers wait for one builder.
 
     On a file system without locks each builds its own, and the first to finish is kept.
     """

@@ -1,4 +1,8 @@
-"""What a training may start from: a saved model or a pretrained encoder, local or on the Hub."""
+"""Find, download, hash and copy base models.
+
+A base model is what training starts from: a saved qatune model or a pretrained encoder, in a local
+folder or on the Hugging Face Hub.
+"""
 
 import hashlib
 import logging
@@ -14,11 +18,12 @@ from qa_models.data.files import hub
 from qa_models.data.files.local import file_digest
 from qa_models.errors import InputError
 
-# Weights, settings and vocabularies. No pickle and no code is ever taken.
+# The files that are downloaded and hashed: weights, settings and vocabularies. Never pickles or
+# code.
 _MODEL_PATTERNS = ("*.safetensors", "*.json", "*.txt", "*.model")
 _NOT_IN_DIGEST = ("history.json", "result.json", "breakdown.json")
-# What qatune and transformers read of those. Only these are copied, since a model's folder may also
-# hold notes, predictions or a key file.
+# The subset that qatune and transformers read. Only these are copied, since a model's folder may
+# also hold notes, predictions or a key file.
 _COPIED_PATTERNS = (
     *("*.safetensors", "*.safetensors.index.json", "*.model", "model.json", "words.json"),
     "seen.json",
@@ -30,7 +35,7 @@ _copies: dict[str, Path] = {}
 
 
 def use_copy(name: str, copy: Path) -> None:
-    """From now on, find `name` in `copy`: a submitted run's folders are on another machine."""
+    """Resolve `name` to `copy` from now on. A submitted run's originals are on another machine."""
     _copies[name] = copy
 
 
@@ -39,7 +44,7 @@ def forget_copies() -> None:
 
 
 def base_model_folder(name: str) -> Path:
-    """Downloads `name` into the Hugging Face cache if it is not a folder."""
+    """The model's local folder. A Hub name is downloaded into the Hugging Face cache."""
     folder = _copies.get(name, Path(name))
     if folder.is_dir():
         return folder
@@ -71,6 +76,7 @@ def base_model_digest(name: str) -> str:
 
 
 def folder_digest(folder: Path) -> str:
+    """The SHA-256 of a model folder's weights, settings and vocabulary."""
     return files_digest(
         [path for path in _matching(folder, _MODEL_PATTERNS) if path.name not in _NOT_IN_DIGEST]
     )
@@ -82,7 +88,7 @@ def files_digest(paths: list[Path]) -> str:
 
 
 def copy_base_model(name: str, folder: Path) -> None:
-    """The Hub's cache never changes a file, so its files are linked where that is possible."""
+    """Copy a model to `folder`. Files of the Hub's cache never change, so they are hard-linked."""
     folder.mkdir(parents=True)
     for path in base_model_files(name):
         if path.is_symlink() and path.stat().st_dev == folder.stat().st_dev:
@@ -95,6 +101,7 @@ def copy_base_model(name: str, folder: Path) -> None:
 
 
 def import_transformers() -> ModuleType:
+    """Import the optional transformers package, with its warnings and progress bars off."""
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # a trial keeps to its own CPUs
     try:
         import transformers

@@ -1,4 +1,4 @@
-"""Hugging Face data sets and files. Their libraries are imported only when one is asked for."""
+"""Load data sets and files from Hugging Face. Its libraries are imported lazily."""
 
 import logging
 from collections.abc import Iterator
@@ -38,7 +38,7 @@ def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
 
 @contextmanager
 def _silenced(datasets: Any) -> Iterator[None]:
-    """Nothing is downloaded, so bars tell little, and what is logged is raised too."""
+    """Turn off progress bars and logs. A local load is quick, and logged errors are raised too."""
     with ExitStack() as stack:
         logger = logging.getLogger("datasets")
         stack.callback(logger.setLevel, logger.level)

@@ -1,4 +1,4 @@
-"""A pretrained encoder's own tokenizer."""
+"""Subword tokenization with a pretrained encoder's own tokenizer."""
 
 import copy
 import re
@@ -11,12 +11,12 @@ from typing import Any
 from qa_models.data.files.base_models import import_transformers, quiet_transformers
 from qa_models.errors import InputError
 
-Piece = tuple[int, int]  # a token's id and its segment's
+Piece = tuple[int, int]  # token id and segment id
 _CONTROL_CHARACTERS = [chr(code) for code in (*range(0x20), *range(0x7F, 0xA0))]
 
 
 class SubwordTokenizer:
-    """Cuts text with a `tokenizers.Tokenizer`, which needs neither transformers nor torch."""
+    """Wraps a `tokenizers.Tokenizer`, which needs neither transformers nor torch."""
 
     def __init__(self, backend: Any, padding: int) -> None:
         self._backend, self.padding = backend, padding
@@ -28,14 +28,16 @@ class SubwordTokenizer:
         """The ids, and each one's start and end offset. Blank text has one empty token."""
         # A lone surrogate, which JSON allows, becomes "?" and keeps its place.
         safe = text if text.isascii() else text.encode(errors="replace").decode()
-        places = None
+        kept_offsets = None
         if self._deleted and self._deleted.search(safe):
-            places = [n for n, character in enumerate(safe) if not self._deleted.match(character)]
+            kept_offsets = [
+                n for n, character in enumerate(safe) if not self._deleted.match(character)
+            ]
             safe = self._deleted.sub("", safe)
         found = self._text_only.encode(safe, add_special_tokens=False)
         offsets = found.offsets
-        if places:
-            starts, ends = [*places, len(text)], [0, *(place + 1 for place in places)]
+        if kept_offsets:
+            starts, ends = [*kept_offsets, len(text)], [0, *(offset + 1 for offset in kept_offsets)]
             offsets = [(starts[start], max(starts[start], ends[end])) for start, end in offsets]
         return found.ids or [self.padding], offsets or [(0, 0)]
 
@@ -67,6 +69,8 @@ class SubwordTokenizer:
 
 
 class PretrainedTokenizer(SubwordTokenizer):
+    """A model folder's tokenizer, loaded with transformers."""
+
     @quiet_transformers()
     def __init__(self, folder: Path) -> None:
         library = import_transformers()
@@ -82,7 +86,7 @@ class PretrainedTokenizer(SubwordTokenizer):
 
     @property
     def largest_id(self) -> int:
-        """Of those that a text can be cut into. Special tokens that nothing uses may lie above."""
+        """The largest id that an input can hold. Unused special tokens may have larger ones."""
         before, _, between, _, after = self.template
         used = [self.padding, *(token for token, _ in (*before, *between, *after))]
         added = self._backend.get_added_tokens_decoder()
@@ -95,7 +99,11 @@ class PretrainedTokenizer(SubwordTokenizer):
 
     @cached_property
     def template(self) -> tuple[list[Piece], Piece, list[Piece], Piece, list[Piece]]:
-        """What stands before, for, and between a question and its context, for it, and after."""
+        """The layout of a question-context pair, such as `[CLS] question [SEP] context [SEP]`.
+
+        Returns the special tokens before the question, a sample question token, the special tokens
+        between the texts, a sample context token, and the special tokens after the context.
+        """
         pair = self._backend.encode("a", "a")
         pieces, texts = list(zip(pair.ids, pair.type_ids, strict=True)), pair.sequence_ids
         question, context = ([n for n, text in enumerate(texts) if text == t] for t in (0, 1))
