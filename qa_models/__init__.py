@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from qa_models.errors import InputError
 
-# What a reader of the user's own is made of. Imported on first use, since it needs torch.
-_HOMES = {
+# The public API for writing a reader. It is imported lazily, since it needs torch.
+_LAZY_IMPORTS = {
     "Batch": "qa_models.data.batching.batches",
     "Conflict": "qa_models.settings",
     "Reader": "qa_models.reader",
@@ -23,6 +23,6 @@ if TYPE_CHECKING:
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LAZY_IMPORTS:
         raise AttributeError(f"module 'qa_models' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_LAZY_IMPORTS[name]), name)

@@ -1,4 +1,4 @@
-"""Where a reader runs, and in what precision."""
+"""Device selection, mixed precision and out-of-memory detection."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,14 +15,14 @@ def device_name(device: torch.device) -> str:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's own allocator has an error type for this."""
-    signs = ("can't allocate memory", "out of memory", "ALLOC_FAILED")
-    said = isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
-    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+    """Whether an error means out of memory. Only CUDA's allocator has an error type for it."""
+    markers = ("can't allocate memory", "out of memory", "ALLOC_FAILED")
+    has_marker = isinstance(error, RuntimeError) and any(sign in str(error) for sign in markers)
+    return has_marker or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def half_type(device: torch.device, on_cpu: bool = False) -> torch.dtype | None:
-    """bfloat16 on GPUs that have it, and float16 on older ones.
+    """The dtype for autocast: bfloat16 on GPUs that have it, and float16 on older ones.
 
     A CPU has none unless `on_cpu` asks for bfloat16 and it has the instructions.
     """

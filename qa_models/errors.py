@@ -1,4 +1,4 @@
-"""The error for anything that the user can mend."""
+"""The error for bad input, which the user can fix."""
 
 
 class InputError(ValueError):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# Of an encoder: special tokens, rounded-up lengths, and the positions that RoBERTa leaves unused.
+# Encoder positions reserved for special tokens, rounded-up lengths and RoBERTa's unused positions.
 SPARE_POSITIONS = 16
 DEFAULT_MAX_QUESTION = 64
 # For a reader without a limit on its positions. Attention costs the square of this.

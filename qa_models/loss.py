@@ -13,7 +13,7 @@ from qa_models.data.batching.corpus import NO_ANSWER
 class Loss(NamedTuple):
     objective: Tensor  # what training minimises
     # Summed over the windows that hold the answer: their cross-entropy, that of a uniform guess,
-    # and their number. Left out is the easy part of the objective, whether a window holds it.
+    # and their number. The easy term, whether a window holds the answer, is left out.
     totals: Tensor
 
 
@@ -23,10 +23,14 @@ def span_loss(logits: Tensor, batch: TokenBatch) -> Loss:
     That fixed 0 is the same in every window, which puts their logits on one scale.
     """
     logits = logits.float().masked_fill(~batch.context_mask[:, :, None], -torch.inf)
-    mass = logits.logsumexp(1)  # [B, 2]
-    held = batch.targets != NO_ANSWER
-    pointing = (mass - logits.gather(1, batch.targets.clamp(min=0)[:, None]).squeeze(1)) * held
-    holding = F.softplus(torch.where(held, -mass, mass)) * batch.may_miss[:, None]
-    chance = batch.context_mask.sum(1, keepdim=True).log() * held
-    totals = torch.stack([pointing.detach().sum(), chance.sum(), held.sum() / 2])
-    return Loss((pointing + holding).sum(1).mean(), totals)
+    log_mass = logits.logsumexp(1)  # [B, 2]
+    has_answer = batch.targets != NO_ANSWER
+    position_loss = (
+        log_mass - logits.gather(1, batch.targets.clamp(min=0)[:, None]).squeeze(1)
+    ) * has_answer
+    presence_loss = (
+        F.softplus(torch.where(has_answer, -log_mass, log_mass)) * batch.may_miss[:, None]
+    )
+    chance = batch.context_mask.sum(1, keepdim=True).log() * has_answer
+    totals = torch.stack([position_loss.detach().sum(), chance.sum(), has_answer.sum() / 2])
+    return Loss((position_loss + presence_loss).sum(1).mean(), totals)

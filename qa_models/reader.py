@@ -1,4 +1,4 @@
-"""What every reader is: a typed config, and a module from a batch to start and end logits."""
+"""The base classes of readers: a typed config, and a module that gives start and end logits."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -16,6 +16,8 @@ WORDS = "words"
 
 
 class Reader(nn.Module, ABC):
+    """A model that maps a batch of questions and contexts to start and end logits."""
+
     position_limit = 0  # how many tokens it can read at once; 0 if there is no limit
 
     @abstractmethod
@@ -36,7 +38,7 @@ class Reader(nn.Module, ABC):
 
 
 def decay_groups(parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
-    """Biases and gains get no weight decay."""
+    """Two optimiser groups, so that biases and norm gains get no weight decay."""
     return [
         {"params": [p for p in parameters if p.ndim > 1]},
         {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
@@ -44,6 +46,8 @@ def decay_groups(parameters: list[nn.Parameter]) -> list[dict[str, Any]]:
 
 
 class ReaderConfig(WindowConfig, ABC):
+    """The settings under `model`, which can build and load their reader."""
+
     # What may differ from a saved model's settings when training goes on from its weights.
     ADJUSTABLE: ClassVar[set[str]] = {"dropout", "window", "stride", "max_answer", "max_question"}
 
@@ -62,7 +66,7 @@ class ReaderConfig(WindowConfig, ABC):
 
     @abstractmethod
     def width(self, reader: Reader) -> int:
-        """What Noam's schedule is scaled by."""
+        """The model width, which scales the Noam schedule."""
 
     def check_against(self, start: str) -> None:
         """Raise any `Conflict` with the saved model or the encoder that training starts from."""

@@ -33,11 +33,11 @@ def size_limit(limit: int) -> AfterValidator:
 
 
 class Conflict(ValueError):
-    """Settings that are each fine alone do not go together. A search steps around these.
+    """Settings that are valid alone but not together. A search skips such configs.
 
     `keys` names them, the one to blame first. `never` words the failure of a whole space, with
-    `{0}`, `{1}` standing for what each key may be. Unless `tolerated`, a listed value or the end
-    of a range that conflicts in every config is a mistake in the spec.
+    `{0}`, `{1}` standing for what each key may be. Unless `tolerated`, a listed value or the end of
+    a range that conflicts in every config is a mistake in the spec.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Settings(BaseModel):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _true_is_not_one(cls, value: Any, info: ValidationInfo) -> Any:
+    def _reject_bool_as_number(cls, value: Any, info: ValidationInfo) -> Any:
         if (
             isinstance(value, bool)
             and cls.model_fields[str(info.field_name)].annotation is not bool
@@ -66,7 +66,7 @@ class Settings(BaseModel):
 
 
 class WindowConfig(Settings):
-    """The settings that answering needs of any reader, exported or not."""
+    """The length settings that answering needs, for a torch reader or an export."""
 
     name: str
     window: Annotated[int, size_limit(MAX_TOKENS)] = Field(400, ge=2)
@@ -84,7 +84,7 @@ class WindowConfig(Settings):
         return window_sizes(self.window, np.minimum(question_lengths, self.max_question), positions)
 
     def for_new_questions(self, positions: int) -> Self:
-        """With room for questions longer than any in training.
+        """A copy whose `max_question` allows questions longer than any in training.
 
         A limit below the default is kept, since only a user can have asked for it.
         """

@@ -52,7 +52,7 @@ def count_parameters(module: nn.Module) -> int:
 
 
 class _Uninitialised(TorchFunctionMode):
-    """Drawing normal weights on the meta device would take seconds, to load torch's compiler."""
+    """Skips `normal_`, which on the meta device takes seconds to import torch's compiler."""
 
     def __torch_function__(
         self,
@@ -66,8 +66,10 @@ class _Uninitialised(TorchFunctionMode):
 
 
 def check_encoder_settings(path: Path, settings: Any) -> None:
-    """`settings` is the content of the config.json at `path`, before transformers has seen it."""
-    for key, value in settings.items() if isinstance(settings, dict) else ():
+    """Refuse oversized values in the config.json at `path`, before transformers reads it."""
+    if not isinstance(settings, dict):
+        return
+    for key, value in settings.items():
         check_encoder_settings(path, value)
         for pattern, limit in _ENCODER_LIMITS.items():
             if re.fullmatch(pattern, key) and isinstance(value, int | float) and value > limit:

@@ -16,7 +16,7 @@ UNANSWERABLE = ["Who painted the tower?", "When did the school close?", "Where i
 
 
 def was_trained_to_abstain(model: Model) -> bool:
-    """Whether it answers what the context settles, and prefers "no answer" for most of the rest."""
+    """Whether it gets the answerable probes right, and declines most unanswerable ones."""
     asked = [one_question(question, CONTEXT) for question in (*ANSWERABLE, *UNANSWERABLE)]
     found = model.answer_all(asked)
     answered, others = found[: len(ANSWERABLE)], found[len(ANSWERABLE) :]

@@ -20,12 +20,14 @@ from qa_models.settings import WindowConfig
 if TYPE_CHECKING:
     from qa_models.reader import Reader
 
-# How many spans are tried for each answer that is wanted. A text may repeat one word throughout.
-_TRIES = 100
+# A bound on the search for distinct answers, since a text may repeat one word throughout.
+_MAX_SPANS_PER_ANSWER = 100
 
 
 @dataclass(frozen=True)
 class Prediction:
+    """A predicted answer span."""
+
     answer: str  # context[start:end], which is empty for "no answer"
     start: int
     end: int
@@ -34,7 +36,7 @@ class Prediction:
     loss: float | None  # of the known answer, where there is one
 
 
-Found = TypeVar("Found", bound=Prediction)
+AnyPrediction = TypeVar("Found", bound=Prediction)
 
 
 def answer_all(
@@ -66,37 +68,46 @@ def best_answers(
     count: int,
     long_answers: bool = False,
 ) -> Iterator[tuple[int, list[Prediction]]]:
-    """Each question's number and up to `count` distinct answers, as soon as it has been read.
+    """Yield each question's index and up to `count` distinct answers, in order of completion.
 
     With `long_answers`, a span may exceed `max_answer` if it is likelier than all others together.
     """
     tokens = corpus.tokens
-    may_miss = any(question.unanswerable for question in questions)
+    has_unanswerable = any(question.unanswerable for question in questions)
     for index, logits in context_logits(reader, config, corpus):
         # One softmax over the whole context, so that losses compare across window sizes.
         with np.errstate(invalid="ignore"):
-            mass = np.logaddexp.reduce(logits, 0)
-            whole = float((np.logaddexp(mass, 0) if may_miss else mass).sum())
+            log_mass = np.logaddexp.reduce(logits, 0)
+            log_normaliser = float(
+                (np.logaddexp(log_mass, 0) if has_unanswerable else log_mass).sum()
+            )
         question, known = questions[index], tokens.answers[index]
-        loss = whole if question.unanswerable else None
+        loss = log_normaliser if question.unanswerable else None
         if known[0] != NO_ANSWER:
-            loss = whole - float(logits[known[0], 0] + logits[known[1], 1])
+            loss = log_normaliser - float(logits[known[0], 0] + logits[known[1], 1])
         offsets = tokens.offsets[tokens.contexts[index, 0] :]
         longest = config.max_answer
         if long_answers:
-            longest = max(longest, min(_majority_length(logits, mass), config.window))
+            longest = max(longest, min(_majority_length(logits, log_mass), config.window))
         spans = _spans(question.context, offsets, logits, longest)
         found = (
-            Prediction(text, begin, begin + len(text), float(np.exp(own - mass.sum())), own, loss)
-            for text, begin, own in islice(spans, _TRIES * count)
+            Prediction(
+                text,
+                begin,
+                begin + len(text),
+                float(np.exp(span_score - log_mass.sum())),
+                span_score,
+                loss,
+            )
+            for text, begin, span_score in islice(spans, _MAX_SPANS_PER_ANSWER * count)
         )
         yield index, distinct(found, count)
 
 
-def _majority_length(logits: np.ndarray, mass: np.ndarray) -> int:
+def _majority_length(logits: np.ndarray, log_mass: np.ndarray) -> int:
     """The length of the span with a probability over a half; 0 if there is none."""
     first, last = logits.argmax(0)
-    return max(0, int(last - first) + 1) if np.exp((logits.max(0) - mass).sum()) > 0.5 else 0
+    return max(0, int(last - first) + 1) if np.exp((logits.max(0) - log_mass).sum()) > 0.5 else 0
 
 
 def _spans(
@@ -112,9 +123,9 @@ def _spans(
         yield context[begin:stop], begin, float(start[first] + end[last])
 
 
-def distinct(ranked: Iterable[Found], count: int) -> list[Found]:
-    """The first `count` that differ in more than case and spacing. Only the first may be blank."""
-    kept: dict[str, Found] = {}
+def distinct(ranked: Iterable[AnyPrediction], count: int) -> list[AnyPrediction]:
+    """The first `count` that differ beyond case and spacing. Only the first may be blank."""
+    kept: dict[str, AnyPrediction] = {}
     for found in ranked:
         if found.answer or not kept:
             kept.setdefault(" ".join(found.answer.casefold().split()), found)
@@ -126,7 +137,7 @@ def distinct(ranked: Iterable[Found], count: int) -> list[Found]:
 def choose_threshold(
     questions: Sequence[Question], predictions: Sequence[Prediction]
 ) -> float | None:
-    """The score below which giving no answer brings the best F1; None if it never helps."""
+    """The no-answer threshold on span scores that maximises F1; None if abstaining never helps."""
     if not any(question.unanswerable for question in questions):
         return None
     pairs = zip(questions, predictions, strict=True)
@@ -138,12 +149,17 @@ def choose_threshold(
     return float(scores[best] + above) / 2 if totals[best] > 0 else None
 
 
-def apply_threshold(predictions: list[Found], threshold: float | None) -> list[Found]:
-    least = -np.inf if threshold is None else threshold
-    return [replace(p, answer="", start=0, end=0) if p.score < least else p for p in predictions]
+def apply_threshold(
+    predictions: list[AnyPrediction], threshold: float | None
+) -> list[AnyPrediction]:
+    """Replace each prediction that scores below `threshold` with the empty answer."""
+    min_score = -np.inf if threshold is None else threshold
+    return [
+        replace(p, answer="", start=0, end=0) if p.score < min_score else p for p in predictions
+    ]
 
 
-def above_threshold(ranked: list[Found], threshold: float | None) -> list[Found]:
+def above_threshold(ranked: list[AnyPrediction], threshold: float | None) -> list[AnyPrediction]:
     """Those of one question's answers that reach the threshold, or else one empty answer."""
     best, *others = apply_threshold(ranked, threshold)
     return [best, *(other for other in others if other.answer)]
@@ -165,7 +181,7 @@ def context_logits(
     lengths = corpus.tokens.contexts[:, 1]
     unfinished: dict[int, np.ndarray] = {}
     for group in _window_groups(config, corpus, engine):
-        rows = _fitting_logits(engine, config, corpus, group)
+        rows = _batch_logits(engine, config, corpus, group)
         for row, (question, (start, keep_from, keep_to)) in zip(rows, group, strict=True):
             if not keep_from:
                 unfinished[question] = np.empty((lengths[question], 2))
@@ -177,16 +193,16 @@ def context_logits(
 def _engine(reader: "Reader | Engine") -> Engine:
     if isinstance(reader, Engine):
         return reader
-    from qa_models.inference.torch_engine import (
-        TorchEngine,  # an exported model answers without torch
-    )
+    # Imported late, since an exported model answers without torch.
+    from qa_models.inference.torch_engine import TorchEngine
 
     return TorchEngine(reader)
 
 
-def _fitting_logits(
+def _batch_logits(
     engine: Engine, config: WindowConfig, corpus: Corpus, group: list[tuple[int, Window]]
 ) -> Sequence[np.ndarray]:
+    """The logits of a batch of windows. A batch that runs out of memory is halved."""
     questions = np.array([question for question, _ in group])
     starts = np.array([window.start for _, window in group])
     sizes = config.window, config.max_question, engine.few_shapes, engine.positions
@@ -196,7 +212,7 @@ def _fitting_logits(
         if len(group) == 1 or not engine.is_out_of_memory(error):
             raise
     halves = group[: len(group) // 2], group[len(group) // 2 :]
-    return [row for half in halves for row in _fitting_logits(engine, config, corpus, half)]
+    return [row for half in halves for row in _batch_logits(engine, config, corpus, half)]
 
 
 def _window_groups(
@@ -207,9 +223,9 @@ def _window_groups(
     A group has one window size, so that padding never takes it past an encoder's positions.
     """
     lengths = corpus.tokens.contexts[:, 1]
-    asked = np.minimum(corpus.tokens.questions[:, 1], config.max_question)
-    sizes = config.window_sizes(asked, engine.positions)
-    widths = np.maximum(np.minimum(lengths, sizes), asked)
+    question_lengths = np.minimum(corpus.tokens.questions[:, 1], config.max_question)
+    sizes = config.window_sizes(question_lengths, engine.positions)
+    widths = np.maximum(np.minimum(lengths, sizes), question_lengths)
     order = np.argsort(-widths, kind="stable")
     for size in np.unique(sizes)[::-1].tolist():
         stride = max(1, config.window_step * size // config.window)

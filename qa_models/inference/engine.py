@@ -1,4 +1,4 @@
-"""What runs a reader's network when it answers: torch, or ONNX Runtime."""
+"""The interface of an inference engine: torch or ONNX Runtime."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,9 +7,11 @@ import numpy as np
 
 
 class Engine(ABC):
-    batch_tokens = 4096  # about how many it is given at once
+    """Computes a reader's logits from NumPy arrays."""
+
+    batch_tokens = 4096  # the target size of a batch
     positions = 0  # how many tokens the reader can read at once; 0 if there is no limit
-    few_shapes = False  # whether more padding pays, if batches then have fewer distinct shapes
+    few_shapes = False  # whether to pad more, so that batches have fewer distinct shapes
 
     @abstractmethod
     def logits(self, arrays: dict[str, np.ndarray]) -> Sequence[np.ndarray]:

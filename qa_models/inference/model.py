@@ -1,4 +1,4 @@
-"""What a loaded model can be asked, whether torch runs it or ONNX Runtime."""
+"""The interface for answering with a loaded model, whether torch runs it or ONNX Runtime."""
 
 import warnings
 from abc import ABC, abstractmethod
@@ -29,6 +29,8 @@ MAX_TOP_K = 10_000
 
 @dataclass(frozen=True)
 class Model(ABC):
+    """A reader with its vocabulary, length limits and no-answer threshold."""
+
     config: WindowConfig
     reader: "Reader | Engine"
     vocabulary: Lexicon | SubwordTokenizer
@@ -48,7 +50,7 @@ class Model(ABC):
 
     @property
     def limits(self) -> WindowConfig:
-        """The config that it answers with: a question is read whole, as far as the reader can."""
+        """The config for answering: a question is read whole, as far as the reader can."""
         if "max_question" in self.given:
             return self.config
         return self.config.for_new_questions(self.positions)
@@ -117,7 +119,7 @@ class Model(ABC):
             yield from (found[index] for index in range(len(chunk)))
 
     def with_abstention(self) -> Self:
-        """The model, giving no answer where it scores "no answer" above the best span."""
+        """A copy that gives no answer where "no answer" scores above the best span."""
         if self.threshold is not None:
             return self
         if self.reads_words:
@@ -154,6 +156,7 @@ class Model(ABC):
 
 
 def answer_count(top_k: Any) -> int:
+    """Validate `top_k`, and return the number of answers that it asks for."""
     if top_k is None:
         return 1
     if isinstance(top_k, bool) or not isinstance(top_k, Integral) or int(top_k) < 1:

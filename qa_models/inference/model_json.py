@@ -1,4 +1,4 @@
-"""`model.json`, which describes a model folder and marks it as whole."""
+"""`model.json`, which describes a model folder and marks it as complete."""
 
 from pathlib import Path
 from typing import Any

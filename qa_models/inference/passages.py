@@ -1,4 +1,4 @@
-"""One question on several passages."""
+"""Answer one question from several passages, and rank the answers across them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,44 +13,46 @@ from qa_models.inference.answers import Prediction, distinct
 
 @dataclass(frozen=True)
 class PassageAnswer(Prediction):
-    """Its `probability` is among the spans of all the passages."""
+    """A prediction from one of several passages. `probability` is normalised over all of them."""
 
     passage: int  # which of them, counted from 0
     context: str  # that passage
 
 
 def passage_questions(question: str, passages: Any) -> dict[int, Question]:
-    """By the passage's number. A blank one holds no answer, and is left out."""
+    """A `Question` for each passage, by its index. Blank passages are left out."""
     is_table = isinstance(passages, Mapping) or hasattr(passages, "columns")
     if is_table or isinstance(passages, bytes) or not isinstance(passages, Iterable):
         raise InputError(f"the context must be text or a list of texts, not {passages!r:.40}.")
     one_question(question, "A passage.")  # so that no passage is blamed for the question
-    asked = {}
+    questions = {}
     for number, passage in enumerate(passages):
         if isinstance(passage, str) and not passage.strip():
             continue
         try:
-            asked[number] = one_question(question, passage)
+            questions[number] = one_question(question, passage)
         except InputError as error:
             raise InputError(f"passage {number}: {error}") from None
-    if not asked:
+    if not questions:
         raise InputError("the list of passages is empty, or all are blank.")
-    return asked
+    return questions
 
 
 def ranked_across(
-    asked: Mapping[int, Question], found: Sequence[list[Prediction]], top_k: int | None
+    questions: Mapping[int, Question], found: Sequence[list[Prediction]], top_k: int | None
 ) -> list[PassageAnswer]:
-    """By score. A probability within one passage is high even for the best of its bad spans."""
+    """Rank by raw score. Within one passage, even the best of its bad spans is probable."""
     # The log of what each passage's probabilities were divided by, and then of their sum.
-    whole = np.logaddexp.reduce([best.score - np.log(best.probability) for best, *_ in found])
+    log_normaliser = np.logaddexp.reduce(
+        [best.score - np.log(best.probability) for best, *_ in found]
+    )
     answers = [
         PassageAnswer(
-            **vars(replace(each, probability=float(np.exp(each.score - whole)))),
+            **vars(replace(each, probability=float(np.exp(each.score - log_normaliser)))),
             passage=number,
-            context=asked[number].context,
+            context=questions[number].context,
         )
-        for number, ranked in zip(asked, found, strict=True)
+        for number, ranked in zip(questions, found, strict=True)
         for each in ranked
     ]
     answers.sort(key=lambda each: -each.score)

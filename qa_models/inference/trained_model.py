@@ -1,4 +1,4 @@
-"""A trained model, and the folder that holds all of it: JSON and safetensors, never a pickle."""
+"""A trained torch model, saved and loaded as a folder of JSON and safetensors (no pickle)."""
 
 import json
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class TrainedModel(Model):
         return self.reader.position_limit
 
     def files(self) -> dict[str, bytes]:
-        """The folder's files. `model.json` comes last, since it marks the folder as whole."""
+        """The folder's files. `model.json` comes last, since it marks the folder as complete."""
         settings = self.config.model_dump()
         description = {"format": FORMAT, "model": settings, "threshold": self.threshold}
         last = {"model.json": json.dumps(description, indent=1).encode()}
@@ -46,9 +46,9 @@ class TrainedModel(Model):
                 f"{folder}: its reader, {name}, is not qatune's own, and loading it runs that "
                 "code. If you trust it, pass --trust-code (in Python, trust_code=True)."
             )
-        kind = config_class(name)
+        model_class = config_class(name)
         try:
-            config = kind.model_validate(description["model"])
+            config = model_class.model_validate(description["model"])
             threshold = None if threshold is None else float(threshold)
         except ValidationError as error:
             first = error.errors()[0]
@@ -56,7 +56,7 @@ class TrainedModel(Model):
             raise InputError(f"{folder / 'model.json'}: is damaged ({cause}).") from error
         except (TypeError, ValueError) as error:
             raise InputError(f"{folder / 'model.json'}: is damaged ({error}).") from error
-        return cls._opened(config, folder, threshold)
+        return cls._from_folder(config, folder, threshold)
 
     @classmethod
     def from_transformers(cls, name: str) -> "TrainedModel":
@@ -64,11 +64,13 @@ class TrainedModel(Model):
         config, folder = PretrainedConfig(encoder=name), base_model_folder(name)
         config.check_against(name)
         hf_checkpoints.require_head(encoders.missing_head(folder, name), name)
-        model = replace(cls._opened(config, folder, None), source=name)
+        model = replace(cls._from_folder(config, folder, None), source=name)
         return model.with_abstention() if was_trained_to_abstain(model) else model
 
     @classmethod
-    def _opened(cls, config: ReaderConfig, folder: Path, threshold: float | None) -> "TrainedModel":
+    def _from_folder(
+        cls, config: ReaderConfig, folder: Path, threshold: float | None
+    ) -> "TrainedModel":
         vocabulary = open_vocabulary(folder, config.tokenizer == WORDS)
         return cls(
             config, load_reader(config, folder).to(devices.best_device()), vocabulary, threshold
@@ -76,6 +78,7 @@ class TrainedModel(Model):
 
 
 def _check_size(config: ReaderConfig, folder: Path) -> None:
+    """Refuse a config that is over the size limit, or far larger than its stored weights."""
     with safe_open(folder / "vectors.safetensors", "numpy") as vectors:
         width = vectors.get_slice("vectors").get_shape()[1]
     count = size_limits.count_parameters(size_limits.build_skeleton(lambda: config.build(width)))
@@ -84,6 +87,7 @@ def _check_size(config: ReaderConfig, folder: Path) -> None:
 
 
 def load_reader(config: ReaderConfig, folder: Path) -> Reader:
+    """Load a reader's weights from `folder`. Missing or damaged files raise `InputError`."""
     try:
         if config.tokenizer == WORDS and config.name in READERS:
             _check_size(config, folder)

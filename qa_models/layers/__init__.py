@@ -1,1 +1,1 @@
-"""The layers that readers are built from. Padding never changes what a real token gets."""
+"""The layers that readers are built from. Padding never affects a real token's output."""

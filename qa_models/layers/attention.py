@@ -80,18 +80,20 @@ class MultiHeadAttention(nn.Module):
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor) -> Tensor:
-    """A GPU's fused kernel needs a head size that 8 divides. Zeros fill it up, to no effect."""
+    """Scaled dot-product attention. GPU kernels need heads zero-padded to a multiple of 8."""
     size = query.shape[3]
-    filling = 0 if query.device.type == "cpu" else -size % 8
-    if filling:
-        query, key, value = (F.pad(part, (0, filling)) for part in (query, key, value))
+    padding = 0 if query.device.type == "cpu" else -size % 8
+    if padding:
+        query, key, value = (F.pad(part, (0, padding)) for part in (query, key, value))
     attended = F.scaled_dot_product_attention(
         query, key, value, bias.to(query.dtype), scale=size**-0.5
     )
-    return attended[..., :size] if filling else attended
+    return attended[..., :size] if padding else attended
 
 
 class SeparableConvolution(nn.Module):
+    """A depthwise separable convolution, as in QANet."""
+
     def __init__(self, config: AttentionConfig, kernel: int) -> None:
         super().__init__()
         width = config.hidden_size
@@ -111,7 +113,7 @@ class SeparableConvolution(nn.Module):
         return self.depthwise(image).permute(0, 2, 3, 1).squeeze(1)[:, : x.shape[1]]
 
     def _sum_shifts(self, x: Tensor) -> Tensor:
-        """The same, for torch's compiler, which fails on such an image if its length is free."""
+        """`_convolve` for torch's compiler, which fails on that image with a dynamic length."""
         taps = self.depthwise.weight.flatten(1).unbind(1)
         padded = F.pad(x, (0, 0, len(taps) // 2, len(taps) // 2))
         first, *rest = (padded.narrow(1, n, x.shape[1]) * tap for n, tap in enumerate(taps))
@@ -169,29 +171,29 @@ class Block(nn.Module):
         return self.feedforward(self.attention(x, for_attention, bias, memory), for_feedforward)
 
     def _weights(self, x: Tensor) -> Sequence[Weight]:
-        """Drawn for all layers at once, since a GPU's pace is set by the number of operations."""
+        """Each layer's dropout and stochastic depth, drawn at once to launch fewer GPU kernels."""
         layers: list[Any] = [*self.convolutions, self.attention, self.feedforward]
         if not self.training:
             return [1.0] * len(layers)
-        survivals, staying = [layer.survival for layer in layers], 1 - self.dropout
-        scales = [1 / (survival * staying) for survival in survivals]
+        survivals, keep_rate = [layer.survival for layer in layers], 1 - self.dropout
+        scales = [1 / (survival * keep_rate) for survival in survivals]
         weights: list[Any] = scales
         if self.dropout:
-            weights = list(x.new_empty(len(layers), *x.shape).bernoulli_(staying))
+            weights = list(x.new_empty(len(layers), *x.shape).bernoulli_(keep_rate))
             torch._foreach_mul_(weights, scales)
         if min(survivals) == 1:
             return weights
         if torch.compiler.is_compiling():  # a compiled program runs the same layers every time
             draws = torch.rand(len(layers), device=x.device)
             return [weights[n] * (draws[n] < survivals[n]) for n in range(len(layers))]
-        lots = zip(weights, torch.rand(len(layers)).tolist(), survivals, strict=True)
-        return [weight if lot < survival else None for weight, lot, survival in lots]
+        drawn = zip(weights, torch.rand(len(layers)).tolist(), survivals, strict=True)
+        return [weight if draw < survival else None for weight, draw, survival in drawn]
 
 
 class Encoder(nn.Module):
     """A stack of blocks that attend to their own input or, with `cross`, to another sequence.
 
-    Sinusoids are added before the first `signalled` blocks.
+    Sinusoids are added before the first `sinusoid_blocks` blocks.
     """
 
     def __init__(
@@ -200,13 +202,13 @@ class Encoder(nn.Module):
         blocks: int,
         convolutions: int = 0,
         kernel: int = 1,
-        signalled: int = 0,
+        sinusoid_blocks: int = 0,
         cross: bool = False,
     ) -> None:
         super().__init__()
         self.config = config
         self.positions = "none" if cross else config.positions
-        self.signalled = signalled if self.positions == "sinusoidal" else 0
+        self.sinusoid_blocks = sinusoid_blocks if self.positions == "sinusoidal" else 0
         layers = blocks * (convolutions + 2)
         survivals = (1 - (1 - config.survival) * (n + 1) / layers for n in range(layers))
 
@@ -228,9 +230,12 @@ class Encoder(nn.Module):
             bias = bias + distance_penalty(x.shape[1], self.config.heads, x.device)
         if torch.is_autocast_enabled("cuda"):  # once, and not in every block
             bias = bias.to(torch.get_autocast_dtype("cuda"))
-        source, signal = x, sinusoids(x.shape[1], x.shape[2], x.device) if self.signalled else 0
+        source, signal = (
+            x,
+            sinusoids(x.shape[1], x.shape[2], x.device) if self.sinusoid_blocks else 0,
+        )
         for number, block in enumerate(self.blocks):
-            if number < self.signalled:
+            if number < self.sinusoid_blocks:
                 x = x + signal
             x = block(x, mask, bias, memory[0] if memory else None)
             if self.config.skips:

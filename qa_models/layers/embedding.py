@@ -1,4 +1,4 @@
-"""From a batch's words to one vector a token."""
+"""Word embeddings: from a batch's words to one vector for each token."""
 
 import math
 
@@ -35,7 +35,10 @@ class Highway(nn.Module):
 
 
 class VectorMatch(nn.Module):
-    """Tells each word how like the other text's nearest word it is, and that weighted by rarity."""
+    """Features of a word's cosine similarity to the other text's nearest word.
+
+    There are two: the similarity itself, and the similarity weighted by the word's rarity.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -49,10 +52,10 @@ class VectorMatch(nn.Module):
             batch.ranks.clamp(1, word_match.RARE_RANK).log() / math.log(word_match.RARE_RANK)
         ) ** 2
 
-        def told(nearest: Tensor, words: Tensor) -> Tensor:
+        def features(nearest: Tensor, words: Tensor) -> Tensor:
             return self.project(torch.stack([nearest, nearest * rarity[words]], 2))
 
-        return told(cosines.amax(2), batch.context), told(cosines.amax(1), batch.question)
+        return features(cosines.amax(2), batch.context), features(cosines.amax(1), batch.question)
 
 
 class WordEmbedding(nn.Module):

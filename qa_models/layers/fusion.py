@@ -1,4 +1,4 @@
-"""Ways to let each context word see the question."""
+"""Context-question attention: dot-product attention and BiDAF's attention flow."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""From a reader's last states to start and end logits."""
+"""Output layers: from a reader's last hidden states to start and end logits."""
 
 import torch
 from torch import Tensor, nn

@@ -1,4 +1,4 @@
-"""Ways to tell attention where words stand."""
+"""Positional encodings: sinusoidal, rotary, and a distance bias like ALiBi's."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""Running one module several times in a step, in few operations.
+"""Run a module several times in a step with shared weights, in few kernel launches.
 
 Autograd adds up a shared weight's gradients one tensor at a time, and autocast casts one at a time.
 For a deep stack of small layers, starting those hundreds of kernels takes longer than running them.
@@ -14,7 +14,7 @@ from torch.func import functional_call
 
 
 def shared_passes(module: nn.Module, count: int) -> list[Callable[..., Tensor]]:
-    """`count` functions that each do what `module` does."""
+    """`count` functions that each call `module`. Their gradients are summed in one operation."""
     if count == 1 or not torch.is_grad_enabled() or torch.compiler.is_compiling():
         return [module] * count
     norms, products = dict[str, Tensor](), dict[str, Tensor]()
@@ -27,18 +27,18 @@ def shared_passes(module: nn.Module, count: int) -> list[Callable[..., Tensor]]:
         half = torch.get_autocast_dtype(device)
     weights: list[dict[str, Tensor]] = [{} for _ in range(count)]
     for named, dtype in ((norms, None), (products, half)):
-        copies = _OneForEachPass.apply(count, dtype, *named.values())
-        for number, its_own in enumerate(weights):
-            its_own.update(zip(named, copies[number::count], strict=True))
-    return [partial(_call, module, its_own) for its_own in weights]
+        copies = _ShareWeights.apply(count, dtype, *named.values())
+        for number, pass_weights in enumerate(weights):
+            pass_weights.update(zip(named, copies[number::count], strict=True))
+    return [partial(_call, module, pass_weights) for pass_weights in weights]
 
 
 def _call(module: nn.Module, weights: dict[str, Tensor], *arguments: Tensor) -> Tensor:
     return functional_call(module, weights, arguments, tie_weights=False)
 
 
-class _OneForEachPass(torch.autograd.Function):
-    """Gives each weight `count` times, so that all their gradients come back here at once."""
+class _ShareWeights(torch.autograd.Function):
+    """Returns each weight `count` times, so that all its gradients come back here at once."""
 
     @staticmethod
     def forward(ctx: Any, count: int, dtype: torch.dtype | None, *weights: Tensor) -> Any:

@@ -1,4 +1,4 @@
-"""Holding an export against the model that it was made from."""
+"""Compare an ONNX export with its torch model: logits, answers, F1 and speed."""
 
 import time
 from collections.abc import Iterator
@@ -18,12 +18,12 @@ from qa_models.inference.torch_engine import TorchEngine
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.onnx.runtime import ExportedModel
 
-_TURN = 8  # questions that one side answers before it is the other's turn
+_QUESTIONS_PER_TURN = 8  # the two models alternate, so that other load affects both alike
 
 
 @dataclass(frozen=True)
 class ModelStats:
-    """How the model did, or the export."""
+    """The latency, size and F1 of the torch model or of its export."""
 
     milliseconds: float  # of processor time for a question, on one thread
     bytes: int
@@ -35,7 +35,7 @@ def synthetic_questions() -> list[Question]:
 
 
 def logit_difference(model: TrainedModel, exported: ExportedModel) -> float:
-    """The largest, over batches of other sizes and lengths than those that were traced."""
+    """The largest absolute difference in logits, on batch shapes that were not traced."""
     config, (first, second, *_) = model.config, synthetic_questions()
     longest = Question("", "Why " * config.max_question, "It rained all day. " * config.window)
     largest = 0.0
@@ -53,14 +53,14 @@ def logit_difference(model: TrainedModel, exported: ExportedModel) -> float:
 def compare(
     model: TrainedModel, exported: ExportedModel, questions: list[Question], sizes: tuple[int, int]
 ) -> tuple[ModelStats, ModelStats, int]:
-    """Both sides, and how many of their answers differ. They take turns, for a fair time."""
+    """The stats of the model and of the export, and how many of their answers differ."""
     found: tuple[list[Prediction], ...] = [], []
     seconds = [0.0, 0.0]
     with one_thread():
-        for first in range(0, len(questions), _TURN):
+        for first in range(0, len(questions), _QUESTIONS_PER_TURN):
             for side, each in enumerate((model, exported)):
                 began = time.thread_time()
-                found[side].extend(each.answer_all(questions[first : first + _TURN]))
+                found[side].extend(each.answer_all(questions[first : first + _QUESTIONS_PER_TURN]))
                 seconds[side] += time.thread_time() - began
     before, after = (
         ModelStats(1000 * seconds[side] / len(questions), sizes[side], _f1(questions, found[side]))

@@ -15,8 +15,8 @@ from qa_models.onnx.int8 import quantise
 from qa_models.onnx.runtime import GRAPH, TOKENIZER, Export
 from qa_models.settings import WindowConfig
 
-# Of unlike lengths, so that the trace takes the path that handles padding.
-_TRACED = [
+# Their lengths differ, so that the trace takes the path that handles padding.
+_TRACE_QUESTIONS = [
     Question("", "Who?", "Ada Marsh."),
     Question("", "When did the mill by the river open?", "The mill opened in 1851. " * 4),
     Question("", "What opened?", "A mill opened by the river."),
@@ -24,9 +24,9 @@ _TRACED = [
 
 
 def write_export(model: TrainedModel, folder: Path, int8: bool) -> None:
-    """`model` is on the CPU, and `folder` is empty. For `int8`, `quantise_export` follows."""
+    """Export a CPU `model` into an empty `folder`. For `int8`, call `quantise_export` next."""
     config, vocabulary = model.config, model.vocabulary
-    corpus, numbers = Corpus.of(_TRACED, vocabulary), np.arange(len(_TRACED))
+    corpus, numbers = Corpus.of(_TRACE_QUESTIONS, vocabulary), np.arange(len(_TRACE_QUESTIONS))
     arrays = padded_windows(corpus, numbers, 0 * numbers, config.window, config.max_question)
     trace(model.reader, arrays, folder / GRAPH, fused=int8)
     if isinstance(vocabulary, SubwordTokenizer):

@@ -25,18 +25,23 @@ from qa_models.onnx.runtime import OUTPUT
 from qa_models.reader import Reader
 
 OPSET = 20
-_FOR_TRAINING = ("targets", "may_miss")
+_TRAINING_ONLY_FIELDS = ("targets", "may_miss")
 
 
 def trace(reader: Reader, arrays: dict[str, np.ndarray], path: Path, fused: bool) -> None:
-    """`arrays` are some `padded_windows`. With `fused`, only ONNX Runtime can run the graph."""
-    names = [field.name for field in fields(as_batch(arrays)) if field.name not in _FOR_TRAINING]
-    axes = {name: _free_axes(name) for name in names} | {OUTPUT: _free_axes("context")}
+    """Write the graph, traced on `arrays` from `padded_windows`.
+
+    With `fused`, attention is one operator that only ONNX Runtime can run.
+    """
+    names = [
+        field.name for field in fields(as_batch(arrays)) if field.name not in _TRAINING_ONLY_FIELDS
+    ]
+    axes = {name: _dynamic_axes(name) for name in names} | {OUTPUT: _dynamic_axes("context")}
     # The tracer warns of every `if`. Whether the graph is right is checked on other shapes instead.
     quiet = warnings.catch_warnings(action="ignore")
-    with quiet, torch.no_grad(), _more_operators(), traceable_longformer(reader):
+    with quiet, torch.no_grad(), _custom_operators(), traceable_longformer(reader):
         torch.onnx.export(
-            _Flat(reader, arrays, names, fused).eval(),
+            _FlatInputs(reader, arrays, names, fused).eval(),
             tuple(torch.from_numpy(arrays[name]) for name in names),
             str(path),
             input_names=names,
@@ -47,12 +52,12 @@ def trace(reader: Reader, arrays: dict[str, np.ndarray], path: Path, fused: bool
         )
 
 
-def _free_axes(name: str) -> dict[int, str]:
+def _dynamic_axes(name: str) -> dict[int, str]:
     text = name.partition("_")[0]
     return {0: "windows", 1: f"{text}_length"} if text in ("context", "question") else {0: "words"}
 
 
-class _Flat(nn.Module):
+class _FlatInputs(nn.Module):
     """A reader that takes a batch's tensors one by one."""
 
     def __init__(
@@ -63,13 +68,13 @@ class _Flat(nn.Module):
 
     def forward(self, *tensors: Tensor) -> Tensor:
         given = vars(self._batch) | dict(zip(self._names, tensors, strict=True))
-        with _Rewriting(self._fused):
+        with _ExportOverrides(self._fused):
             return self.reader(type(self._batch)(**given))
 
 
 @contextmanager
-def _more_operators() -> Iterator[None]:
-    """Teach the exporter those that the readers use and it lacks."""
+def _custom_operators() -> Iterator[None]:
+    """Register ONNX translations of operators that the readers use and the exporter lacks."""
     operators = {"aten::argsort": _argsort, "aten::mT": _transpose_matrices}
     for name, translate in operators.items():
         torch.onnx.register_custom_op_symbolic(name, translate, OPSET)
@@ -93,26 +98,26 @@ def _transpose_matrices(graph: Any, values: Any) -> Any:
     return graph.op("Transpose", values, perm_i=[*others, columns, rows])
 
 
-class _Rewriting(TorchFunctionMode):
-    """Puts other functions in the place of some while a reader is traced."""
+class _ExportOverrides(TorchFunctionMode):
+    """Replaces some torch functions with exportable ones while a reader is traced."""
 
     def __init__(self, fused: bool) -> None:
         super().__init__()
-        self._others: dict[Any, Callable[..., Tensor]] = {
+        self._overrides: dict[Any, Callable[..., Tensor]] = {
             Tensor.unflatten: _unflatten,
             Tensor.log: lambda values: values.float().log(),  # ONNX's takes no integers
         }
         if fused:
-            self._others[F.scaled_dot_product_attention] = _attention
+            self._overrides[F.scaled_dot_product_attention] = _attention
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), options: Any = None
     ) -> Any:
-        return self._others.get(function, function)(*arguments, **options or {})
+        return self._overrides.get(function, function)(*arguments, **options or {})
 
 
 def _unflatten(values: Tensor, dim: int, sizes: tuple[int, ...]) -> Tensor:
-    """The exporter's own takes the traced lengths for fixed."""
+    """`Tensor.unflatten` as a reshape. The exporter's version fixes the traced lengths."""
     dim %= values.ndim
     return values.reshape(*values.shape[:dim], *sizes, *values.shape[dim + 1 :])
 
@@ -120,7 +125,7 @@ def _unflatten(values: Tensor, dim: int, sizes: tuple[int, ...]) -> Tensor:
 def _attention(
     query: Tensor, key: Tensor, value: Tensor, attn_mask: Tensor | None = None, **options: Any
 ) -> Tensor:
-    """As one operator. ONNX Runtime's own search for attention is made for other graphs."""
+    """Attention as one fused operator. ONNX Runtime's own fusion does not match these graphs."""
     if attn_mask is None or attn_mask.ndim != 4 or key.shape[1] != query.shape[1]:
         return F.scaled_dot_product_attention(query, key, value, attn_mask, **options)
     heads, size = int(query.shape[1]), int(query.shape[3])
@@ -132,7 +137,7 @@ def _attention(
 
 
 class _MultiHead(torch.autograd.Function):
-    """On `[B, T, heads * size]`."""
+    """ONNX Runtime's MultiHeadAttention operator, on `[B, T, heads * size]`."""
 
     @staticmethod
     def forward(

@@ -1,4 +1,4 @@
-"""Making a graph's large matrix products run on 8-bit integers."""
+"""Dynamic int8 quantisation of a graph's large matrix products."""
 
 import logging
 from pathlib import Path
@@ -14,7 +14,7 @@ _MIN_WIDTH = 16
 
 
 def quantise(source: Path, target: Path) -> None:
-    """Weights get a scale for each output, and inputs are scaled as they come, without samples."""
+    """Weights get per-channel scales. Activations are scaled at run time, with no calibration."""
     model = onnx.load(source)
     shapes = {weight.name: tuple(weight.dims) for weight in model.graph.initializer}
     products = {

@@ -16,12 +16,14 @@ from torch.nn import functional as F
 
 @contextmanager
 def traceable_longformer(reader: nn.Module) -> Iterator[None]:
-    """It changes nothing in a reader that holds no Longformer."""
-    others: dict[str, tuple[str, Callable[..., Any]]] = {
+    """Patch any Longformer modules in `reader` for the length of a block."""
+    patches: dict[str, tuple[str, Callable[..., Any]]] = {
         "LongformerSelfAttention": ("forward", _attend),
         "LongformerModel": ("_pad_to_window_size", _leave_unpadded),
     }
-    changes = [(m, *others[kind]) for m in reader.modules() if (kind := type(m).__name__) in others]
+    changes = [
+        (m, *patches[kind]) for m in reader.modules() if (kind := type(m).__name__) in patches
+    ]
     for module, name, method in changes:
         setattr(module, name, partial(method, module))
     try:
@@ -39,9 +41,9 @@ def _leave_unpadded(_: nn.Module, **given: Any) -> tuple[Any, ...]:
 def _attend(
     layer: Any, states: Tensor, is_index_masked: Tensor, is_index_global_attn: Tensor, **_: Any
 ) -> tuple[Tensor]:
-    """A token reads its neighbours and the question. The question reads all, with other weights."""
+    """Local attention to neighbours and the question; global attention from the question."""
 
-    def through(projections: tuple[nn.Module, ...], mask: Tensor) -> Tensor:
+    def attention(projections: tuple[nn.Module, ...], mask: Tensor) -> Tensor:
         query, key, value = (
             projection(states).unflatten(2, (layer.num_heads, layer.head_dim)).transpose(1, 2)
             for projection in projections
@@ -49,9 +51,9 @@ def _attend(
         attended = F.scaled_dot_product_attention(query, key, value, mask[:, None])
         return attended.transpose(1, 2).flatten(2)
 
-    places = torch.arange(states.shape[1])
-    is_near = (places[:, None] - places).abs() <= layer.one_sided_attn_window_size
+    positions = torch.arange(states.shape[1])
+    is_near = (positions[:, None] - positions).abs() <= layer.one_sided_attn_window_size
     is_real, is_global = ~is_index_masked[:, None], is_index_global_attn[:, None]
-    nearby = through((layer.query, layer.key, layer.value), is_near & is_real | is_global)
-    everywhere = through((layer.query_global, layer.key_global, layer.value_global), is_real)
+    nearby = attention((layer.query, layer.key, layer.value), is_near & is_real | is_global)
+    everywhere = attention((layer.query_global, layer.key_global, layer.value_global), is_real)
     return (torch.where(is_index_global_attn[:, :, None], everywhere, nearby),)

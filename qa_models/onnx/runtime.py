@@ -80,6 +80,7 @@ class OnnxEngine(Engine):
 
 
 def import_extra(name: str) -> ModuleType:
+    """Import a package of the `onnx` extra, or say how to install it."""
     try:
         return import_module(name)
     except ImportError:
@@ -89,7 +90,7 @@ def import_extra(name: str) -> ModuleType:
 
 
 def _allowed_threads() -> int:
-    """OMP_NUM_THREADS holds as it does for torch. ONNX Runtime takes 0 for a thread a core."""
+    """OMP_NUM_THREADS, as torch obeys it. Otherwise 0, which means one thread a core."""
     given = os.environ.get("OMP_NUM_THREADS", "")
     return int(given) if given.isdecimal() else 0
 

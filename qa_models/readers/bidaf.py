@@ -40,7 +40,7 @@ class BiDAFConfig(WordReaderConfig):
 
 
 class Hop(nn.Module):
-    """Attention flow gives G, and the modelling layers make M of it."""
+    """Attention flow (the paper's G), followed by the modelling layers (its M)."""
 
     def __init__(self, config: BiDAFConfig) -> None:
         super().__init__()

@@ -16,14 +16,14 @@ from qa_models.errors import InputError
 from qa_models.readers import hf_checkpoints
 
 # Settings that may list one value for each block: ModernBERT's and Longformer's.
-_FOR_EACH_BLOCK = ("layer_types", "attention_window")
+_PER_BLOCK_SETTINGS = ("layer_types", "attention_window")
 # The parameters below the first block. DeBERTa has a norm for its relative positions, and may have
 # a convolution.
 _BELOW_THE_BLOCKS = re.compile(r"embed|\.encoder\.(LayerNorm|conv)\.")
 
 
 class Unbuildable(Exception):
-    """transformers cannot make a network from these settings."""
+    """transformers cannot build a network from these settings."""
 
 
 @quiet_transformers()
@@ -32,7 +32,7 @@ def read_settings(folder: Path, blocks: int | None = None) -> Any:
     size_limits.check_encoder_settings(folder / "config.json", read_json(folder / "config.json"))
     settings = import_transformers().AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if blocks:
-        for key in _FOR_EACH_BLOCK:
+        for key in _PER_BLOCK_SETTINGS:
             if isinstance(values := getattr(settings, key, None), list):
                 setattr(settings, key, values[:blocks])
         settings.num_hidden_layers = blocks
@@ -42,7 +42,7 @@ def read_settings(folder: Path, blocks: int | None = None) -> Any:
 
 @cache
 def sizes(folder: Path, name: str) -> tuple[int, int]:
-    """The encoder's blocks and positions (0 if it has no limit), once it is known to be usable."""
+    """Check that the encoder is usable, and return its blocks and positions (0 if unlimited)."""
     library = import_transformers()
     hf_checkpoints.check_files(folder, name)
     try:
@@ -81,10 +81,10 @@ def missing_head(folder: Path, name: str) -> list[str]:
 @quiet_transformers()
 def has_separate_blocks(folder: Path, blocks: int | None) -> bool:
     """False where blocks share their weights, as ALBERT's do. No weights are read or made."""
-    answering = import_transformers().AutoModelForQuestionAnswering
+    auto_model = import_transformers().AutoModelForQuestionAnswering
     try:
         with torch.device("meta"):
-            network = answering.from_config(read_settings(folder, blocks))
+            network = auto_model.from_config(read_settings(folder, blocks))
     except Exception as error:  # the library raises many kinds, with no common base
         raise Unbuildable(str(error).strip().partition("\n")[0]) from error
     return len(_blocks(network)) > 0

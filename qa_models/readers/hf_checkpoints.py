@@ -79,8 +79,8 @@ def require_head(missing: list[str], name: str) -> None:
 
 @quiet_transformers()
 def _load(folder: Path, settings: Any, name: str) -> tuple[Any, dict[str, Any]]:
-    answering = import_transformers().AutoModelForQuestionAnswering
-    skeleton = size_limits.build_skeleton(lambda: answering.from_config(settings))
+    auto_model = import_transformers().AutoModelForQuestionAnswering
+    skeleton = size_limits.build_skeleton(lambda: auto_model.from_config(settings))
     paths, count = _weight_files(folder), size_limits.count_parameters(skeleton)
     size_limits.check_parameters(
         folder / "config.json", count, size_limits.MAX_ENCODER_PARAMETERS, paths

@@ -1,4 +1,7 @@
-"""Finding the code of readers that users bring, and telling other processes where it is."""
+"""Import users' own readers, and tell worker processes where their code is.
+
+A reader is named as `module:Class`, or by an entry point in the group `qatune.readers`.
+"""
 
 import json
 import os
@@ -12,21 +15,23 @@ from typing import Any
 
 from qa_models.errors import InputError
 
-_GROUP = "qatune.readers"
-_VARIABLE = "QATUNE_READERS"
+_ENTRY_POINT_GROUP = "qatune.readers"
+_READERS_VARIABLE = "QATUNE_READERS"
 _imported: dict[str, tuple[str, list[Path]]] = {}  # for each name: module:Class, and its package
 _folders: list[Path] = []  # where the user's code is looked for
 
 
 @cache
 def entry_points() -> dict[str, str]:
-    """`module:Class` for each name. A worker has the driver's, whose packages it was only sent."""
-    installed = {point.name: point.value for point in metadata.entry_points(group=_GROUP)}
+    """Maps reader names to `module:Class`. A worker gets the driver's, by a variable."""
+    installed = {
+        point.name: point.value for point in metadata.entry_points(group=_ENTRY_POINT_GROUP)
+    }
     return installed | _from_driver()["names"]
 
 
 def look_for_code_in(folder: Path) -> None:
-    """After all that is installed, so that a stray file cannot shadow a library."""
+    """Add `folder` to the end of `sys.path`, where a stray file cannot shadow a library."""
     if _is_run(folder):
         return
     if folder not in _folders:
@@ -36,7 +41,7 @@ def look_for_code_in(folder: Path) -> None:
 
 
 def _is_run(folder: Path) -> bool:
-    """A run may come from anyone, so no code is taken from one, even if a spec lies in it."""
+    """Whether `folder` is a run. A run may come from anyone, so no code is imported from one."""
     for name in ("run.json", "run.backup.json"):
         with suppress(OSError, ValueError, TypeError):
             if {"format", "spec"} <= set(json.loads((folder / name).read_bytes())):
@@ -45,6 +50,7 @@ def _is_run(folder: Path) -> bool:
 
 
 def import_reader(name: str) -> Any:
+    """Import the class that `name` refers to, and record where its code is."""
     target = entry_points().get(name, name)
     module, _, attribute = target.partition(":")
     top_name = module.partition(".")[0]
@@ -53,10 +59,10 @@ def import_reader(name: str) -> Any:
     try:
         found = getattr(import_module(module), attribute)
     except Exception as error:  # the user's module may raise anything
-        if hidden := _hidden(top_name):
+        if shadowed := _shadowed(top_name):
             raise InputError(
                 f"{name} cannot be imported, since `{top_name}` is already the name of a package "
-                f"of qatune or of another library. Rename {hidden}."
+                f"of qatune or of another library. Rename {shadowed}."
             ) from error
         raise InputError(
             f"{name} cannot be imported ({type(error).__name__}: {error}). Install its package, "
@@ -74,12 +80,15 @@ def code_paths() -> list[Path]:
 
 
 def worker_variables() -> dict[str, str]:
+    """Environment variables that let another process import the same readers."""
     names = {name: target for name, (target, _) in _imported.items() if name != target}
     folders = [str(path.parent) for path in code_paths()]
-    return {_VARIABLE: json.dumps({"names": names, "folders": folders})} if _imported else {}
+    return (
+        {_READERS_VARIABLE: json.dumps({"names": names, "folders": folders})} if _imported else {}
+    )
 
 
-def _hidden(name: str) -> Path | None:
+def _shadowed(name: str) -> Path | None:
     """The user's module or package `name`, if this process has imported another of that name."""
     imported = getattr(sys.modules.get(name), "__file__", None)
     found = PathFinder.find_spec(name, [*map(str, _folders)])
@@ -89,4 +98,4 @@ def _hidden(name: str) -> Path | None:
 
 
 def _from_driver() -> dict[str, Any]:
-    return json.loads(os.environ.get(_VARIABLE) or '{"names": {}, "folders": []}')
+    return json.loads(os.environ.get(_READERS_VARIABLE) or '{"names": {}, "folders": []}')

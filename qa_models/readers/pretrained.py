@@ -23,11 +23,11 @@ class PretrainedConfig(ReaderConfig):
 
     name: Literal["pretrained"] = "pretrained"
     encoder: str = Field("FacebookAI/roberta-base", min_length=1)
-    # The lowest are kept; all if not given.
+    # How many of the lowest blocks are kept; all if not given.
     blocks: Annotated[int | None, size_limit(MAX_BLOCKS)] = Field(None, ge=1)
-    # The lowest, and the embeddings with them.
+    # How many of the lowest blocks are frozen, along with the embeddings.
     frozen_blocks: Annotated[int, size_limit(MAX_BLOCKS)] = Field(0, ge=0)
-    layer_decay: float = Field(1.0, gt=0, le=1)  # each block's rate against the next one's
+    layer_decay: float = Field(1.0, gt=0, le=1)  # a block's lr, relative to the next one's
     dropout: float | None = Field(None, ge=0, lt=1)  # the encoder's own if not given
     window: Annotated[int, size_limit(MAX_TOKENS)] = Field(384, ge=2)
     max_answer: Annotated[int, size_limit(MAX_TOKENS)] = Field(30, ge=1)
@@ -100,7 +100,7 @@ class PretrainedConfig(ReaderConfig):
             )
 
     @model_validator(mode="after")
-    def _freezes_what_it_keeps(self) -> Self:
+    def _check_frozen_blocks(self) -> Self:
         if self.blocks and self.frozen_blocks > self.blocks:
             raise Conflict(
                 f"{self.frozen_blocks} blocks cannot be frozen when {self.blocks} are kept",
@@ -111,8 +111,8 @@ class PretrainedConfig(ReaderConfig):
 
 
 @cache
-def _attention_that_never_waits() -> str:
-    """Register transformers' `sdpa` with one change, and return the name of that.
+def _sdpa_without_sync() -> str:
+    """Register a variant of transformers' `sdpa` that never syncs with the GPU; return its name.
 
     transformers leaves out a mask that holds no padding. To find that out on a GPU, it has to wait
     until all the work before it is done.
@@ -138,7 +138,7 @@ class Pretrained(Reader):
         self.network, _ = hf_checkpoints.load_network(folder, settings, str(folder))
         self.position_limit = encoders.positions(settings)
         if self.network.config._attn_implementation == "sdpa":
-            self.network.set_attn_implementation(_attention_that_never_waits())
+            self.network.set_attn_implementation(_sdpa_without_sync())
         self._subwords, self._layer_decay = PretrainedTokenizer(folder), config.layer_decay
         before, _, between, _, after = self._subwords.template
         # The special tokens as rows of id, segment and mask. As a buffer, they move with the model.
@@ -153,38 +153,46 @@ class Pretrained(Reader):
                 parameter.requires_grad_(not config.frozen_blocks or depth > config.frozen_blocks)
 
     def forward(self, batch: TokenBatch) -> Tensor:
-        tokens, segments, mask, places = self._joined(batch)
+        tokens, segments, mask, context_positions = self._pack(batch)
         inputs = {"token_type_ids": segments} if self._subwords.has_segments else {}
         output = self.network(input_ids=tokens, attention_mask=mask.long(), **inputs)
         logits = torch.stack([output.start_logits, output.end_logits], 2).float()
         # All tokens outside the context together stand for "no answer", whose logit is 0 here.
         # Training is then the usual cross-entropy over the whole sequence.
-        outside = mask & ~torch.zeros_like(mask).scatter(1, places, batch.context_mask)
-        nothing = logits.masked_fill(~outside[:, :, None], -torch.inf).logsumexp(1, keepdim=True)
-        return logits.gather(1, places[:, :, None].expand(-1, -1, 2)) - nothing
+        outside = mask & ~torch.zeros_like(mask).scatter(1, context_positions, batch.context_mask)
+        no_answer = logits.masked_fill(~outside[:, :, None], -torch.inf).logsumexp(1, keepdim=True)
+        return logits.gather(1, context_positions[:, :, None].expand(-1, -1, 2)) - no_answer
 
-    def _joined(self, batch: TokenBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One sequence a row, padded at its end: ids, segments, mask, and the context's places."""
-        before, asked, between, read, after = self._subwords.template
+    def _pack(self, batch: TokenBatch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Pack question and context into one sequence a row, padded at its end.
+
+        Returns token ids, segment ids, the mask, and the positions of the context's tokens.
+        """
+        before, question_piece, between, context_piece, after = self._subwords.template
         device, rows = batch.context.device, batch.context.shape[0]
 
         def text(tokens: Tensor, piece: Piece, mask: Tensor) -> Tensor:
             return torch.stack([tokens, torch.full_like(tokens, piece[1]), mask.long()], 2)
 
         fixed = self.special.expand(rows, -1, -1).split([len(before), len(between), len(after)], 1)
-        parts = [fixed[0], text(batch.question, asked, batch.question_mask), fixed[1]]
-        parts += [text(batch.context, read, batch.context_mask), fixed[2]]
+        parts = [fixed[0], text(batch.question, question_piece, batch.question_mask), fixed[1]]
+        parts += [text(batch.context, context_piece, batch.context_mask), fixed[2]]
         spread = torch.cat(parts, 1)  # [B, L, 3], with padding inside
         order = spread[:, :, 2].argsort(dim=1, descending=True, stable=True)
-        places = len(before) + batch.question_mask.sum(1, keepdim=True) + len(between)
-        places = places + torch.arange(batch.context.shape[1], device=device)
+        context_positions = len(before) + batch.question_mask.sum(1, keepdim=True) + len(between)
+        context_positions = context_positions + torch.arange(batch.context.shape[1], device=device)
         if self.position_limit:
             # One row's long question and another's long window may together pad a batch past the
             # encoder's positions. No row has a token in the last half of the spare ones.
             width = self.position_limit - SPARE_POSITIONS // 2
-            order, places = order[:, :width], places.clamp(max=width - 1)
+            order, context_positions = order[:, :width], context_positions.clamp(max=width - 1)
         tokens, segments, real = spread.gather(1, order[:, :, None].expand(-1, -1, 3)).unbind(2)
-        return tokens.masked_fill(real == 0, self._subwords.padding), segments, real > 0, places
+        return (
+            tokens.masked_fill(real == 0, self._subwords.padding),
+            segments,
+            real > 0,
+            context_positions,
+        )
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         levels = encoders.by_depth(self.network)

@@ -40,7 +40,7 @@ class QANet(Reader):
         self.passes = config.passes
         self.embedding = WordEmbedding(config, vector_width, width)
         self.encoder = Encoder(
-            config, 1, config.embedding_convolutions, config.embedding_kernel, signalled=1
+            config, 1, config.embedding_convolutions, config.embedding_kernel, sinusoid_blocks=1
         )
         self.flow = AttentionFlow(width, summary=False, coattention=True)
         self.resize = nn.Sequential(nn.Linear(self.flow.outputs, width), nn.Dropout(config.dropout))

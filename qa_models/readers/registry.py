@@ -21,7 +21,7 @@ READERS: dict[str, type[ReaderConfig]] = {
     "qanet": QANetConfig,
     "transformer": TransformerConfig,
 }
-_PLAIN = (int, float, str, bool, type(None))
+_SPEC_VALUE_TYPES = (int, float, str, bool, type(None))
 
 
 def reader_names() -> list[str]:
@@ -40,16 +40,17 @@ def config_class(name: str) -> type[ReaderConfig]:
 
 @cache
 def _plugin_config_class(name: str) -> type[ReaderConfig]:
+    """Import a user's reader, and derive a config class with its `name` and a `build`."""
     found = plugins.import_reader(name)
     config = getattr(found, "Config", WordReaderConfig)
-    if not (_is_a(found, Reader) and _is_a(config, WordReaderConfig)):
+    if not (_is_subclass(found, Reader) and _is_subclass(config, WordReaderConfig)):
         raise InputError(
             f"{name} must be a subclass of qa_models.Reader, and its Config one of "
             "qa_models.WordReaderConfig."
         )
 
     for key, field in config.model_fields.items():
-        if not field.is_required() and type(field.default) not in _PLAIN:
+        if not field.is_required() and type(field.default) not in _SPEC_VALUE_TYPES:
             raise InputError(
                 f"{name} has the setting {key}, whose default is not a number, a text, true, false "
                 "or None. Only those can stand in a spec."
@@ -58,12 +59,12 @@ def _plugin_config_class(name: str) -> type[ReaderConfig]:
     def build(self: ReaderConfig, vector_width: int) -> Reader:
         return found(self, vector_width)
 
-    building: type[ReaderConfig] = type(
+    with_build: type[ReaderConfig] = type(
         config.__name__, (config,), {"build": build, "__module__": __name__}
     )
     named: dict[str, Any] = {"name": (Literal[name], name)}
-    return create_model(config.__name__, __base__=building, **named)
+    return create_model(config.__name__, __base__=with_build, **named)
 
 
-def _is_a(found: Any, kind: type) -> bool:
+def _is_subclass(found: Any, kind: type) -> bool:
     return isinstance(found, type) and issubclass(found, kind)

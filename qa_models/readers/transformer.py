@@ -35,12 +35,12 @@ class TransformerConfig(AttentionConfig):
         return super().unused() | ({"cross_blocks"} if self.join in ("dot", "flow") else set())
 
 
-def _stack(config: TransformerConfig, blocks: int, signalled: int = 0) -> Encoder:
-    return Encoder(config, blocks, config.convolutions, config.kernel, signalled)
+def _stack(config: TransformerConfig, blocks: int, sinusoid_blocks: int = 0) -> Encoder:
+    return Encoder(config, blocks, config.convolutions, config.kernel, sinusoid_blocks)
 
 
 class Join(nn.Module):
-    """A question-aware context, `outputs` wide."""
+    """Fuses the question into the context. The result is `outputs` wide."""
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
@@ -71,7 +71,7 @@ class Transformer(Reader):
         super().__init__()
         width = config.hidden_size
         self.embedding = WordEmbedding(config, vector_width, width)
-        self.encoder = _stack(config, config.blocks, signalled=1)
+        self.encoder = _stack(config, config.blocks, sinusoid_blocks=1)
         self.question_encoder = None if config.shared_encoder else _stack(config, config.blocks, 1)
         self.join = Join(config)
         joined = self.join.outputs
