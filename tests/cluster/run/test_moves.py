@@ -46,6 +46,7 @@ def project(moved, tmp_path, without_ray):
     return shutil.copytree(moved, tmp_path / "deeper/project")
 
 
+@pytest.mark.slow
 def test_it_is_resumed_and_retrained(project):
     run = project / "runs/first"
     trainings = sorted((run / "retraining").rglob("state.safetensors"))
