@@ -19,6 +19,7 @@ PARENT = logging.getLogger("qatune")
 class _Listener(NamedTuple):
     callback: Callable[[str], None]
     exclusive: bool
+    max_level: int
 
 
 _listener: ContextVar[_Listener | None] = ContextVar("listener", default=None)
@@ -28,7 +29,9 @@ class Logger(logging.LoggerAdapter[logging.Logger]):
     """Redacts secrets and escapes control codes, so that a message is safe for any handler."""
 
     def log(self, level: int, msg: object, *args: object, **options: Any) -> None:
-        listener = _listener.get() if level >= logging.INFO else None
+        listener = _listener.get()
+        if listener and not logging.INFO <= level <= listener.max_level:
+            listener = None
         if not (listener or self.isEnabledFor(level)):
             return
         text = redacted(str(msg) % args if args else str(msg))
@@ -47,12 +50,14 @@ def get_logger(module: str) -> Logger:
 
 
 @contextmanager
-def notes_to(callback: Callable[[str], None], *, exclusive: bool = False) -> Iterator[None]:
+def notes_to(
+    callback: Callable[[str], None], *, exclusive: bool = False, max_level: int = logging.WARNING
+) -> Iterator[None]:
     """Pass this thread's notes and warnings to `callback`, whatever the log level is.
 
     With `exclusive`, they are not logged as well.
     """
-    with _listening(_Listener(callback, exclusive)):
+    with _listening(_Listener(callback, exclusive, max_level)):
         yield
 
 

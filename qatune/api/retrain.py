@@ -52,7 +52,7 @@ def retrain(
     `baseline` compares the winner with the default config, which takes one more training, and with
     the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
-    with RetrainingMeter() as meter, notifying(observer or meter):
+    with RetrainingMeter() as meter, notifying(observer) if observer else meter.showing_notes():
         written = flow.retrain(
             run, overrides, top, seeds, address, observer or meter, baseline, trial
         )

@@ -10,7 +10,6 @@ from typing import Any
 from cluster.backends.trial_resources import TrialResources, whole_machine
 from cluster.run.lease import driving, removed_if_unused
 from cluster.run.moves import open_spec
-from cluster.search.observer import notifying
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource
 from cluster.workflows.model_folder import plain_history, write_model
@@ -117,7 +116,7 @@ def train(
         removed_if_unused(folder),
         driving(folder),
         TrainingMeter(plan.data.summary["rule"]) as meter,
-        notifying(meter),
+        meter.showing_notes(),
     ):
         if is_another:
             (folder / _CHECKPOINTS).delete()

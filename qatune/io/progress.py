@@ -3,15 +3,16 @@
 In a notebook it is one line that is written over.
 """
 
+import logging
 import math
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
 
-from cluster.logs import PARENT, is_quiet
+from cluster.logs import PARENT, is_quiet, notes_to
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
@@ -56,10 +57,11 @@ class Meter(ExitStack, Observer):
             self._shown_at = now
             self._write(line)
 
-    def noted(self, note: str) -> None:
-        """For a script or a notebook that has not set up logging."""
-        if not PARENT.hasHandlers():
-            self._say(f"note: {note}")
+    def showing_notes(self) -> AbstractContextManager[None]:
+        """Show the block's notes beside the progress, unless a log handler is given them."""
+        if is_quiet() or (PARENT.hasHandlers() and PARENT.isEnabledFor(logging.INFO)):
+            return nullcontext()
+        return notes_to(lambda note: self._say(f"note: {note}"), max_level=logging.INFO)
 
     def _say(self, text: str) -> None:
         self._console.print(printable(text), soft_wrap=True)

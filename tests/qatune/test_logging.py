@@ -19,6 +19,7 @@ from cluster.logs import get_logger, notes_to
 from cluster.ray_runtime.local_ray import local_ray
 from qatune.cli.app import app
 from qatune.cli.verbosity import logging_to_stderr
+from qatune.io.progress import Meter
 from tests.support.commands import invoke, spec_file, tiny
 from tests.support.simulation import Simulation
 
@@ -97,6 +98,17 @@ def test_a_script_sees_each_warning_once_and_gets_no_handler(
             shown = capsys.readouterr().err
             assert (shown.count(warning), shown.count(NOTE)) == (1, notes)
         assert logging.root.handlers == logging.getLogger("qatune").handlers == []
+
+
+@pytest.mark.parametrize(
+    ("level", "printed", "logged"), [("NOTSET", 1, 0), ("INFO", 0, 1), ("WARNING", 0, 0)]
+)
+def test_a_trainings_note_is_shown_once_unless_quiet(level, printed, logged, caplog, capsys):
+    with caplog.at_level(level, "qatune"), Meter() as meter, meter.showing_notes():
+        logger.info("a note")
+        logger.warning("a warning")
+    assert capsys.readouterr().err == "note: a note\n" * printed
+    assert caplog.messages == ["a note"] * logged + ["a warning"]
 
 
 def test_a_hosts_handler_gets_safe_text_and_the_callers_place(caplog, monkeypatch):

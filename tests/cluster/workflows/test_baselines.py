@@ -65,11 +65,11 @@ def test_a_winner_that_is_the_default_costs_no_training(tmp_path):
     assert len(configs(run)) == 1
 
 
-def test_defaults_that_do_not_fit_the_spec_are_told(tmp_path, capsys):
+def test_defaults_that_do_not_fit_the_spec_are_told(tmp_path, caplog):
     model = {"name": "qanet", "hidden_size": 6, "heads": {"choice": [1, 2]}, "blocks": 1}
     run = searched(tmp_path, model=model, train={"steps": 2})
     assert qatune.retrain(run).details["baselines"] == []
-    assert "4 heads do not divide" in capsys.readouterr().err
+    assert "4 heads do not divide" in caplog.text
 
 
 def test_an_interval_against_one_seed_covers_the_truth(monkeypatch):
