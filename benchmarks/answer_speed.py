@@ -1,8 +1,8 @@
-"""An exported model beside transformers, on one core, with the same windows and questions.
+"""Compare an export's latency with transformers', on one core and the same questions.
 
     python -m benchmarks.answer_speed dev-v1.1.json --questions 1000
 
-Times are processor times, with tokenising and decoding. The sides take turns question by question.
+Times are CPU times, with tokenising and decoding. The sides take turns question by question.
 """
 
 import argparse
@@ -51,7 +51,7 @@ class Eager(Engine):
 
 
 def sample(source: str, count: int, join: int) -> list[Question]:
-    """With `join`, a context is so many paragraphs of its article, its own among them."""
+    """Draw questions. Each context is `join` paragraphs of its article, including its own."""
     questions, draws = read_questions(source), random.Random(0)
     articles: dict[str, dict[str, None]] = {}
     for question in questions:

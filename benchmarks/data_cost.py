@@ -19,7 +19,10 @@ from qa_models.readers.bidaf import BiDAFConfig
 
 
 def write_copies(questions: list[Question], times: int, path: Path) -> None:
-    """As one SQuAD document, which takes the most memory. Each copy's texts are distinct."""
+    """Write `times` copies of the questions.
+
+    As one SQuAD document, which takes the most memory. Each copy's texts are distinct.
+    """
     articles: dict[str, dict[str, list[dict]]] = {}
     for copy in range(times):
         for q in questions:
@@ -35,7 +38,7 @@ def write_copies(questions: list[Question], times: int, path: Path) -> None:
 
 
 def preparing(config: DataConfig) -> tuple[float, float]:
-    """Core-seconds, and the peak memory in GB."""
+    """Prepare the data. Returns the CPU seconds and the peak memory in GB."""
     began = time.process_time()
     prepare(config)
     status = Path("/proc/self/status").read_text()

@@ -23,27 +23,27 @@ def main() -> None:
     arguments = parser.parse_args()
     data = prepare(DataConfig(train=arguments.train, vectors=arguments.vectors))
     config = TrialConfig.from_flat(_CONFIG)
-    trainings = {
+    trainers = {
         name: Trainer(config, data, threads=threads, processes=processes)
         for name, (processes, threads) in _SIDES.items()
     }
     # The sides take turns with the same batches, so that a busy moment hits them alike.
     seconds: dict[str, list[float]] = {name: [] for name in _SIDES}
     for _ in range(arguments.rounds + 1):
-        for name, training in trainings.items():
-            before = training.progress.train_seconds
+        for name, trainer in trainers.items():
+            before = trainer.progress.train_seconds
             for _ in range(arguments.steps):
-                training.advance(0)
-            seconds[name].append(training.progress.train_seconds - before)
+                trainer.advance(0)
+            seconds[name].append(trainer.progress.train_seconds - before)
     dismiss()
     one = torch.tensor(seconds["one process"][1:])  # the first round is untimed
-    for name, training in trainings.items():
+    for name, trainer in trainers.items():
         taken = torch.tensor(seconds[name][1:])
         pace = len(taken) * arguments.steps * config.train.batch_size / taken.sum()
         print(
             f"{name}: {pace:.1f} examples a second, {one.sum() / taken.sum():.2f} times one "
             f"process's (median round {median((one / taken).tolist()):.2f}), "
-            f"loss {training.history[-1].loss:.4f}"
+            f"loss {trainer.history[-1].loss:.4f}"
         )
 
 

@@ -36,7 +36,7 @@ _RESAMPLES = 2000
 
 
 class Cooling(Schedule):
-    """Falls in a straight line from the rate at `start` to 0, over `steps`."""
+    """A cool-down: the learning rate falls linearly from its value at `start` to 0."""
 
     def __init__(self, schedule: Schedule, start: int, steps: int) -> None:
         self.__dict__.update(schedule.__dict__)
@@ -47,7 +47,7 @@ class Cooling(Schedule):
 
 
 class Probed(Trainer):
-    """Scores each rung in every way, and then goes on as if it had not."""
+    """A trainer that scores each rung in all three ways, without affecting the training."""
 
     def scores(self, reader: Reader) -> dict[str, float]:
         questions = self.data.validation_questions

@@ -1,4 +1,4 @@
-"""What a search spends outside its training steps: its start, and a finished run's slot time."""
+"""A search's overhead: the time to its first step, and slot time outside training steps."""
 
 import signal
 import subprocess

@@ -48,7 +48,7 @@ def search(address: str, out: Path, trials: int, step_seconds: float) -> Meter:
 
 
 def busy_share(address: str, out: Path) -> None:
-    """From when the last of the first 16 trials has taken a step, until no new trial is left."""
+    """Print the slots' utilisation, from when all have taken a step until the last trial starts."""
     meter = search(address, out, 450, 1)
     began, ended = max(meter.first_step[number] for number in range(SLOTS)), meter.last_start
     busy = sum(max(0, min(end, ended) - max(end - 1, began)) for end in meter.steps)

@@ -1,4 +1,4 @@
-"""Examples a second against the textbook way, on one core or on the GPU. It needs no Ray."""
+"""Training throughput against a textbook loop, on one core or the GPU. It needs no Ray."""
 
 import time
 from collections.abc import Callable
@@ -42,37 +42,37 @@ def textbook_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
     torch.set_num_threads(1)
     data = prepare(source)
     reader = textbook_reader(initial_reader(config, data)).to(devices.best_device())
-    training = textbook_steps(reader, config, data.train)
-    list(islice(training, _UNTIMED_STEPS))
-    return steps * config.train.batch_size / seconds_of(lambda: list(islice(training, steps)))
+    losses = textbook_steps(reader, config, data.train)
+    list(islice(losses, _UNTIMED_STEPS))
+    return steps * config.train.batch_size / seconds_of(lambda: list(islice(losses, steps)))
 
 
 def our_pace(config: TrialConfig, source: DataConfig, steps: int) -> float:
-    training = Trainer(config, prepare(source))
+    trainer = Trainer(config, prepare(source))
 
     def take(count: int) -> None:
         for _ in range(count):
-            training.advance(0)
+            trainer.advance(0)
 
     take(_UNTIMED_STEPS)
     return steps * config.train.batch_size / seconds_of(lambda: take(steps))
 
 
 def operations_an_example(config: TrialConfig, source: DataConfig) -> float:
-    """Those of matrix products and convolutions. Fused kernels would hide theirs."""
-    training = Trainer(config, prepare(source), gpu=False)
+    """FLOPs per example in matrix products and convolutions. Fused kernels would hide theirs."""
+    trainer = Trainer(config, prepare(source), gpu=False)
     torch.backends.mkldnn.enabled = False
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         for _ in range(_COUNTED_STEPS):
-            training.advance(0)
+            trainer.advance(0)
     # Those few batches may be longer or shorter than most.
-    lengths = training.data.train.tokens.contexts[:, 1]
-    seen = np.concatenate([training.order.at(step)[0] for step in range(_COUNTED_STEPS)])
+    lengths = trainer.data.train.tokens.contexts[:, 1]
+    seen = np.concatenate([trainer.order.at(step)[0] for step in range(_COUNTED_STEPS)])
     return counter.get_total_flops() / lengths[seen].sum() * lengths.mean()
 
 
 def peak_operations() -> float:
-    """A second, in a large matrix product."""
+    """The device's FLOP/s in a large matrix product."""
     torch.set_num_threads(1)
     device = devices.best_device()
     size = 8192 if device.type == "cuda" else 1536

@@ -5,8 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean, stdev
 
-from benchmarks.calibration.following import follow
-from benchmarks.calibration.judging import judge
+from benchmarks.calibration.checks import judge
+from benchmarks.calibration.next_search import follow
 from benchmarks.calibration.recorded import false_alarms
 from benchmarks.calibration.searches import KINDS, searched
 from benchmarks.calibration.truth import Truth

@@ -1,4 +1,4 @@
-"""False alarms on real trainings, whose noise is neither normal nor even."""
+"""The audit's false positives on recorded trainings, whose noise is not normal or uniform."""
 
 from random import Random
 

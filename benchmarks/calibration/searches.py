@@ -1,4 +1,4 @@
-"""Searches of a made-up task, played by the real driver, samplers and policies."""
+"""Searches of a synthetic task, run by the real driver, samplers and schedulers."""
 
 import copy
 import math
@@ -62,6 +62,7 @@ def continued(spec, earlier, truth):
 
 
 def play(spec, truth, earlier=None):
+    """Run a simulated search, with `truth` in place of training."""
     plan = make_plan(load_spec(spec))
     record = new_record(plan.spec, MemoryFolder())
     add_plan(record, plan)

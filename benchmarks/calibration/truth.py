@@ -1,4 +1,4 @@
-"""Made-up tasks: the F1 that each config would score at each rung if seeds made no difference."""
+"""Synthetic tasks with a known ground truth: each config's noise-free F1 at each rung."""
 
 import math
 from dataclasses import dataclass
@@ -41,14 +41,17 @@ class Effect:
 
 
 class Truth:
-    """In one task of five, no setting has any effect. In the others the rate has a peak, and
-    the `planted` setting has an effect of twice the seeds' deviation. The rest is drawn."""
+    """The ground truth of one synthetic task.
+
+    In one task of five, no setting has any effect. In the others the learning rate has a peak, and
+    the `planted` setting has an effect of twice the seeds' deviation. The rest is random.
+    """
 
     def __init__(self, number):
         rng = Random(f"truth {number}")
         self.number, self.flat = number, number % 5 == 0
         self.deviation = rng.uniform(0.5, 1.5)  # as between the real seeds of docs/study.md
-        self.lasting_luck = rng.uniform(0.2, 0.8)  # the share of the variance that all rungs share
+        self.persistent_noise = rng.uniform(0.2, 0.8)  # share of the variance common to all rungs
         self.best_rate, self.steepness = rng.uniform(-4.2, -0.6), rng.uniform(1, 4)
         self.breaks_above = self.best_rate + rng.choice([1.5, math.inf])
         self.planted, large = rng.sample(list(_POSITIONS), 2)
@@ -63,7 +66,7 @@ class Truth:
         self.early_warmup = rng.choice([0, rng.uniform(1, 4)])
 
     def f1(self, config, share=1.0):
-        """After a share of the training."""
+        """The noise-free F1 after a share of the training."""
         earliness = min(1, math.log(share) / math.log(1 / 9)) ** 2
         base = 60 - 25 * earliness**0.5
         if self.flat:
@@ -90,9 +93,9 @@ class Truth:
         """What one training measures. The loss has some noise of its own."""
         training = f"{self.number} {seed} {sorted(config.items())}"
         rng = Random(f"{training} {share}")
-        luck = self.lasting_luck**0.5 * Random(training).gauss()
-        luck += (1 - self.lasting_luck) ** 0.5 * rng.gauss()
+        noise = self.persistent_noise**0.5 * Random(training).gauss()
+        noise += (1 - self.persistent_noise) ** 0.5 * rng.gauss()
         f1 = self.f1(config, share)
-        by_loss = f1 + self.deviation * (0.7 * luck + 0.5 * rng.gauss())
-        f1 += self.deviation * luck
+        by_loss = f1 + self.deviation * (0.7 * noise + 0.5 * rng.gauss())
+        f1 += self.deviation * noise
         return {"f1": f1, "em": f1 - 10, "loss": (100 - by_loss) / 10}

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.gpu import checks, paces
-from benchmarks.gpu.setting import NotRun, set_up
+from benchmarks.gpu import checks, throughput
+from benchmarks.gpu.workload import NotRun, set_up
 from benchmarks.support.squad import squad_parser
 from qa_models import devices
 from trainables.profiling.throughput import ThroughputWorkers
@@ -51,28 +51,28 @@ def main(given: list[str] | None = None) -> int:
         try:
             if left() < seconds:
                 raise NotRun("too little time is left; ask for this part alone, with --parts")
-            verdict, finding = "ok", part()
+            status, finding = "ok", part()
         except NotRun as why:
-            verdict, finding = "not run", str(why)
+            status, finding = "not run", str(why)
         except Exception as error:
             traceback.print_exc()
-            verdict, finding = "FAILED", f"{type(error).__name__}: {error}".splitlines()[0]
+            status, finding = "FAILED", f"{type(error).__name__}: {error}".splitlines()[0]
             failures.append(name)
         release_gpu_memory()
-        print(f"{time.monotonic() - began:4.0f} s  {verdict:7}  {name}: {finding}", flush=True)
+        print(f"{time.monotonic() - began:4.0f} s  {status:7}  {name}: {finding}", flush=True)
 
     device, python = devices.device_name(devices.best_device()), sys.version.split()[0]
     print(f"{device}, {os.cpu_count()} cores, torch {torch.__version__}, Python {python}")
     counts = [1, 2] if arguments.small else [1, 2, 4, 8]
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        pacers = stack.enter_context(ThroughputWorkers(patience=120))
+        workers = stack.enter_context(ThroughputWorkers(patience=120))
         if "paces" in arguments.parts:
-            pacers.start(counts[-1])  # they import torch meanwhile
-        setting = set_up(arguments.train, arguments.vectors, arguments.small, scratch)
+            workers.start(counts[-1])  # they import torch meanwhile
+        workload = set_up(arguments.train, arguments.vectors, arguments.small, scratch)
         if "checks" in arguments.parts:
-            for name in setting.readers:
-                run(f"{name} against the CPU", partial(checks.against_the_cpu, setting, name))
+            for name in workload.readers:
+                run(f"{name} against the CPU", partial(checks.against_the_cpu, workload, name))
             for check in (
                 checks.float16,
                 checks.fused_attention,
@@ -82,17 +82,23 @@ def main(given: list[str] | None = None) -> int:
                 checks.memory_fraction,
                 checks.two_processes,
             ):
-                run(check.__name__.replace("_", " "), partial(check, setting))
+                run(check.__name__.replace("_", " "), partial(check, workload))
         if "recipe" in arguments.parts:
             seconds = 1.5 if arguments.small else 180
-            run("the recipe", partial(paces.recipe, setting, arguments.test, seconds), seconds + 30)
+            run(
+                "the recipe",
+                partial(throughput.recipe, workload, arguments.test, seconds),
+                seconds + 30,
+            )
         if "packing" in arguments.parts:
-            run("gpus: auto", partial(paces.packing, setting, pacers, counts[-1]), 60)
-        for name in ("bidaf", "pretrained", "qanet") if "paces" in arguments.parts else ():
-            run(f"{name}'s pace", partial(paces.side_by_side, setting, pacers, name, counts), 70)
-        pacers.close()
+            run("gpus: auto", partial(throughput.packing, workload, workers, counts[-1]), 60)
+        if "paces" in arguments.parts:
+            for name in ("bidaf", "pretrained", "qanet"):
+                part = partial(throughput.side_by_side, workload, workers, name, counts)
+                run(f"{name}'s pace", part, 70)
+        workers.close()
         if "compile" in arguments.parts:
-            run("train.compile", lambda: paces.compiling(setting, left() - 30), 120)
+            run("train.compile", lambda: throughput.compiling(workload, left() - 30), 120)
     return 1 if failures else 0
 
 

@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from trainables.trainer import data_parallel
 
-from benchmarks.gpu.setting import NotRun, Setting
+from benchmarks.gpu.workload import NotRun, Workload
 from qa_models import devices
 from qa_models.data.batching.batches import TokenBatch, make_batch
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from trainables.system.process import CONTEXT_MB, limit_gpu_memory, release_gpu_memory
-from trainables.training import data_parallel
 from trainables.training.trainer import Trainer
 
 _PLAIN = {"train.optimizer": "adadelta", "train.lr": 1.0}  # Adam would magnify rounding errors
@@ -32,8 +32,8 @@ def _require(holds: bool, finding: str) -> str:
     return finding
 
 
-def _needs_gpu(setting: Setting) -> None:
-    if setting.device.type != "cuda":
+def _needs_gpu(workload: Workload) -> None:
+    if workload.device.type != "cuda":
         raise NotRun("it needs a GPU")
 
 
@@ -41,10 +41,10 @@ def _error(found: Tensor, right: Tensor) -> float:
     return float((found - right).norm() / right.norm())
 
 
-def _finished(training: Trainer) -> Trainer:
-    while training.progress.state == "running":
-        training.advance()
-    return training
+def _finished(trainer: Trainer) -> Trainer:
+    while trainer.progress.state == "running":
+        trainer.advance()
+    return trainer
 
 
 def _outputs(reader: Reader, batch: TokenBatch, precision: AbstractContextManager) -> list[Tensor]:
@@ -59,13 +59,16 @@ def _outputs(reader: Reader, batch: TokenBatch, precision: AbstractContextManage
     return [logits[batch.context_mask].detach().float().cpu(), flat.cpu()]
 
 
-def against_the_cpu(setting: Setting, name: str) -> str:
-    """In full and in half precision. A length of 64 is one at which cuDNN's attention gives NaN."""
-    training = setting.training(name, {"model.dropout": 0}, gpu=False)
-    rows, corpus, device = np.arange(4), training.data.train, setting.device
+def against_the_cpu(workload: Workload, name: str) -> str:
+    """Compare logits and gradients with the CPU's, in full and half precision.
+
+    Batches are padded to 64, a length at which cuDNN's attention gives NaN.
+    """
+    trainer = workload.trainer(name, {"model.dropout": 0}, gpu=False)
+    rows, corpus, device = np.arange(4), trainer.data.train, workload.device
     usual, padded = (make_batch(corpus, rows, 0 * rows, 64, 64, few) for few in (False, True))
-    right = _outputs(training.reader, usual, nullcontext())
-    reader = copy.deepcopy(training.reader).to(device)
+    right = _outputs(trainer.reader, usual, nullcontext())
+    reader = copy.deepcopy(trainer.reader).to(device)
     half = devices.autocast(device) if device.type == "cuda" else torch.autocast("cpu")
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         full = list(map(_error, _outputs(reader, padded, nullcontext()), right))
@@ -78,38 +81,39 @@ def against_the_cpu(setting: Setting, name: str) -> str:
     )
 
 
-def float16(setting: Setting) -> str:
-    """As a GPU without bfloat16 trains."""
-    _needs_gpu(setting)
+def float16(workload: Workload) -> str:
+    """Check that training works in float16, as on a GPU without bfloat16."""
+    _needs_gpu(workload)
     with patch.object(devices, "half_type", lambda *_: torch.float16):
-        training = _finished(setting.training("transformer", {"train.steps": 100}))
-    last = training.history[-1]
-    finding = f"{training.progress.state}, at a loss of {last.loss:.2f} (chance {last.chance:.2f})"
+        trainer = _finished(workload.trainer("transformer", {"train.steps": 100}))
+    last = trainer.history[-1]
+    finding = f"{trainer.progress.state}, at a loss of {last.loss:.2f} (chance {last.chance:.2f})"
     return _require(
-        training.progress.state == "completed" and last.loss < last.chance - 0.5, finding
+        trainer.progress.state == "completed" and last.loss < last.chance - 0.5, finding
     )
 
 
-def fused_attention(setting: Setting) -> str:
-    on_gpu = setting.device.type == "cuda"
+def fused_attention(workload: Workload) -> str:
+    on_gpu = workload.device.type == "cuda"
     for width, heads in ((96, 8), (100, 10), (128, 1)):
         changes = {"model.hidden_size": width, "model.heads": heads, "model.join": "multihead"}
         with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION if on_gpu else SDPBackend.FLASH_ATTENTION):
-            setting.training("transformer", changes).advance(0)
+            workload.trainer("transformer", changes).advance(0)
     return "heads of size 12, 10 and 128 train with all other kernels forbidden"
 
 
-def no_step_waits(setting: Setting) -> str:
-    _needs_gpu(setting)
-    for name, optimizer in zip(setting.readers, ["adadelta", "muon", "adam"] * 2, strict=False):
-        training = setting.training(name, {"train.optimizer": optimizer})
-        training.advance(0)
+def no_step_waits(workload: Workload) -> str:
+    """Check that no training step synchronises the CPU with the GPU."""
+    _needs_gpu(workload)
+    for name, optimizer in zip(workload.readers, ["adadelta", "muon", "adam"] * 2, strict=False):
+        trainer = workload.trainer(name, {"train.optimizer": optimizer})
+        trainer.advance(0)
         torch.cuda.set_sync_debug_mode("error")
         try:
             # The feeder's thread waits for its own copies, which torch would report too.
             with patch.object(torch.cuda.Stream, "synchronize", _through_an_event):
                 for step in range(2, 12):
-                    training._step(step)
+                    trainer._step(step)
         finally:
             torch.cuda.set_sync_debug_mode("default")
     return "torch reports no wait in 10 steps of each reader"
@@ -121,14 +125,17 @@ def _through_an_event(stream: torch.cuda.Stream) -> None:
         pass
 
 
-def _weights(training: Trainer) -> Tensor:
-    return torch.cat([weight.detach().flatten().cpu() for weight in training.parameters])
+def _weights(trainer: Trainer) -> Tensor:
+    return torch.cat([weight.detach().flatten().cpu() for weight in trainer.parameters])
 
 
-def resuming(setting: Setting) -> str:
-    """A GPU adds some gradients in any order, so two trainings differ by rounding."""
+def resuming(workload: Workload) -> str:
+    """Check that a resumed training matches an uninterrupted one.
+
+    A GPU adds some gradients in any order, so two trainings differ by rounding.
+    """
     changes = _PLAIN | {"train.steps": 10, "train.weight_average": 0.9}
-    whole, second = (setting.training("qanet", changes) for _ in range(2))
+    whole, second = (workload.trainer("qanet", changes) for _ in range(2))
     initial = _weights(whole)
     for _ in range(5):
         whole.advance(0)
@@ -137,10 +144,10 @@ def resuming(setting: Setting) -> str:
     return _require(error < 0.05, f"what a resumed training has learned differs by {error:.1e}")
 
 
-def two_processes(setting: Setting) -> str:
+def two_processes(workload: Workload) -> str:
     changes = _PLAIN | {"train.steps": 10, "model.dropout": 0}
     try:
-        one, two = (_finished(setting.training("bidaf", changes, processes=n)) for n in (1, 2))
+        one, two = (_finished(workload.trainer("bidaf", changes, processes=n)) for n in (1, 2))
     finally:
         data_parallel.dismiss()
     losses = one.history[-1].loss, two.history[-1].loss
@@ -149,15 +156,15 @@ def two_processes(setting: Setting) -> str:
 
 
 @contextmanager
-def _room_for(share: float, training: Trainer) -> Iterator[None]:
-    """Room for this share of what a step has needed. On a CPU, a hook refuses larger batches."""
-    if training.device.type != "cuda":
+def _memory_limited_to(share: float, trainer: Trainer) -> Iterator[None]:
+    """Allow this share of a step's peak memory. On a CPU, a hook refuses larger batches."""
+    if trainer.device.type != "cuda":
 
         def refuse(_reader: Reader, batches: tuple[TokenBatch]) -> None:
-            if len(batches[0].context) > share * training.config.train.batch_size:
+            if len(batches[0].context) > share * trainer.config.train.batch_size:
                 raise torch.OutOfMemoryError("out of memory")
 
-        with training.reader.register_forward_pre_hook(refuse):
+        with trainer.reader.register_forward_pre_hook(refuse):
             yield
         return
     release_gpu_memory()
@@ -170,26 +177,26 @@ def _room_for(share: float, training: Trainer) -> Iterator[None]:
         torch.cuda.set_per_process_memory_fraction(1.0)
 
 
-def out_of_memory(setting: Setting) -> str:
-    training = setting.training("transformer", {"train.batch_size": 8 if setting.small else 256})
+def out_of_memory(workload: Workload) -> str:
+    trainer = workload.trainer("transformer", {"train.batch_size": 8 if workload.small else 256})
     release_gpu_memory()
     limit_gpu_memory(1)  # which forgets the peak so far
-    training.advance(0)
-    with _room_for(0.25, training):
+    trainer.advance(0)
+    with _memory_limited_to(0.25, trainer):
         for _ in range(5):
-            training.advance(0)
-    parts, state = training.progress.batch_parts, training.progress.state
-    with _room_for(0, training):
-        training.advance(0)
+            trainer.advance(0)
+    parts, state = trainer.progress.batch_parts, trainer.progress.state
+    with _memory_limited_to(0, trainer):
+        trainer.advance(0)
     return _require(
-        parts > 1 and (state, training.progress.state) == ("running", "out_of_memory"),
+        parts > 1 and (state, trainer.progress.state) == ("running", "out_of_memory"),
         f"with a quarter of its memory a batch takes {parts} parts ({state}), and with none the "
-        f"training is {training.progress.state}",
+        f"training is {trainer.progress.state}",
     )
 
 
-def memory_fraction(setting: Setting) -> str:
-    _needs_gpu(setting)
+def memory_fraction(workload: Workload) -> str:
+    _needs_gpu(workload)
     release_gpu_memory()
     free, total = torch.cuda.mem_get_info()
     context = (total - free - torch.cuda.memory_reserved()) / _MB

@@ -1,4 +1,4 @@
-"""What users would train with otherwise, in the form whose throughput qatune can measure."""
+"""The baselines for GPU throughput: a textbook loop, and transformers' Trainer."""
 
 import tempfile
 import threading

@@ -1,1 +1,1 @@
-"""A search on two hosts under a rain of faults, and checks of what it ends as."""
+"""A fault-injection soak test of a search on two hosts."""

@@ -1,4 +1,4 @@
-"""Run a search on two hosts and a mock S3, inject random faults, and check what it ends as.
+"""Run a search on two hosts and a mock S3, inject random faults, and check the final run.
 
 It needs root and Linux. It runs in namespaces of its own, so it reaches no other machine and can
 signal no process that it did not start.

@@ -17,7 +17,7 @@ from tests.support.consistency import assert_nothing_lost, survivors
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Trainer
 
-# For each fault of a config: the kind of cause that it must fail with, and what its log must show.
+# For each fault of a config: the expected kind of cause, and text that its log must contain.
 _ENDINGS = {
     "hangs": ("hung", "in wait_for_ever"),
     "holds the GIL": ("hung", "in hold_the_gil"),
@@ -32,8 +32,8 @@ def check(site: Site, run: qatune.Run) -> dict[str, Any]:
         _processes(site)
         | _drivers(site)
         | _results(site, run)
-        | _blame(site, run)
-        | _cut_trials(site, run)
+        | _failure_causes(site, run)
+        | _resumed_trials(site, run)
     )
 
 
@@ -82,33 +82,33 @@ def _results(site: Site, run: qatune.Run) -> dict[str, Any]:
     return {"trials": dict(states.most_common()), "reported results": len(reported)}
 
 
-def _blame(site: Site, run: qatune.Run) -> dict[str, Any]:
+def _failure_causes(site: Site, run: qatune.Run) -> dict[str, Any]:
     """Each faulty config has failed for its own reason, and no sound one has failed."""
     faulty = 0
     for trial in run.trials:
         fault = reader.fate(site.folder, trial.config["model.tag"])
-        told = f"trial {trial.number} ({fault}) is {trial.state}: {trial.reason}"
-        assert (trial.state == "failed") == (fault != reader.SOUND), told
+        message = f"trial {trial.number} ({fault}) is {trial.state}: {trial.reason}"
+        assert (trial.state == "failed") == (fault != reader.SOUND), message
         if fault != reader.SOUND:
             kind, logged = _ENDINGS[fault]
-            assert trial.cause.kind == kind, told
-            assert logged in qatune.logs(RUN, trial.number), told
+            assert trial.cause.kind == kind, message
+            assert logged in qatune.logs(RUN, trial.number), message
             faulty += 1
     return {"faulty configs": faulty}
 
 
-def _cut_trials(site: Site, run: qatune.Run) -> dict[str, Any]:
+def _resumed_trials(site: Site, run: qatune.Run) -> dict[str, Any]:
     """Each trial that was trained in several parts scores exactly as it does in one go."""
     data, rungs = qatune.check(site.spec).data, run.record.info.rungs
-    parted = [trial for trial in run.trials if trial.evaluations and _starts(trial) > 1]
-    for trial in parted:
+    resumed = [trial for trial in run.trials if trial.evaluations and _starts(trial) > 1]
+    for trial in resumed:
         again = Trainer(TrialConfig.from_flat(trial.config | {"model.seconds": 0}), data, rungs)
         for scores in trial.evaluations:
             again.advance()
             assert again.progress.evaluations[-1].scores() == scores.scores(), trial.number
-    return {"trials in several parts": len(parted)}
+    return {"trials in several parts": len(resumed)}
 
 
 def _starts(trial: Trial) -> int:
-    """A supervisor may also start a trial again within one spell, which only the log shows."""
+    """A supervisor may also start a trial again within one attempt, which only the log shows."""
     return max(len(trial.spells), qatune.logs(RUN, trial.number).count("From step"))

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.kills import reader
 from benchmarks.kills.site import Site
 
-_LONGEST_SECONDS = 12  # of an outage: longer than the trials' patience, and than Ray's with a node
+_MAX_OUTAGE_SECONDS = 12  # longer than the trials' patience and Ray's node timeout
 WORKER, TRIAL_PROCESS = "Trainable", "trainables.worker.trial_process"  # as in their command lines
 
 
@@ -56,32 +56,32 @@ def _kill_head(site: Site, rng: Random) -> None:
 
 def _cut_link(site: Site, rng: Random) -> None:
     site.other.run("ip link set cable down")
-    _last(rng)
+    _wait_out(rng)
     site.other.run("ip link set cable up")
 
 
 def _stall_store(site: Site, rng: Random) -> None:
     site.store.send_signal(signal.SIGSTOP)
-    _last(rng)
+    _wait_out(rng)
     site.store.send_signal(signal.SIGCONT)
 
 
 def _fill_store(site: Site, rng: Random) -> None:
     site.store_is_full.touch()
-    _last(rng)
+    _wait_out(rng)
     site.store_is_full.unlink()
 
 
 def _fill_disk(site: Site, rng: Random) -> None:
     with rng.choice(site.hosts).disk_full():
-        _last(rng)
+        _wait_out(rng)
 
 
-def _last(rng: Random) -> None:
-    time.sleep(rng.uniform(1, _LONGEST_SECONDS))
+def _wait_out(rng: Random) -> None:
+    time.sleep(rng.uniform(1, _MAX_OUTAGE_SECONDS))
 
 
-def _outside(weight: int, harm: Callable[[Site, Random], None]) -> Fault:
+def _infrastructure(weight: int, harm: Callable[[Site, Random], None]) -> Fault:
     def inject(site: Site, rng: Random) -> None:
         time.sleep(rng.uniform(0, 1.5))
         site.until(lambda: True)
@@ -92,23 +92,23 @@ def _outside(weight: int, harm: Callable[[Site, Random], None]) -> Fault:
 
 
 def _config(weight: int, *faults: str) -> Fault:
-    """Takes no time: the next new config gets the fault, whatever else happens by then."""
+    """A fault in a config. It returns at once, and the next new config gets the fault."""
     return Fault(weight, lambda site, rng: reader.order(site.folder, rng.choice(faults)))
 
 
 FAULTS = {
-    "killed driver": _outside(7, _kill_driver),
-    "killed worker": _outside(8, partial(_kill_process, WORKER)),
-    "killed trial process": _outside(12, partial(_kill_process, TRIAL_PROCESS)),
-    "killed node": _outside(6, _kill_node),
-    "cut link": _outside(10, _cut_link),
-    "stalled store": _outside(10, _stall_store),
-    "full store": _outside(4, _fill_store),
-    "full disk": _outside(7, _fill_disk),
+    "killed driver": _infrastructure(7, _kill_driver),
+    "killed worker": _infrastructure(8, partial(_kill_process, WORKER)),
+    "killed trial process": _infrastructure(12, partial(_kill_process, TRIAL_PROCESS)),
+    "killed node": _infrastructure(6, _kill_node),
+    "cut link": _infrastructure(10, _cut_link),
+    "stalled store": _infrastructure(10, _stall_store),
+    "full store": _infrastructure(4, _fill_store),
+    "full disk": _infrastructure(7, _fill_disk),
     "hanging config": _config(10, "hangs", "holds the GIL"),
     "raising config": _config(20, "raises", "opens a missing file"),
     "crashing config": _config(5, "crashes"),
-    "killed head": _outside(1, _kill_head),
+    "killed head": _infrastructure(1, _kill_head),
 }
 
 

@@ -18,13 +18,14 @@ SOUND = "none"
 
 
 def order(folder: Path, fault: str) -> None:
+    """Queue a fault for the next new config."""
     draft = folder / uuid.uuid4().hex
     draft.write_text(fault)
     draft.rename(folder / "orders" / draft.name)
 
 
 def fate(folder: Path, tag: int) -> str:
-    """Decides it, if this config is new."""
+    """The fault of the config with this tag. A new config takes a queued fault, if there is one."""
     entry = folder / "fates" / str(tag)
     for waiting in (folder / "orders").iterdir():
         if not entry.exists():

@@ -1,4 +1,4 @@
-"""The hosts, the store and the search. Whatever ends is started again, as by an operator."""
+"""The soak test's hosts, store and driver. Whatever dies is restarted, as by an operator."""
 
 import os
 import re

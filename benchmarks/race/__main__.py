@@ -10,8 +10,8 @@ from benchmarks.support.processes import alone
 from benchmarks.support.squad import data_overrides, squad_parser
 
 
-def kept(path: Path, work: Any, *arguments: Any) -> Mark | None:
-    """Run in a process of its own, unless an interrupted race has left the result."""
+def cached(path: Path, work: Any, *arguments: Any) -> Mark | None:
+    """Run `work` in a new process, unless an earlier race has stored its result at `path`."""
     if not path.exists():
         path.write_text(json.dumps(alone(work, *arguments)))
     found = json.loads(path.read_text())
@@ -35,15 +35,17 @@ def main() -> None:
     print("|---" * 7 + "|", flush=True)
     for seed in given.seeds:
         overrides = shared | {"search.seed": seed, "train.seed": seed}
-        stock = kept(given.out / f"stock-{seed}.json", stock_best, given.spec, overrides)
-        ours = kept(given.out / f"ours-{seed}.json", ours_as_good, given.spec, overrides, stock.f1)
+        stock = cached(given.out / f"stock-{seed}.json", stock_best, given.spec, overrides)
+        ours = cached(
+            given.out / f"ours-{seed}.json", ours_as_good, given.spec, overrides, stock.f1
+        )
         cells = [str(seed), f"{stock.f1:.1f}", f"{stock.seconds:.0f} s"]
         if ours:
-            # The policy's part is needing fewer examples. The rest is getting through them faster.
-            sooner, policy = stock.seconds / ours.seconds, stock.examples / ours.examples
+            # The search's part is needing fewer examples. The rest is higher throughput.
+            sooner, by_examples = stock.seconds / ours.seconds, stock.examples / ours.examples
             cells += [
                 f"{ours.seconds:.0f} s",
-                *(f"{x:.1f}" for x in (sooner, sooner / policy, policy)),
+                *(f"{x:.1f}" for x in (sooner, sooner / by_examples, by_examples)),
             ]
         print(f"| {' | '.join(cells + ['never'] * (7 - len(cells)))} |", flush=True)
 

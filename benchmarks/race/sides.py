@@ -35,6 +35,7 @@ class Chase(Observer):
 
 
 def stock_best(spec: str, overrides: dict[str, Any]) -> Mark:
+    """Run the stock search, and return its best validation."""
     plan = qatune.check(spec, overrides)
     search = plan.spec.search
     marks = stock_search(plan, search.seed, search.time, search.concurrency)
@@ -42,6 +43,7 @@ def stock_best(spec: str, overrides: dict[str, Any]) -> Mark:
 
 
 def ours_as_good(spec: str, overrides: dict[str, Any], goal: float) -> Mark | None:
+    """Run qatune until a validation reaches `goal` F1. None if none does."""
     chase = Chase(goal)
     with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
         qatune.search(spec, Path(scratch, "run"), overrides, observer=chase)

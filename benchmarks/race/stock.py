@@ -25,7 +25,7 @@ _NO_LOGS = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1", "RAY_AIR_NEW_OUTPUT": "0"
 
 
 class Mark(NamedTuple):
-    """A validation."""
+    """One validation's F1, and when it came."""
 
     seconds: float  # since the search was started
     examples: int  # that all trials together had been trained on

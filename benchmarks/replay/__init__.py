@@ -1,1 +1,1 @@
-"""Search policies replayed over recorded learning curves, on a simulated clock."""
+"""Search methods replayed over recorded learning curves, on a simulated clock."""

@@ -14,7 +14,7 @@ from search_spaces.space import Config
 class Run:
     number: int
     curve: Curve
-    handle: Any = None  # whatever its policy knows it by
+    handle: Any = None  # the search method's own object for this run
     rung: int = -1  # the last one at which it was scored
     diverged: bool = False
     train_seconds: float = 0.0
@@ -22,10 +22,12 @@ class Run:
 
 
 class Player(ABC):
-    """A policy. All pay the same for training and for each validation, and nothing for deciding."""
+    """A search method under replay. All pay the same to train and validate, and nothing to
+    decide.
+    """
 
     def __init__(self, table: Task, rungs: list[int]) -> None:
-        """It validates at `rungs`, which are places in the table's."""
+        """`rungs` are the indices of the table's rungs at which it validates."""
         self.table, self.rungs = table, rungs
         self.runs: list[Run] = []
         self.now = 0.0
@@ -33,11 +35,11 @@ class Player(ABC):
 
     @abstractmethod
     def start(self) -> Run | None:
-        """What a free worker takes up."""
+        """The run that a free worker starts or resumes, if any."""
 
     @abstractmethod
     def goes_on(self, run: Run) -> bool:
-        """Told when a run has reached a rung or diverged."""
+        """Whether a run continues. Called when it has reached a rung or diverged."""
 
     def pick(self) -> Run | None:
         """The best by its latest F1, as Ray's `get_best_result` has it."""
@@ -58,7 +60,10 @@ class Outcome(NamedTuple):
 
 
 def play(player: Player, workers: int, budgets: list[float]) -> Outcome:
-    """Compute is counted in mean full trainings. A pick is worth its F1 when fully trained."""
+    """Replay a search, and take the regret of its pick at each budget.
+
+    Budgets are in mean full trainings. A pick is judged by its F1 when fully trained.
+    """
     table, events = player.table, list[tuple[float, int, int]]()
     unit, regrets, to_top = table.training_seconds / workers, [], math.inf
 

@@ -1,4 +1,4 @@
-"""Every policy against every task, seed, budget and number of workers."""
+"""Run every search method on every task, seed, budget and number of workers."""
 
 import json
 import re
@@ -40,6 +40,8 @@ class Arena(NamedTuple):
 
 
 class Match(NamedTuple):
+    """One replay: a task, a seed and a number of workers."""
+
     arena: Arena
     task: Task
     seed: int
@@ -50,7 +52,7 @@ class Match(NamedTuple):
         return [budget * max(1, self.workers / 8) for budget in BUDGETS]
 
     def lessons(self) -> list[TransferHistory]:
-        """Of qatune's searches on three of the design tasks, other than this one."""
+        """The transfer history of qatune's searches on three other design tasks."""
         design = self.arena._replace(part="design").tasks()
         others = [task for task in design if task.name != self.task.name]
         return list(map(_earlier_search, Random(self.seed).sample(others, _EARLIER_SEARCHES)))
@@ -73,12 +75,12 @@ def _qatune(match: Match, **changes: Any) -> Outcome:
     return ours.play(match.task, match.seed, match.workers, match.budgets, **changes)
 
 
-def _taught(match: Match) -> Outcome:
+def _with_transfer(match: Match) -> Outcome:
     return _qatune(match, lessons=match.lessons())
 
 
-def _misled(match: Match) -> Outcome:
-    """Every config of the earlier searches is mirrored at the middle of the space."""
+def _with_mirrored_transfer(match: Match) -> Outcome:
+    """qatune with a misleading transfer history: each config is mirrored in the space."""
     cube = Cube(match.task.spec.space)
 
     def mirrored(tried: PastTrial) -> PastTrial:
@@ -92,7 +94,7 @@ def _misled(match: Match) -> Outcome:
 
 
 def _peer(make: Callable[[Task, int], Player], match: Match) -> Outcome:
-    """It does not know its budget, so one replay serves all budgets."""
+    """Replay a peer. It does not know its budget, so one replay serves all budgets."""
     return play(make(match.task, match.seed), match.workers, match.budgets)
 
 
@@ -146,12 +148,14 @@ Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for eac
 
 
 def entries(arena: Arena, slow: bool = True) -> Entries:
-    ours = {OURS: _qatune} | ({TAUGHT: _taught, MISLED: _misled} if arena.curves else {})
+    ours = {OURS: _qatune} | (
+        {TAUGHT: _with_transfer, MISLED: _with_mirrored_transfer} if arena.curves else {}
+    )
     return ours | PEERS | INFORMED_PEERS | (SLOW_PEERS | SLOW_INFORMED_PEERS if slow else {})
 
 
 def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
-    """The seeds take the table's tasks in turn."""
+    """One replay's outcome, cached in `out`. The seeds cycle through the table's tasks."""
     seed, workers, policy = case
     name = re.sub(r"\W+", "-", policy)
     path = out / f"{arena.table}-{arena.part}" / f"{name}-{workers}-{seed}.json"
@@ -166,7 +170,7 @@ def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
 def hold(
     arena: Arena, seeds: int, slow_seeds: int, workers: list[int], out: Path, processes: int
 ) -> Results:
-    """Outcomes are kept in `out`, so that it picks itself up if it is interrupted."""
+    """Run all replays. Outcomes are cached in `out`, so an interrupted contest resumes."""
     cases = [
         (seed, count, policy)
         for seed, count in product(range(seeds), workers)

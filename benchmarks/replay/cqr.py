@@ -40,7 +40,7 @@ class Cqr(Player):
         return run
 
     def goes_on(self, run: Run) -> bool:
-        """A run that diverges is told as the worst so far, since an error would be ignored."""
+        """A diverged run is reported with the worst score so far, since an error is ignored."""
         f1 = self._worst if run.diverged else run.curve.f1[run.rung]
         self._worst = min(self._worst, f1)
         result = {"f1": f1, "examples": self.table.rungs[max(run.rung, _FIRST_RUNG)]}

@@ -1,4 +1,4 @@
-"""A space as one flat list of settings, for the peers that know no branches."""
+"""A search space as a flat list of settings, for peers without conditional spaces."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from search_spaces.space import Config, Space
 
 
 class FlatSpace:
-    """A branch is one more choice. A choice's options go by labels, since any value may be one."""
+    """A branch becomes one more choice. Options are given labels, since they may be any value."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
@@ -23,7 +23,7 @@ class FlatSpace:
         return self._space.draw(choose)
 
     def point(self, config: Config) -> dict[str, Any]:
-        """It lacks the settings of the branches that the config does not take."""
+        """A config as a flat point, without the settings of branches that it does not take."""
         located = self._space.locate(config).items()
         return {
             name: labels(domain)[domain.options.index(at)] if isinstance(domain, Choice) else at

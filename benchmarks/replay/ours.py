@@ -45,7 +45,7 @@ def search(
     lessons: Sequence[TransferHistory] = (),
     **changes: Any,
 ) -> tuple[RunRecord, dict[int, Curve]]:
-    """With the default settings under `search`, but for `changes`. It is cut off at `seconds`."""
+    """Simulate a search of `seconds`, with the default search settings except for `changes`."""
     given = {"seed": seed, "time": seconds} | changes
     spec = replace(table.spec, search=_default_search().model_copy(update=given))
     plan = replace(_plan(table), spec=spec, rungs=plan_rungs(spec, len(_plan(table).data.train)))
@@ -87,7 +87,7 @@ def search(
 
 
 def play(table: Task, seed: int, workers: int, budgets: list[float], **changes: Any) -> Outcome:
-    """It plans for its budget, so each budget is a search of its own."""
+    """Replay qatune. It plans for its budget, so each budget is a separate search."""
     unit, regrets = table.training_seconds / workers, []
     for budget in budgets:
         record, curves = search(table, seed, workers, budget * unit, **changes)

@@ -25,7 +25,7 @@ _EXAMPLES = [320, 960, 2880, 8640]  # the rungs, at a 27th, a ninth, a third and
 
 
 class Lcbench(Reader):
-    """Only lends its settings to a spec. They have no defaults, so qatune has no prior on them."""
+    """A placeholder reader with LCBench's settings. They have no defaults, and so no prior."""
 
     class Config(WordReaderConfig):
         batch_size: int
@@ -50,7 +50,9 @@ class Taskset(Reader):
 
 
 class OutsideTask:
-    """Regret is 0 at the task's best config, and 100 at its median or below."""
+    """A task of an outside table. Regret is 0 at its best config, and 100 at or below the
+    median.
+    """
 
     rungs = _EXAMPLES
 
@@ -99,7 +101,7 @@ class OutsideTask:
 
 
 def _curve(row: dict[str, Any], config: Config, about: dict[str, Any]) -> Curve:
-    """Accuracy stands for F1. Where there is only a loss, minus a hundred times that does."""
+    """A row as a curve. Its accuracy stands in for F1, or else -100 times its loss."""
     at = np.array(about["fidelity"]["at"])
     places = [abs(at / at[-1] - examples / _EXAMPLES[-1]).argmin() for examples in _EXAMPLES]
     values = [row["curve"][n] for n in places]

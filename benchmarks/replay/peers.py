@@ -1,4 +1,4 @@
-"""What a user would write without qatune, from Ray's and Optuna's own classes."""
+"""Baseline search methods, built from Ray's and Optuna's own classes."""
 
 import random
 import warnings
@@ -39,7 +39,10 @@ def correct(trial: optuna.Trial, space: Space, trained: Config) -> None:
 
 
 class RandomSearch(Player):
-    """It also validates a third of the way, so that it has a pick before any run has ended."""
+    """Random search without early stopping.
+
+    It also validates a third of the way, so that it has a pick before any run has ended.
+    """
 
     def __init__(self, table: Task, seed: int) -> None:
         super().__init__(table, list(range(len(table.rungs)))[-2:])
@@ -79,6 +82,8 @@ class TopFew(RandomSearch):
 
 
 class RandomAsha(RandomSearch):
+    """Random sampling with Ray's `ASHAScheduler`."""
+
     def __init__(self, table: Task, seed: int) -> None:
         super().__init__(table, seed)
         self.rungs = list(range(_SHORT_RUNG, len(table.rungs)))
@@ -108,7 +113,9 @@ class RandomAsha(RandomSearch):
 
 
 class Stock(RandomAsha):
-    """A run that diverges is told as pruned, since TPE would ignore a failure."""
+    """Ray's `OptunaSearch` with ASHA. A diverged run counts as pruned, since TPE ignores
+    failures.
+    """
 
     def __init__(self, table: Task, seed: int, first: Sequence[Config] = ()) -> None:
         super().__init__(table, seed)
@@ -133,6 +140,8 @@ class Stock(RandomAsha):
 
 
 class Hyperband(Player):
+    """Optuna's TPE with its `HyperbandPruner`."""
+
     def __init__(self, table: Task, seed: int) -> None:
         super().__init__(table, list(range(len(table.rungs))))
         self._study = optuna.create_study(

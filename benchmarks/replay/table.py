@@ -19,7 +19,7 @@ _OTHER_BRANCH = 1e6
 
 @dataclass(frozen=True)
 class Curve:
-    """A value for each rung. One that diverges has no scores from that rung on."""
+    """A learning curve, with a value for each rung. Its scores end where it diverged."""
 
     loss: list[float]
     f1: list[float]
@@ -42,7 +42,7 @@ class Task(Protocol):
     training_seconds: float  # of the mean config
 
     def trainer(self) -> Callable[[Config], Curve]:
-        """What stands in for training during one search."""
+        """A function from config to curve, which replaces training during one search."""
 
     def regret(self, curve: Curve) -> float: ...
 

@@ -1,1 +1,1 @@
-"""Why the Transformers of the 2018 CS224n report failed, asked of the product itself."""
+"""A study, run with qatune, of why the Transformers of the 2018 CS224n report failed."""

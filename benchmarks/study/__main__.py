@@ -1,3 +1,3 @@
-from benchmarks.study.running import main
+from benchmarks.study.runner import main
 
 main()

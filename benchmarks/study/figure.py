@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.study import trainings
+from benchmarks.study.jobs import recipes
 from benchmarks.study.tables import read
 
 _PANELS = {
@@ -19,7 +19,7 @@ _SMOOTHING = 8  # points
 def draw(out: Path, picture: Path) -> None:
     figure = Figure(figsize=(11, 4), layout="constrained")
     panels = dict(zip(_PANELS, figure.subplots(1, 3), strict=True))
-    for job in trainings.recipes():
+    for job in recipes():
         history = read(out, job, "history")
         steps = [point["step"] for point in history]
         for name, axes in panels.items():

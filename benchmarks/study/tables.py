@@ -11,8 +11,7 @@ from scipy import stats
 
 import qatune
 from benchmarks.false_alarms import first_alarm
-from benchmarks.study import trainings
-from benchmarks.study.trainings import UNCHANGED, Job
+from benchmarks.study.jobs import PARTS, UNCHANGED, Job, changes, recipes, recurrent, rescued
 from search_spaces.distributions import show
 from search_spaces.tree import flatten
 
@@ -28,7 +27,7 @@ def alarm(out: Path, job: Job) -> int | None:
 
 
 def tables(out: Path) -> str:
-    jobs = [job for part in trainings.PARTS.values() for job in part()]
+    jobs = [job for part in PARTS.values() for job in part()]
     seconds = sum(read(out, job)["cpu_seconds"] for job in jobs)
     return "\n\n".join(
         [
@@ -61,7 +60,7 @@ def _recipes(out: Path) -> str:
         return [job.label, *scores, f"{result['test']['loss']:.2f}", cost]
 
     header = "Recipe | EM / F1 | First answers only | Dev loss | Core-seconds"
-    return _markdown(header, map(row, trainings.recipes()))
+    return _markdown(header, map(row, recipes()))
 
 
 def _symptoms(out: Path) -> str:
@@ -77,12 +76,12 @@ def _symptoms(out: Path) -> str:
         ]
 
     header = "Recipe | Last loss (chance) | Gradient norm | Parameter norm | Collapsed at step"
-    return _markdown(header, map(row, trainings.recipes()))
+    return _markdown(header, map(row, recipes()))
 
 
 def _changes(out: Path, part: str) -> str:
     groups: dict[str, list[Job]] = {}
-    for job in trainings.changes():
+    for job in changes():
         if job.part == part:
             groups.setdefault(job.label, []).append(job)
 
@@ -132,5 +131,5 @@ def _longer(out: Path) -> str:
         minutes = f"{result['cpu_seconds'] / 60:.1f}"
         return [job.label, f"{result['examples']:,}", _pair(result["test"]), minutes]
 
-    jobs = trainings.rescued() + trainings.recurrent()
+    jobs = rescued() + recurrent()
     return _markdown("Reader | Examples | EM / F1 | Core-minutes", map(row, jobs))

@@ -1,4 +1,4 @@
-"""Running work where nothing that came before can affect it."""
+"""Run a function in a fresh process."""
 
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -9,6 +9,6 @@ T = TypeVar("T")
 
 
 def alone(work: Callable[..., T], *arguments: object) -> T:
-    """In a new process, which has none of qatune's process settings and its own peak memory."""
+    """Call `work` in a new process, with its own peak memory and none of qatune's settings."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()

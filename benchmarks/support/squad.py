@@ -1,4 +1,4 @@
-"""What the benchmarks on SQuAD share: their data arguments, and a search that picks itself up."""
+"""What the benchmarks on SQuAD share: their data arguments, and a resumable search."""
 
 import argparse
 from pathlib import Path
@@ -26,6 +26,7 @@ def data_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def finish_search(spec: Path, out: Path, overrides: dict[str, Any]) -> qatune.Run:
+    """Run a search into `out`, or resume the one that is there."""
     return (
         qatune.resume(out) if (out / "run.json").exists() else qatune.search(spec, out, overrides)
     )

@@ -1,4 +1,4 @@
-"""A Trainable that sleeps in place of training, so a small machine can play a large cluster."""
+"""A Trainable that sleeps instead of training, to simulate a large cluster on one machine."""
 
 import json
 import math

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import qatune
-from benchmarks.calibration.judging import judge
+from benchmarks.calibration.checks import judge
 from benchmarks.calibration.searches import continued, searched
 from benchmarks.calibration.truth import Truth
 from tests.support.noisy import MODEL, nothing, peak, reversing, saved

@@ -34,7 +34,9 @@ class NotRun(Exception):
 
 
 @dataclass(frozen=True)
-class Setting:
+class Workload:
+    """The prepared data, and a config for each reader."""
+
     data: PreparedData
     encoder: str  # empty without transformers
     small: bool
@@ -57,17 +59,17 @@ class Setting:
         flat = {f"model.{key}": value for key, value in ({"name": reader} | model).items()}
         return flat | train | (changes or {})
 
-    def training(self, reader: str, changes: Flat | None = None, **options: Any) -> Trainer:
+    def trainer(self, reader: str, changes: Flat | None = None, **options: Any) -> Trainer:
         return Trainer(TrialConfig.from_flat(self.config(reader, changes)), self.data, **options)
 
     def job(self, config: Flat) -> Job:
         return Job(config=config, data=str(self.data.folder), rungs=[], threads=1, gpus=1)
 
 
-def set_up(train: str, vectors: str | None, small: bool, scratch: Path) -> Setting:
+def set_up(train: str, vectors: str | None, small: bool, scratch: Path) -> Workload:
     encoder = _random_encoder(train, small, scratch) if find_spec("transformers") else ""
     source = DataConfig(train=train, vectors=vectors, validation_limit=8 if small else 1000)
-    return Setting(prepare(source, [encoder] * bool(encoder)), encoder, small)
+    return Workload(prepare(source, [encoder] * bool(encoder)), encoder, small)
 
 
 def _random_encoder(train: str, small: bool, folder: Path) -> str:

@@ -1,10 +1,10 @@
-"""Examples a second, with several trials on the device, and the F1 that three minutes give."""
+"""Throughput with several trials on one GPU, and the F1 after three minutes of training."""
 
 import math
 import time
 from importlib.util import find_spec
 
-from benchmarks.gpu.setting import NotRun, Setting
+from benchmarks.gpu.workload import NotRun, Workload
 from qa_models.dataset.sources import read_scorable
 from qa_models.inference.answers import summarise
 from trainables.profiling.gpu_packing import Room, choose
@@ -35,19 +35,24 @@ _RECIPE = {
 }
 
 
-def side_by_side(setting: Setting, pacers: ThroughputWorkers, name: str, counts: list[int]) -> str:
-    """The peer is packed too, and both ratios are given: users would seldom pack it."""
+def side_by_side(
+    workload: Workload, workers: ThroughputWorkers, name: str, counts: list[int]
+) -> str:
+    """Compare a reader's throughput with its peer's, at each number of trials on the GPU.
+
+    The ratio is given against the peer both alone and packed, since users seldom pack it.
+    """
     peer = "trainer" if name == "pretrained" else "textbook"
     if peer == "trainer" and not find_spec("accelerate"):
         raise NotRun("transformers' Trainer needs accelerate")
-    job, seconds = setting.job(setting.config(name)), 0.2 if setting.small else 2.0
+    job, seconds = workload.job(workload.config(name)), 0.2 if workload.small else 2.0
 
     def paces(builder: str) -> list[float]:
         found = []
         try:
             for count in counts:
-                pacers.hold(job, count, builder)
-                found.append(pacers.pace(seconds))
+                workers.hold(job, count, builder)
+                found.append(workers.pace(seconds))
         except MeasurementFailed as error:
             if not (found and "out of memory" in str(error)):
                 raise
@@ -62,32 +67,33 @@ def side_by_side(setting: Setting, pacers: ThroughputWorkers, name: str, counts:
     )
 
 
-def packing(setting: Setting, pacers: ThroughputWorkers, most: int) -> str:
+def packing(workload: Workload, workers: ThroughputWorkers, most: int) -> str:
     """What `gpus: auto` would choose."""
-    job = setting.job(setting.config("transformer"))
+    job = workload.job(workload.config("transformer"))
 
     def pace(trials: int, _gpus: int) -> float:
-        pacers.hold(job, trials)
-        return pacers.pace(0.2 if setting.small else 2.0)
+        workers.hold(job, trials)
+        return workers.pace(0.2 if workload.small else 2.0)
 
-    return str(choose(pace, pacers.hold(job, 1), Room(most, 99)))
+    return str(choose(pace, workers.hold(job, 1), Room(most, 99)))
 
 
-def compiling(setting: Setting, patience: float) -> str:
-    if setting.device.type != "cuda":
+def compiling(workload: Workload, patience: float) -> str:
+    """Measure the speed-up from `train.compile`, and when it repays its start-up."""
+    if workload.device.type != "cuda":
         raise NotRun("it needs a GPU")
-    config = setting.config("transformer")
-    with ThroughputWorkers(patience) as pacers:
-        pacers.hold(setting.job(config), 1)
-        eager, began = pacers.pace(3.0), time.perf_counter()
+    config = workload.config("transformer")
+    with ThroughputWorkers(patience) as workers:
+        workers.hold(workload.job(config), 1)
+        eager, began = workers.pace(3.0), time.perf_counter()
         try:
-            pacers.hold(setting.job(config | {"train.compile": True}), 1)
+            workers.hold(workload.job(config | {"train.compile": True}), 1)
         except MeasurementFailed as error:
             if "silent" in str(error):
                 raise NotRun(f"it had not compiled after {patience:.0f} s") from None
             raise
-        pacers.pace(5.0)  # each shape's CUDA graph is recorded when it is first met
-        start_up, compiled = time.perf_counter() - began, pacers.pace(3.0)
+        workers.pace(5.0)  # each shape's CUDA graph is recorded when it is first met
+        start_up, compiled = time.perf_counter() - began, workers.pace(3.0)
     saved = config["train.batch_size"] * (1 / eager - 1 / compiled)
     repaid = f"after {start_up / saved:,.0f} steps" if saved > 0 else "never"
     return (
@@ -96,22 +102,25 @@ def compiling(setting: Setting, patience: float) -> str:
     )
 
 
-def recipe(setting: Setting, test: str, seconds: float) -> str:
-    """A schedule needs its length beforehand, so a few seconds' pace sets the number of steps."""
-    config = _RECIPE | ({"model.hidden_size": 16, "train.batch_size": 8} if setting.small else {})
-    train, began = endless(setting.job(config)), time.perf_counter()
+def recipe(workload: Workload, test: str, seconds: float) -> str:
+    """Train the recipe for about `seconds`, and score it on the test data.
+
+    A schedule needs its length beforehand, so a few seconds' pace sets the number of steps.
+    """
+    config = _RECIPE | ({"model.hidden_size": 16, "train.batch_size": 8} if workload.small else {})
+    train, began = endless(workload.job(config)), time.perf_counter()
     pace = train(seconds / 30) / (time.perf_counter() - began)
     del train
     steps = math.ceil(0.97 * pace * seconds / config["train.batch_size"])
-    training = Trainer(TrialConfig.from_flat(config | {"train.steps": steps}), setting.data)
-    while training.progress.state == "running":
-        training.advance()
-    progress = training.progress
+    trainer = Trainer(TrialConfig.from_flat(config | {"train.steps": steps}), workload.data)
+    while trainer.progress.state == "running":
+        trainer.advance()
+    progress = trainer.progress
     if progress.state != "completed":
         raise AssertionError(f"it ended as {progress.state}. {progress.reason}")
     questions, _ = read_scorable(test)
-    with training_process(1, training.device):
-        scores = summarise(questions, training.model().answer_all(questions))
+    with training_process(1, trainer.device):
+        scores = summarise(questions, trainer.model().answer_all(questions))
     return (
         f"{scores['f1']:.1f} F1 and {scores['em']:.1f} EM on the test data, and "
         f"{progress.evaluations[-1].f1:.1f} F1 on validation, after {progress.examples:,} "

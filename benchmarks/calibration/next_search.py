@@ -15,8 +15,11 @@ class Outcome(NamedTuple):
 
 
 def follow(record, truth):
-    """Both searches take over the first one's trials, and have the same seed. None if every one
-    of those broke, since they then took almost no time."""
+    """Run a second search with `next.yaml` and one with the old spec, and compare the winners.
+
+    Both inherit the first search's trials and have the same seed. None if all those trials broke,
+    since they then took almost no time.
+    """
     suggested = next_spec(Evidence(record.info, record.info.ranked(record.trials)), "earlier")
     old = copy.deepcopy(record.info.spec)
     old["search"]["seed"] = suggested["search"]["seed"]

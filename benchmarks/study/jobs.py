@@ -1,4 +1,4 @@
-"""The trainings of the study: a preset and changes to it, each."""
+"""The study's training jobs. Each is a preset with some changes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,7 @@ _GENTLE = {"train.lr": 1e-3, "train.warmup": "exponential"}
 
 
 def _scaled(steps: int, batch_size: int, warmup: int | None = None) -> dict[str, Any]:
-    """A Transformer's `warmup` keeps the share of the run that it has of the recipe's 15,000."""
+    """Scale a recipe down. A Transformer's `warmup` keeps its share of the 15,000 steps."""
     changes = _SMALL | {"train.steps": steps, "train.batch_size": batch_size}
     if warmup:
         changes |= {"model.heads": 2, "train.warmup_steps": round(warmup * steps / 15_000)}

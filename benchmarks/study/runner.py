@@ -9,8 +9,8 @@ from typing import Any
 
 import qatune
 from benchmarks.study.figure import draw
+from benchmarks.study.jobs import PARTS, Job
 from benchmarks.study.tables import tables
-from benchmarks.study.trainings import PARTS, Job
 from benchmarks.support.squad import data_overrides, finish_search, squad_parser
 
 

@@ -1,4 +1,4 @@
-"""Holding what qatune says of one search against the truth."""
+"""Check the audit's claims, intervals and advice for one search against the ground truth."""
 
 import itertools
 from statistics import NormalDist, fmean, pstdev
@@ -14,12 +14,12 @@ from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.failure_rates import fragile_values
 from qatune.analysis.tables import marginals, views
 
-NOTHING = 0.25  # in F1: a gain below this is none
+MIN_GAIN_F1 = 0.25  # a smaller gain counts as none
 _CROSSED = ("model.heads", "model.blocks")
 
 
 def judge(record, truth):
-    """For each measure, whether it held in each case that this search has."""
+    """For each measure, a list with the outcome of each case in this search."""
     evidence = Evidence(record.info, record.info.ranked(record.trials))
     seeded = record.info.spec["search"]["seeds"] > 1
     checks = (_claims, _intervals, _seeds if seeded else _advice)
@@ -153,7 +153,7 @@ def _advice(evidence, truth):
     gaining = {
         edge
         for edge, values in _BEYOND.items()
-        if edge[0] in space and truth.f1(top({edge[0]: values})) - best >= NOTHING
+        if edge[0] in space and truth.f1(top({edge[0]: values})) - best >= MIN_GAIN_F1
     }
     # What the config that is truly best at each of the first two rungs is worth at the end.
     first, second = (truth.f1(top({}, _share(evidence, rung))) for rung in (0, 1))
@@ -161,9 +161,9 @@ def _advice(evidence, truth):
     outcomes = {
         "grace": (
             bool(advice.reversal(evidence)),
-            evidence.stopped_any and second - first >= NOTHING,
+            evidence.stopped_any and second - first >= MIN_GAIN_F1,
         ),
-        "trials": (bool(improvement and improvement.clear), best - truth.f1(winner) >= NOTHING),
+        "trials": (bool(improvement and improvement.clear), best - truth.f1(winner) >= MIN_GAIN_F1),
     }
     cases = {
         "range, in vain": [bool(advised - gaining)],
@@ -177,7 +177,10 @@ def _advice(evidence, truth):
 
 
 def best_config(truth, start, space, share):
-    """Only the rate and the kind of warm-up interact, so the others are taken one at a time."""
+    """The truly best config after `share` of the training.
+
+    Only the rate and the kind of warm-up interact, so the others are taken one at a time.
+    """
     config = dict(start)
     joint = [key for key in ("train.warmup", "train.lr") if key in space]
     for keys in [joint, *([key] for key in space if key not in joint)]:
