@@ -1,4 +1,4 @@
-"""Users' text, made to stay text in each format."""
+"""Escaping users' text for terminals, Markdown, LaTeX and spreadsheets."""
 
 import re
 
@@ -17,7 +17,7 @@ _LATEX = {
 
 
 def printable(text: str) -> str:
-    """With control codes spelt out."""
+    """The text with control characters replaced by their escape sequences."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 

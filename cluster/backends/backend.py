@@ -1,4 +1,4 @@
-"""What every back end does, wherever its trials run."""
+"""The base class of back ends. A back end runs the driver's trials somewhere."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -20,7 +20,10 @@ T = TypeVar("T")
 
 
 class Backend(ExitStack):
-    """Use it in a `with` block, at whose end it lets go of whatever it has started or joined."""
+    """Use it in a `with` block, at whose end it releases whatever it started or joined.
+
+    The calls come in this order: `inspect`, `admit`, optionally `warm_up`, then `drive` or `map`.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,11 +41,11 @@ class Backend(ExitStack):
             preflight.check_run_disk(plan, run, self.slots)
 
     def data(self, plan: Plan) -> str:
-        """How a job names the prepared data."""
+        """The prepared data's location, as a job's `data`."""
         return str(plan.data.folder)
 
     def warm_up(self, plan: Plan) -> None:
-        """Do the slow part of `drive`'s start now, before there is a run to leave half-made."""
+        """Do the slow part of `drive`'s start-up early, so that Ctrl-C leaves no half-made run."""
         self._start(plan)
 
     def drive(self, driver: Driver) -> None:
@@ -66,7 +69,7 @@ class Backend(ExitStack):
             raise SearchFailed(f"{driver.record.folder}: {driver.error}")
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
-        """`work(job, fetch, *shared)` for each job, with a trial's resources."""
+        """Run `work(job, fetch, *shared)` for each job, with a trial's resources."""
         raise NotImplementedError
 
     def _start(self, plan: Plan) -> None:

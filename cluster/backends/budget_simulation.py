@@ -1,4 +1,4 @@
-"""How a search will spend its budget, found by playing it on the simulated clock."""
+"""Estimating how a search will spend its budget, by running it on the simulated clock."""
 
 import math
 import random
@@ -13,7 +13,7 @@ from cluster.spec.settings import show_duration
 from trainables.state.progress import Evaluation, Progress
 from trainables.worker.jobs import Report
 
-_MAX_TRIALS = 600  # which take a second or two to play
+_MAX_TRIALS = 600  # this many take a second or two to simulate
 
 
 class BudgetSimulation(NamedTuple):
@@ -27,7 +27,7 @@ def pretended(
     quality: Callable[[Trial], float],
     validation_seconds: float = 0.0,
 ) -> Advance:
-    """Trainings that are all equally slow, and keep their order by `quality` at every rung."""
+    """A stand-in for training: equally slow trials, ranked by `quality` at every rung."""
 
     def advance(trial: Trial) -> tuple[float, Report]:
         rung = len(trial.evaluations)
@@ -57,25 +57,27 @@ def slowest(tries: list[dict[str, Any]]) -> tuple[float, float]:
     return max((each["trial_seconds"], each["validation_seconds"]) for each in tries)
 
 
-def rehearse(
+def simulate_budget(
     plan: Plan, slots: int, trial_seconds: float, validation_seconds: float = 0.0
 ) -> BudgetSimulation:
-    """With random scores, and every trial as slow as the others.
+    """Simulate the search with random scores and equally slow trials.
 
-    A large search is played as a smaller one of the same shape, and its figures are scaled up.
+    A large search is scaled down for the simulation, and its results are scaled up again.
     """
     search = plan.spec.search
     slots = min(slots, search.concurrency or slots)
-    screening = _seconds_to(plan, 0, trial_seconds, validation_seconds)
+    first_rung_seconds = _seconds_to(plan, 0, trial_seconds, validation_seconds)
     trials = min(search.trials or math.inf, plan.spec.space.size())
-    scale = max(1.0, min(trials, slots * (search.time or math.inf) / screening) / _MAX_TRIALS)
+    scale = max(
+        1.0, min(trials, slots * (search.time or math.inf) / first_rung_seconds) / _MAX_TRIALS
+    )
     fewer_slots = max(1, round(slots / scale))
-    # One slot is the fewest. Where that is still too many, the time is shortened instead.
-    sooner = scale * fewer_slots / slots
+    # There cannot be less than one slot, so the rest of the scaling shortens the time.
+    time_scale = scale * fewer_slots / slots
     smaller = {
         "sampler": "random",
         "trials": math.ceil(trials / scale) if trials < math.inf else None,
-        "time": search.time and search.time / sooner,
+        "time": search.time and search.time / time_scale,
     }
 
     advance = pretended(
@@ -85,16 +87,16 @@ def rehearse(
     record = Simulated(advance, fewer_slots).search(replace(plan, spec=spec)).record
     reached = [sum(len(t.evaluations) > n for t in record.trials) for n in range(len(plan.rungs))]
     return BudgetSimulation(
-        [round(count * scale) for count in reached], record.info.seconds * sooner
+        [round(count * scale) for count in reached], record.info.seconds * time_scale
     )
 
 
 def outlook(plan: Plan, slots: int, smoke: Smoke | None) -> str:
-    """A line for the plan that `check` prints."""
+    """A line on how the budget will be spent, for the plan that `check` prints."""
     measured = slowest(smoke.tries) if smoke and smoke.tries else None
     if plan.spec.search.time and not measured:
         return "follows from a trial's time, which `check --smoke` measures"
-    reached, seconds = rehearse(plan, slots, *(measured or (1.0, 0.0)))
+    reached, seconds = simulate_budget(plan, slots, *(measured or (1.0, 0.0)))
     steps = [f"{reached[0]:,} configs are tried"]
     for count, examples in zip(reached[1:-1], plan.rungs[1:-1], strict=True):
         steps.append(f"{count:,} go on to {examples:,} examples")

@@ -20,14 +20,14 @@ T = TypeVar("T")
 class InProcess(Backend):
     def __init__(self) -> None:
         super().__init__()
-        self.slot: Slot | None = None  # known once it has admitted a plan
+        self.slot: Slot | None = None  # set by `admit`
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         super().admit(plan, run)
         self.slot = whole_machine(plan, self.packings)
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
-        """Once it has admitted a plan, the work has this machine's GPU, as the trainings do."""
+        """After `admit`, the work runs on this machine's GPU, as the trainings do."""
         changes = {"gpus": 1} if self.slot else {}
         return [work(job.model_copy(update=changes), None, *shared) for job in jobs]
 

@@ -1,4 +1,4 @@
-"""Which nodes a trial is offered to, when its share of a GPU differs between kinds of node."""
+"""Node pools: placing trials when their share of a GPU differs between kinds of node."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,7 +10,7 @@ from cluster.spec.settings import Slot
 
 
 class Pool(NamedTuple):
-    """The nodes on which a trial holds the same. Ray chooses among them."""
+    """The nodes on which a trial gets the same slot. Ray chooses among them."""
 
     nodes: frozenset[str]
     slots: int
@@ -19,25 +19,28 @@ class Pool(NamedTuple):
 class Claim(NamedTuple):
     """What one running trial has asked of Ray."""
 
-    pool: Slot  # the usual slot there, by which pools go
+    pool: Slot  # the pool's default slot, which is also its key
     nodes: frozenset[str]
     slot: Slot
 
     @property
     def slots(self) -> int:
-        """How many of the usual ones it takes up."""
+        """How many of the pool's default slots it occupies."""
         return math.ceil(self.slot.gpus / self.pool.gpus - 0.01) if self.pool.gpus else 1
 
 
 def pools_of(
-    fit: Iterable[Node],
+    healthy: Iterable[Node],
     slot_on: Callable[[Node], Slot],
     live: Collection[str],
     before: Mapping[Slot, Pool],
 ) -> dict[Slot, Pool]:
-    """Tune reuses a worker only for the same request, so a pool keeps naming nodes that died."""
+    """Group the healthy nodes by their slot.
+
+    Tune reuses an actor only for an identical request, so a pool keeps the ids of nodes that died.
+    """
     members: defaultdict[Slot, list[Node]] = defaultdict(list)
-    for node in fit:
+    for node in healthy:
         members[slot_on(node)].append(node)
     pools = {}
     for slot, nodes in members.items():
@@ -51,17 +54,21 @@ def pools_of(
 def free_slots(
     pools: Mapping[Slot, Pool], placed: Iterable[Claim], waiting: Collection[Claim]
 ) -> dict[Slot, int]:
-    """Of the pools that have any. `waiting` are the claims whose trials have not reported yet."""
-    free = Counter({usual: pool.slots for usual, pool in pools.items()})
+    """Free slots in each pool that has any. `waiting` are of trials that have not reported yet."""
+    free = Counter({default_slot: pool.slots for default_slot, pool in pools.items()})
     for each in (*placed, *waiting):
         free[each.pool] -= each.slots
     # A trial that needs several slots of one GPU would otherwise never find them free at once.
     held_back = {each.pool for each in waiting if each.slots > 1}
-    return {usual: count for usual, count in free.items() if count > 0 and usual not in held_back}
+    return {
+        default_slot: count
+        for default_slot, count in free.items()
+        if count > 0 and default_slot not in held_back
+    }
 
 
 def claim(pools: Mapping[Slot, Pool], free: Mapping[Slot, int], least_gpus: float) -> Claim:
-    """In the pool with the most free slots."""
-    usual = max(free, key=free.__getitem__)
-    gpus = max(usual.gpus, least_gpus) if usual.gpus else 0
-    return Claim(usual, pools[usual].nodes, usual._replace(gpus=gpus))
+    """Claim a slot of at least `least_gpus` in the pool with the most free slots."""
+    default_slot = max(free, key=free.__getitem__)
+    gpus = max(default_slot.gpus, least_gpus) if default_slot.gpus else 0
+    return Claim(default_slot, pools[default_slot].nodes, default_slot._replace(gpus=gpus))

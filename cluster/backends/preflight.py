@@ -1,4 +1,4 @@
-"""Refusing, before any training, a search that its machines or its storage cannot hold."""
+"""Checks before any training that the machines and the storage can hold the search."""
 
 import os
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ import torch
 
 from cluster import versions
 from cluster.ray_runtime.connection import PRETEND_GPUS
-from cluster.ray_runtime.probe import Findings
+from cluster.ray_runtime.probe import ProbeResult
 from cluster.search.schedulers.planned import most_reserves
 from cluster.spec.extreme_configs import largest_configs, parameter_count
 from cluster.spec.plan import Plan
@@ -19,12 +19,13 @@ from trainables.worker.jobs import Job
 
 
 def this_machine() -> dict[str, int]:
+    """The numbers of usable CPUs and GPUs."""
     usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
     return {"cpus": len(usable) or os.cpu_count() or 1, "gpus": torch.cuda.device_count()}
 
 
 def local_kind() -> str:
-    """This machine as a kind of node."""
+    """This machine's description, in the form of `Node.kind`."""
     return "{cpus} CPU, {gpus} GPU".format(**this_machine())
 
 
@@ -34,7 +35,7 @@ def local_slots(spec: Spec) -> int:
 
 
 def shortfalls(spec: Spec) -> Iterator[SpecError]:
-    """What a trial asks for beyond this machine."""
+    """An error for each resource of which a trial asks for more than this machine has."""
     for kind, have in this_machine().items():
         if (wanted := getattr(spec.resources.slot, kind)) > have:
             yield spec.place(f"resources.{kind}").error(
@@ -43,30 +44,31 @@ def shortfalls(spec: Spec) -> Iterator[SpecError]:
             )
 
 
-def check_node(name: str, findings: Findings, spec: Spec) -> None:
+def check_node(name: str, probed: ProbeResult, spec: Spec) -> None:
+    """Refuse a node whose package versions differ from the driver's, or whose probe failed."""
     for package, parts in (versions.ON_NODES | dict.fromkeys(spec.extra_packages(), 1)).items():
-        theirs, ours = findings.versions[package], versions.installed(package) or ""
+        theirs, ours = probed.versions[package], versions.installed(package) or ""
         if theirs is None or theirs.split(".")[:parts] != ours.split(".")[:parts]:
             has = f"{package} {theirs}" if theirs else f"no {package}"
             raise InputError(f"node {name} has {has}, and the driver has {ours}. Install the same.")
-    if findings.fault:
-        raise InputError(f"node {name} {findings.fault}.")
+    if probed.fault:
+        raise InputError(f"node {name} {probed.fault}.")
 
 
 def gpu_jobs(plan: Plan, data: str) -> list[Job]:
-    """The configs that each node must take a step with: none unless the trials need GPUs."""
+    """Jobs for each node's GPU check, one for each of the largest configs; none without GPUs."""
     if not plan.spec.resources.gpus or os.environ.get(PRETEND_GPUS) == "1":
         return []
     patience = {"patience": plan.spec.resources.patience}
     return [plan.job(c.flat(), data).model_copy(update=patience) for c in largest_configs(plan)]
 
 
-def check_cache_disk(name: str, findings: Findings, plan: Plan) -> None:
+def check_cache_disk(name: str, probed: ProbeResult, plan: Plan) -> None:
     entry = plan.data.folder
     data = sum(path.stat().st_size for path in entry.rglob("*"))
-    if entry.name not in findings.cache_entries and findings.cache_free < data:
+    if entry.name not in probed.cache_entries and probed.cache_free < data:
         raise InputError(
-            f"node {name} has {_megabytes(findings.cache_free)} free for its cache, and the "
+            f"node {name} has {_megabytes(probed.cache_free)} free for its cache, and the "
             f"data takes {_megabytes(data)}. Free some, or set QATUNE_CACHE on that node."
         )
 
@@ -86,13 +88,13 @@ def checkpoint_bytes(plan: Plan, slots: int) -> int:
     search = plan.spec.search
     trials = int(min(search.trials or 10**9, plan.spec.space.size()))
     running = min(slots, search.concurrency or slots, trials)
-    resting = search.keep_checkpoints * (len(plan.rungs) + 1)
-    if resting and search.scheduler == "planned":
-        # Beside a time, the number of trials is only a ceiling, and may be far from what fits.
+    kept = search.keep_checkpoints * (len(plan.rungs) + 1)
+    if kept and search.scheduler == "planned":
+        # With a time budget, `search.trials` is only a ceiling, and may be far more than will run.
         expected = trials if search.trials and not search.time else 0
         reserves = most_reserves(expected, running, search.reduction)
-        resting += reserves * (len(plan.rungs) - 1)
-    count = 3 * running + min(trials - running, resting)
+        kept += reserves * (len(plan.rungs) - 1)
+    count = 3 * running + min(trials - running, kept)
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
     return (
         count

@@ -24,7 +24,10 @@ T = TypeVar("T")
 
 
 class PrivateRay(Backend):
-    """Ray reads its environment when it is imported, so that happens only once it has started."""
+    """Runs trials with Ray Tune on a local Ray instance of its own.
+
+    Ray reads its environment variables on import, so it is imported only inside the methods.
+    """
 
     def __init__(self, callbacks: Sequence[Any] = (), trainable: Any = None) -> None:
         """`callbacks` are Ray Tune's. Benchmarks give a `trainable` that stands in for training."""
@@ -35,7 +38,7 @@ class PrivateRay(Backend):
 
     def inspect(self, spec: Spec, run: Folder | None) -> None:
         super().inspect(spec, run)
-        for error in preflight.shortfalls(spec):
+        if error := next(preflight.shortfalls(spec), None):
             raise error
         self.slots = preflight.local_slots(spec)
 

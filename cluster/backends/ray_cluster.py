@@ -1,4 +1,4 @@
-"""A Ray cluster as the place where trials run. Its nodes share nothing but the run's storage."""
+"""The back end for an existing Ray cluster, whose nodes share nothing but the run's storage."""
 
 import math
 import uuid
@@ -15,7 +15,7 @@ from cluster.logs import get_logger
 from cluster.ray_runtime import code_bundle, private
 from cluster.ray_runtime.connection import is_submitted, joined_ray
 from cluster.ray_runtime.local_ray import ray_is_running
-from cluster.ray_runtime.probe import Findings
+from cluster.ray_runtime.probe import ProbeResult
 from cluster.search.driver import Driver
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
@@ -41,15 +41,15 @@ class RayCluster(PrivateRay):
         super().__init__(callbacks, trainable)
         self._address = address
         self.nodes: list[Node] = []  # those that can hold a trial
-        self._probed: dict[str, Findings] = {}  # by `inspect`, which `admit` need not repeat
-        self._landmark: tuple[str, str] | None = None  # a folder and a file that nodes must see
+        self._probed: dict[str, ProbeResult] = {}  # by `inspect`, which `admit` need not repeat
+        self._marker: tuple[str, str] | None = None  # a folder and a file that nodes must see
 
     def inspect(self, spec: Spec, run: Folder | None) -> None:
         if self._address and not ray_is_running():
             self.enter_context(joined_ray(self._address))
             if not is_submitted() and (code := code_bundle.reader_files()):
                 logger.info(f"Sent to the nodes, beside qatune's code: {', '.join(code)}.")
-        from cluster.backends.node_health import no_node_holds
+        from cluster.backends.node_health import no_node_fits_error
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
@@ -57,17 +57,17 @@ class RayCluster(PrivateRay):
         self.nodes = [node for node in live_nodes() if node.slots(spec.resources.slot)]
         if not self.nodes:
             if not private.autoscaler_state().exists:
-                raise no_node_holds(spec)
+                raise no_node_fits_error(spec)
             logger.info("No node holds a trial yet. The search asks the autoscaler for one.")
-        with self._marking(run):
-            for node, findings in probe_nodes(self.nodes, self._landmark):
-                preflight.check_node(node.name, findings, spec)
-                self._probed[node.id] = findings
+        with self._marker_file(run):
+            for node, probed in probe_nodes(self.nodes, self._marker):
+                preflight.check_node(node.name, probed, spec)
+                self._probed[node.id] = probed
         self.nodes = [node for node in self.nodes if node.id in self._probed]
         self.slots = max(1, sum(node.slots(spec.resources.slot) for node in self.nodes))
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
-        """Nodes are asked for only now, so that none is paid for while the data is prepared."""
+        """Nodes are requested only now, so that none is paid for while the data is prepared."""
         from cluster.backends.node_health import NodeHealth
 
         self._start(plan)
@@ -76,9 +76,9 @@ class RayCluster(PrivateRay):
         self.callback(self._node_health.close)
         search = plan.spec.search
         wanted = min(search.concurrency or math.inf, search.trials or math.inf) if run else 1
-        with self._marking(run):
-            self._node_health.gather(wanted, self.stop_asked)
-        self.nodes, self.slots = list(self._node_health.fit.values()), self._node_health.slots
+        with self._marker_file(run):
+            self._node_health.wait_for_nodes(wanted, self.stop_asked)
+        self.nodes, self.slots = list(self._node_health.healthy.values()), self._node_health.slots
         if run:
             preflight.check_run_disk(plan, run, self.slots)
 
@@ -86,6 +86,7 @@ class RayCluster(PrivateRay):
         return plan.data.folder.name
 
     def on_node(self, node: "Node", work: Callable[..., T], plan: Plan, job: Job) -> T:
+        """Run `work(job, fetch)` on one node, with a trial's resources."""
         from cluster.ray_runtime.tasks import run_tasks
 
         return run_tasks(work, self._slot_on(node), [job], self._data, (), [node])[0]
@@ -94,9 +95,9 @@ class RayCluster(PrivateRay):
         from cluster.ray_runtime.tasks import run_tasks
 
         assert self._node_health is not None
-        self._node_health.gather(1, self.stop_asked)
-        fit = list(self._node_health.fit.values())
-        return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared, fit)
+        self._node_health.wait_for_nodes(1, self.stop_asked)
+        healthy = list(self._node_health.healthy.values())
+        return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared, healthy)
 
     def _start(self, plan: Plan) -> None:
         import ray
@@ -104,33 +105,34 @@ class RayCluster(PrivateRay):
         self._data = self._data or [ray.put(entry_files(plan.data.folder))]
 
     def _run(self, driver: Driver) -> None:
-        self._landmark = str(driver.record.folder), "run.json"
+        self._marker = str(driver.record.folder), "run.json"
         super()._run(driver)
 
     def _slot_on(self, node: "Node") -> Slot:
         return self.packings.slot(node.kind)
 
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
+        """A node's health checks: versions, storage, disk and GPUs. Also measures GPU packing."""
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import start_probe, start_task
 
-        findings = self._probed.pop(node.id, None) or (yield start_probe(node, self._landmark))
-        preflight.check_node(node.name, findings, plan.spec)
-        preflight.check_cache_disk(node.name, findings, plan)
+        probed = self._probed.pop(node.id, None) or (yield start_probe(node, self._marker))
+        preflight.check_node(node.name, probed, plan.spec)
+        preflight.check_cache_disk(node.name, probed, plan)
         if gpu_jobs:
             work = gpu_fault, self._slot_on(node), gpu_jobs[0], self._data
             configs = [job.config for job in gpu_jobs]
             if fault := (yield start_task(*work, [configs], [node])):
                 raise InputError(f"node {node.name} {fault}.")
-        if self.packings.lacks(node.kind):
+        if self.packings.needs_measuring(node.kind):
             all_gpus = max(node.gpus, sum(each.gpus for each in live_nodes()))
-            job, *shared, needs = measurement(plan, self.data(plan), node.cpus, node.gpus, all_gpus)
-            packing = yield start_task(measure, needs, job, self._data, shared, [node])
+            job, *shared, slot = measurement(plan, self.data(plan), node.cpus, node.gpus, all_gpus)
+            packing = yield start_task(measure, slot, job, self._data, shared, [node])
             self.packings.add(node.kind, packing)
 
     @contextmanager
-    def _marking(self, run: Folder | None) -> Iterator[None]:
-        """Put a file for the nodes to find into a run that may have none yet."""
+    def _marker_file(self, run: Folder | None) -> Iterator[None]:
+        """Write a temporary file into the run's folder, by which nodes prove that they see it."""
         if run is None:
             yield
             return
@@ -139,11 +141,11 @@ class RayCluster(PrivateRay):
             scratch.write("marker", b"")
         except OSError as error:
             raise InputError(f"{run}: cannot be written ({error.strerror}).") from None
-        self._landmark = str(scratch), "marker"
+        self._marker = str(scratch), "marker"
         try:
             yield
         finally:
-            self._landmark = None
+            self._marker = None
             scratch.delete()
 
 

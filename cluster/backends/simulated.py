@@ -1,7 +1,7 @@
 """Trials on a simulated clock, whose scores and times come from a formula or a recorded table.
 
-The driver, the policy and the sampler are the real ones, so tests and benchmarks can play a search
-of hours on many machines in a moment.
+The driver, the scheduler and the sampler are the real ones, so tests and benchmarks can run a
+search of hours on many machines in a moment.
 """
 
 import heapq
@@ -33,7 +33,7 @@ class Simulated(Backend):
     def search(
         self, plan: Plan, record: RunRecord | None = None, observer: Observer | None = None
     ) -> Driver:
-        """Go on with `record`, or with a new one in memory. An interruption raises nothing."""
+        """Run a search from `record`, or from a new one in memory. Interruption raises nothing."""
         if record is None:
             record = new_record(plan.spec, MemoryFolder())
             add_plan(record, plan)

@@ -4,7 +4,7 @@ from typing import Any
 
 from cluster.backends import preflight
 from cluster.backends.backend import Backend
-from cluster.backends.budget_simulation import rehearse, slowest
+from cluster.backends.budget_simulation import simulate_budget, slowest
 from cluster.backends.ray_cluster import RayCluster
 from cluster.errors import SearchFailed
 from cluster.spec.extreme_configs import largest_configs
@@ -14,7 +14,7 @@ from trainables.profiling.smoke import profile_config
 
 
 def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
-    """`backend` has admitted the plan."""
+    """Time the largest configs and estimate the search's duration. Call `backend.admit` first."""
     configs, data = [config.flat() for config in largest_configs(plan)], backend.data(plan)
     if isinstance(backend, RayCluster):
         found = [
@@ -41,5 +41,5 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
         tries.append(
             {"node": node, "config": job.config} | figures | timed | {"trial_seconds": whole}
         )
-    seconds = rehearse(plan, slots, *slowest(tries)).seconds if tries else None
+    seconds = simulate_budget(plan, slots, *slowest(tries)).seconds if tries else None
     return Smoke(tries, slots, seconds, backend.packings.rows())

@@ -1,4 +1,4 @@
-"""What a trial holds on each kind of node: what the spec says, or what was measured there."""
+"""A trial's slot on each kind of node: as the spec sets it, or as measured there."""
 
 import math
 from dataclasses import replace
@@ -16,15 +16,17 @@ logger = get_logger(__name__)
 
 
 class Measurement(NamedTuple):
-    """The arguments of `gpu_packing.py`, and what of the node it needs."""
+    """The arguments of `gpu_packing.measure`, and the slot that the measurement runs in."""
 
     job: Job
     configs: list[dict[str, Any]]
     room: Room
-    needs: Slot
+    slot: Slot
 
 
 class TrialResources:
+    """The slot for each kind of node, with the GPU packing that was measured for it."""
+
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._measured: dict[str, tuple[Slot, Packing]] = {}
@@ -32,11 +34,11 @@ class TrialResources:
     def slot(self, kind: str) -> Slot:
         return self._measured[kind][0] if kind in self._measured else self._resources.slot
 
-    def lacks(self, kind: str) -> bool:
+    def needs_measuring(self, kind: str) -> bool:
         return self._resources.measures_gpus and kind not in self._measured
 
     def add(self, kind: str, packing: Packing) -> None:
-        if not self.lacks(kind):  # another node of this kind was quicker
+        if not self.needs_measuring(kind):  # another node of this kind was quicker
             return
         # Ray counts in ten-thousandths, and must not find that the shares add up to more than 1.
         gpus = packing.gpus if packing.trials == 1 else 10_000 // packing.trials / 10_000
@@ -47,7 +49,7 @@ class TrialResources:
     def slots_here(self, plan: Plan) -> int:
         """How many trials this machine holds at once. It is measured first if that is asked for."""
         kind, have = preflight.local_kind(), preflight.this_machine()
-        if have["gpus"] and self.lacks(kind):
+        if have["gpus"] and self.needs_measuring(kind):
             data = str(plan.data.folder)
             job, configs, room, _ = measurement(
                 plan, data, have["cpus"], have["gpus"], have["gpus"]
@@ -60,6 +62,7 @@ class TrialResources:
         return self._measured[kind][1].slowdown if kind in self._measured else 1.0
 
     def rows(self) -> list[dict[str, Any]]:
+        """The measured slots, for the output of `check`."""
         return [
             {"node": kind, **slot._asdict(), "reason": str(packing)}
             for kind, (slot, packing) in self._measured.items()
@@ -67,11 +70,11 @@ class TrialResources:
 
 
 def measurement(plan: Plan, data: str, cpus: float, gpus: float, all_gpus: float) -> Measurement:
-    """For a node with `cpus` and `gpus`, in a cluster that has `all_gpus`."""
+    """Plan the GPU packing measurement for a node, in a cluster that has `all_gpus` GPUs."""
     search, trial = plan.spec.search, plan.spec.resources
     at_once = min(search.concurrency or math.inf, search.trials or math.inf)
     by_cores = max(1, int(cpus / gpus / trial.cpus + 1e-6))
-    # Each node gets its part of the trials. What GPUs are then left over, they may share out.
+    # Each node gets a proportional part of the trials. Spare GPUs go to data-parallel training.
     trials_here = math.ceil(min(at_once * gpus / all_gpus, gpus * by_cores + 1))
     spread = max(1, int(min(gpus, cpus / trial.cpus) // trials_here))
     room = Room(by_cores, math.ceil(trials_here / gpus), spread)
@@ -82,9 +85,9 @@ def measurement(plan: Plan, data: str, cpus: float, gpus: float, all_gpus: float
 
 
 def whole_machine(plan: Plan, packings: TrialResources) -> Slot:
-    """For a training beside which nothing runs: it has whole GPUs, where there are any.
+    """The slot for a training that runs alone: whole GPUs, if there are any.
 
-    Of those that the spec asks for, it takes as many as this machine has.
+    It takes as many of the GPUs that the spec asks for as this machine has.
     """
     resources, have, kind = plan.spec.resources, preflight.this_machine(), preflight.local_kind()
     if have["gpus"] > 1:

@@ -1,4 +1,4 @@
-"""The thin adapters that hand a driver to `tune.Tuner`."""
+"""A Ray Tune searcher, scheduler and stopper that leave every decision to the driver."""
 
 import logging
 import math
@@ -21,7 +21,7 @@ from cluster.logs import get_logger, log_level
 from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import placement_group
-from cluster.ray_runtime.private import stop_pending_trial, tune_outliving_any_worker
+from cluster.ray_runtime.private import stop_pending_trial, tune_tolerating_killed_workers
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
@@ -38,8 +38,10 @@ _TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints to standard output even when told not to
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
-_LOOK_SECONDS = 1.0
-_START_SECONDS = 15  # within which a trial's worker has started, if one of its nodes has room
+_POLL_SECONDS = 1.0
+_MAX_WORKER_START_SECONDS = (
+    15  # within which a trial's worker has started, if one of its nodes has room
+)
 
 
 def run_on_tune(
@@ -50,7 +52,7 @@ def run_on_tune(
     node_health: NodeHealth | None,
     slot_on: Callable[[Node], Slot],
 ) -> None:
-    """Run trials until the policy has no more, or the driver is halted."""
+    """Run trials until the driver has no more, or is halted."""
     searcher = _Searcher(driver, data, node_health, slot_on)
     request = partial(placement_group, driver.plan.spec.resources.slot)
     with (
@@ -59,7 +61,7 @@ def run_on_tune(
         warnings.catch_warnings(action="ignore", category=FutureWarning),
         # Tune would print a traceback for each lost process. The trial's own log has it already.
         log_level("ray.tune", logging.CRITICAL),
-        tune_outliving_any_worker(),
+        tune_tolerating_killed_workers(),
     ):
         tune.Tuner(
             tune.with_resources(trainable, request),
@@ -81,7 +83,7 @@ def run_on_tune(
         ).fit()
 
 
-class _Unpickled:
+class _PickledEmpty:
     """Tune pickles its adapters into its scratch folder. All their state is in the run record."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -89,9 +91,10 @@ class _Unpickled:
 
 
 @dataclass
-class _Running:
+class _RunningTrial:
     trial: Trial
-    may_be_on: set[str]  # the ids of all fit nodes until it first reports, and then of its own
+    # ids of the healthy nodes of its pool until it reports, then of its own node
+    possible_nodes: set[str]
     claim: Claim
     since: float
     has_reported: bool = False
@@ -99,11 +102,11 @@ class _Running:
     crowded_out: CrowdedOut | None = None  # set if its node ran out of memory since it reported
 
 
-class _Searcher(_Unpickled, Searcher):
-    """Gives Tune a new trial of its own each time that one of ours starts or goes on.
+class _Searcher(_PickledEmpty, Searcher):
+    """Creates a new Tune trial each time that one of the driver's trials starts or resumes.
 
-    So a trial of ours that is promoted, or whose process was lost, is several to Tune. Tune's
-    own way to continue a trial, PAUSE, deadlocks under a concurrency limit.
+    So a trial that is promoted, or whose process was lost, is several trials to Tune. Tune's own
+    way to continue a trial, PAUSE, deadlocks under a concurrency limit.
     """
 
     def __init__(
@@ -120,29 +123,32 @@ class _Searcher(_Unpickled, Searcher):
             node_health,
             slot_on,
         )
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, _RunningTrial] = {}
         self._nodes: dict[str, Node] = {}
-        self._fit: dict[str, Node] = {}
+        self._healthy: dict[str, Node] = {}
         self._pools: dict[Slot, Pool] = {}
-        self._lost: dict[str, list[tuple[Trial, int]]] = {}  # by node, each with its step then
+        # each trial with its step at the crash
+        self._crashes_by_node: dict[str, list[tuple[Trial, int]]] = {}
         self.slots = -1
-        self._looked_at = self._asked_in_vain_at = -math.inf
+        self._refreshed_at = self._no_trial_at = -math.inf
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
         """Tune calls this many times a second."""
         now = time.monotonic()
-        if now - self._looked_at > _LOOK_SECONDS:
-            self._look()
+        if now - self._refreshed_at > _POLL_SECONDS:
+            self._refresh_nodes()
         if not self.slots and not self._running:
-            time.sleep(_LOOK_SECONDS / 5)  # Tune has nothing to wait for, and would spin
-        if now - self._asked_in_vain_at < _LOOK_SECONDS or not (free := self._free_slots()):
+            time.sleep(_POLL_SECONDS / 5)  # Tune has nothing to wait for, and would spin
+        if now - self._no_trial_at < _POLL_SECONDS or not (free := self._free_slots()):
             return None
         trial = self._driver.next_trial()
         if trial is None:
-            self._asked_in_vain_at = now
+            self._no_trial_at = now
             return None if self._running else Searcher.FINISHED
         taken = claim(self._pools, free, trial.least_gpus)
-        self._running[trial_id] = _Running(trial, self._fit.keys() & taken.nodes, taken, now)
+        self._running[trial_id] = _RunningTrial(
+            trial, self._healthy.keys() & taken.nodes, taken, now
+        )
         job = self._driver.job(trial, self._data, taken.slot).model_dump_json()
         searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
         nodes = " ".join(sorted(taken.nodes)) if self._node_health else ""
@@ -157,69 +163,72 @@ class _Searcher(_Unpickled, Searcher):
         return free_slots(self._pools, placed, [e.claim for e in running if not e.has_reported])
 
     def is_stranded(self, trial_id: str) -> bool:
-        """Whether a trial that has no worker yet should be offered again, to today's nodes."""
+        """Whether a pending trial should be placed again, because its pool's nodes have changed."""
         waiting = self._running.get(trial_id)
         if waiting is None:
             return False
         nodes, pool = waiting.claim.nodes, self._pools.get(waiting.claim.pool)
-        is_late = time.monotonic() - waiting.since > _START_SECONDS
-        return pool is None or nodes.isdisjoint(self._fit) or (is_late and nodes != pool.nodes)
+        is_late = time.monotonic() - waiting.since > _MAX_WORKER_START_SECONDS
+        return pool is None or nodes.isdisjoint(self._healthy) or (is_late and nodes != pool.nodes)
 
-    def withdraw(self, trial_id: str) -> None:
+    def cancel_pending(self, trial_id: str) -> None:
         self._driver.lose(self._running.pop(trial_id).trial, NodeLost(), "")
 
-    def take(self, trial_id: str, result: dict[str, Any]) -> bool:
-        """Pass a result on. Returns whether its trial goes on."""
+    def on_result(self, trial_id: str, result: dict[str, Any]) -> bool:
+        """Pass a worker's result to the driver. Returns whether the trial continues."""
         running, node = self._running[trial_id], result["node"]
         trial, report = running.trial, Report.model_validate_json(result["report"])
         if node not in self._nodes:
-            self._look()
+            self._refresh_nodes()
         name = self._nodes[node].name if node in self._nodes else result["hostname"]
-        if report.error and self._is_the_nodes_fault(report, node):
+        if report.error and self._is_node_error(report, node):
             self._driver.lose(trial, report.error, report.trace)
             goes_on = False
         else:
             goes_on = self._driver.report(trial, report, name)
-        running.may_be_on, running.memory_mb = {node}, result.get("memory_mb", 0.0)
+        running.possible_nodes, running.memory_mb = {node}, result.get("memory_mb", 0.0)
         running.crowded_out, running.has_reported = None, True
         if not goes_on:
             del self._running[trial_id]
-        self._asked_in_vain_at = -math.inf
+        self._no_trial_at = -math.inf
         return goes_on
 
-    def _is_the_nodes_fault(self, report: Report, node: str) -> bool:
-        """After an error of storage or of CUDA, the node is checked again.
+    def _is_node_error(self, report: Report, node: str) -> bool:
+        """Recheck the node after a storage or CUDA error. Returns whether the node is to blame.
 
-        A config can cause a CUDA error too, so that one still counts against its trial.
+        A config can cause a CUDA error too, so that kind still counts against its trial.
         """
         if not (self._node_health and (report.outside or "CUDA" in str(report.error))):
             return False
-        is_left_out = self._node_health.doubt(node)
-        self._look()
-        return is_left_out and report.outside
+        is_excluded = self._node_health.recheck(node)
+        self._refresh_nodes()
+        return is_excluded and report.outside
 
-    def lose(self, trial_id: str, error: str) -> None:
+    def on_error(self, trial_id: str, error: str) -> None:
         if running := self._running.get(trial_id):
-            self._look()
+            self._refresh_nodes()
             self._driver.lose(running.trial, self._cause_of_loss(running, error), error)
             del self._running[trial_id]
-            self._asked_in_vain_at = -math.inf
+            self._no_trial_at = -math.inf
 
-    def _cause_of_loss(self, lost: _Running, error: str) -> Cause:
-        if lost.may_be_on - self._nodes.keys():
+    def _cause_of_loss(self, lost: _RunningTrial, error: str) -> Cause:
+        if lost.possible_nodes - self._nodes.keys():
             return NodeLost()
         if error.startswith("OutOfMemoryError"):
             if not lost.crowded_out:
-                self._blame_the_largest(lost.may_be_on)
+                self._mark_crowded_out(lost.possible_nodes)
             return lost.crowded_out or ProcessDied(how="out of memory")
-        if len(lost.may_be_on) == 1:
-            (node,) = lost.may_be_on
-            self._lost.setdefault(node, []).append((lost.trial, lost.trial.step))
+        if len(lost.possible_nodes) == 1:
+            (node,) = lost.possible_nodes
+            self._crashes_by_node.setdefault(node, []).append((lost.trial, lost.trial.step))
         return ProcessDied()
 
-    def _blame_the_largest(self, nodes: set[str]) -> None:
-        """Ray frees memory by killing a node's workers, whichever of them has used it up."""
-        neighbours = [each for each in self._running.values() if each.may_be_on & nodes]
+    def _mark_crowded_out(self, nodes: set[str]) -> None:
+        """Blame a node's lack of memory on its largest trial, and mark the others as crowded out.
+
+        Ray's memory monitor kills workers regardless of which one used the memory up.
+        """
+        neighbours = [each for each in self._running.values() if each.possible_nodes & nodes]
         largest = max(neighbours, key=lambda each: each.memory_mb)
         for each in neighbours:
             if each is not largest:
@@ -229,34 +238,36 @@ class _Searcher(_Unpickled, Searcher):
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
     ) -> None:
         if trial_id in self._running and result and result["done"]:
-            self.take(trial_id, result)  # a final result reaches only this method
+            self.on_result(trial_id, result)  # a final result reaches only this method
 
     def save(self, checkpoint_path: str) -> None:
         """There is nothing to save."""
 
-    def _look(self) -> None:
+    def _refresh_nodes(self) -> None:
         """Ask Ray which nodes are alive, and count how many trials they hold."""
         if node_health := self._node_health:
-            node_health.look(self._driver.slots_wanted())
-            self._nodes, self._fit = node_health.live, node_health.fit
+            node_health.refresh(self._driver.slots_wanted())
+            self._nodes, self._healthy = node_health.live, node_health.healthy
             self._driver.error = self._driver.error or node_health.reason_to_give_up()
         else:
-            self._nodes = self._fit = {node.id: node for node in live_nodes()}
-        self._pools = pools_of(self._fit.values(), self._slot_on, self._nodes.keys(), self._pools)
-        # Ray tells of a dead node's workers at once, and of the node only many seconds later.
-        for gone in self._lost.keys() - self._nodes.keys():
-            for trial, step in self._lost.pop(gone):
-                self._driver.acquit(trial, step)
+            self._nodes = self._healthy = {node.id: node for node in live_nodes()}
+        self._pools = pools_of(
+            self._healthy.values(), self._slot_on, self._nodes.keys(), self._pools
+        )
+        # Ray reports a dead node's workers at once, and the node itself only many seconds later.
+        for gone in self._crashes_by_node.keys() - self._nodes.keys():
+            for trial, step in self._crashes_by_node.pop(gone):
+                self._driver.retract_crash(trial, step)
         slots = sum(pool.slots for pool in self._pools.values())
         if slots != self.slots >= 0:
             waiting = "" if slots else " The search waits for a node."
             log = logger.info if slots else logger.warning
             log(f"The cluster now holds {slots} trials at once.{waiting}")
         self._driver.resize(slots)
-        self.slots, self._looked_at = slots, time.monotonic()
+        self.slots, self._refreshed_at = slots, time.monotonic()
 
 
-class _Scheduler(_Unpickled, FIFOScheduler):
+class _Scheduler(_PickledEmpty, FIFOScheduler):
     def __init__(self, searcher: _Searcher) -> None:
         super().__init__()
         self._searcher = searcher
@@ -275,7 +286,7 @@ class _Scheduler(_Unpickled, FIFOScheduler):
         """
         for trial in self._unfinished:
             if trial.status == trial.PENDING and self._searcher.is_stranded(trial.trial_id):
-                self._searcher.withdraw(trial.trial_id)
+                self._searcher.cancel_pending(trial.trial_id)
                 stop_pending_trial(tune_controller, trial)
         self._unfinished = [trial for trial in self._unfinished if not trial.is_finished()]
         pending = [trial for trial in self._unfinished if trial.status == trial.PENDING]
@@ -283,16 +294,16 @@ class _Scheduler(_Unpickled, FIFOScheduler):
         return pending[max(0, min(starting, len(pending) - 1))] if pending else None
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        goes_on = self._searcher.take(trial.trial_id, result)
+        goes_on = self._searcher.on_result(trial.trial_id, result)
         return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         # `trial.get_error` looks for a copy of this file, which is not there yet.
         written = Path(trial.error_file).read_text("utf-8", "replace") if trial.error_file else ""
-        self._searcher.lose(trial.trial_id, written.partition("\n")[2])  # without its heading
+        self._searcher.on_error(trial.trial_id, written.partition("\n")[2])  # without its heading
 
 
-class _Stopper(_Unpickled, tune.Stopper):
+class _Stopper(_PickledEmpty, tune.Stopper):
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
 

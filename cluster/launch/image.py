@@ -1,4 +1,4 @@
-"""What goes into the nodes' image, and what it is called."""
+"""The nodes' container image: its Python requirements, and its name."""
 
 import hashlib
 import re
@@ -33,25 +33,29 @@ def requirements(spec: Spec, target: str) -> list[str]:
         for name, v in found.items()
     }
     links, build = [], (found["torch"] or "").partition("+")[2]
-    # PyPI has only one of torch's builds, for the newest CUDA. GPU trials get that for a CPU's.
+    # PyPI has only torch's build for the newest CUDA, so other builds come from PyTorch's index. If
+    # the trials need GPUs and this machine has the CPU build, the image gets PyPI's.
     if re.fullmatch(r"cu\d+", build) or (build == "cpu" and not spec.resources.gpus):
         pins["torch"] += f"+{build}"
         links = [f"--find-links https://download.pytorch.org/whl/{build}/torch/"]
     return links + sorted(pins.values()) + _CLOUD_LIBRARIES.get(target, [])
 
 
-def named(given: str | None, default: str, registry: str, needs: list[str]) -> Image:
-    """A name without a slash cannot be pushed, so it becomes a repository in `registry`."""
+def resolve_name(given: str | None, default: str, registry: str, contents: list[str]) -> Image:
+    """The image's full name. One without a slash becomes a repository in `registry`.
+
+    The default tag is a hash of `contents` and the code.
+    """
     if given and "/" in given:
         return Image(given, given.partition("/")[0], "")
     repository, _, tag = (given or default).partition(":")
-    name = f"{registry}/{repository}:{tag or _digest(needs)}"
+    name = f"{registry}/{repository}:{tag or _digest(contents)}"
     return Image(name, registry.partition("/")[0], repository)
 
 
-def _digest(needs: list[str]) -> str:
+def _digest(contents: list[str]) -> str:
     """A tag that changes with the content, so that two searches do not replace each other's."""
-    digest = hashlib.sha256("\n".join(needs).encode())
+    digest = hashlib.sha256("\n".join(contents).encode())
     for path in code_files().values():
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

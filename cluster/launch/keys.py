@@ -18,6 +18,7 @@ _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 def keys(wanted: Collection[str]) -> dict[str, str]:
+    """The secrets by variable name. `wanted` may hold "s3" and "ray"."""
     found = {name: os.environ.get(name) for name in OWN_S3_KEYS}
     if "s3" in wanted and not all(found.values()):
         found = _aws_keys()

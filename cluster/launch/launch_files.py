@@ -32,9 +32,9 @@ _FILES: dict[str, dict[str, str]] = {
 }
 _IMAGE_FILES = {"Dockerfile": "Dockerfile", ".dockerignore": "dockerignore"}
 _DEFAULT_REGIONS = {"aws": "us-west-2", "gcp": "us-central1"}
-_WORD = r"^[\w.,:+-]+$"  # these stand unquoted in #SBATCH lines
-_MEMORY_GB_A_TRIAL = {False: 2, True: 12}  # without and with a GPU
-_MEASURED_TRIALS_A_GPU = 4
+_SAFE_WORD = r"^[\w.,:+-]+$"  # these stand unquoted in #SBATCH lines
+_MEMORY_GB_PER_TRIAL = {False: 2, True: 12}  # without and with a GPU
+_ASSUMED_TRIALS_PER_GPU = 4
 MAX_NODES, MAX_TRIALS_PER_NODE = 10_000, 1024
 
 
@@ -43,15 +43,15 @@ class LaunchOptions(Settings):
     nodes: int = Field(2, ge=1, le=MAX_NODES)  # that run trials
     trials_per_node: int | None = Field(None, ge=1, le=MAX_TRIALS_PER_NODE)
     image: str | None = Field(None, pattern=r"^[^\n]+$")  # for Slurm, an Apptainer image
-    volume_claim: str | None = Field(None, pattern=_WORD)
-    account: str | None = Field(None, pattern=_WORD)
-    partition: str | None = Field(None, pattern=_WORD)
+    volume_claim: str | None = Field(None, pattern=_SAFE_WORD)
+    account: str | None = Field(None, pattern=_SAFE_WORD)
+    partition: str | None = Field(None, pattern=_SAFE_WORD)
     time_limit: str = Field("12:00:00", pattern=r"^(\d+-)?\d+(:\d\d){0,2}$")
     venv: str | None = None
-    region: str | None = Field(None, pattern=_WORD)
-    project: str | None = Field(None, pattern=_WORD)
-    machine: str | None = Field(None, pattern=_WORD)
-    zone: str | None = Field(None, pattern=_WORD)
+    region: str | None = Field(None, pattern=_SAFE_WORD)
+    project: str | None = Field(None, pattern=_SAFE_WORD)
+    machine: str | None = Field(None, pattern=_SAFE_WORD)
+    zone: str | None = Field(None, pattern=_SAFE_WORD)
     spot: bool = False
     data_in_image: bool = False
 
@@ -63,9 +63,11 @@ def write_launch_files(
 
     Returns the commands to run next.
     """
-    _refuse_misfits(spec, target, options)
-    needs = image.requirements(spec, target)
-    values = _values(spec, target, out, options) | _place(spec, target, options, needs)
+    _check_options(spec, target, options)
+    requirements = image.requirements(spec, target)
+    values = _template_values(spec, target, out, options) | _region_and_image(
+        spec, target, options, requirements
+    )
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         undefined=jinja2.StrictUndefined,
@@ -77,7 +79,9 @@ def write_launch_files(
     write_bundle(spec, draft)
     write_code(draft)
     write_manifest(draft)
-    (draft / "requirements.txt").write_text("".join(f"{n}\n" for n in needs), encoding="utf-8")
+    (draft / "requirements.txt").write_text(
+        "".join(f"{n}\n" for n in requirements), encoding="utf-8"
+    )
     for name, template in (_FILES[target] | _IMAGE_FILES).items():
         text = templates.get_template(f"{template}.jinja").render(values)
         (draft / name).write_text(text, encoding="utf-8")
@@ -86,7 +90,7 @@ def write_launch_files(
     return templates.get_template("next.txt.jinja").render(values).splitlines()
 
 
-def _refuse_misfits(spec: Spec, target: Target, options: LaunchOptions) -> None:
+def _check_options(spec: Spec, target: Target, options: LaunchOptions) -> None:
     if target == "gcp" and not options.project:
         raise InputError("launch-files gcp: give your project's id with --project.")
     if target == "slurm" and options.venv and options.image:
@@ -103,16 +107,18 @@ def _refuse_misfits(spec: Spec, target: Target, options: LaunchOptions) -> None:
             )
 
 
-def _values(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> dict[str, Any]:
+def _template_values(
+    spec: Spec, target: Target, out: Path, options: LaunchOptions
+) -> dict[str, Any]:
     trial = spec.resources.slot
-    sharing = max(1, int(1 / trial.gpus + 1e-6)) if trial.gpus else 4
-    if spec.resources.measures_gpus:  # cores for so many; how many share a GPU is measured there
-        sharing = _MEASURED_TRIALS_A_GPU
-    per_node = options.trials_per_node or sharing
-    gpus = math.ceil(per_node / sharing) * math.ceil(trial.gpus)
+    trials_per_gpu = max(1, int(1 / trial.gpus + 1e-6)) if trial.gpus else 4
+    if spec.resources.measures_gpus:  # only sizes the CPUs; the packing is measured on the node
+        trials_per_gpu = _ASSUMED_TRIALS_PER_GPU
+    per_node = options.trials_per_node or trials_per_gpu
+    gpus = math.ceil(per_node / trials_per_gpu) * math.ceil(trial.gpus)
     cpus = math.ceil(per_node * trial.cpus - 1e-6)
-    memory = 4 + per_node * trial.processes * _MEMORY_GB_A_TRIAL[gpus > 0]
-    run = _run(spec, target, out, options)
+    memory = 4 + per_node * trial.processes * _MEMORY_GB_PER_TRIAL[gpus > 0]
+    run = _run_location(spec, target, out, options)
     inputs.refuse_local_start(spec, run)
     is_cloud, on_s3 = target in _DEFAULT_REGIONS, run.startswith("s3://")
     return options.model_dump() | {
@@ -152,7 +158,9 @@ def _s3_settings() -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def _place(spec: Spec, target: Target, options: LaunchOptions, needs: list[str]) -> dict[str, Any]:
+def _region_and_image(
+    spec: Spec, target: Target, options: LaunchOptions, requirements: list[str]
+) -> dict[str, Any]:
     """The region, and the image with its registry. `setup.sh` fills in each `__NAME__`."""
     if target == "slurm":
         return {}
@@ -164,7 +172,7 @@ def _place(spec: Spec, target: Target, options: LaunchOptions, needs: list[str])
         "gcp": f"{region}-docker.pkg.dev/{options.project}/qatune",
     }[target]
     own = uuid.uuid4().hex if options.data_in_image else f"{target} {bool(spec.resources.gpus)}"
-    found = image.named(options.image, _name(spec), registry, [*needs, own])
+    found = image.resolve_name(options.image, _name(spec), registry, [*requirements, own])
     ecr = re.fullmatch(r"\w+\.dkr\.ecr\.([\w-]+)\.amazonaws\.com", found.registry)
     return {
         "region": region,
@@ -174,7 +182,7 @@ def _place(spec: Spec, target: Target, options: LaunchOptions, needs: list[str])
     }
 
 
-def _run(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> str:
+def _run_location(spec: Spec, target: Target, out: Path, options: LaunchOptions) -> str:
     run = options.run or {"slurm": str(out / "run"), "kuberay": f"/runs/{spec.slug}"}.get(target)
     if target in _DEFAULT_REGIONS and not (run or "").startswith("s3://"):
         raise InputError(

@@ -19,6 +19,7 @@ _MACHINES = {
 
 
 def smallest(cloud: str, cpus: int, gpus: int, memory_gb: int) -> str:
+    """The smallest machine type with at least these resources."""
     for name, its_cpus, its_gpus, its_memory in _MACHINES[cloud]:
         if its_cpus >= cpus and its_gpus >= gpus and its_memory >= memory_gb:
             return name

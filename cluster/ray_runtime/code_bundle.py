@@ -30,7 +30,7 @@ Files = dict[str, Path]  # by their path in the copy, such as "my_package/reader
 
 
 def code_files() -> Files:
-    """Those of qatune, and of the user's readers."""
+    """The files of qatune and of the user's readers."""
     found: Files = {}
     for name in PACKAGES:
         package = Path(__file__).parents[2] / name
@@ -53,7 +53,7 @@ def reader_files() -> Files:
 
 
 def copy_code(target: Path) -> list[Path]:
-    """Returns the top-level packages and modules in `target`."""
+    """Copy all code files into `target`. Returns its top-level packages and modules."""
     files = code_files()
     for name, source in files.items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -73,7 +73,7 @@ def data_declaration() -> str:
 
 
 def _by_name(package: Path, paths: list[Path]) -> Files:
-    """Hidden files stay out even if a pattern matches them, and so does all outside the package."""
+    """Key files by their relative path, dropping hidden files and those outside the package."""
     names = {path.relative_to(package.parent): path for path in sorted(paths) if path.is_file()}
     return {
         name.as_posix(): path

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cluster.logs import get_logger, log_level
 from cluster.ray_runtime import code_bundle, private
-from cluster.ray_runtime.local_ray import away_from_collisions, environment, forget_token
+from cluster.ray_runtime.local_ray import avoiding_module_shadowing, environment, forget_token
 from qa_models.errors import InputError
 from qa_models.readers import plugins
 from trainables.system.secrets import ray_token, redacted
@@ -64,7 +64,7 @@ def joined_ray(address: str) -> Iterator[None]:
         logger.debug("Joining the Ray cluster at %s.", address)
         try:
             try:
-                with away_from_collisions(), private.without_sigterm_handlers():
+                with avoiding_module_shadowing(), private.without_sigterm_handlers():
                     ray.init(
                         address=address,
                         log_to_driver=False,
@@ -82,7 +82,7 @@ def joined_ray(address: str) -> Iterator[None]:
 
 
 def _check_reachable(address: str) -> None:
-    """Ray itself would keep trying for minutes."""
+    """Fail fast on an unreachable address, which Ray itself would retry for minutes."""
     host, _, port = address.rpartition(":")
     if not host or not port.isdecimal() or int(port) > 65535 or "://" in address:
         raise InputError(

@@ -32,6 +32,8 @@ ACTIVE = ("pending", "running")
 
 
 class SubmittedJob(BaseModel):
+    """The contents of `job.json`, with calls to the job's cluster."""
+
     address: str
     id: str = Field(pattern=r"^qatune-\w+$")  # it becomes part of a URL
     command: str  # "resume" or "retrain"
@@ -39,7 +41,7 @@ class SubmittedJob(BaseModel):
 
     @classmethod
     def of(cls, run: Folder, address: str | None = None) -> "SubmittedJob | None":
-        """`address` is where the user says that the job's cluster is."""
+        """The run's job, if it has one. `address`, given by the user, replaces the stored one."""
         try:
             job = cls.model_validate_json(run.read(_FILE))
         except (FileNotFoundError, NotADirectoryError, ValueError):
@@ -51,7 +53,10 @@ class SubmittedJob(BaseModel):
         return job.model_copy(update={"address": address})
 
     def checked_address(self) -> str:
-        """Anyone may have written `job.json`, and whoever is at its address gets the token."""
+        """The job's address, if this user has given it before.
+
+        Anyone may have written `job.json`, and whoever is at its address is sent the token.
+        """
         if not (is_jobs_address(self.address) and known_addresses.has(self.address)):
             raise InputError(
                 f"{_FILE} names {self.address}, which you have not given on this machine, so your "
@@ -128,6 +133,7 @@ def _submit(client: Any, line: list[str], folder: Path) -> str:
 
 
 def forget(run: Folder) -> None:
+    """Delete the run's `job.json`."""
     (run / _FILE).delete()
 
 

@@ -11,7 +11,7 @@ _given_to_this_process: set[str] = set()
 
 
 def add(address: str) -> None:
-    """Where the home folder cannot be written, only this process remembers it."""
+    """Remember an address. If the home folder is read-only, only this process remembers it."""
     _given_to_this_process.add(_name(address))
     with suppress(OSError, RuntimeError):
         if not _folder().has(_name(address)):

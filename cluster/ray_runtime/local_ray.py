@@ -65,7 +65,7 @@ def local_ray() -> Iterator[None]:
         # ray.init would leave its logging_level set for good.
         with reaping(scratch, home), log_level("ray", logging.ERROR):
             try:
-                with environment({"HOME": str(home)}), away_from_collisions():
+                with environment({"HOME": str(home)}), avoiding_module_shadowing():
                     private.init_in(
                         scratch,
                         address="local",
@@ -82,7 +82,7 @@ def local_ray() -> Iterator[None]:
                 shutil.rmtree(scratch, ignore_errors=True)
 
 
-def away_from_collisions() -> AbstractContextManager[None]:
+def avoiding_module_shadowing() -> AbstractContextManager[None]:
     """For `ray.init`, leave a working folder that has a module named like one of our packages.
 
     Ray puts the folder that it is started in first on its workers' path. A `cluster.py` of the
@@ -98,7 +98,7 @@ def ray_is_running() -> bool:
 
 
 def forget_token() -> None:
-    """Ray remembers the first token that it reads, which may be another cluster's."""
+    """Clear Ray's cached token, which may be another cluster's: Ray keeps the first it reads."""
     if "ray" in sys.modules and not ray_is_running():
         private.reset_token_cache()
 
@@ -111,7 +111,7 @@ def _socket_folder() -> str:
 
 @cache
 def _private_home() -> Path:
-    """One for the life of the process, since Ray's clients may outlive `ray.shutdown`."""
+    """A temporary HOME for Ray. It lasts for the process, as clients may outlive `ray.shutdown`."""
     home = Path(tempfile.mkdtemp(prefix="qatune-home-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     # Ray asks cloud metadata addresses which cloud it is on, unless this file exists.

@@ -24,6 +24,7 @@ class Node:
 
     @property
     def kind(self) -> str:
+        """A description of its hardware, which is equal for interchangeable nodes."""
         return f"{self.cpus:g} CPU, {self.gpus:g} GPU {self.accelerator}".strip()
 
 
@@ -38,7 +39,7 @@ def live_nodes() -> list[Node]:
 
 
 def bundle(trial: Slot) -> dict[str, float]:
-    """What a trial needs, in Ray's terms."""
+    """A slot as a placement group's resource bundle."""
     return {"CPU": trial.cpus} | ({"GPU": trial.gpus} if trial.gpus else {})
 
 

@@ -13,7 +13,7 @@ from cluster.spec.settings import Slot
 
 
 def placement_group(default: Slot, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    """Tune also asks with an empty config, before there is any trial."""
+    """A trial's placement group. Tune also calls this with an empty config, before any trial."""
     nodes = config.get("nodes", "").split()
     where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
     slot = Slot(config.get("cpus", default.cpus), config.get("gpus", default.gpus))

@@ -1,4 +1,4 @@
-"""Everything that qatune uses of Ray which Ray does not promise to keep. Check it on an upgrade."""
+"""Every use of Ray's private API. Check this file when upgrading Ray."""
 
 import json
 import logging
@@ -73,11 +73,11 @@ def without_monitors() -> Iterator[None]:
 
 
 @contextmanager
-def tune_outliving_any_worker() -> Iterator[None]:
-    """Tune gives up on a whole search when Ray kills a worker because its node is out of memory.
+def tune_tolerating_killed_workers() -> Iterator[None]:
+    """Keep Tune from aborting the search when Ray kills a worker for lack of memory.
 
-    It knows only two kinds of error, so the others are handed to it as a worker's death, whose
-    message begins with the name of the error's class.
+    Tune handles only `RayActorError` and `RayTaskError`. Any other `RayError` is passed to it as a
+    `RayActorError` whose message begins with the original's class name.
     """
     from ray.air.execution._internal.actor_manager import RayActorManager
     from ray.exceptions import RayActorError, RayError, RayTaskError
@@ -87,8 +87,8 @@ def tune_outliving_any_worker() -> Iterator[None]:
     def failed(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
         known = isinstance(exception, RayActorError | RayTaskError)
         if isinstance(exception, RayError) and not known:
-            said = str(exception).partition("\n")[0]  # the rest lists the node's other programs
-            exception = RayActorError(error_msg=f"{type(exception).__name__}: {said}")
+            summary = str(exception).partition("\n")[0]  # the rest lists the node's other programs
+            exception = RayActorError(error_msg=f"{type(exception).__name__}: {summary}")
         original(manager, tracked_actor_task, exception)
 
     RayActorManager._actor_task_failed = failed
@@ -99,7 +99,7 @@ def tune_outliving_any_worker() -> Iterator[None]:
 
 
 def stop_pending_trial(controller: Any, trial: Any) -> None:
-    """`stop_trial` alone leaves it counted as waiting, and Tune would keep a worker for it."""
+    """Stop a pending Tune trial. `stop_trial` alone leaves it staged, with an actor kept for it."""
     inner = controller._tune_controller  # a scheduler is handed a wrapper
     if trial in inner._staged_trials:
         inner._unstage_trial_with_resources(trial)
@@ -145,7 +145,7 @@ def autoscaler_state() -> AutoscalerState:
 
 
 def ray_up_ships_the_token() -> bool:
-    """Before it did, its schema had no `auth_mode`, and refused a file with one."""
+    """Whether `ray up` copies the token to the nodes. Older ones refuse a file with `auth_mode`."""
     schema = metadata.distribution("ray").locate_file("ray/autoscaler/ray-schema.json")
     return "auth_mode" in json.loads(Path(str(schema)).read_bytes())["properties"]
 

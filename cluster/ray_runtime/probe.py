@@ -1,4 +1,4 @@
-"""What preflight asks of a node. It runs there, and imports little, so that it answers at once."""
+"""The preflight probe that runs on each node. It imports little, so that it answers quickly."""
 
 import os
 import uuid
@@ -10,25 +10,25 @@ from trainables.system.secrets import redacted
 
 
 @dataclass(frozen=True)
-class Findings:
+class ProbeResult:
     versions: dict[str, str | None]
-    fault: str  # with the storage or the cache
+    fault: str  # what is wrong with the storage or the cache; empty if nothing
     cache_free: int
     cache_entries: list[str]
 
 
-def probe(landmark: tuple[str, str] | None) -> Findings:
-    """`landmark` is a folder of the run, and a file that the driver has written into it."""
+def probe(marker: tuple[str, str] | None) -> ProbeResult:
+    """Inspect this node. `marker` is a folder of the run, and a file that the driver put there."""
     found = {name: versions.installed(name) for name in versions.ON_NODES}
     if not all(found.values()):
-        return Findings(found, "", 0, [])
+        return ProbeResult(found, "", 0, [])
     from qa_models.dataset.cache import cache_folder
 
     for extra in ("transformers", "sentencepiece", "protobuf"):
         found[extra] = versions.installed(extra)
     cache = LocalFolder(cache_folder())
-    fault = (_storage_fault(*landmark) if landmark else "") or _cache_fault(cache)
-    return Findings(found, redacted(fault), cache.free_bytes(), cache.names())
+    fault = (_storage_fault(*marker) if marker else "") or _cache_fault(cache)
+    return ProbeResult(found, redacted(fault), cache.free_bytes(), cache.names())
 
 
 def _storage_fault(location: str, file: str) -> str:

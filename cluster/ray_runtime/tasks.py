@@ -8,7 +8,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from cluster.errors import SearchFailed
 from cluster.ray_runtime.nodes import Node, live_nodes, on_nodes
-from cluster.ray_runtime.probe import Findings, probe
+from cluster.ray_runtime.probe import ProbeResult, probe
 from cluster.spec.settings import Slot
 from qa_models.errors import InputError
 from trainables.system.secrets import redacted
@@ -16,28 +16,28 @@ from trainables.worker.jobs import Job
 from trainables.worker.tune_trainable import fetcher
 
 T = TypeVar("T")
-_PROBE_SECONDS = 120
+_PROBE_TIMEOUT_SECONDS = 120
 
 
-def start_probe(node: Node, landmark: tuple[str, str] | None) -> Any:
+def start_probe(node: Node, marker: tuple[str, str] | None) -> Any:
     # Unlike a label selector, this fails the task if the node leaves.
     pinned = NodeAffinitySchedulingStrategy(node.id, soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=pinned)(probe).remote(landmark)
+    return ray.remote(num_cpus=0, scheduling_strategy=pinned)(probe).remote(marker)
 
 
 def probe_nodes(
-    nodes: Sequence[Node], landmark: tuple[str, str] | None
-) -> Iterator[tuple[Node, Findings]]:
-    asked = [start_probe(node, landmark) for node in nodes]
+    nodes: Sequence[Node], marker: tuple[str, str] | None
+) -> Iterator[tuple[Node, ProbeResult]]:
+    asked = [start_probe(node, marker) for node in nodes]
     for node, answer in zip(nodes, asked, strict=True):
         try:
-            yield node, ray.get(answer, timeout=_PROBE_SECONDS)
+            yield node, ray.get(answer, timeout=_PROBE_TIMEOUT_SECONDS)
         except ray.exceptions.RayError as error:
             if node in live_nodes():  # one that has left meanwhile is no reason to refuse
-                raise InputError(cannot_run(node, error)) from error
+                raise InputError(node_error_message(node, error)) from error
 
 
-def cannot_run(node: Node, error: Exception) -> str:
+def node_error_message(node: Node, error: Exception) -> str:
     return f"node {node.name} cannot run qatune: {_cause(error)}"
 
 
@@ -64,6 +64,7 @@ def run_tasks(
     shared: Sequence[Any],
     nodes: Sequence[Node] = (),
 ) -> list[T]:
+    """Run `work` on each job in parallel, and return the results in order."""
     arguments = ray.put(shared)
     tasks = [start_task(work, slot, job, data, arguments, nodes) for job in jobs]
     try:

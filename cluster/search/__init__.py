@@ -1,1 +1,1 @@
-"""Deciding what to train and for how long. Nothing here knows of Ray."""
+"""The search algorithm: which configs to train, and for how long. It does not import Ray."""

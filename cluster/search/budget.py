@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 
 class Budget:
+    """A search's limits on trials and seconds. A limit that is not set is infinite."""
+
     def __init__(
         self,
         trials: int | None,
@@ -21,8 +23,10 @@ class Budget:
 
     @property
     def spent(self) -> float:
+        """Seconds used so far."""
         return self._clock() - self._origin
 
     @property
     def left(self) -> float:
+        """Seconds remaining; negative after the deadline."""
         return self.seconds - self.spent

@@ -1,4 +1,4 @@
-"""The driver hands trials to a back end, and writes down what they report. It knows no Ray."""
+"""The driver hands trials to a back end and records what they report. It does not import Ray."""
 
 import math
 import time
@@ -13,7 +13,7 @@ from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.dispatcher import Dispatcher
-from cluster.search.failures import Failures
+from cluster.search.failures import FailureStreak
 from cluster.search.observer import Observer
 from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
@@ -28,14 +28,20 @@ from trainables.worker.logs import Log
 
 logger = get_logger(__name__)
 
-# A trial whose process dies this often without getting any further is given up.
-_MAX_DEATHS = 3
-# Building a model, the first steps and the first batches of validation get this many times the
-# patience, but no more than this share of the search's time.
-_FIRST_TIMES, _FIRST_SHARE = 5, 0.5
+# A trial fails once its process has died this many times at the same step.
+_MAX_CRASHES = 3
+# The timeout for start-up (building the model, the first steps and the first validation batches) is
+# this multiple of `resources.patience`, but at most this share of the time budget.
+_STARTUP_PATIENCE_FACTOR, _MAX_STARTUP_BUDGET_SHARE = 5, 0.5
 
 
 class Driver:
+    """The one object that decides for a search and writes its run record.
+
+    A back end calls `next_trial` and `job` for each free slot, `report` for each report of a
+    worker, `lose` when a worker is gone, and `close` at the end.
+    """
+
     def __init__(
         self,
         plan: Plan,
@@ -45,7 +51,7 @@ class Driver:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         spec = plan.spec
-        # A run keeps its rungs, whatever the default ones are by now.
+        # Use the stored rungs, since the defaults may have changed since the run was created.
         self.plan = replace(plan, rungs=record.info.rungs)
         self.record = record
         self.observer = observer
@@ -53,64 +59,69 @@ class Driver:
         self.signalled = False  # by Ctrl-C or SIGTERM
         self.error = ""  # why the search cannot go on
         self._lease = lease
-        self._deaths: Counter[tuple[int, int]] = Counter()  # by trial and step
-        self._shares: dict[int, float] = {}  # of a GPU, by trial, in its last attempt
+        self._crashes: Counter[tuple[int, int]] = Counter()  # by trial and step
+        self._gpu_shares: dict[int, float] = {}  # of a GPU, by trial, in its last attempt
         self._warned_of_cpu = False
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
-        # A killed driver leaves trials marked as running. One that gave up leaves failed ones,
-        # whose cause the user may have mended.
+        # A killed driver leaves trials marked as running. One that halted on an error leaves failed
+        # trials, which are retried because the user may have fixed the cause.
         self._interrupt(self._running())
         suspects = record.info.suspects if record.info.error else []
         failed = [trial for trial in record.trials if trial.state == "failed"]
         retried = [trial for trial in failed if suspects is None or trial.number in suspects]
         self._interrupt(retried)
-        self._failures = Failures(record.trials, retried)
-        self._situation = SearchState(record, self.plan, self.budget)
-        self.dispatcher = Dispatcher(self.plan, self._situation)
+        self._failures = FailureStreak(record.trials, retried)
+        self._state = SearchState(record, self.plan, self.budget)
+        self.dispatcher = Dispatcher(self.plan, self._state)
         record.info.finished, record.info.error, record.info.suspects = False, "", None
         record.save_info()
         observer.started(record, self.budget)
 
     @property
     def interrupted(self) -> bool:
+        """Whether a signal, `qatune stop` or the loss of the lease has ended the search."""
         return self.signalled or self._lease.stop_asked or self._lease.lost
 
     @property
     def halted(self) -> bool:
+        """Whether the search was interrupted or has hit a fatal error."""
         return self.interrupted or bool(self.error)
 
     def resize(self, slots: int) -> None:
-        """The back end has room for this many trials at once."""
-        self._situation.slots = max(1, min(slots, self.plan.spec.search.concurrency or slots))
+        """Set how many trials the back end can run at once."""
+        self._state.slots = max(1, min(slots, self.plan.spec.search.concurrency or slots))
 
     def slots_wanted(self) -> float:
         """How many trials the search could run at once, if the back end had room."""
-        search = self._situation
+        search = self._state
         new = min(self.budget.trials, search.space_size) - search.own_trials
         wanted = len(search.rung_results.unfinished) + (new if search.may_start() else 0)
         return min(max(1, wanted), self.plan.spec.search.concurrency or math.inf)
 
     def next_trial(self) -> Trial | None:
-        """The trial for a free slot. With None while no trial runs, the search is over."""
-        # After many failed configs, only trials that have a score go on. If one of them gets any
-        # further, the fault does not hit everything, and new configs are tried again.
-        error = self._failures.of_every_config()
-        self._situation.new_configs_fail = bool(error)
-        gives_up = self.halted or (error and self._failures.hit_scored_trials())
+        """Start a trial for a free slot. None while no trial is running ends the search."""
+        # After many failed configs in a row, only trials that have a score continue. If one of them
+        # reaches another rung, the error does not affect every trial, and new configs are tried
+        # again.
+        error = self._failures.config_error()
+        self._state.new_configs_fail = bool(error)
+        gives_up = self.halted or (error and self._failures.affects_scored_trials())
         trial = None if gives_up else self.dispatcher.next_trial()
         if trial:
             logger.debug("A free slot goes to trial %d, from step %d.", trial.number, trial.step)
-            self._changed(trial)
+            self._record_change(trial)
         elif error and not self._running():
             self.error = self.error or error
         return None if self.halted else trial
 
     def job(self, trial: Trial, data: str, slot: Slot | None = None) -> Job:
-        """For the attempt that has just begun, in `slot` if that is not simply the spec's."""
+        """The worker's job for the attempt that has just begun. `slot` defaults to the spec's."""
         slot = slot or self.plan.spec.resources.slot
-        self._shares[trial.number] = slot.gpus
+        self._gpu_shares[trial.number] = slot.gpus
         patience = self.plan.spec.resources.patience
-        first = min(_FIRST_TIMES * patience, _FIRST_SHARE * self.budget.seconds)
+        first = min(
+            _STARTUP_PATIENCE_FACTOR * patience, _MAX_STARTUP_BUDGET_SHARE * self.budget.seconds
+        )
         return self.plan.job(trial.config, data, slot).model_copy(
             update={
                 "folder": str(self.record.trial_folder(trial)),
@@ -133,13 +144,13 @@ class Driver:
             self._fail(trial, error, report.trace or str(error), report.outside)
         elif progress is None and (cause := self.dispatcher.cause_to_stop(trial, at_rung=False)):
             trial.stop(cause)  # the budget holds for a trial that is stuck in one step too
-            self._changed(trial)
+            self._record_change(trial)
         if progress is None:
             return trial.state == "running"
-        if self._has_outgrown_its_share(trial, progress):
-            trial.outgrow(self._shares[trial.number])
+        if self._needs_larger_gpu_share(trial, progress):
+            trial.outgrow(self._gpu_shares[trial.number])
             self._log(trial, f"{trial.reason}\n{progress.reason}")
-            self._changed(trial)
+            self._record_change(trial)
             return False
         if trial.is_ahead_of(progress):
             return True
@@ -150,9 +161,9 @@ class Driver:
         if at_rung:
             outcome = trial.reason or trial.state
             logger.debug("Trial %d at rung %d: %s", trial.number, len(trial.evaluations), outcome)
-            self._failures.passed(len(trial.evaluations))
+            self._failures.clear_below(len(trial.evaluations))
         if at_rung or trial.state != "running":
-            self._changed(trial)
+            self._record_change(trial)
         else:
             self._save(trial, backup=False)
         self._warn_of_cpu(trial, node)
@@ -160,23 +171,23 @@ class Driver:
         return trial.state == "running"
 
     def lose(self, trial: Trial, cause: Cause, trace: str) -> None:
-        """The trial's process is gone. Of the causes, only `ProcessDied` counts against it."""
+        """Record that a trial's process is gone. Only `ProcessDied` counts as a crash."""
         if isinstance(cause, ProcessDied) and not self.halted:
-            self._deaths[trial.number, trial.step] += 1
-            if self._deaths[trial.number, trial.step] >= _MAX_DEATHS:
-                cause = ProcessDied(times=_MAX_DEATHS, how=cause.how)
+            self._crashes[trial.number, trial.step] += 1
+            if self._crashes[trial.number, trial.step] >= _MAX_CRASHES:
+                cause = ProcessDied(times=_MAX_CRASHES, how=cause.how)
                 return self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
         logger.debug("Trial %d lost its process, and may be retried: %s", trial.number, cause)
         trial.interrupt(cause)
         self._log(trial, f"{cause}\n{trace}")
-        return self._changed(trial)
+        return self._record_change(trial)
 
-    def acquit(self, trial: Trial, step: int) -> None:
-        """A process that was lost at this step has turned out to have gone with its node."""
-        self._deaths[trial.number, step] -= 1
+    def retract_crash(self, trial: Trial, step: int) -> None:
+        """Take back a crash at `step`, which turned out to be the loss of the whole node."""
+        self._crashes[trial.number, step] -= 1
 
     def close(self, ran_to_the_end: bool) -> None:
-        """Leave the record so that a resume goes on from here."""
+        """Save the run record so that the search can be resumed from here."""
         if self._lease.lost:
             return
         info = self.record.info
@@ -190,7 +201,7 @@ class Driver:
                 f"{best.state.replace('_', ' ')}: {best.reason}"
             )
         info.seconds, info.error = self.budget.spent, self.error
-        with self._storage():
+        with self._halt_on_storage_error():
             self._interrupt(self._running())
             self.record.save_info()
 
@@ -201,15 +212,18 @@ class Driver:
             trial.fail(cause)
         logger.debug("Trial %d raised an error:\n%s", trial.number, trace.rstrip())
         self._failures.add(trial, outside)
-        self.error = self.error or self._failures.of_storage()
+        self.error = self.error or self._failures.storage_error()
         self._log(trial, trace)
-        self._changed(trial)
+        self._record_change(trial)
 
-    def _has_outgrown_its_share(self, trial: Trial, progress: Progress) -> bool:
-        """A split batch is much slower. It is left so only in a share that the user set."""
+    def _needs_larger_gpu_share(self, trial: Trial, progress: Progress) -> bool:
+        """Whether a trial on a shared GPU ran out of memory, or had to split its batch.
+
+        A split batch is much slower, so it is accepted only if the user set the share.
+        """
         is_split = progress.state == "running" and progress.batch_parts > 1
         is_split = is_split and self.plan.spec.resources.measures_gpus
-        shares = 0 < self._shares.get(trial.number, 0) < 1
+        shares = 0 < self._gpu_shares.get(trial.number, 0) < 1
         return shares and (is_split or progress.state == "out_of_memory")
 
     def _running(self) -> list[Trial]:
@@ -220,29 +234,29 @@ class Driver:
             trial.interrupt()
             self.record.save_trial(trial)
 
-    def _changed(self, trial: Trial) -> None:
+    def _record_change(self, trial: Trial) -> None:
         self._save(trial, backup=True)
         if trial.state not in ("running", "interrupted") and not self.halted:
-            self._prune(trial)
+            self._prune_checkpoints(trial)
         self.observer.changed(trial)
 
     def _save(self, trial: Trial, backup: bool) -> None:
         trial.spells[-1].ended = self.budget.spent
         if not self._lease.lost:
-            with self._storage():
+            with self._halt_on_storage_error():
                 self.record.save_trial(trial, backup)
 
     def _log(self, trial: Trial, text: str) -> None:
         log = Log(self.record.trial_folder(trial), len(trial.spells), suffix="_end")
         log.add(text)
-        with self._storage():
+        with self._halt_on_storage_error():
             log.save()
 
-    def _prune(self, ended: Trial) -> None:
+    def _prune_checkpoints(self, ended: Trial) -> None:
         """Delete the checkpoints that are unlikely to be needed again."""
         self._with_checkpoints[ended.number] = ended
-        kept = self.dispatcher.worth_keeping() + self._failures.suspects
-        with self._storage():
+        kept = self.dispatcher.checkpoints_to_keep() + self._failures.suspects
+        with self._halt_on_storage_error():
             for number in self._with_checkpoints.keys() - {trial.number for trial in kept}:
                 self.record.checkpoints(self._with_checkpoints.pop(number)).delete()
             if ended.number in self._with_checkpoints:
@@ -254,8 +268,8 @@ class Driver:
             logger.warning(f"torch sees no GPU on {node}, so trials there use the CPU.")
 
     @contextmanager
-    def _storage(self) -> Iterator[None]:
-        """Storage that fails halts the search. What was stored before stays whole."""
+    def _halt_on_storage_error(self) -> Iterator[None]:
+        """Halt the search if a write fails. What was stored before stays intact."""
         try:
             yield
         except OSError as error:

@@ -1,18 +1,18 @@
-"""Telling a fault that hits every trial from configs that are at fault themselves."""
+"""Halting a search in which every trial fails, without halting for a few bad configs."""
 
 from typing import NamedTuple
 
 from cluster.run.trial import Trial
 
-# So many errors of storage in a row halt the search, or one for each slot if that is more.
-_MAX_OUTSIDE = 3
-# So many failed configs in a row halt it. A sampler may well try a dozen near one bad config first.
-_MAX_CONFIGS = 30
-# In a space where most configs fail, long rows are normal. There a row must also be this many times
-# as long as the mean number of failures between two sound configs.
-_TIMES_USUAL = 20
-# After such a row, up to this many trials with a score go on, to see if the fault hits them too.
-_MAX_PROBES = 3
+# This many storage errors in a row halt the search, or one for each slot if that is more.
+_MAX_STORAGE_ERRORS = 3
+# This many failed configs in a row halt it. A sampler may well try a dozen near one bad config.
+_MAX_FAILED_CONFIGS = 30
+# Where most configs fail, long streaks are normal. So a streak must also be this many times the
+# mean number of failures between two healthy configs.
+_MIN_STREAK_RATIO = 20
+# After such a streak, up to this many scored trials continue, to see whether they fail too.
+_MAX_PROBE_TRIALS = 3
 
 
 class _Failure(NamedTuple):
@@ -22,51 +22,56 @@ class _Failure(NamedTuple):
     outside: bool
 
 
-class Failures:
-    """The failures in a row. One is forgotten once any trial gets past the rung that it missed."""
+class FailureStreak:
+    """Consecutive failures. A failure is dropped once any trial reaches the rung that it missed."""
 
     def __init__(self, trials: list[Trial], retried: list[Trial]) -> None:
-        """`retried` have failed before. They do not count again, so a resume gets beyond them."""
+        """`retried` failed before the resume. They are not counted again, so it gets past them."""
         self._trials = trials
         self._retried = {trial.number for trial in retried}
-        self._row: list[_Failure] = []
+        self._streak: list[_Failure] = []
 
     @property
     def suspects(self) -> list[Trial]:
         """The trials that may have failed through no fault of their own."""
-        return [failure.trial for failure in self._row]
+        return [failure.trial for failure in self._streak]
 
     def add(self, trial: Trial, outside: bool) -> None:
-        self._row.append(_Failure(trial, len(trial.evaluations), trial.reason, outside))
+        """Record a failure. `outside` means that storage caused it, and not the config."""
+        self._streak.append(_Failure(trial, len(trial.evaluations), trial.reason, outside))
 
-    def passed(self, rungs: int) -> None:
-        """A trial has reached so many rungs."""
-        self._row = [failure for failure in self._row if failure.rungs_reached >= rungs]
+    def clear_below(self, rungs: int) -> None:
+        """Drop the failures of trials that had reached fewer than this many rungs."""
+        self._streak = [failure for failure in self._streak if failure.rungs_reached >= rungs]
 
-    def hit_scored_trials(self) -> bool:
-        """Whether the last few failures were all of trials that had been sound."""
-        return all(failure.rungs_reached for failure in self._row[-_MAX_PROBES:])
+    def affects_scored_trials(self) -> bool:
+        """Whether the last few failures were all of trials that had reached a rung."""
+        return all(failure.rungs_reached for failure in self._streak[-_MAX_PROBE_TRIALS:])
 
-    def of_storage(self) -> str:
-        """Why the search must halt at once; empty if it need not."""
-        row = [failure for failure in self._row if failure.outside]
+    def storage_error(self) -> str:
+        """The message to halt with at once, if storage keeps failing; otherwise empty."""
+        streak = [failure for failure in self._streak if failure.outside]
         running = sum(trial.state == "running" for trial in self._trials)
-        return _sentence(row) if len(row) >= max(_MAX_OUTSIDE, running + 1) else ""
+        return _halt_message(streak) if len(streak) >= max(_MAX_STORAGE_ERRORS, running + 1) else ""
 
-    def of_every_config(self) -> str:
-        """Why it must halt unless another trial proves sound; empty if it need not."""
-        row = [f for f in self._row if not f.outside and f.trial.number not in self._retried]
-        if len(row) < _MAX_CONFIGS:
+    def config_error(self) -> str:
+        """The message to halt with unless another trial proves healthy; empty if all is well."""
+        streak = [f for f in self._streak if not f.outside and f.trial.number not in self._retried]
+        if len(streak) < _MAX_FAILED_CONFIGS:
             return ""
         suspects = {trial.number for trial in self.suspects}
         others = [trial for trial in self._trials if trial.number not in suspects]
         failed = sum(trial.state == "failed" for trial in others)
-        sound = sum(bool(trial.evaluations) and not trial.broken for trial in others)
-        return _sentence(row) if len(row) * max(1, sound) >= _TIMES_USUAL * failed else ""
+        healthy = sum(bool(trial.evaluations) and not trial.broken for trial in others)
+        return (
+            _halt_message(streak)
+            if len(streak) * max(1, healthy) >= _MIN_STREAK_RATIO * failed
+            else ""
+        )
 
 
-def _sentence(row: list[_Failure]) -> str:
+def _halt_message(streak: list[_Failure]) -> str:
     return (
-        f"trials failed {len(row)} times in a row, so the search stopped. "
-        f"The first error, of trial {row[0].trial.number}: {row[0].reason}"
+        f"trials failed {len(streak)} times in a row, so the search stopped. "
+        f"The first error, of trial {streak[0].trial.number}: {streak[0].reason}"
     )

@@ -1,7 +1,7 @@
-"""`search.limits`: which configs keep within them, by what was measured before the search.
+"""Filtering configs by `search.limits`, using latencies and sizes measured before the search.
 
-A config's shape is all its settings that bear on latency and size. A search only tries shapes that
-were measured and fit.
+A config's shape is the settings that affect its latency and size. A search only tries shapes that
+were measured and are within the limits.
 """
 
 import hashlib
@@ -18,32 +18,32 @@ from search_spaces.space import Config, random_chooser
 from trainables.profiling.model_costs import Cost
 from trainables.state.config import TrialConfig
 
-_COSTLESS = {
+_KEYS_WITHOUT_COST = {
     f"model.{key}" for key in ("dropout", "survival", "layer_decay", "frozen_blocks", "max_answer")
 }
-_MAX_SHAPES, _MAX_REPEATS, _DRAWS_OF_A_LISTED_CONFIG = 2000, 500, 8
+_MAX_SHAPES, _MAX_REPEATED_DRAWS, _DRAWS_PER_LISTED_CONFIG = 2000, 500, 8
 
 
 def bears_on_cost(key: str) -> bool:
-    return key == "train.init_from" or (key.startswith("model.") and key not in _COSTLESS)
+    return key == "train.init_from" or (key.startswith("model.") and key not in _KEYS_WITHOUT_COST)
 
 
 def shape(config: TrialConfig) -> str:
-    """A digest, so that what a run stores names no reader and no file."""
+    """A hash of the config's shape. It is hashed so that the stored key names no reader or file."""
     settings = [item for item in config.identity() if bears_on_cost(item[0])]
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
 
 def shapes_of(plan: Plan) -> dict[str, Config]:
-    """A config of each shape, always the same: the smallest, the listed, then random ones."""
+    """One config for each shape, deterministically: the smallest, the listed, then random ones."""
     space, choose, found = plan.spec.space, random_chooser(random.Random(0)), dict[str, Config]()
 
     def draws() -> Iterator[Config]:
         yield from smallest_draws(plan)
-        for listed in plan.spec.listed() * _DRAWS_OF_A_LISTED_CONFIG:
+        for listed in plan.spec.listed() * _DRAWS_PER_LISTED_CONFIG:
             yield space.draw(choose, listed)
         repeats = 0
-        while len(found) < _MAX_SHAPES and repeats < _MAX_REPEATS:
+        while len(found) < _MAX_SHAPES and repeats < _MAX_REPEATED_DRAWS:
             before = len(found)
             yield space.draw(choose)
             repeats = repeats + 1 if len(found) == before else 0
@@ -55,6 +55,8 @@ def shapes_of(plan: Plan) -> dict[str, Config]:
 
 
 class LimitFilter:
+    """Says which configs are within `search.limits`, and moves others to one that is."""
+
     def __init__(self, plan: Plan, costs: Mapping[str, Cost]) -> None:
         """`costs` are by shape. Without any, every config is allowed."""
         self._plan, self._costs = plan, costs
@@ -68,7 +70,7 @@ class LimitFilter:
 
     @cached_property
     def cube(self) -> Cube:
-        """The space, in which points are drawn only at shapes that fit."""
+        """The space as a unit cube, restricted to the shapes that are within the limits."""
         if not self._costs:
             return Cube(self._plan.spec.space)
         space, allow = self._plan.spec.space, self._plan.spec.search.limits.allow
@@ -77,28 +79,32 @@ class LimitFilter:
             for digest, config in shapes_of(self._plan).items()
             if digest in self._costs and allow(*self._costs[digest])
         ]
-        return _FittingCube(self._plan, configs) if configs else Cube(space)
+        return _LimitedCube(self._plan, configs) if configs else Cube(space)
 
     def nearest(self, config: Config) -> Config:
-        """With the shape that fits and is most like its own."""
+        """The config with its shape replaced by the nearest one that is within the limits."""
         point = self.cube.locate(config)[None]
         choices = self.cube.choices(self.cube.allowed(point)[0])
         return self._plan.spec.space.draw(lambda name, each: choices.get(name, each.landmarks()[0]))
 
 
-class _FittingCube(Cube):
+class _LimitedCube(Cube):
     def __init__(self, plan: Plan, fitting: list[Config]) -> None:
         super().__init__(plan.spec.space)
         self._fitting = np.array([self.locate(config) for config in fitting])
-        self._of_shape = np.array(
+        self._is_shape_axis = np.array(
             [bears_on_cost(a.key) if a.key else a.name.startswith("model") for a in self.axes], bool
         )
-        self._of_model = np.array([axis.name.startswith("model") for axis in self.axes], bool)
+        self._is_model_axis = np.array([axis.name.startswith("model") for axis in self.axes], bool)
 
     def allowed(self, points: np.ndarray) -> np.ndarray:
-        ours, theirs = points[:, None, self._of_shape], self._fitting[None, :, self._of_shape]
+        """Move each point to the nearest shape that is within the limits."""
+        ours, theirs = (
+            points[:, None, self._is_shape_axis],
+            self._fitting[None, :, self._is_shape_axis],
+        )
         # An axis that only one of the two has belongs to another model, and is far away.
         gaps = np.nan_to_num(np.abs(ours - theirs)) + 10 * (np.isnan(ours) != np.isnan(theirs))
         nearest = self._fitting[gaps.sum(2).argmin(1)]
-        other_branch = self._of_model & (np.isnan(points) != np.isnan(nearest))
-        return np.where(self._of_shape | other_branch, nearest, points)
+        other_branch = self._is_model_axis & (np.isnan(points) != np.isnan(nearest))
+        return np.where(self._is_shape_axis | other_branch, nearest, points)

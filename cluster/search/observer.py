@@ -1,4 +1,4 @@
-"""Following a search from outside."""
+"""Callbacks for following a search's progress."""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Is told how a search goes. Override what you need."""
+    """Receives a search's events. Override the methods that you need."""
 
     def planned(self, plan: "Plan") -> None:
         """The spec and the data are checked."""

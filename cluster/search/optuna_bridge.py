@@ -1,9 +1,10 @@
-"""Telling an Optuna study of a run's trials, and asking it for configs.
+"""Converting a run's trials to Optuna's, and asking Optuna for configs.
 
-A sampler makes a new study for each proposal, so that the run stays the only state.
+A sampler creates a new study for each proposal, so that the run stays the only state.
 """
 
 from copy import copy
+from datetime import datetime
 from typing import Any
 
 import optuna
@@ -16,40 +17,61 @@ from search_spaces.distributions import Choice, Distribution
 from search_spaces.space import Space
 
 
-class _Told(FrozenTrial):
-    """A study gets a shallow copy of it. Deep ones would be a third of a proposal's cost."""
+class _ShallowCopiedTrial(FrozenTrial):
+    """A trial that `Study.add_trial` copies shallowly. Deep copies cost a third of a proposal."""
 
-    def __deepcopy__(self, memo: object) -> "_Told":
+    def __deepcopy__(self, memo: object) -> "_ShallowCopiedTrial":
         return copy(self)
 
 
 class OptunaBridge:
+    """Converts trials to Optuna's `FrozenTrial`, and caches each trial's parameters."""
+
     def __init__(self, space: Space) -> None:
         self._space = space
         self._located: dict[int, tuple[dict[str, Any], dict[str, BaseDistribution]]] = {}
 
-    def told(self, trial: Trial, state: TrialState, **more: Any) -> FrozenTrial:
-        """Its parameters are the choices that `Space.draw` makes, less any outside the space."""
+    def frozen_trial(
+        self,
+        trial: Trial,
+        state: TrialState,
+        value: float | None = None,
+        intermediate_values: dict[int, float] | None = None,
+        user_attrs: dict[str, Any] | None = None,
+    ) -> FrozenTrial:
+        """The trial for Optuna. Its parameters are `Space.draw`'s choices that lie in the space."""
         if trial.number not in self._located:
             choices = self._space.locate(trial.config)
             self._located[trial.number] = (
                 {name: value for name, (_, value) in choices.items()},
                 {name: to_optuna(domain) for name, (domain, _) in choices.items()},
             )
-        frozen = optuna.trial.create_trial(state=state, **more)
-        frozen.__class__ = _Told
-        frozen.params, frozen.distributions = self._located[trial.number]
-        return frozen
+        params, distributions = self._located[trial.number]
+        now = datetime.now()
+        return _ShallowCopiedTrial(
+            number=-1,  # the study assigns the number and the id
+            trial_id=-1,
+            state=state,
+            value=value,
+            datetime_start=now,
+            datetime_complete=now if state.is_finished() else None,
+            params=params,
+            distributions=distributions,
+            user_attrs=user_attrs or {},
+            system_attrs={},
+            intermediate_values=intermediate_values or {},
+        )
 
 
 def best_and_newest(ranked: list[Trial], best: int, newest: int) -> list[tuple[int, Trial]]:
-    """Some trials with their ranks, oldest first, so that a proposal's cost has a ceiling."""
+    """The best and the newest trials with their ranks, oldest first, to cap a proposal's cost."""
     recent = max((trial.number for trial in ranked), default=0) - newest
     kept = [(rank, t) for rank, t in enumerate(ranked) if rank < best or t.number > recent]
     return sorted(kept, key=lambda each: each[1].number)
 
 
 def suggest(trial: optuna.Trial, name: str, distribution: Distribution) -> Any:
+    """Draw a value from one of our distributions with Optuna's `suggest_*` methods."""
     if isinstance(distribution, Choice):
         return trial.suggest_categorical(name, distribution.options)
     low, high, log = distribution.low, distribution.high, distribution.log

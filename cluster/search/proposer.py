@@ -10,14 +10,14 @@ from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
 from trainables.state.config import TrialConfig
 
-_TRIES_FOR_A_LISTED_CONFIG = 2000
+_MAX_DRAWS_PER_LISTED_CONFIG = 2000
 
 
 class Proposer:
-    """Takes the first candidate that is valid and would not train like an earlier trial.
+    """Takes the first candidate that is valid and is no duplicate of an earlier trial.
 
     The configs that the spec lists come first, then the sampler's. If none of those will do, random
-    ones and then the whole grid are tried, so that a small space is always used up.
+    ones and then the whole grid are tried, so that a small space is always exhausted.
     """
 
     def __init__(self, plan: Plan, search: SearchState) -> None:
@@ -28,20 +28,21 @@ class Proposer:
         self._tried = {TrialConfig.from_flat(trial.config).identity() for trial in search.trials}
 
     def propose(self) -> Trial | None:
-        """None if the space is used up."""
-        trials, within = self._search.trials, self._search.within
+        """The next new trial; None if the space is exhausted."""
+        trials, limits = self._search.trials, self._search.limit_filter
         number = trials[-1].number + 1 if trials else 0
         # A trial has a generator of its own, so a resumed search draws what it would have drawn.
         rng = random.Random(f"{self._search.settings.seed}/{number}")
         for listed, candidate in self._candidates(rng):
             config = self._plan.resolve(candidate.config)
-            # A shape that was not measured, and a recipe that is too large, move to one that fits.
-            is_wanted = candidate.proposer in ("recipe", "earlier run")
-            if config and not within.allows(config):
-                moves = listed is None and (is_wanted or not within.cost(config))
-                config = self._plan.resolve(within.nearest(candidate.config)) if moves else None
-            if config and within.allows(config) and config.identity() not in self._tried:
-                cost = within.cost(config)
+            # An unmeasured shape, or a known good config that is over the limits, is replaced by
+            # the nearest shape that is within them.
+            is_known_good = candidate.proposer in ("recipe", "earlier run")
+            if config and not limits.allows(config):
+                moves = listed is None and (is_known_good or not limits.cost(config))
+                config = self._plan.resolve(limits.nearest(candidate.config)) if moves else None
+            if config and limits.allows(config) and config.identity() not in self._tried:
+                cost = limits.cost(config)
                 self._tried.add(config.identity())
                 length = config.train.total_examples(len(self._plan.data.train))
                 return Trial(
@@ -56,11 +57,11 @@ class Proposer:
         return None
 
     def _candidates(self, rng: random.Random) -> Iterator[tuple[int | None, Candidate]]:
-        """Each with its position in the spec's list, if it is from there."""
+        """Candidates in order of preference, each with its index in the spec's list or None."""
         space, trials = self._plan.spec.space, self._search.trials
         taken = [t.listed for t in trials if t.listed is not None] if self._listed else []
         for position in range(max(taken, default=-1) + 1, len(self._listed)):
-            for _ in range(_TRIES_FOR_A_LISTED_CONFIG):  # the keys that it leaves out are random
+            for _ in range(_MAX_DRAWS_PER_LISTED_CONFIG):  # the keys that it leaves out are random
                 config = space.draw(random_chooser(rng), self._listed[position])
                 yield position, Candidate(config, "spec")
         for name, sampler in self._samplers.items():

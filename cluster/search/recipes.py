@@ -8,7 +8,7 @@ from qa_models.readers.registry import config_class
 from search_spaces.space import Config, Space, Variant, random_chooser
 
 _SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}
-_ON_WORDS = {
+_WORD_READER_SETTINGS = {
     "model.word_match": True,
     "model.vector_match": True,
     "model.word_shape": True,
@@ -27,31 +27,36 @@ _READERS: dict[str, Config] = {
     },
 }
 _PRETRAINED = {"model.frozen_blocks": 0, "train.warmup_share": 0.1}
-_PRETRAINED_RATE = 5e-5  # the usual one for a few epochs
+_PRETRAINED_LR = 5e-5  # the usual one for a few epochs
 # The best rates of small readers on SQuAD fall roughly as their width grows. Muon's are higher.
-_RATE_TIMES_WIDTH, _MUON_RATE_TIMES_WIDTH = 0.3, 0.6
+_LR_TIMES_WIDTH, _MUON_LR_TIMES_WIDTH = 0.3, 0.6
 
 
 def recipe(config: Mapping[str, Any], epochs: float) -> Config:
-    """The recipe for the model of `config`, at its width. It leaves out what nobody knows.
+    """The recipe for the model of `config`, at its width. Settings with no known value are absent.
 
     The recipe of a user's reader is the defaults that it declares.
     """
     name = config["model.name"]
     if name == "pretrained":
-        return _SCHEDULE | _PRETRAINED | ({"train.lr": _PRETRAINED_RATE} if epochs >= 1 else {})
+        return _SCHEDULE | _PRETRAINED | ({"train.lr": _PRETRAINED_LR} if epochs >= 1 else {})
     fields = config_class(name).model_fields
     if name not in _READERS:
         declared = {key: field for key, field in fields.items() if not field.is_required()}
         return _SCHEDULE | {f"model.{key}": field.default for key, field in declared.items()}
     # Within one epoch every example is new, so there is nothing to overfit.
-    known = _SCHEDULE | _ON_WORDS | _READERS[name] | {"model.dropout": 0.1 if epochs > 1 else 0.0}
+    known = (
+        _SCHEDULE
+        | _WORD_READER_SETTINGS
+        | _READERS[name]
+        | {"model.dropout": 0.1 if epochs > 1 else 0.0}
+    )
     # With these, `train.lr` is a multiplier and not the rate itself.
     rescaled = config.get("train.optimizer") == "adadelta" or config.get("train.decay") == "noam"
     if not rescaled and not config.get("train.init_from"):
         width = config.get("model.hidden_size", fields["hidden_size"].default)
         is_muon = config.get("train.optimizer") == "muon"
-        known["train.lr"] = (_MUON_RATE_TIMES_WIDTH if is_muon else _RATE_TIMES_WIDTH) / width
+        known["train.lr"] = (_MUON_LR_TIMES_WIDTH if is_muon else _LR_TIMES_WIDTH) / width
     return known
 
 
@@ -66,7 +71,7 @@ def models_of(space: Space) -> list[tuple[Variant, str]]:
 
 
 def nearest_to_recipe(variant: Variant, model: str, epochs: float, rng: Random) -> Config:
-    """A variant's config that is nearest to a model's recipe, and random where that is silent."""
+    """The variant's config nearest to a model's recipe. Settings not in the recipe are random."""
     config = variant.draw(random_chooser(rng)) | {"model.name": model}
     # The learning rate comes last, so that it fits the width and the optimiser just chosen.
     for key, leaf in sorted(variant.leaves.items(), key=lambda item: item[0] == "train.lr"):

@@ -1,4 +1,4 @@
-"""A search as it stands: all that a policy or a sampler may look at. They change none of it."""
+"""The state of a search, which schedulers and samplers read and must not change."""
 
 from cluster.run.record import RunRecord
 from cluster.run.transfer_history import read_lessons
@@ -20,33 +20,33 @@ class SearchState:
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
         self.rung_results = RungResults(self.objective, self.trials)
-        self.lessons = read_lessons(record.folder)  # from the runs of `search.learn_from`
-        self.within = LimitFilter(plan, record.info.costs)  # the configs that `search.limits` allow
+        self.transfer_history = read_lessons(record.folder)  # from the runs of `search.learn_from`
+        self.limit_filter = LimitFilter(plan, record.info.costs)  # applies `search.limits`
         self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
-        self.new_configs_fail = False  # so many have in a row that no more are tried for now
+        self.new_configs_fail = False  # so many failed in a row that no new ones are tried for now
         self._inherited = sum(trial.origin is not None for trial in self.trials)
 
     @property
     def own_trials(self) -> int:
-        """Those taken over from an earlier run do not count towards the budget."""
+        """The number of trials that count towards the budget: all but those of an earlier run."""
         return len(self.trials) - self._inherited
 
     def may_start(self) -> bool:
         """Whether the budget has room for a new config to reach the first rung."""
         if self.space_used_up or self.new_configs_fail or self.own_trials >= self.budget.trials:
             return False
-        left, scored = self.budget.left, self.rung_results.fields[0]
+        left, scored = self.budget.left, self.rung_results.by_rung[0]
         if not scored:
             return not self.trials or left > 0
         return any(trial.evaluations[0].seconds < left for trial in scored)
 
     def length(self, trial: Trial) -> int:
-        """The examples of its whole training, which differ if the length is searched."""
+        """The number of examples in a trial's full training. It varies if it is searched."""
         return trial.length or self.rungs[-1]
 
     def whole_seconds(self, trial: Trial) -> float:
-        """How long its whole training takes at its pace so far; 0 before it has one."""
+        """The estimated time of a trial's full training; 0 before it has trained at all."""
         return trial.seconds + self.seconds_to(trial, self.last_rung)
 
     def seconds_to(self, trial: Trial, rung: int) -> float:

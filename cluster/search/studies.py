@@ -1,4 +1,4 @@
-"""A run as Optuna sees it: its distributions, and a stored study."""
+"""Exporting a run as an Optuna study, and helpers for working with Optuna."""
 
 import logging
 import sqlite3
@@ -47,7 +47,7 @@ def quiet_optuna() -> Iterator[None]:
 def export_study(record: RunRecord, space: Space, storage: str | Path) -> str:
     """Add the run to a database URL or an SQLite file as a new study, and return its name."""
     info = record.info
-    with quiet_optuna(), _opened(storage) as database:
+    with quiet_optuna(), _open_storage(storage) as database:
         taken = optuna.get_all_study_names(database)
         names = [info.spec["name"], *(f"{info.spec['name']}-{n}" for n in range(2, len(taken) + 3))]
         name = next(name for name in names if name not in taken)
@@ -64,7 +64,7 @@ def export_study(record: RunRecord, space: Space, storage: str | Path) -> str:
 
 
 @contextmanager
-def _opened(storage: str | Path) -> Iterator[RDBStorage]:
+def _open_storage(storage: str | Path) -> Iterator[RDBStorage]:
     try:
         if isinstance(storage, Path):  # in a URL, characters such as ? and % would mean something
             connect = partial(sqlite3.connect, storage.absolute())
@@ -124,11 +124,11 @@ def _frozen(
     domains: dict[str, Distribution],
     state: TrialState,
     value: float | None,
-    **more: Any,
+    **fields: Any,
 ) -> FrozenTrial:
     config = trial.config
     params = {key: config[key] for key in domains if key in config and config[key] in domains[key]}
     distributions = {key: to_optuna(domains[key]) for key in params}
     return optuna.trial.create_trial(
-        state=state, value=value, params=params, distributions=distributions, **more
+        state=state, value=value, params=params, distributions=distributions, **fields
     )

@@ -1,1 +1,1 @@
-"""`search.track`: each trial as one run of an experiment tracker, however often it goes on."""
+"""`search.track`: log each trial as one MLflow or W&B run, however often it is resumed."""

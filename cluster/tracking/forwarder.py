@@ -1,4 +1,4 @@
-"""Passing a search's trials on to its trackers, in a thread, so that no trial waits for one."""
+"""Forwarding a search's trials to its trackers, in a thread so that no trial waits for them."""
 
 import hashlib
 import math
@@ -18,13 +18,13 @@ from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.observer import Observer
 from cluster.spec.spec import Spec
-from cluster.tracking.tracker import Row, Tracked, Tracker
+from cluster.tracking.tracker import Row, TrackedRun, Tracker
 from trainables.system.secrets import redacted
 
 logger = get_logger(__name__)
 
 # In a trial's folder, for each tracker: the history's last step, the rungs and the state sent.
-_SENT = "tracked.json"
+_SENT_FILE = "tracked.json"
 _SENT_STEPS = TypeAdapter(dict[str, tuple[int, int, str]])
 _RETRY_SECONDS = 60
 
@@ -39,18 +39,18 @@ def refuse_missing_trackers(spec: Spec) -> None:
 
 @contextmanager
 def tracking(spec: Spec, record: RunRecord, observer: Observer) -> Iterator[Observer]:
-    """`observer`, and the spec's trackers behind it. All is sent by the end of the block."""
+    """Wrap `observer` so that trials also go to the spec's trackers. Flushes at the block's end."""
     if not spec.search.track:
         yield observer
         return
-    following = _Following(spec, record, observer)
+    forwarder = _Forwarder(spec, record, observer)
     try:
-        yield following
+        yield forwarder
     finally:
-        following.close()
+        forwarder.close()
 
 
-class _Following(Observer):
+class _Forwarder(Observer):
     def __init__(self, spec: Spec, record: RunRecord, observer: Observer) -> None:
         self._record, self._observer, self._names = record, observer, spec.search.track
         self._search, self._group = spec.name, f"{spec.slug}-{record.info.created}"
@@ -58,7 +58,7 @@ class _Following(Observer):
         self._retry_at: dict[str, float] = {}  # for each tracker that has failed
         self._closing = False
         self._waiting: dict[int, Trial] = {}  # only a trial's newest state is sent
-        self._told: dict[tuple[str, int], tuple[str, int, int]] = {}  # by tracker and trial
+        self._last_sent: dict[tuple[str, int], tuple[str, int, int]] = {}  # by tracker and trial
         self._thread = ThreadPoolExecutor(1, "tracking")
 
     def started(self, record: RunRecord, budget: Budget) -> None:
@@ -73,14 +73,14 @@ class _Following(Observer):
         self._queue(trial)
 
     def close(self) -> None:
-        """Also sends what a tracker has missed, such as the trials from before it was named."""
-        self._closing = True  # each gets one more chance, since a dead server is slow to fail
+        """Flush, including what a tracker has missed, such as trials from before it was enabled."""
+        self._closing = True  # retry each tracker only once more, as a dead server is slow to fail
         self._thread.submit(self._retry_at.update, dict.fromkeys(self._retry_at, 0.0))
         for trial in self._record.trials:
             self._queue(trial)
         self._thread.shutdown()
         for name, tracker in self._trackers.items():
-            with self._harmless(name):
+            with self._catching_errors(name):
                 tracker.close()
 
     def _queue(self, trial: Trial) -> None:
@@ -94,16 +94,16 @@ class _Following(Observer):
         state = trial.state, trial.step, len(trial.evaluations)
         for name in self._names:
             is_due = time.monotonic() >= self._retry_at.get(name, 0)
-            if is_due and self._told.get((name, number)) != state:
-                with self._harmless(name):
+            if is_due and self._last_sent.get((name, number)) != state:
+                with self._catching_errors(name):
                     self._update(name, trial)
-                    self._told[name, number] = state
+                    self._last_sent[name, number] = state
 
     def _update(self, name: str, trial: Trial) -> None:
         if name not in self._trackers:
             self._trackers[name] = import_module(f"cluster.tracking.to_{name}").Tracker()
         folder, size = self._record.trial_folder(trial), trial.config["train.batch_size"]
-        sent = _SENT_STEPS.validate_json(folder.read(_SENT)) if folder.has(_SENT) else {}
+        sent = _SENT_STEPS.validate_json(folder.read(_SENT_FILE)) if folder.has(_SENT_FILE) else {}
         trained, scored, state = sent.get(name, (0, 0, ""))
         history = self._record.history(trial)
         points = [point for point in history if point.step > trained]
@@ -114,7 +114,7 @@ class _Following(Observer):
         rows += [_row("validation", scores.examples, scores.scores()) for scores in rungs]
         digest = hashlib.sha256(f"{self._group}/{trial.number}/{trial.config}".encode())
         earlier = len(history) - len(points) + scored
-        run = Tracked(
+        run = TrackedRun(
             self._search,
             self._group,
             digest.hexdigest()[:20],
@@ -124,18 +124,18 @@ class _Following(Observer):
         )
         self._trackers[name].update(run, sorted(rows, key=lambda row: row[0]))
         sent[name] = points[-1].step if points else trained, len(trial.evaluations), trial.state
-        folder.write_json(_SENT, sent)
+        folder.write_json(_SENT_FILE, sent)
 
     @contextmanager
-    def _harmless(self, name: str) -> Iterator[None]:
+    def _catching_errors(self, name: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:  # each library has its own, and none may end the search
             logger.debug("%s failed: %r", name, error)
             if name not in self._retry_at:
-                said = redacted(str(error)).strip().partition("\n")[0]
+                cause = redacted(str(error)).strip().partition("\n")[0]
                 logger.warning(
-                    f"{name} failed ({said:.300}). The search goes on. Whatever is still missing "
+                    f"{name} failed ({cause:.300}). The search goes on. Whatever is still missing "
                     f"at its end, `qatune resume RUN --track {name}` sends."
                 )
             self._retry_at[name] = math.inf if self._closing else time.monotonic() + _RETRY_SECONDS

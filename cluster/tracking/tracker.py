@@ -1,4 +1,4 @@
-"""What a tracker is given. Where it keeps its runs is in the user's environment, never in a run."""
+"""The interface of experiment trackers. Their settings come from the environment, never a run."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -8,13 +8,15 @@ from cluster.run.trial import Trial
 Row = tuple[int, dict[str, float]]
 
 
-class Tracked(NamedTuple):
+class TrackedRun(NamedTuple):
+    """A trial, as one run of a tracker."""
+
     search: str  # its name
-    group: str  # tells this search from others of that name
+    group: str  # distinguishes this search from others of the same name
     id: str  # the same for this trial at every resume
     trial: Trial
-    earlier_rows: int  # how many it has been sent, also by earlier drivers
-    rule: str  # whose rules give its scores
+    earlier_rows: int  # the number of rows already sent, also by earlier drivers
+    rule: str  # the name of the scoring rule
 
     @property
     def name(self) -> str:
@@ -25,7 +27,7 @@ class Tracked(NamedTuple):
 
 
 class Tracker(Protocol):
-    def update(self, run: Tracked, rows: list[Row]) -> None:
+    def update(self, run: TrackedRun, rows: list[Row]) -> None:
         """Add rows to the trial's run, which may not exist yet, and note its state."""
 
     def close(self) -> None:

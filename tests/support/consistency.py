@@ -28,8 +28,10 @@ def assert_complete(run, trials):
     for trial in found:
         assert [each.examples for each in trial.evaluations] == info.rungs[: len(trial.evaluations)]
     for rung in range(len(info.rungs) - 1):  # the best of every rung have gone on
-        field = sorted((t for t in found if t.at(rung)), key=lambda t: info.merit(t, rung))
-        best = field[: len(field) // 3 if len(field) < 15 else 2]  # the plan bounds a long field's
+        ranked = sorted((t for t in found if t.at(rung)), key=lambda t: info.merit(t, rung))
+        best = ranked[
+            : len(ranked) // 3 if len(ranked) < 15 else 2
+        ]  # the plan bounds a crowded rung's
         assert all(trial.at(rung + 1) or trial.broken for trial in best)
 
 

@@ -16,12 +16,12 @@ class Candidate(NamedTuple):
 
 
 class Sampler(Protocol):
-    """Proposes from the situation and `rng` alone, so that a resumed search proposes the same."""
+    """Proposes from the search state and `rng` alone, so a resumed search proposes the same."""
 
     def __init__(self, plan: Plan) -> None: ...
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
-        """Configs for the next trial, the most wanted first, and only finitely many.
+        """Configs for the next trial, the preferred first, and only finitely many.
 
         They need not be valid or new: the first that is both is taken, or else a random one.
         """

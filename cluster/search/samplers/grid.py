@@ -20,7 +20,7 @@ class GridSampler:
 
     @cached_property
     def _grid(self) -> list[Config]:
-        """Shuffled, so that a budget which ends early has still seen every side of it."""
+        """Shuffled, so that a search that ends early has still sampled the whole grid evenly."""
         space = self._spec.space
         configs = list(space.grid()) if space.size() <= MAX_GRID else []
         Random(self._spec.search.seed).shuffle(configs)

@@ -36,7 +36,7 @@ _SCREENING_SHARE = 0.7  # roughly, of a time budget: the rest goes on finishing 
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._teller = OptunaBridge(self._space)
+        self._bridge = OptunaBridge(self._space)
         self._models = models_of(self._space)
         self._prior: Prior | None = None
 
@@ -44,8 +44,8 @@ class GuidedSampler:
         yield from self._openings(search, rng)
         if rng.random() < _RANDOM_SHARE and len(search.trials) >= _TRIALS_BEFORE_RANDOM:
             return
-        cube = search.within.cube
-        self._prior = self._prior or Prior(cube, self._guesses(), search.lessons)
+        cube = search.limit_filter.cube
+        self._prior = self._prior or Prior(cube, self._guesses(), search.transfer_history)
         told = best_and_newest(search.rung_results.ranked(), _BEST_TOLD, _NEWEST_TOLD)
         trials = [trial for _, trial in told if self._lies_inside(trial)]
         informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
@@ -66,7 +66,9 @@ class GuidedSampler:
     def _openings(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """The first trials are the earlier runs' winners, and then each model's recipe."""
         turn = sum(trial.listed is None and trial.origin is None for trial in search.trials)
-        winners = [lesson.trials[0].config for lesson in search.lessons[:_MAX_EARLIER_WINNERS]]
+        winners = [
+            lesson.trials[0].config for lesson in search.transfer_history[:_MAX_EARLIER_WINNERS]
+        ]
         models, epochs = self._models[:_MAX_RECIPES], self._plan.epochs
         for _ in range(_TRIES):
             if turn < len(winners):
@@ -106,10 +108,10 @@ class GuidedSampler:
 
     def _told(self, trial: Trial, search: SearchState) -> FrozenTrial:
         if trial.broken:
-            return self._teller.told(trial, TrialState.FAIL)
+            return self._bridge.frozen_trial(trial, TrialState.FAIL)
         # Only time makes a slow config dearer. A budget of trials also stays repeatable so.
         timed = search.budget.seconds < math.inf
-        return self._teller.told(
+        return self._bridge.frozen_trial(
             trial,
             TrialState.RUNNING,  # even if it is stopped, since it may yet be promoted
             intermediate_values=dict(enumerate(search.objective.curve(trial))),
@@ -121,7 +123,7 @@ def _to_come(search: SearchState) -> float:
     """About how many more configs the budget has room for, at the rate so far."""
     budget, tried = search.budget, search.own_trials
     by_count = budget.trials - tried
-    if budget.seconds == math.inf or not budget.spent or not search.rung_results.fields[0]:
+    if budget.seconds == math.inf or not budget.spent or not search.rung_results.by_rung[0]:
         return by_count
     return min(by_count, _SCREENING_SHARE * tried * max(0, budget.left) / budget.spent)
 

@@ -8,7 +8,7 @@ from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
 
-_TRIES = 2000
+_MAX_CANDIDATES = 2000
 
 
 class RandomSampler:
@@ -16,7 +16,7 @@ class RandomSampler:
         self._space = plan.spec.space
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
-        return (Candidate(self._space.draw(random_chooser(rng))) for _ in range(_TRIES))
+        return (Candidate(self._space.draw(random_chooser(rng))) for _ in range(_MAX_CANDIDATES))
 
 
 SAMPLER: type[Sampler] = RandomSampler

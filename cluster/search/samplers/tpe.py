@@ -16,43 +16,48 @@ from cluster.spec.plan import Plan
 from trainables.state.progress import UNHEALTHY
 
 _STARTUP_TRIALS = 8  # which are random
-_MIN_JUDGED = 4
-_TRIES = 12
-_BEST_TOLD, _NEWEST_TOLD = 20, 40
+_MIN_RANKED_TRIALS = 4
+_MAX_CANDIDATES = 12
+_MAX_BEST_TRIALS, _MAX_NEWEST_TRIALS = 20, 40  # that the study is given
 
 
 class TpeSampler:
     def __init__(self, plan: Plan) -> None:
         self._space = plan.spec.space
-        self._teller = OptunaBridge(self._space)
+        self._bridge = OptunaBridge(self._space)
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
-        """TPE needs only an order, so it is told each trial's rank.
+        """TPE needs only an order, so each trial's value is its rank.
 
-        That keeps scores from different rungs apart, and puts diverged, collapsed and
-        out-of-memory configs last. Told as failures, Optuna would ignore them and go there again.
+        That avoids comparing scores from different rungs, and puts diverged, collapsed and
+        out-of-memory configs last. Optuna ignores failed trials, and would propose their like
+        again.
         """
         if len(search.trials) < _STARTUP_TRIALS:
             return
         ranked, seed = search.rung_results.ranked(), rng.getrandbits(32)
         with quiet_optuna():
             sampler = optuna.samplers.TPESampler(
-                n_startup_trials=_MIN_JUDGED, seed=seed, multivariate=True, group=True
+                n_startup_trials=_MIN_RANKED_TRIALS, seed=seed, multivariate=True, group=True
             )
             study = optuna.create_study(sampler=sampler, direction="minimize")
-        kept = best_and_newest(ranked, _BEST_TOLD, _NEWEST_TOLD)
-        study.add_trials(filter(None, (self._told(trial, rank) for rank, trial in kept)))
-        for _ in range(_TRIES):
+        kept = best_and_newest(ranked, _MAX_BEST_TRIALS, _MAX_NEWEST_TRIALS)
+        study.add_trials(filter(None, (self._to_optuna(trial, rank) for rank, trial in kept)))
+        for _ in range(_MAX_CANDIDATES):
             asked = study.ask()
             yield Candidate(self._space.draw(partial(suggest, asked)))
             with quiet_optuna():
                 study.tell(asked, len(ranked))  # it was invalid or a repeat: steer away
 
-    def _told(self, trial: Trial, rank: int) -> FrozenTrial | None:
-        judged = trial.state in UNHEALTHY or (trial.evaluations and trial.state != "failed")
-        if judged:
-            return self._teller.told(trial, TrialState.COMPLETE, value=rank)
-        return self._teller.told(trial, TrialState.RUNNING) if trial.state == "running" else None
+    def _to_optuna(self, trial: Trial, rank: int) -> FrozenTrial | None:
+        has_rank = trial.state in UNHEALTHY or (trial.evaluations and trial.state != "failed")
+        if has_rank:
+            return self._bridge.frozen_trial(trial, TrialState.COMPLETE, value=rank)
+        return (
+            self._bridge.frozen_trial(trial, TrialState.RUNNING)
+            if trial.state == "running"
+            else None
+        )
 
 
 SAMPLER: type[Sampler] = TpeSampler

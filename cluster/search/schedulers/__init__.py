@@ -1,7 +1,10 @@
-"""Policies decide which trials are trained further. `search.scheduler: NAME` takes `NAME.py`.
+"""Schedulers decide which trials are trained further. `search.scheduler: NAME` loads `NAME.py`.
 
-A policy only compares trials. The dispatcher keeps to the budget, takes up interrupted trials, and
-sees to it that a winner is trained to the end, whatever the policy says.
+A scheduler only compares trials. Whatever it says, the dispatcher enforces the budget, resumes
+interrupted trials, and trains a winner to the end.
+
+To add one, write `NAME.py` here with a `SCHEDULER` class, and add the name to `SchedulerName` in
+`cluster/spec/settings.py`. `none.py` is the shortest, and docs/development.md has an example.
 """
 
 from collections.abc import Iterator
@@ -14,7 +17,7 @@ from trainables.state.causes import Cause
 
 
 class Scheduler(Protocol):
-    """Decides from the situation alone, so that a resumed search goes on as it would have."""
+    """Decides from the search state alone, so that a resumed search makes the same decisions."""
 
     def __init__(self, search: SearchState) -> None: ...
 

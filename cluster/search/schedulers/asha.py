@@ -14,7 +14,7 @@ from trainables.state.causes import AwaitsRivals, Cause, Outranked
 
 # Train the first two trials to the end early, so that there is soon a finished model, but only
 # while they lead, and if the time budget holds at least six full trainings.
-_EARLY_FINISHERS, _TRAININGS_TO_SPARE = 2, 6
+_MAX_EARLY_FINISHERS, _MIN_TRAININGS_IN_BUDGET = 2, 6
 
 
 class Asha:
@@ -24,13 +24,13 @@ class Asha:
 
     def judge(self, trial: Trial, rung: int) -> Cause | None:
         search, place = self._search, self._rung_results.place(trial, rung)
-        if self._is_spared(trial, rung) or place <= self._quota(rung):
+        if self._is_exempt(trial, rung) or place <= self._quota(rung):
             return None
         if place == 1:
             return AwaitsRivals()
         return Outranked(
             place=place,
-            rivals=len(self._rung_results.fields[rung]),
+            rivals=len(self._rung_results.by_rung[rung]),
             metric=search.objective.metric_at(rung),
             examples=search.rungs[rung],
             reduction=search.settings.reduction,
@@ -38,19 +38,20 @@ class Asha:
 
     def promotions(self) -> Iterator[Trial]:
         for rung in reversed(range(self._search.last_rung)):
-            yield from self._deserving(rung)
+            yield from self._promotable(rung)
 
     def reserves(self) -> Iterator[Trial]:
         return iter(())
 
-    def _deserving(self, rung: int) -> Iterator[Trial]:
+    def _promotable(self, rung: int) -> Iterator[Trial]:
         """The trials that are stopped at a rung, and within its quota."""
-        best = self._rung_results.fields[rung][: self._quota(rung)]
+        best = self._rung_results.by_rung[rung][: self._quota(rung)]
         return (t for t in best if t.state == "stopped" and len(t.evaluations) == rung + 1)
 
-    def _is_spared(self, trial: Trial, rung: int) -> bool:
+    def _is_exempt(self, trial: Trial, rung: int) -> bool:
+        """Whether a trial passes a rung regardless of the quota."""
         # Early rungs favour a fast start, and a config that is known to work is likelier to end
-        # well than their leader is. So it is first judged at the last rung before the end.
+        # well than their leader is. So it cannot be stopped before the penultimate rung.
         is_known = trial.recipe or trial.proposer == "earlier run"
         if is_known and rung < self._search.last_rung - 1:
             return True
@@ -60,21 +61,21 @@ class Asha:
         """How many of a rung's best may go past it."""
         settings, rung_results = self._search.settings, self._rung_results
         # A trial that broke on the way here counts as having come last.
-        size = len(rung_results.fields[rung])
+        size = len(rung_results.by_rung[rung])
         size += sum(count for at, count in rung_results.unhealthy.items() if at >= rung)
         if not settings.promotion:
             return math.ceil(size / settings.reduction)
         if size >= settings.reduction:
             return size // settings.reduction
-        on_their_way = any(len(t.evaluations) <= rung for t in rung_results.unfinished.values())
-        if on_their_way or self._search.may_start():
+        more_may_arrive = any(len(t.evaluations) <= rung for t in rung_results.unfinished.values())
+        if more_may_arrive or self._search.may_start():
             return 0
-        return 1  # the rung will get no fuller, so its leader waits no longer
+        return 1  # no more trials will reach this rung, so promote its best
 
     def _may_finish_early(self, trial: Trial) -> bool:
         left = self._search.budget.left * len(self._rung_results.unfinished)
-        needed = _TRAININGS_TO_SPARE * self._search.seconds_to(trial, self._search.last_rung)
-        return trial.number < _EARLY_FINISHERS and needed < left < math.inf
+        needed = _MIN_TRAININGS_IN_BUDGET * self._search.seconds_to(trial, self._search.last_rung)
+        return trial.number < _MAX_EARLY_FINISHERS and needed < left < math.inf
 
 
 SCHEDULER: type[Scheduler] = Asha

@@ -18,7 +18,7 @@ class FinishAll:
         return None
 
     def promotions(self) -> Iterator[Trial]:
-        """Those that the time, or an earlier policy, has stopped."""
+        """The trials that the time budget, or the run's previous scheduler, has stopped."""
         return (t for t in self._search.rung_results.ranked() if t.state == "stopped")
 
     def reserves(self) -> Iterator[Trial]:

@@ -38,21 +38,21 @@ class Planned(Asha):
     def judge(self, trial: Trial, rung: int) -> Cause | None:
         if cause := super().judge(trial, rung):
             return cause
-        if self._is_spared(trial, rung) or self._lets_on(trial, rung):
+        if self._is_exempt(trial, rung) or self._lets_on(trial, rung):
             return None
-        place, rivals = self._rung_results.place(trial, rung), len(self._rung_results.fields[rung])
+        place, rivals = self._rung_results.place(trial, rung), len(self._rung_results.by_rung[rung])
         return HeldBack(place=place, rivals=rivals, examples=self._search.rungs[rung])
 
     def promotions(self) -> Iterator[Trial]:
         for rung in reversed(range(self._search.last_rung)):
-            yield from takewhile(partial(self._lets_on, rung=rung), self._deserving(rung))
+            yield from takewhile(partial(self._lets_on, rung=rung), self._promotable(rung))
 
     def reserves(self) -> Iterator[Trial]:
         """At each rung, as many of the best that wait as would go on if the screening ended now."""
         search = self._search
-        for rung, field in enumerate(self._rung_results.fields[:-1]):
-            waiting = (t for t in field if t.state == "stopped" and len(t.evaluations) == rung + 1)
-            likely = waiting if search.may_start() else self._deserving(rung)
+        for rung, ranked in enumerate(self._rung_results.by_rung[:-1]):
+            waiting = (t for t in ranked if t.state == "stopped" and len(t.evaluations) == rung + 1)
+            likely = waiting if search.may_start() else self._promotable(rung)
             yield from islice(likely, max(0, math.ceil(self._in_all(rung) - self._gone_on(rung))))
 
     def _quota(self, rung: int) -> int:
@@ -60,7 +60,7 @@ class Planned(Asha):
         quota = super()._quota(rung)
         if self._search.budget.left > self._set_aside()[rung]:
             return quota
-        size = len(self._rung_results.fields[rung])
+        size = len(self._rung_results.by_rung[rung])
         return max(quota, math.ceil(size / self._search.settings.reduction))
 
     def _lets_on(self, trial: Trial, rung: int) -> bool:
@@ -79,13 +79,13 @@ class Planned(Asha):
     def _gone_on(self, rung: int, apart_from: Trial | None = None) -> int:
         return sum(
             len(trial.evaluations) > rung + 1 or trial.state == "running"
-            for trial in self._rung_results.fields[rung]
+            for trial in self._rung_results.by_rung[rung]
             if trial is not apart_from
         )
 
     def _while_screening(self, rung: int) -> float:
         share = _PROMOTED_SHARE + (1 - _PROMOTED_SHARE) * self._rung_results.doubt
-        return len(self._rung_results.fields[rung]) * share / self._search.settings.reduction
+        return len(self._rung_results.by_rung[rung]) * share / self._search.settings.reduction
 
     def _in_all(self, rung: int) -> float:
         return self._while_screening(rung) + _MORE_A_SLOT * self._search.slots
@@ -93,7 +93,7 @@ class Planned(Asha):
     def _set_aside(self) -> list[float]:
         """For each early rung: how many seconds before the deadline its screening ends."""
         search, total = self._search, self._search.budget.seconds
-        leaders = [trial for field in self._rung_results.fields for trial in field[:_LEADERS]]
+        leaders = [trial for ranked in self._rung_results.by_rung for trial in ranked[:_LEADERS]]
         if total == math.inf or not leaders:
             return [0.0] * search.last_rung
         pace = median(search.whole_seconds(trial) / search.length(trial) for trial in leaders)

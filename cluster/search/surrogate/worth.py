@@ -25,8 +25,8 @@ def worths(curves: Sequence[Sequence[float]]) -> np.ndarray:
     if sound.any():
         values[sound] = _at_one_rung(first[sound])
     for rung in range(1, max(map(len, curves), default=0)):
-        field = sorted((curve[rung], n) for n, curve in enumerate(curves) if len(curve) > rung)
-        members = [n for _, n in field]
+        ranked = sorted((curve[rung], n) for n, curve in enumerate(curves) if len(curve) > rung)
+        members = [n for _, n in ranked]
         values[members] = np.sort(values[members])
     return values
 

@@ -31,7 +31,7 @@ def cluster():
 
 
 def test_a_trial_that_no_kind_of_node_holds_is_refused(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(node_health, "_SILENCE_SECONDS", 4)
+    monkeypatch.setattr(node_health, "_AUTOSCALER_TIMEOUT_SECONDS", 4)
     with pytest.raises(qatune.SpecError, match="2 CPU and 0 GPU, and the autoscaler adds none"):
         qatune.search(SPEC, tmp_path, ["resources.cpus=2"], address=cluster.address)
 

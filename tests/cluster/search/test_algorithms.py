@@ -1,4 +1,4 @@
-"""What must hold for every sampler and every policy. A new one is tested as soon as it is named."""
+"""What must hold for every sampler and scheduler. A new one is tested as soon as it is named."""
 
 from collections import Counter
 from pathlib import Path
@@ -14,7 +14,7 @@ from qatune.analysis.tables.views import trial_row
 from tests.support.simulation import Simulation, distance_from_best_rate
 
 every_sampler = pytest.mark.parametrize("sampler", get_args(SamplerName))
-every_policy = pytest.mark.parametrize("policy", get_args(SchedulerName))
+every_scheduler = pytest.mark.parametrize("scheduler", get_args(SchedulerName))
 few = settings(max_examples=15)
 RATES = {"lr": {"choice": [10 ** (-n / 10) for n in range(10, 50)]}}  # which a grid can list
 
@@ -80,19 +80,21 @@ def test_a_resumed_sampler_proposes_the_same(sampler, moment, seed):
     assert_an_interruption_changes_nothing({"trials": 14, "seed": seed, "sampler": sampler}, moment)
 
 
-@every_policy
+@every_scheduler
 @few
 @given(st.floats(0, 40), st.integers(0, 99))
-def test_a_resumed_policy_decides_the_same(policy, moment, seed):
-    search = {"trials": 12, "seed": seed, "sampler": "random", "scheduler": policy}
+def test_a_resumed_scheduler_decides_the_same(scheduler, moment, seed):
+    search = {"trials": 12, "seed": seed, "sampler": "random", "scheduler": scheduler}
     assert_an_interruption_changes_nothing(search, moment)
 
 
-@every_policy
+@every_scheduler
 @given(st.integers(1, 30), st.integers(1, 8), st.integers(0, 99), st.integers(2, 4))
-def test_a_trial_budget_ends_with_the_best_fully_trained(policy, trials, workers, seed, reduction):
+def test_a_trial_budget_ends_with_the_best_fully_trained(
+    scheduler, trials, workers, seed, reduction
+):
     search = {"trials": trials, "seed": seed, "sampler": "random", "reduction": reduction}
-    ranked = Simulation(search | {"scheduler": policy}).run(workers)
+    ranked = Simulation(search | {"scheduler": scheduler}).run(workers)
     assert len(ranked) == trials
     assert {trial.state for trial in ranked} <= {"completed", "stopped"}
     assert all((trial.cause is None) == (trial.state == "completed") for trial in ranked)
@@ -100,18 +102,20 @@ def test_a_trial_budget_ends_with_the_best_fully_trained(policy, trials, workers
     assert ranked[0] is min(ranked, key=lambda trial: distance_from_best_rate(trial.config))
 
 
-@every_policy
+@every_scheduler
 @given(st.floats(0.1, 60), st.integers(1, 8), st.integers(0, 99))
-def test_a_time_budget_has_a_winner_and_overruns_by_one_trial_at_most(policy, time, workers, seed):
-    search = {"time": f"{time:.2f}s", "seed": seed, "sampler": "random", "scheduler": policy}
+def test_a_time_budget_has_a_winner_and_overruns_by_one_trial_at_most(
+    scheduler, time, workers, seed
+):
+    search = {"time": f"{time:.2f}s", "seed": seed, "sampler": "random", "scheduler": scheduler}
     simulation = Simulation(search)
     assert simulation.run(workers)[0].state == "completed"
     assert simulation.now <= time + 9.01
 
 
-@every_policy
-def test_the_reference_is_trained_in_full_however_bad(policy):
-    search = {"trials": 9, "reference": {"train.lr": 0.9}, "scheduler": policy}
+@every_scheduler
+def test_the_reference_is_trained_in_full_however_bad(scheduler):
+    search = {"trials": 9, "reference": {"train.lr": 0.9}, "scheduler": scheduler}
     simulation = Simulation(search)
     simulation.run(3)
     assert (simulation.trials[0].listed, simulation.trials[0].state) == (0, "completed")

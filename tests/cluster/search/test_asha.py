@@ -35,7 +35,7 @@ def test_listed_configs_come_first_and_the_reference_is_trained_in_full():
 
 
 @given(st.integers(1, 8), st.integers(0, 99), st.floats(0, 60))
-def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
+def test_the_rung_results_keep_the_order_of_a_full_sort(workers, seed, moment):
     def loss(config):
         return None if config["train.lr"] > 2e-2 else round(distance_from_best_rate(config))
 
@@ -45,7 +45,7 @@ def test_the_standings_keep_the_order_of_a_full_sort(workers, seed, moment):
     assert rung_results.ranked() == simulation.info.ranked(simulation.trials)
 
     class Follower(Observer):
-        """Keeps standings up to date as the driver does, and compares them at every change."""
+        """Keeps rung results up to date as the driver does, and compares them at every change."""
 
         looks = 0
 

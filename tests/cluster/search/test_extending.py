@@ -25,7 +25,7 @@ def test_they_are_used():
 
 
 @pytest.mark.slow
-def test_a_sampler_and_a_policy_are_each_one_file_and_one_line(tmp_path):
+def test_a_sampler_and_a_scheduler_are_each_one_file_and_one_line(tmp_path):
     skipped = shutil.ignore_patterns("stored")
     for name in ("cluster", "tests"):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=skipped)

@@ -115,7 +115,7 @@ def test_workers_that_went_with_their_nodes_do_not_count(acquitted, state):
         trial = driver.next_trial()
         driver.lose(trial, ProcessDied(), "")
         if acquitted:
-            driver.acquit(trial, trial.step)
+            driver.retract_crash(trial, trial.step)
     assert trial.state == state
 
 

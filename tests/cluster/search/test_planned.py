@@ -3,7 +3,7 @@ import random
 import pytest
 
 import qatune
-from cluster.backends.budget_simulation import rehearse
+from cluster.backends.budget_simulation import simulate_budget
 from cluster.run.resume.overrides import amend
 from cluster.search.rungs import RungResults
 from cluster.spec.plan import make_plan
@@ -90,9 +90,9 @@ def test_trials_that_are_held_back_keep_their_checkpoints(workers, budget):
 
 
 @pytest.mark.parametrize("budget", [{"trials": 27}, {"time": 100}, {"time": 600}])
-def test_a_rehearsal_foretells_the_search(budget):
+def test_the_budget_simulation_predicts_the_search(budget):
     simulation = Simulation({"sampler": "random"} | budget)
-    reached, seconds = rehearse(simulation.plan, 2, 9)
+    reached, seconds = simulate_budget(simulation.plan, 2, 9)
     simulation.run(2)
     really = [sum(len(trial.evaluations) > n for trial in simulation.trials) for n in range(3)]
     assert reached == pytest.approx(really, rel=0.3, abs=2)
