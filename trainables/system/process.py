@@ -8,8 +8,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
+import psutil
 import torch
 
 # What a process takes of a GPU beside its tensors: CUDA's context, and the libraries' kernels.
@@ -85,12 +85,9 @@ class Wear:
 
 
 def _own_memory_mb() -> float:
-    """Without mapped files, such as the data. Where that cannot be told, the peak stands in."""
-    try:
-        _, resident, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
-    except OSError:
-        return peak_memory_mb()
-    return (resident - shared) * resource.getpagesize() / 2**20
+    """Resident memory, less mapped files such as the data. Only Linux reports those."""
+    memory = psutil.Process().memory_info()
+    return (memory.rss - getattr(memory, "shared", 0)) / 2**20
 
 
 class _Heap:

@@ -15,7 +15,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from subprocess import Popen, TimeoutExpired
 from typing import Any, NamedTuple
-from unittest.mock import patch
 from weakref import ref
 
 import safetensors.torch
@@ -28,6 +27,7 @@ from qa_models.readers import plugins
 from trainables.optim.optimizers import optimizer_tensors, restore_optimizer
 from trainables.state.config import TrialConfig
 from trainables.system import heartbeat, subprocesses
+from trainables.system.environment import environment
 from trainables.system.process import release_gpu_memory, training_process
 from trainables.training.train_step import TrainStep
 
@@ -265,7 +265,7 @@ def _form_group(backend: str, meeting: str, rank: int, ranks: int) -> None:
     """All are on one machine, so they listen on its loopback interface alone."""
     loopback = socket.if_indextoname(1)
     interfaces = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
-    with patch.dict(os.environ, interfaces):
+    with environment(interfaces):
         own_gpu = torch.device("cuda", rank) if backend == "nccl" else None  # so it connects now
         dist.init_process_group(
             backend, f"file://{meeting}", rank=rank, world_size=ranks, device_id=own_gpu

@@ -10,9 +10,9 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any
 
+import psutil
 from pydantic import BaseModel
 
 from trainables.state.causes import Hung, ProcessDied, Raised
@@ -71,10 +71,9 @@ class _Process:
         return None
 
     def memory_mb(self) -> float:
-        """0 where the system does not tell."""
-        with suppress(OSError):
-            pages = int(Path(f"/proc/{self._child.pid}/statm").read_text().split()[1])
-            return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+        """The process's resident memory; 0 once it has ended."""
+        with suppress(psutil.Error):
+            return psutil.Process(self._child.pid).memory_info().rss / 2**20
         return 0.0
 
     def dump_stacks(self, log: Log) -> None:
