@@ -5,7 +5,6 @@ It runs as a process of its own, and learns of the driver's end when its standar
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -13,14 +12,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_RAYS_PROGRAMS = (b"ray", b"gcs_server", b"python")
+import psutil
+
+_RAYS_PROGRAMS = ("ray", "gcs_server", "python")
 _SWEEPS = 5  # a second apart, for processes that were only just starting
+# With -I -S the reaper runs none of the user's start-up code, and sees only the standard library. So
+# it is given the folder of the psutil that the driver has imported, which may be Ray's own copy.
+_BOOTSTRAP = """
+import runpy, sys
+sys.path.append(sys.argv.pop(1))
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
 
 
 @contextmanager
 def reaping(scratch: str, home: Path) -> Iterator[None]:
     """`scratch` is the folder of that Ray's logs, by which its processes are known."""
-    line = [sys.executable, "-I", "-S", __file__, os.path.realpath(scratch), str(home)]
+    psutil_folder = str(Path(psutil.__file__).parent.parent)
+    line = [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, psutil_folder, __file__]
+    line += [os.path.realpath(scratch), str(home)]
     quiet = subprocess.DEVNULL
     reaper = subprocess.Popen(
         line, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
@@ -31,17 +41,18 @@ def reaping(scratch: str, home: Path) -> Iterator[None]:
         reaper.communicate(b"the driver has cleared up")
 
 
-def _logs_into(process: Path, scratch: str) -> bool:
-    is_rays = (process / "comm").read_bytes().startswith(_RAYS_PROGRAMS)
-    return is_rays and any(link.readlink().is_relative_to(scratch) for link in process.glob("fd/*"))
+def _logs_into(process: psutil.Process, scratch: str) -> bool:
+    if not process.name().startswith(_RAYS_PROGRAMS):
+        return False
+    return any(Path(file.path).is_relative_to(scratch) for file in process.open_files())
 
 
 def _reap(scratch: str, home: str) -> None:
     for _ in range(_SWEEPS):
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
                 if _logs_into(process, scratch):
-                    os.kill(int(process.name), signal.SIGKILL)
+                    process.kill()
         time.sleep(1)
     for folder in (scratch, home):
         shutil.rmtree(folder, ignore_errors=True)
