@@ -4,11 +4,12 @@ import json
 import os
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import torch
 
-from benchmarks.support.processes import alone
 from benchmarks.support.squad import squad_parser
 from qa_models.data.examples.questions import Question
 from qa_models.dataset.config import DataConfig
@@ -16,6 +17,7 @@ from qa_models.dataset.prepared import prepare
 from qa_models.dataset.sources import read_questions
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.bidaf import BiDAFConfig
+from trainables.system.process import peak_memory_mb
 
 
 def write_copies(questions: list[Question], times: int, path: Path) -> None:
@@ -41,8 +43,7 @@ def preparing(config: DataConfig) -> tuple[float, float]:
     """Prepare the data. Returns the CPU seconds and the peak memory in GB."""
     began = time.process_time()
     prepare(config)
-    status = Path("/proc/self/status").read_text()
-    return time.process_time() - began, int(status.split("VmHWM:")[1].split()[0]) / 2**20
+    return time.process_time() - began, peak_memory_mb() / 2**10
 
 
 def main() -> None:
@@ -53,7 +54,10 @@ def main() -> None:
         data = prepare(DataConfig(train="synthetic:a:50", vectors=arguments.vectors))
         for times in (1, 10):
             write_copies(questions, times, path := Path(scratch, f"{times}.json"))
-            seconds, peak = alone(preparing, DataConfig(train=str(path), vectors=arguments.vectors))
+            config = DataConfig(train=str(path), vectors=arguments.vectors)
+            # A spawned process would inherit this one's peak memory. A fork server's does not.
+            with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
+                seconds, peak = pool.submit(preparing, config).result()
             print(f"preparing {times * len(questions):,} questions: {seconds:.1f} s, {peak:.2f} GB")
 
         torch.set_num_threads(1)
