@@ -16,7 +16,7 @@ import psutil
 
 _RAYS_PROGRAMS = ("ray", "gcs_server", "python")
 _SWEEPS = 5  # a second apart, for processes that were only just starting
-# With -I -S the reaper runs none of the user's start-up code, and sees only the standard library. So
+# With -I -S the reaper runs no start-up code of the user's, and sees only the standard library. So
 # it is given the folder of the psutil that the driver has imported, which may be Ray's own copy.
 _BOOTSTRAP = """
 import runpy, sys

@@ -6,6 +6,8 @@ from trainables.state.config import TrainConfig
 
 
 class Schedule:
+    """The learning-rate schedule. `width` is the model's width, which scales Noam's."""
+
     def __init__(self, config: TrainConfig, total_steps: int, width: int) -> None:
         self._config = config
         self.total_steps = total_steps
@@ -17,9 +19,9 @@ class Schedule:
 
     def rate(self, step: int) -> float:
         """The rate of a step, counted from 1."""
-        return self.peak * (self._warming(step) if step <= self.warmup_steps else self._decay(step))
+        return self.peak * (self._warmup(step) if step <= self.warmup_steps else self._decay(step))
 
-    def _warming(self, step: int) -> float:
+    def _warmup(self, step: int) -> float:
         if self._config.warmup == "exponential":
             return self._config.warmup_start ** (1 - step / self.warmup_steps)
         if self._config.warmup == "logarithmic":

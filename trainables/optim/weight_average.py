@@ -1,4 +1,4 @@
-"""A moving average of the weights, which is what gets scored and saved when it is on."""
+"""An exponential moving average (EMA) of the weights. If on, it is what is scored and saved."""
 
 import copy
 
@@ -15,7 +15,7 @@ class WeightAverage:
 
     @torch.no_grad()
     def update(self, step: int) -> None:
-        """Take in the weights after a step, counted from 1.
+        """Add the weights after a step, counted from 1.
 
         A fixed decay of 0.9999 would still be 61% initial weights at step 5,000. So the decay
         starts at 0 and grows, and the average lags by a tenth of the run so far at most.

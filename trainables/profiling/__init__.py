@@ -1,1 +1,1 @@
-"""Measuring what a config needs: memory, time and its share of a GPU."""
+"""Profiling a config: its memory, its speed and its share of a GPU."""

@@ -1,4 +1,4 @@
-"""Finding out whether a node can really train on its GPU, and what would mend it."""
+"""Check that a node can train on its GPU, and say how to fix it if not."""
 
 import threading
 from typing import Any
@@ -16,7 +16,7 @@ _NO_LIBRARIES = (
     "cannot start torch's CUDA libraries. Check that no other CUDA is on LD_LIBRARY_PATH, and that "
     "no other program has filled the GPU"
 )
-# By a piece of the message that torch, CUDA or Triton gives.
+# Maps a substring of an error from torch, CUDA or Triton to advice for the user.
 _FAULTS = {
     "driver on your system is too old": (
         "has an NVIDIA driver that is too old for torch's CUDA {cuda}. Update the driver (CUDA 13 "
@@ -63,7 +63,7 @@ def gpu_fault(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]]) -> s
             except Exception as error:
                 faults.append(_known_fault(error))
 
-    # A config that hangs, or raises anything else, is at fault itself. Its trials will show that.
+    # A hang or an unknown error is the config's fault, not the node's. Its trials will report it.
     steps = threading.Thread(target=take_steps, daemon=True)
     steps.start()
     steps.join(job.patience)
@@ -71,7 +71,7 @@ def gpu_fault(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]]) -> s
 
 
 def _known_fault(error: Exception) -> str:
-    fault = next((fault for sign, fault in _FAULTS.items() if sign in str(error)), None)
+    fault = next((fault for substring, fault in _FAULTS.items() if substring in str(error)), None)
     return f"{fault.format(cuda=torch.version.cuda)} ({_first_line(error)})" if fault else ""
 
 

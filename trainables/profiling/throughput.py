@@ -1,4 +1,4 @@
-"""Measuring how many examples a second some trainings take when they run side by side."""
+"""Measure the total throughput, in examples a second, of trainings that run concurrently."""
 
 import time
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from trainables.worker.jobs import Job
 
 # Trains for about so many seconds, waits for the device, and returns the number of examples.
 Train = Callable[[float], int]
-# A training that neither ends nor breaks, and whose steps cost what the config's do.
+# Overrides that keep a training from ending or diverging, without changing the cost of a step.
 ENDLESS = {f"train.{key}": None for key in LENGTHS} | {
     "train.steps": 10**7,
     "train.lr": 1e-6,
@@ -29,46 +29,49 @@ ENDLESS = {f"train.{key}": None for key in LENGTHS} | {
 
 
 class MeasurementFailed(RuntimeError):
+    """A worker raised, died or timed out."""
+
     pass
 
 
 class Memory(NamedTuple):
-    """In MB of the GPU's; all 0 without one."""
+    """GPU memory in MB; all 0 without a GPU."""
 
     tensors: float = 0.0  # at the training's peak
-    beside: float = 0.0  # the rest of what is in use: CUDA's context, and other programs
+    overhead: float = 0.0  # the rest of what is in use: CUDA's context, and other programs
     total: float = 0.0
 
 
 def endless(job: Job) -> Train:
+    """Build and warm up a job's trainer, and return a function that trains it for a time."""
     compiles = job.config.get("train.compile") is True
     config = job.config | ENDLESS | {"train.compile": compiles}
-    training = warmed_up(job.model_copy(update={"config": config}))
+    trainer = warmed_up(job.model_copy(update={"config": config}))
 
     def train(seconds: float) -> int:
-        before = training.progress.examples
-        training.advance(seconds)
-        if training.progress.state != "running":
-            raise MeasurementFailed(training.progress.reason)
-        return training.progress.examples - before
+        before = trainer.progress.examples
+        trainer.advance(seconds)
+        if trainer.progress.state != "running":
+            raise MeasurementFailed(trainer.progress.reason)
+        return trainer.progress.examples - before
 
     return train
 
 
 class ThroughputWorkers(ExitStack):
-    """Processes that each hold one training, as the slots of a search do. Use it with `with`."""
+    """A pool of processes with one training each. Use it as a context manager."""
 
     def __init__(self, patience: float) -> None:
         """A process that is silent for `patience` seconds fails the measurement."""
         super().__init__()
         self._patience = patience
         self._children: list[tuple[Popen[bytes], Connection]] = []
-        self._holding: dict[int, tuple[str, Job]] = {}
+        self._loaded: dict[int, tuple[str, Job]] = {}
         self._memory: dict[int, Memory] = {}
         self.callback(self._end)
 
     def start(self, count: int) -> None:
-        """Have at least so many processes, without waiting for them."""
+        """Start processes until there are at least `count`, without waiting for them."""
         while len(self._children) < count:
             variables = plugins.worker_variables()
             self._children.append(subprocesses.start(f"{__name__}:serve", variables, stdout=2))
@@ -77,18 +80,19 @@ class ThroughputWorkers(ExitStack):
         """Have exactly `count` processes hold `builder(job)`. Returns the memory of the first."""
         self.start(count)
         wanted = dict.fromkeys(range(count), (builder, job))
-        self._ask({n: None for n in self._holding if self._holding[n] != wanted.get(n)})
+        self._ask({n: None for n in self._loaded if self._loaded[n] != wanted.get(n)})
         self._memory |= self._ask(
-            {n: wanted[n] for n in wanted if self._holding.get(n) != wanted[n]}
+            {n: wanted[n] for n in wanted if self._loaded.get(n) != wanted[n]}
         )
-        self._holding = wanted
+        self._loaded = wanted
         return self._memory[0]
 
     def pace(self, seconds: float) -> float:
-        """The examples a second of all that hold a training, together."""
-        return sum(self._ask(dict.fromkeys(self._holding, float(seconds))).values())
+        """Train in all loaded processes at once, and return their total examples a second."""
+        return sum(self._ask(dict.fromkeys(self._loaded, float(seconds))).values())
 
     def _ask(self, requests: dict[int, Any]) -> dict[int, Any]:
+        """Send each process its request, and collect the answers."""
         answers = {}
         try:
             for number, request in requests.items():
@@ -112,11 +116,11 @@ class ThroughputWorkers(ExitStack):
             child.kill()
             child.wait()
             connection.close()
-        self._children, self._holding = [], {}
+        self._children, self._loaded = [], {}
 
 
 def serve(connection: Connection) -> None:
-    """Is sent a builder and its job, seconds to train for, or None to let go of the training."""
+    """A worker's loop. A request is `(builder, job)`, seconds to train, or None to unload."""
     train: Train | None = None
     with suppress(EOFError):
         while True:
@@ -132,8 +136,8 @@ def serve(connection: Connection) -> None:
                     train = request and resolve_name(request[0])(request[1])
                     answer = _memory()
             except Exception as error:
-                said = redacted(str(error)).strip().partition("\n")[0]
-                answer = MeasurementFailed(f"{type(error).__name__}: {said:.300}")
+                message = redacted(str(error)).strip().partition("\n")[0]
+                answer = MeasurementFailed(f"{type(error).__name__}: {message:.300}")
             connection.send(answer)
 
 
@@ -141,5 +145,5 @@ def _memory() -> Memory:
     if not torch.cuda.is_initialized():
         return Memory()
     free, total = (amount / 2**20 for amount in torch.cuda.mem_get_info())
-    beside = total - free - torch.cuda.memory_reserved() / 2**20
-    return Memory(peak_gpu_mb(torch.device("cuda")), beside, total)
+    overhead = total - free - torch.cuda.memory_reserved() / 2**20
+    return Memory(peak_gpu_mb(torch.device("cuda")), overhead, total)

@@ -17,11 +17,13 @@ class _Cause(BaseModel):
 
     @property
     def label(self) -> str:
-        """A few words, under which tables group the trials that broke alike."""
+        """A short label, by which tables group trials that failed in the same way."""
         return str(self)
 
 
 class Diverged(_Cause):
+    """The loss, a gradient or the weights became NaN or infinite."""
+
     kind: Literal["diverged"] = "diverged"
     what: str  # the quantity that was not finite, as the subject of a sentence
     step: int
@@ -60,6 +62,8 @@ class AtChance(BaseModel):
 
 
 class FellBack(_Cause):
+    """A collapse: the loss improved, then returned to chance level."""
+
     kind: Literal["fell_back"] = "fell_back"
     best_step: int
     best_loss: float
@@ -78,6 +82,8 @@ class FellBack(_Cause):
 
 
 class NeverLearned(_Cause):
+    """A collapse: the loss never left chance level."""
+
     kind: Literal["never_learned"] = "never_learned"
     suspect: Suspect
     warmup_steps: int
@@ -103,6 +109,8 @@ class NeverLearned(_Cause):
 
 
 class TooLarge(_Cause):
+    """The model, or a single example, does not fit in memory."""
+
     kind: Literal["too_large"] = "too_large"
     what: Literal["model", "example"]
     message: str  # torch's
@@ -118,6 +126,8 @@ class TooLarge(_Cause):
 
 
 class Raised(_Cause):
+    """The trial raised an exception."""
+
     kind: Literal["raised"] = "raised"
     exception: str  # the name of its class
     message: str
@@ -131,6 +141,8 @@ class Raised(_Cause):
 
 
 class Hung(_Cause):
+    """The trial's heartbeat stopped. `worker/supervisor.py` detects this."""
+
     kind: Literal["hung"] = "hung"
     stage: Stage
     seconds: float
@@ -168,6 +180,8 @@ class NodeLost(_Cause):
 
 
 class CrowdedOut(_Cause):
+    """The node ran out of memory, most of which another trial held."""
+
     kind: Literal["crowded_out"] = "crowded_out"
     by: int  # the number of a trial
 
@@ -176,6 +190,8 @@ class CrowdedOut(_Cause):
 
 
 class OutgrewShare(_Cause):
+    """The trial ran out of its fraction of a GPU, and is retried with a larger one."""
+
     kind: Literal["outgrew_share"] = "outgrew_share"
     share: float  # of a GPU
     next_share: float
@@ -185,6 +201,8 @@ class OutgrewShare(_Cause):
 
 
 class OutOfTime(_Cause):
+    """The search's time budget ended the trial."""
+
     kind: Literal["out_of_time"] = "out_of_time"
     foreseen: bool = False  # time was left, but not enough to reach the next rung
 
@@ -195,6 +213,8 @@ class OutOfTime(_Cause):
 
 
 class AwaitsRivals(_Cause):
+    """Paused until its rung has enough results for a promotion."""
+
     kind: Literal["awaits_rivals"] = "awaits_rivals"
 
     def __str__(self) -> str:
@@ -202,6 +222,8 @@ class AwaitsRivals(_Cause):
 
 
 class HeldBack(_Cause):
+    """Paused at a rung while the scheduler starts more configs."""
+
     kind: Literal["held_back"] = "held_back"
     place: int  # counted from 1
     rivals: int  # the trials at that rung, itself included
@@ -215,6 +237,8 @@ class HeldBack(_Cause):
 
 
 class Outranked(_Cause):
+    """Stopped early, since other trials did better at its rung."""
+
     kind: Literal["outranked"] = "outranked"
     place: int  # counted from 1
     rivals: int  # the trials at that rung, itself included
@@ -232,7 +256,7 @@ class Outranked(_Cause):
 
 
 class Sentence(_Cause):
-    """A cause of which only the sentence is known."""
+    """A cause from an old run, which stored only its text."""
 
     kind: Literal["sentence"] = "sentence"
     text: str

@@ -23,12 +23,12 @@ State = Literal[
     "out_of_memory",
     "failed",
 ]
-# Endings that say the config trains badly. With `failed`, its code did not run to the end.
+# Final states in which the config trained badly. `failed` is different: an error ended the trial.
 UNHEALTHY: tuple[State, ...] = ("diverged", "collapsed", "out_of_memory")
 
 
 class Point(BaseModel):
-    """Training since the point before: means of the losses and the gradient norm."""
+    """One point of the training curve. Losses and gradient norm are means since the last point."""
 
     step: int
     loss: float
@@ -56,6 +56,8 @@ class Evaluation(BaseModel):
 
 
 class Progress(BaseModel):
+    """A training's state, counters, resource use and validation results."""
+
     state: State = "running"
     cause: Cause | None = None  # why it is in this state, unless it is running or completed
     reason: str = ""  # the cause as a sentence
@@ -73,28 +75,28 @@ class Progress(BaseModel):
     evaluations: list[Evaluation] = []
 
     def complete(self) -> None:
-        self._become("completed", None)
+        self._set_state("completed", None)
 
     def break_down(self, cause: Diverged | FellBack | NeverLearned | TooLarge) -> None:
-        """End in a way that the config is to blame for."""
+        """End the training in the unhealthy state that matches `cause`."""
         if isinstance(cause, Diverged):
-            self._become("diverged", cause)
+            self._set_state("diverged", cause)
         elif isinstance(cause, TooLarge):
-            self._become("out_of_memory", cause)
+            self._set_state("out_of_memory", cause)
         else:
-            self._become("collapsed", cause)
+            self._set_state("collapsed", cause)
 
-    def break_down_with(self, one: "Progress", seed: int) -> None:
-        """Of several seeds, `one` has broken down."""
-        self._become(one.state, one.cause)
-        self.reason = f"On seed {seed}: {one.reason}"
+    def break_down_with(self, seed_progress: "Progress", seed: int) -> None:
+        """End a multi-seed training, because one seed's training broke."""
+        self._set_state(seed_progress.state, seed_progress.cause)
+        self.reason = f"On seed {seed}: {seed_progress.reason}"
 
-    def _become(self, state: State, cause: Cause | None) -> None:
+    def _set_state(self, state: State, cause: Cause | None) -> None:
         self.state, self.cause, self.reason = state, cause, str(cause or "")
 
     def summary(self) -> dict[str, Any]:
-        pace = {"examples_per_second": self.examples / max(self.train_seconds, 1e-9)}
-        return self.model_dump(include=set(Progress.model_fields)) | pace
+        throughput = {"examples_per_second": self.examples / max(self.train_seconds, 1e-9)}
+        return self.model_dump(include=set(Progress.model_fields)) | throughput
 
     @property
     def unstable(self) -> bool:

@@ -9,14 +9,15 @@ from trainables.state.progress import Progress
 class Report(BaseModel):
     """Holds `progress`, or the `error` that ended the attempt.
 
-    With neither, it says that the trial is still busy with something that takes long.
+    With neither, it is a keep-alive: the trial is still busy with a slow operation.
     """
 
     progress: Progress | None = None
     error: Raised | Hung | ProcessDied | None = None
     trace: str = ""
-    outside: bool = False  # the error is that of a disk or a network, and not of the config
+    outside: bool = False  # an infrastructure error (disk, network), not the config's fault
 
     @property
     def last(self) -> bool:
+        """Whether this report ends the attempt."""
         return self.progress.state != "running" if self.progress else self.error is not None

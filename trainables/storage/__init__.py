@@ -1,4 +1,4 @@
-"""The one way that runs, checkpoints and models are written: whole files, atomically."""
+"""Storage for runs, checkpoints and models, on disk or S3. Files are written atomically."""
 
 from pathlib import Path
 

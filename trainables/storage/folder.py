@@ -1,4 +1,4 @@
-"""What a place that holds runs and models must offer, be it a disk or an object store."""
+"""The storage interface, which a local disk, S3 and memory implement."""
 
 import json
 from abc import ABC, abstractmethod
@@ -33,7 +33,7 @@ class Folder(ABC):
 
     @abstractmethod
     def write(self, name: str, content: bytes) -> None:
-        """A reader sees the old file or the new one, never a part."""
+        """Write atomically: a reader sees the old file or the new one, never a part."""
 
     @abstractmethod
     def delete(self) -> None:
@@ -47,7 +47,7 @@ class Folder(ABC):
         return dict.fromkeys(self.names())
 
     def free_bytes(self) -> int | None:
-        """None where there is no limit to know of."""
+        """The free space; None if it is unlimited or unknown."""
         return None
 
     def read_json(self, name: str) -> Any:

@@ -18,35 +18,37 @@ T = TypeVar("T")
 
 
 def endpoint_and_region() -> tuple[str | None, str | None]:
-    given = os.environ.get
-    endpoint = given("AWS_ENDPOINT_URL_S3") or given("AWS_ENDPOINT_URL")
-    return endpoint, given("AWS_REGION") or given("AWS_DEFAULT_REGION")
+    getenv = os.environ.get
+    endpoint = getenv("AWS_ENDPOINT_URL_S3") or getenv("AWS_ENDPOINT_URL")
+    return endpoint, getenv("AWS_REGION") or getenv("AWS_DEFAULT_REGION")
 
 
 class _Bucket:
+    """The connection to one bucket, with retries."""
+
     def __init__(self, name: str, endpoint: str | None, region: str | None) -> None:
         self._name, self._endpoint = name, endpoint
-        self._files = self._connect(
+        self._filesystem = self._connect(
             region or ("us-east-1" if endpoint else fs.resolve_s3_region(name))
         )
         self._is_located = False
         self._retrier = retrying.Retrier(_is_final)
 
-    def ask(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind) -> T:
+    def call(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind) -> T:
         def attempt() -> T:
             if not self._is_located:
                 self._locate()
-            return request(self._files)
+            return request(self._filesystem)
 
         return self._retrier.run(kind, attempt)
 
     def _locate(self) -> None:
-        """AWS_REGION may not be the bucket's. pyarrow says so only for this kind of request."""
+        """Reconnect if the bucket is not in AWS_REGION. Only this request makes pyarrow say so."""
         try:
-            self._files.get_file_info(self._name)
+            self._filesystem.get_file_info(self._name)
         except OSError as error:
             if found := re.search(r"the bucket is located in '([\w-]+)'", str(error)):
-                self._files = self._connect(found[1])
+                self._filesystem = self._connect(found[1])
             elif "NETWORK_CONNECTION" in str(error):  # a store may refuse just this request
                 raise
         self._is_located = True
@@ -87,7 +89,7 @@ class S3Folder(Folder):
         return sorted(name for name in names if name and not name.startswith("."))
 
     def stamps(self, name: str) -> dict[str, Hashable]:
-        """One request lists a thousand files."""
+        """Size and modification time from one listing, which returns 1,000 files a request."""
         found: dict[str, Hashable] = {}
         for info in self._listing(recursive=True):
             folder, _, rest = info.path.removeprefix(f"{self._key}/").partition("/")
@@ -101,42 +103,42 @@ class S3Folder(Folder):
         return (self / name)._kind() != fs.FileType.NotFound
 
     def read(self, name: str) -> bytes:
-        def get(files: fs.S3FileSystem) -> bytes:
+        def get(filesystem: fs.S3FileSystem) -> bytes:
             path = f"{self._key}/{name}"
-            with files.open_input_stream(path, compression=None) as stream:
+            with filesystem.open_input_stream(path, compression=None) as stream:
                 content: bytes = stream.readall()
             # pyarrow asks for the size first, and cuts a file that was replaced since to that size.
-            if files.get_file_info(path).size != len(content):
+            if filesystem.get_file_info(path).size != len(content):
                 raise OSError(errno.EAGAIN, "it changed while it was read")
             return content
 
-        return (self / name)._ask(get)
+        return (self / name)._call(get)
 
     def write(self, name: str, content: bytes) -> None:
-        def put(files: fs.S3FileSystem) -> None:
-            with files.open_output_stream(f"{self._key}/{name}", compression=None) as stream:
+        def put(filesystem: fs.S3FileSystem) -> None:
+            with filesystem.open_output_stream(f"{self._key}/{name}", compression=None) as stream:
                 stream.write(content)
 
-        (self / name)._ask(put, "write")
+        (self / name)._call(put, "write")
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):
             kind = self._kind()
             if kind == fs.FileType.Directory:
-                self._ask(lambda files: files.delete_dir(self._key), "write")
+                self._call(lambda filesystem: filesystem.delete_dir(self._key), "write")
             elif kind == fs.FileType.File:
-                self._ask(lambda files: files.delete_file(self._key), "write")
+                self._call(lambda filesystem: filesystem.delete_file(self._key), "write")
 
     def _listing(self, recursive: bool) -> list[fs.FileInfo]:
         selector = fs.FileSelector(self._key, allow_not_found=True, recursive=recursive)
-        return self._ask(lambda files: files.get_file_info(selector))
+        return self._call(lambda filesystem: filesystem.get_file_info(selector))
 
     def _kind(self) -> fs.FileType:
-        return self._ask(lambda files: files.get_file_info(self._key)).type
+        return self._call(lambda filesystem: filesystem.get_file_info(self._key)).type
 
-    def _ask(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind = "read") -> T:
+    def _call(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind = "read") -> T:
         try:
-            return _bucket(self._key.partition("/")[0], *endpoint_and_region()).ask(request, kind)
+            return _bucket(self._key.partition("/")[0], *endpoint_and_region()).call(request, kind)
         except FileNotFoundError:
             raise FileNotFoundError(errno.ENOENT, "No such file", self.location) from None
         except OSError as error:

@@ -1,7 +1,7 @@
-"""Signs of life from a training, by which another process can tell a slow one from a hung one.
+"""A training's heartbeat, by which `worker/supervisor.py` tells a hung trial from a slow one.
 
-The training calls `beat` before each unit of work that runs the config's code, and `rest` before
-work that the config is not to blame for, such as waiting for storage.
+The training calls `beat` before each unit of work that runs the config's code, such as a step. It
+calls `pause` before work that must not time out as a hang, such as waiting for storage.
 """
 
 import time
@@ -13,19 +13,23 @@ from trainables.state.causes import Stage
 
 # The first units of a stage may compile, tune or download, so they say little about later ones.
 _FIRST_UNITS = 3
-_SEND_SECONDS = 0.5
-_SLOW_SECONDS = 3600
+_MIN_INTERVAL_SECONDS = 0.5  # between two beats that are the same
+_SLOW_TIMEOUT_SECONDS = 3600
 # A unit is overdue once it has taken this many times as long as the slowest before it.
-_TIMES_FIRST, _TIMES_LATER = 3, 20
+_FIRST_UNIT_FACTOR, _LATER_UNIT_FACTOR = 3, 20
 
 
 class Heartbeat(NamedTuple):
-    stage: Stage | None = None  # None while the training rests
+    """The message that announces a unit of work."""
+
+    stage: Stage | None = None  # None while the heartbeat is paused
     first: bool = False  # whether this unit is among the first of its stage
     overdue_after: float = 0.0  # seconds, judging by the units so far
 
 
-class _Pulse:
+class _Sender:
+    """Times the units of work, and sends their heartbeats at a limited rate."""
+
     def __init__(self, send: Callable[[Heartbeat], None]) -> None:
         self.last = Heartbeat()
         self._send, self._overdue_after = send, 0.0
@@ -36,35 +40,38 @@ class _Pulse:
         now, last = time.monotonic(), self.last
         overdue_after = self._overdue_after
         if last.stage in ("training", "validating"):
-            times = _TIMES_FIRST if last.first else _TIMES_LATER
-            overdue_after = max(overdue_after, times * (now - self._began))
+            factor = _FIRST_UNIT_FACTOR if last.first else _LATER_UNIT_FACTOR
+            overdue_after = max(overdue_after, factor * (now - self._began))
         self._units[stage] += 1
         self._overdue_after = overdue_after
         first = slow or self._units[stage] <= _FIRST_UNITS
-        self.last = Heartbeat(stage, first, max(overdue_after, _SLOW_SECONDS if slow else 0))
+        self.last = Heartbeat(
+            stage, first, max(overdue_after, _SLOW_TIMEOUT_SECONDS if slow else 0)
+        )
         self._began = now
-        if self.last != last or now - self._sent > _SEND_SECONDS:
+        if self.last != last or now - self._sent > _MIN_INTERVAL_SECONDS:
             self._sent = now
             self._send(self.last)
 
 
-_pulse = _Pulse(lambda _: None)
+_sender = _Sender(lambda _: None)
 
 
 def listen(send: Callable[[Heartbeat], None]) -> None:
-    """Start afresh for a new training, and pass its beats to `send`, leaving out quick repeats."""
-    global _pulse
-    _pulse = _Pulse(send)
+    """Reset the heartbeat for a new training, and pass its beats to `send`."""
+    global _sender
+    _sender = _Sender(send)
 
 
 def beat(stage: Stage, slow: bool = False) -> None:
-    """A `slow` unit, such as one that compiles, is given an hour."""
-    _pulse.begin(stage, slow)
+    """Announce a unit of work. A `slow` one, such as compiling, is allowed an hour."""
+    _sender.begin(stage, slow)
 
 
-def rest() -> None:
-    _pulse.begin(None)
+def pause() -> None:
+    """Suspend hang detection until the next `beat`."""
+    _sender.begin(None)
 
 
-def is_resting() -> bool:
-    return _pulse.last.stage is None
+def is_paused() -> bool:
+    return _sender.last.stage is None

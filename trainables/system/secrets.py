@@ -1,4 +1,4 @@
-"""Keeping Ray's token and S3's keys out of whatever is stored or shown."""
+"""Redact Ray's token, the Hub's token and S3's keys from text that is stored or shown."""
 
 import os
 from contextlib import suppress
@@ -6,11 +6,11 @@ from pathlib import Path
 
 # For a store that is not Amazon's, on a machine whose AWS_* keys or role must stay Amazon's.
 OWN_S3_KEYS = ("QATUNE_S3_ACCESS_KEY_ID", "QATUNE_S3_SECRET_ACCESS_KEY")
-_VARIABLES = (
+_SECRET_VARIABLES = (
     *("RAY_AUTH_TOKEN", "HF_TOKEN"),
     *("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", OWN_S3_KEYS[1]),
 )
-_SHORTEST = 8  # anything shorter would match ordinary text
+_MIN_SECRET_LENGTH = 8  # anything shorter would match ordinary text
 
 
 def ray_token() -> str:
@@ -24,7 +24,7 @@ def ray_token() -> str:
 
 
 def redacted(text: str) -> str:
-    for secret in (ray_token(), *(os.environ.get(name, "") for name in _VARIABLES)):
-        if len(secret) >= _SHORTEST:
+    for secret in (ray_token(), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)):
+        if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "[redacted]")
     return text

@@ -20,8 +20,8 @@ import sys
 sys.path[:] = sys.argv[3:]
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
-from trainables.system.subprocesses import settle
-settle()
+from trainables.system.subprocesses import init_child
+init_child()
 resolve_name(sys.argv[1])(Connection(int(sys.argv[2])))
 """
 
@@ -29,7 +29,10 @@ resolve_name(sys.argv[1])(Connection(int(sys.argv[2])))
 def start(
     function: str, variables: Mapping[str, str] | None = None, **options: Any
 ) -> tuple[subprocess.Popen[bytes], Connection]:
-    """`function`, as `module:name`, gets the other end of the connection. `options` are Popen's."""
+    """Run `function` (`module:name`) in a child, and return the child and a connection to it.
+
+    The function is passed the other end of the connection. `options` go to `Popen`.
+    """
     ours, theirs = Pipe()
     with theirs:
         child = subprocess.Popen(
@@ -42,15 +45,15 @@ def start(
     return child, ours
 
 
-def settle() -> None:
-    """The first thing that a child does."""
-    if sys.platform == "linux":  # elsewhere it ends when it finds that nobody listens
+def init_child() -> None:
+    """Set up a new child: it dies with its parent, ignores Ctrl-C and collects garbage less."""
+    if sys.platform == "linux":  # elsewhere it ends when it finds its connection closed
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     signal.signal(signal.SIGINT, lambda *_: None)  # its parent decides what Ctrl-C means
     gc.set_threshold(700, 10, 1000)  # full collections took a fifth of the time to import torch
 
 
-def ending(status: int) -> str:
+def describe_exit(status: int) -> str:
     """A process's exit status, or minus the number of a signal, in words."""
     with suppress(ValueError):
         return signal.Signals(-status).name

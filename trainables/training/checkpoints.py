@@ -1,4 +1,4 @@
-"""A training's checkpoints: a folder each, which counts once its checksummed manifest is there."""
+"""Save and restore checkpoints. Each is a folder, valid once its manifest of checksums exists."""
 
 import hashlib
 import json
@@ -13,17 +13,17 @@ from torch import Tensor
 
 from trainables.storage import Folder
 from trainables.system import heartbeat
-from trainables.training.multi_seed import MultiSeedTrainer
-from trainables.training.trainer import Trainer
+from trainables.trainer.multi_seed import MultiSeedTrainer
+from trainables.trainer.trainer import Trainer
 
 _MANIFEST = "manifest.json"
-_KEPT = 2
-_SAVING_SHARE = 0.02
+_CHECKPOINTS_KEPT = 2
+_TARGET_SAVING_SHARE = 0.02  # of the time; it sets the interval between checkpoints
 _MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 3.0, 60.0
 
 
-def save(training: Trainer | MultiSeedTrainer, folder: Folder) -> None:
-    _write(*training.snapshot(), folder)
+def save(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> None:
+    _write(*trainer.snapshot(), folder)
 
 
 def _write(tensors: dict[str, Tensor], state: dict[str, Any], folder: Folder) -> float:
@@ -33,37 +33,38 @@ def _write(tensors: dict[str, Tensor], state: dict[str, Any], folder: Folder) ->
     """
     began, progress = time.perf_counter(), state["progress"]
     files = {"state.safetensors": safetensors.torch.save(tensors)}
-    tensors.clear()  # so that their memory is free while the files travel
+    tensors.clear()  # so that their memory is free while the files are written
     files["state.json"] = json.dumps(state).encode()
     name = f"{progress['step']:010d}-{len(progress['evaluations']):03d}-{uuid.uuid4().hex[:8]}"
     for file, content in files.items():
         (folder / name).write(file, content)
     (folder / name).write_json(_MANIFEST, {file: _digest(data) for file, data in files.items()})
-    keep_newest(folder, _KEPT, up_to=name)
+    keep_newest(folder, _CHECKPOINTS_KEPT, up_to=name)
     return time.perf_counter() - began
 
 
 def keep_newest(folder: Folder, count: int, up_to: str = "~") -> None:
-    """Delete all that is older than the `count` newest whole checkpoints up to a name."""
-    whole = [name for name in folder.names() if name <= up_to and (folder / name).has(_MANIFEST)]
+    """Delete all that is older than the `count` newest complete checkpoints up to a name."""
+    complete = [name for name in folder.names() if name <= up_to and (folder / name).has(_MANIFEST)]
     for name in folder.names():
-        if len(whole) >= count and name < whole[-count]:
+        if len(complete) >= count and name < complete[-count]:
             (folder / name).delete()
 
 
-def restore(training: Trainer | MultiSeedTrainer, folder: Folder) -> bool:
-    """Continue from the newest checkpoint that is whole, if any is.
+def restore(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> bool:
+    """Load the newest valid checkpoint. Returns whether there was one.
 
-    Damaged ones are deleted on the way: `keep_newest` would keep them in place of their repeats.
+    Damaged ones are deleted on the way, or `keep_newest` would keep them instead of their
+    replacements.
     """
-    heartbeat.rest()
+    heartbeat.pause()
     for name in reversed(folder.names()):
         if not (folder / name).has(_MANIFEST):
             continue
         if files := _read(folder / name):
             tensors = safetensors.torch.load(files["state.safetensors"])
             heartbeat.beat("building")
-            training.restore(tensors, json.loads(files["state.json"]))
+            trainer.restore(tensors, json.loads(files["state.json"]))
             return True
         (folder / name).delete()
     return False
@@ -74,6 +75,7 @@ def has_whole(folder: Folder) -> bool:
 
 
 def _read(checkpoint: Folder) -> dict[str, bytes] | None:
+    """A checkpoint's files; None if they are missing or fail their checksums."""
     try:
         manifest = checkpoint.read_json(_MANIFEST)
         files = {file: checkpoint.read(file) for file in ("state.safetensors", "state.json")}
@@ -82,32 +84,34 @@ def _read(checkpoint: Folder) -> dict[str, bytes] | None:
     return files if manifest == {file: _digest(data) for file, data in files.items()} else None
 
 
-def train_with_checkpoints(training: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[None]:
-    """Run a training to its end, and yield after each piece of it.
+def train_with_checkpoints(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[None]:
+    """Train to the end, with a checkpoint and a yield after each interval.
 
-    A piece ends at a rung, or after a few seconds: more where saving is slow. Its checkpoint is
-    written while the next piece trains, and is left out if the one before is still on its way.
-    Only that of a rung is waited for, since the trial may go on elsewhere as soon as it has scores.
+    An interval ends at a rung, or after a few seconds: more where saving is slow. Its checkpoint is
+    written in the background, and is skipped if the previous one is still being written. Only a
+    rung's checkpoint is waited for, since the trial may resume elsewhere as soon as it has scores.
     """
     seconds, writing = _MIN_INTERVAL_SECONDS, None
     with ThreadPoolExecutor(1, "checkpoints") as writer:
-        while training.progress.state == "running":
-            scored = len(training.progress.evaluations)
-            training.advance(seconds)
-            heartbeat.rest()
-            settles = len(training.progress.evaluations) > scored or training.progress.broken
-            if writing and (settles or writing.done()):
-                seconds, writing = _piece_seconds(writing), None
-            if not writing and not training.progress.broken:
-                writing = writer.submit(_write, *training.snapshot(), folder)
-            if writing and settles:
-                seconds, writing = _piece_seconds(writing), None
+        while trainer.progress.state == "running":
+            scored = len(trainer.progress.evaluations)
+            trainer.advance(seconds)
+            heartbeat.pause()
+            must_wait = len(trainer.progress.evaluations) > scored or trainer.progress.broken
+            if writing and (must_wait or writing.done()):
+                seconds, writing = _next_interval(writing), None
+            if not writing and not trainer.progress.broken:
+                writing = writer.submit(_write, *trainer.snapshot(), folder)
+            if writing and must_wait:
+                seconds, writing = _next_interval(writing), None
             yield
 
 
-def _piece_seconds(writing: Future[float]) -> float:
-    """Waits for the checkpoint, and raises whatever kept it from being written."""
-    return min(max(writing.result() / _SAVING_SHARE, _MIN_INTERVAL_SECONDS), _MAX_INTERVAL_SECONDS)
+def _next_interval(writing: Future[float]) -> float:
+    """Wait for a checkpoint, raising any write error, and return the next interval's length."""
+    return min(
+        max(writing.result() / _TARGET_SAVING_SHARE, _MIN_INTERVAL_SECONDS), _MAX_INTERVAL_SECONDS
+    )
 
 
 def _digest(content: bytes) -> str:

@@ -1,4 +1,4 @@
-"""When a training's steps go through `torch.compile`."""
+"""`torch.compile` for training steps, and when `train.compile: auto` turns it on."""
 
 import math
 from collections.abc import Callable
@@ -18,19 +18,19 @@ _AUTO_READERS = ("qanet", "transformer", "pretrained")
 
 
 def first_compiled_step(config: TrialConfig, device: torch.device, total_steps: int) -> float:
-    """Counted from 1; infinite if there is none."""
+    """The first step that runs compiled, counted from 1; infinite if none does."""
     if config.train.compile is True:
         return 1
-    repays = (
+    pays_off = (
         device.type == "cuda"
         and total_steps >= _AUTO_MIN_STEPS
         and config.model.name in _AUTO_READERS
     )
-    return _AUTO_FIRST_STEP if config.train.compile == "auto" and repays else math.inf
+    return _AUTO_FIRST_STEP if config.train.compile == "auto" and pays_off else math.inf
 
 
 class CompiledReader:
-    """One program for all shapes. On a GPU, each shape's kernels are replayed as a CUDA graph."""
+    """A reader compiled with dynamic shapes. On a GPU, each shape replays a CUDA graph."""
 
     def __init__(self, reader: nn.Module, device: torch.device) -> None:
         torch.compiler.reset()  # the programs of earlier trials count towards a limit

@@ -1,7 +1,8 @@
-"""One training in several processes, each with a part of every batch.
+"""Data-parallel training: several processes, each with a part of every batch.
 
-Rank 0 is the training's own process. It validates, saves and decides, and tells the others, which
-it has started, each step to take. They are kept for the next training, since starting takes long.
+Rank 0 is the trainer's own process. It starts the worker processes (ranks 1 and up), tells them
+each step to take, and alone validates and saves. Workers are reused by the next training, since
+they are slow to start.
 """
 
 import os
@@ -35,7 +36,7 @@ _READY, _CONNECT = "ready", "connect"
 
 
 class RankDied(ChildProcessError):
-    """The training can go on from its checkpoint."""
+    """A process of the training died. The training can resume from its checkpoint."""
 
     def __init__(self, rank: int, how: str) -> None:
         super().__init__(f"process {rank} of the training died ({how}).")
@@ -43,7 +44,7 @@ class RankDied(ChildProcessError):
 
 
 class _Task(NamedTuple):
-    """What another process needs to become one rank of a training."""
+    """What a worker needs to become one rank of a training."""
 
     rank: int
     ranks: int
@@ -55,16 +56,18 @@ class _Task(NamedTuple):
     optimizer: bytes
     scaler: dict[str, Any]
     backend: str
-    meeting: str  # a file through which the processes find each other
+    rendezvous_file: str  # a file through which the processes find each other
 
 
 class _Failure(NamedTuple):
+    """An exception in a worker, as it is sent to rank 0."""
+
     trace: str
     out_of_memory: bool
 
 
-class _Others:
-    """Ranks 1 and up, as rank 0 sees them."""
+class _Workers:
+    """Rank 0's handle on the worker processes."""
 
     def __init__(self, ranks: int, on_gpu: bool) -> None:
         self.kind = ranks, on_gpu
@@ -73,63 +76,67 @@ class _Others:
         self._backend = "nccl" if self._own_gpus else "gloo"
         self._variables = plugins.worker_variables()
         self._folder = tempfile.TemporaryDirectory(prefix="qatune-ranks-")
-        self._meeting = f"{self._folder.name}/meeting"
+        self._rendezvous_file = f"{self._folder.name}/rendezvous"
         # Whatever they print stays off standard output, which may be reserved for JSON.
         self._others = [
             subprocesses.start(f"{__name__}:serve", self._variables, stdout=2)
             for _ in range(1, ranks)
         ]
-        self._learner: ref[TrainStep] | None = None
+        self._train_step: ref[TrainStep] | None = None
         self._in_group = False
 
-    def can_serve(self, ranks: int, on_gpu: bool) -> bool:
+    def is_reusable(self, ranks: int, on_gpu: bool) -> bool:
         alive = all(child.poll() is None for child, _ in self._others)
         return alive and (self.kind, self._variables) == (
             (ranks, on_gpu),
             plugins.worker_variables(),
         )
 
-    def connect(self, learner: TrainStep, threads: int) -> None:
-        if self._learner and self._learner() is learner:
+    def connect(self, train_step: TrainStep, threads: int) -> None:
+        """Load `train_step`'s training in every worker, and join them in a process group."""
+        if self._train_step and self._train_step() is train_step:
             return
         heartbeat.beat("building")
-        learner.disconnect()
-        self._learner, (ranks, on_gpu) = None, self.kind
-        state = {k: v.cpu().contiguous() for k, v in optimizer_tensors(learner.optimizer).items()}
+        train_step.disconnect()
+        self._train_step, (ranks, on_gpu) = None, self.kind
+        state = {
+            k: v.cpu().contiguous() for k, v in optimizer_tensors(train_step.optimizer).items()
+        }
         for rank, (_, connection) in enumerate(self._others, 1):
             task = _Task(
                 rank,
                 ranks,
-                learner.config.flat(),
-                learner.data.folder,
+                train_step.config.flat(),
+                train_step.data.folder,
                 threads,
                 f"cuda:{rank if self._own_gpus else 0}" if on_gpu else "cpu",
                 torch.cuda.get_per_process_memory_fraction() if on_gpu else 1.0,
                 safetensors.torch.save(state),
-                learner.scaler.state_dict(),
+                train_step.scaler.state_dict(),
                 self._backend,
-                self._meeting,
+                self._rendezvous_file,
             )
             connection.send(task)
-        learner.try_longest()
+        train_step.try_longest()
         for rank, (_, connection) in enumerate(self._others, 1):
             if isinstance(answer := connection.recv(), _Failure):
-                raise _raised(rank, answer)
-        self.tell(_CONNECT)
+                raise _rank_error(rank, answer)
+        self.broadcast(_CONNECT)
         if not self._in_group:
-            _form_group(self._backend, self._meeting, 0, ranks)
+            _form_group(self._backend, self._rendezvous_file, 0, ranks)
             self._in_group = True
-            for child, _ in self._others if self._own_gpus else ():
-                threading.Thread(target=self._abort_after, args=[child], daemon=True).start()
-        learner.connect()
-        self._learner = ref(learner)
+            if self._own_gpus:
+                for child, _ in self._others:
+                    threading.Thread(target=self._abort_after, args=[child], daemon=True).start()
+        train_step.connect()
+        self._train_step = ref(train_step)
 
-    def tell(self, message: int | str) -> None:
+    def broadcast(self, message: int | str) -> None:
         for _, connection in self._others:
             connection.send(message)
 
     def fault(self, grace: float) -> Exception | None:
-        """What has become of the first process that ends within `grace` seconds."""
+        """The error of a worker that exits within `grace` seconds, if any does."""
         found: list[Exception] = []
         for rank, (child, connection) in enumerate(self._others, 1):
             with suppress(TimeoutExpired):
@@ -139,15 +146,15 @@ class _Others:
                 except (EOFError, OSError):
                     failure = None
                 if not isinstance(failure, _Failure):  # its death is what made the others fail
-                    return RankDied(rank, subprocesses.ending(status))
+                    return RankDied(rank, subprocesses.describe_exit(status))
                 if failure.out_of_memory and self.is_training:
                     return RankDied(rank, "out of memory")
-                found.append(_raised(rank, failure))
+                found.append(_rank_error(rank, failure))
         return next(iter(found), None)
 
     @property
     def is_training(self) -> bool:
-        return self._learner is not None
+        return self._train_step is not None
 
     def end(self) -> None:
         in_group, self._in_group = self._in_group, False
@@ -157,51 +164,51 @@ class _Others:
             child.kill()
             child.wait()
             connection.close()
-        if self._learner and (learner := self._learner()):
-            learner.disconnect()
+        if self._train_step and (train_step := self._train_step()):
+            train_step.disconnect()
         if in_group:
             dist.destroy_process_group()
         self._folder.cleanup()
 
     def _abort_after(self, child: Popen[bytes]) -> None:
-        """gloo notices that a process is gone. NCCL would wait for it."""
+        """Abort the group when `child` exits. gloo notices that itself, but NCCL would hang."""
         child.wait()
         if self._in_group:
             _abort()
 
 
-_kept: _Others | None = None
+_workers: _Workers | None = None
 
 
-def gather(ranks: int, device: torch.device) -> _Others:
-    """Start the other processes unless they are there. It does not wait for them."""
-    global _kept
-    if not (_kept and _kept.can_serve(ranks, device.type == "cuda")):
+def gather(ranks: int, device: torch.device) -> _Workers:
+    """Start the workers, unless suitable ones are running. It does not wait for them."""
+    global _workers
+    if not (_workers and _workers.is_reusable(ranks, device.type == "cuda")):
         dismiss()
-        _kept = _Others(ranks, device.type == "cuda")
-    return _kept
+        _workers = _Workers(ranks, device.type == "cuda")
+    return _workers
 
 
 def dismiss() -> None:
-    """End the other processes, if there are any."""
-    global _kept
-    others, _kept = _kept, None
-    if others:
-        others.end()
+    """End the workers, if there are any."""
+    global _workers
+    workers, _workers = _workers, None
+    if workers:
+        workers.end()
 
 
 @contextmanager
-def together(learner: TrainStep, threads: int) -> Iterator[_Others]:
-    """Steps may be taken within the block. A fault in any process ends all the others."""
-    others = gather(learner.split.ranks, learner.device)
+def connected_workers(train_step: TrainStep, threads: int) -> Iterator[_Workers]:
+    """Connect the workers for a block of steps. An error in any process stops all workers."""
+    workers = gather(train_step.split.ranks, train_step.device)
     try:
-        others.connect(learner, threads)
-        yield others
-        if fault := others.fault(grace=0):
+        workers.connect(train_step, threads)
+        yield workers
+        if fault := workers.fault(grace=0):
             raise fault
     except BaseException as error:
-        fault = others.fault(grace=1) if isinstance(error, Exception) else None
-        if not fault and others.is_training and devices.is_out_of_memory(error):
+        fault = workers.fault(grace=1) if isinstance(error, Exception) else None
+        if not fault and workers.is_training and devices.is_out_of_memory(error):
             fault = RankDied(0, "out of memory")
         dismiss()
         if fault and not isinstance(error, RankDied | _RankRaised):
@@ -213,7 +220,7 @@ class _RankRaised(RuntimeError):
     pass
 
 
-def _raised(rank: int, failure: _Failure) -> _RankRaised:
+def _rank_error(rank: int, failure: _Failure) -> _RankRaised:
     kind = "ran out of memory" if failure.out_of_memory else "failed"
     last = failure.trace.strip().splitlines()[-1]
     error = _RankRaised(f"process {rank} of the training {kind}: {last}")
@@ -222,11 +229,11 @@ def _raised(rank: int, failure: _Failure) -> _RankRaised:
 
 
 def serve(connection: Connection) -> None:
-    """All that a process other than rank 0 does."""
+    """A worker's main loop."""
     try:
         message = connection.recv()
         while True:
-            message = _follow(connection, message)
+            message = _run_task(connection, message)
             release_gpu_memory()
     except EOFError:
         pass
@@ -236,7 +243,7 @@ def serve(connection: Connection) -> None:
     os._exit(1)  # at once: an orderly end would wait for the other processes
 
 
-def _follow(connection: Connection, task: _Task) -> _Task:
+def _run_task(connection: Connection, task: _Task) -> _Task:
     """Take the steps of one training, until the task of the next arrives."""
     device = torch.device(task.device)
     if device.type == "cuda":
@@ -244,31 +251,31 @@ def _follow(connection: Connection, task: _Task) -> _Task:
         torch.cuda.set_per_process_memory_fraction(task.memory_share)
     with training_process(task.threads, device):
         config = TrialConfig.from_flat(task.config)
-        learner = TrainStep(config, PreparedData(task.data), device, task.rank, task.ranks)
-        restore_optimizer(learner.optimizer, safetensors.torch.load(task.optimizer))
+        train_step = TrainStep(config, PreparedData(task.data), device, task.rank, task.ranks)
+        restore_optimizer(train_step.optimizer, safetensors.torch.load(task.optimizer))
         if task.scaler:
-            learner.scaler.load_state_dict(task.scaler)
-        learner.try_longest()
+            train_step.scaler.load_state_dict(task.scaler)
+        train_step.try_longest()
     connection.send(_READY)
     while not isinstance(message := connection.recv(), _Task):
         with training_process(task.threads, device):
             if message != _CONNECT:
-                learner.learn(message)
+                train_step.learn(message)
                 continue
             if not dist.is_initialized():
-                _form_group(task.backend, task.meeting, task.rank, task.ranks)
-            learner.connect()
+                _form_group(task.backend, task.rendezvous_file, task.rank, task.ranks)
+            train_step.connect()
     return message
 
 
-def _form_group(backend: str, meeting: str, rank: int, ranks: int) -> None:
-    """All are on one machine, so they listen on its loopback interface alone."""
+def _form_group(backend: str, rendezvous_file: str, rank: int, ranks: int) -> None:
+    """Initialise the process group. All ranks are on one machine, so it uses only loopback."""
     loopback = socket.if_indextoname(1)
     interfaces = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     with environment(interfaces):
         own_gpu = torch.device("cuda", rank) if backend == "nccl" else None  # so it connects now
         dist.init_process_group(
-            backend, f"file://{meeting}", rank=rank, world_size=ranks, device_id=own_gpu
+            backend, f"file://{rendezvous_file}", rank=rank, world_size=ranks, device_id=own_gpu
         )
 
 

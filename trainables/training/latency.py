@@ -14,11 +14,11 @@ from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import WORDS, Reader, ReaderConfig
 
-_MIN_TIMES, _MAX_TIMES = 4, 40
+_MIN_REPEATS, _MAX_REPEATS = 4, 40
 
 
 def typical_question(data: PreparedData) -> Question:
-    """The one with the median context, by characters, so that every reader gets the same."""
+    """The question of median context length in characters: the same one for every reader."""
     questions = sorted(data.validation_questions, key=lambda each: len(each.context))
     return questions[len(questions) // 2]
 
@@ -26,18 +26,17 @@ def typical_question(data: PreparedData) -> Question:
 def latency_ms(
     reader: Reader, config: ReaderConfig, data: PreparedData, enough_seconds: float = 0.05
 ) -> float:
-    """From the text to the answer, with torch's present threads and the reader's device.
+    """The time from text to answer, with torch's current threads and the reader's device.
 
-    Other work on the machine is kept out of it. With one thread of a CPU, this is that thread's
-    processor time, which stands still while others run, at the lower quartile of the tries, since
-    others also clear its caches. Otherwise it is the time of the quickest try.
+    It is made robust to other load. On one CPU thread it is the lower quartile of that thread's CPU
+    time, since other processes still evict its caches. Otherwise it is the lowest wall time.
     """
     question = typical_question(data)
     model = TrainedModel(config, reader, _vocabulary(config, data, question))
     one_thread = torch.get_num_threads() == 1 and next(reader.parameters()).device.type == "cpu"
     clock, seconds = time.thread_time if one_thread else time.perf_counter, list[float]()
     model.answer_all([question])  # the first call is slow
-    while len(seconds) < (_MIN_TIMES if sum(seconds) > enough_seconds else _MAX_TIMES):
+    while len(seconds) < (_MIN_REPEATS if sum(seconds) > enough_seconds else _MAX_REPEATS):
         began = clock()
         model.answer_all([question])
         seconds.append(clock() - began)
@@ -45,7 +44,7 @@ def latency_ms(
 
 
 def _vocabulary(config: ReaderConfig, data: PreparedData, question: Question) -> Vocabulary:
-    """All word vectors take seconds to load. Those of the question's words are as quick to use."""
+    """A stand-in with only the question's words: as fast to use, without seconds of loading."""
     table = data.validation.table
     if config.tokenizer != WORDS or table is None:
         return data.vocabulary()

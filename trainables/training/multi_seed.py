@@ -1,6 +1,7 @@
-"""`search.seeds`: one config's trainings on several seeds, which look like a single training.
+"""`search.seeds`: train one config on several seeds, behind the interface of one `Trainer`.
 
-They take turns in one slot, each up to the next rung. Only the one whose turn it is holds a reader.
+The seeds take turns in one slot, each up to the next rung. Only the active one holds a reader; the
+others are kept as snapshots.
 """
 
 import math
@@ -18,50 +19,50 @@ Snapshot = tuple[dict[str, Tensor], dict[str, Any]]
 
 
 class MultiSeedTrainer:
-    def __init__(self, start: Callable[[int], Trainer], seeds: int) -> None:
-        """`start` gives a new training, whose seed is so much above the config's."""
-        self._start, self._seeds = start, seeds
-        self._turn, self._training = 0, start(0)
-        self._resting: dict[int, Snapshot] = {}
-        self._progresses = [self._training.progress.model_copy(deep=True) for _ in range(seeds)]
-        self.progress = self._training.progress.model_copy(deep=True)
+    def __init__(self, build: Callable[[int], Trainer], seeds: int) -> None:
+        """`build(n)` returns a new trainer whose seed is the config's plus `n`."""
+        self._build, self._seeds = build, seeds
+        self._active, self._trainer = 0, build(0)
+        self._snapshots: dict[int, Snapshot] = {}
+        self._progresses = [self._trainer.progress.model_copy(deep=True) for _ in range(seeds)]
+        self.progress = self._trainer.progress.model_copy(deep=True)
 
     def advance(self, seconds: float = math.inf) -> None:
         scored = [len(progress.evaluations) for progress in self._progresses]
-        self._give_turn_to(scored.index(min(scored)))
-        self._training.advance(seconds)
-        self._progresses[self._turn] = self._training.progress
+        self._switch_to(scored.index(min(scored)))
+        self._trainer.advance(seconds)
+        self._progresses[self._active] = self._trainer.progress
         self._combine()
 
     def report(self) -> dict[str, Any]:
         """The history is the first seed's, or that of a seed that broke."""
-        shown = self._turn if self.progress.broken else 0
-        state = self._training.report() if shown == self._turn else self._resting[shown][1]
+        shown = self._active if self.progress.broken else 0
+        state = self._trainer.report() if shown == self._active else self._snapshots[shown][1]
         return {"progress": self.progress.model_dump(), "history": state["history"]}
 
     def snapshot(self) -> Snapshot:
-        every = self._resting | {self._turn: self._training.snapshot()}
+        every = self._snapshots | {self._active: self._trainer.snapshot()}
         tensors = {f"{n}/{key}": value for n in every for key, value in every[n][0].items()}
         return tensors, self.report() | {"seeds": {n: state for n, (_, state) in every.items()}}
 
     def restore(self, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
-        for name, its_state in state["seeds"].items():
+        for name, seed_state in state["seeds"].items():
             prefix = f"{name}/"
             own = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-            self._resting[int(name)] = own, its_state
-            self._progresses[int(name)] = Progress.model_validate(its_state["progress"])
-        self._training.restore(*self._resting.pop(self._turn))
+            self._snapshots[int(name)] = own, seed_state
+            self._progresses[int(name)] = Progress.model_validate(seed_state["progress"])
+        self._trainer.restore(*self._snapshots.pop(self._active))
         self._combine()
 
-    def _give_turn_to(self, turn: int) -> None:
-        if turn == self._turn:
+    def _switch_to(self, index: int) -> None:
+        if index == self._active:
             return
-        self._resting[self._turn] = self._training.snapshot()
-        del self._training
+        self._snapshots[self._active] = self._trainer.snapshot()
+        del self._trainer
         release_gpu_memory()
-        self._turn, self._training = turn, self._start(turn)
-        if turn in self._resting:
-            self._training.restore(*self._resting.pop(turn))
+        self._active, self._trainer = index, self._build(index)
+        if index in self._snapshots:
+            self._trainer.restore(*self._snapshots.pop(index))
 
     def _combine(self) -> None:
         """Steps and scores are means, and times are sums. If one seed breaks, the config has."""
@@ -75,9 +76,9 @@ class MultiSeedTrainer:
         progress.latency_ms = every[0].latency_ms
         rungs = zip(*(each.evaluations for each in every), strict=False)
         progress.evaluations = [_mean(scores) for scores in rungs]
-        last = self._training.progress
+        last = self._trainer.progress
         if last.broken:
-            progress.break_down_with(last, self._training.config.train.seed)
+            progress.break_down_with(last, self._trainer.config.train.seed)
         elif all(each.state == "completed" for each in every):
             progress.complete()
 

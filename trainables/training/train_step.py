@@ -34,12 +34,15 @@ logger = logging.getLogger(f"qatune.{__name__}")
 
 
 def initial_reader(config: TrialConfig, data: PreparedData) -> Reader:
-    if start := PreparedData(data.folder, config.start).base_model_folder:
-        return load_reader(config.model, start)
+    """The reader before training: the base model's weights if there is one, else random ones."""
+    if folder := PreparedData(data.folder, config.start).base_model_folder:
+        return load_reader(config.model, folder)
     return config.model.build(data.summary["vector_width"])
 
 
 class TrainStep:
+    """The model, optimiser and batches of one process, and the step that updates them."""
+
     def __init__(
         self,
         config: TrialConfig,
@@ -48,7 +51,7 @@ class TrainStep:
         rank: int = 0,
         ranks: int = 1,
     ) -> None:
-        """It is number `rank` of `ranks` processes. With several, call `connect` before a step."""
+        """This process is `rank` of `ranks`. With several, call `connect` before a step."""
         data = PreparedData(data.folder, config.start) if config.start else data
         self.config, self.data, self.device = config, data, device
         self.split = Split(rank, ranks)
@@ -66,8 +69,8 @@ class TrainStep:
         self.parameters = list(self.reader.parameters())
         self.optimizer = build_optimizer(self.reader, train)
         self.scaler = torch.amp.GradScaler(enabled=devices.half_type(device) == torch.float16)
-        self._together: DistributedDataParallel | None = None
-        self._skips_parameters = True  # whether a step may leave some without a gradient
+        self._ddp: DistributedDataParallel | None = None
+        self._has_unused_parameters = True  # whether a step may leave some without a gradient
         self._compiled: CompiledReader | None = None
         self._compiles_from = first_compiled_step(config, device, steps)
         if ranks > 1 and train.compile == "auto":
@@ -77,8 +80,8 @@ class TrainStep:
         """Take a step, counted from 1. Returns the loss's totals, the gradient's norm, and 1."""
         train = self.config.train
         self._seed(step)
-        totals = self._splitting(partial(self._gradients, step))
-        if self._together:
+        totals = self._retry_on_oom(partial(self._gradients, step))
+        if self._ddp:
             dist.all_reduce(totals)
         self.scaler.unscale_(self.optimizer)
         norm = get_total_norm([p.grad for p in self.parameters if p.grad is not None], foreach=True)
@@ -94,26 +97,26 @@ class TrainStep:
         return torch.cat([totals, torch.stack([norm, torch.ones_like(norm)])])
 
     def try_longest(self) -> None:
-        """Find in how many parts a batch of the longest contexts fits. Nothing is learned."""
-        size, trained = self.config.train.batch_size, self._trained()
+        """Find how many micro-batches a batch of the longest contexts needs. No weight changes."""
+        size, trainable = self.config.train.batch_size, self._trainable()
         longest = np.resize(np.argsort(-self.data.train.tokens.contexts[:, 1])[:size], size)
-        statistics = [buffer.clone() for buffer in self.reader.buffers()]
+        buffers = [buffer.clone() for buffer in self.reader.buffers()]
         # Room for what is not there yet: the optimiser's moments, and gradients in transit.
         copies = (0 if self.optimizer.state else 2) + (1 if self.split.ranks > 1 else 0)
-        room = torch.empty(copies * sum(p.numel() for p in trained), device=self.device)
+        reserved = torch.empty(copies * sum(p.numel() for p in trainable), device=self.device)
         self.reader.train()
         self._seed(0)
-        self._splitting(
+        self._retry_on_oom(
             lambda: self._backward(
                 self._batch_loader.build(longest, 0 * longest, self.split), self.reader
             )
         )
-        del room
+        del reserved
         model = self.config.model
-        by_chance = model.name not in READERS or getattr(model, "survival", 1) < 1
-        self._skips_parameters = by_chance or any(p.grad is None for p in trained)
+        may_skip_layers = model.name not in READERS or getattr(model, "survival", 1) < 1
+        self._has_unused_parameters = may_skip_layers or any(p.grad is None for p in trainable)
         self.optimizer.zero_grad()
-        for buffer, before in zip(self.reader.buffers(), statistics, strict=True):
+        for buffer, before in zip(self.reader.buffers(), buffers, strict=True):
             buffer.copy_(before)
 
     def connect(self) -> None:
@@ -124,20 +127,20 @@ class TrainStep:
         """
         # It compares the strides of dimensions of size 1 too, which mean nothing.
         warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
-        self._together = DistributedDataParallel(
+        self._ddp = DistributedDataParallel(
             self.reader,
-            find_unused_parameters=self._skips_parameters,
+            find_unused_parameters=self._has_unused_parameters,
             gradient_as_bucket_view=True,
         )
 
     def disconnect(self) -> None:
-        self._together = self._compiled = None
+        self._ddp = self._compiled = None
 
-    def _trained(self) -> list[nn.Parameter]:
+    def _trainable(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.parameters if parameter.requires_grad]
 
-    def _splitting(self, backward: Callable[[], Tensor]) -> Tensor:
-        """A batch that runs out of memory is split in twice as many parts from then on.
+    def _retry_on_oom(self, backward: Callable[[], Tensor]) -> Tensor:
+        """Call `backward`. On running out of memory, double the micro-batches for good and retry.
 
         Only a single example that does not fit is an error.
         """
@@ -146,7 +149,7 @@ class TrainStep:
             try:
                 return backward()
             except (RuntimeError, MemoryError) as error:
-                may_split = self.split.parts < rows and not self._together
+                may_split = self.split.parts < rows and not self._ddp
                 if not (may_split and devices.is_out_of_memory(error)):
                     raise
             # Outside the handler, whose traceback holds on to the failed step's tensors.
@@ -157,7 +160,7 @@ class TrainStep:
 
     def _gradients(self, step: int) -> Tensor:
         """Leave the step's gradients in the parameters, and return its loss totals."""
-        parts, reader = self._batch_loader.parts(step, self.split), self._together or self.reader
+        parts, reader = self._batch_loader.parts(step, self.split), self._ddp or self.reader
         # A CUDA graph overwrites the gradients of its last run, so it cannot add up several parts.
         if step < self._compiles_from or len(parts) > 1:
             return self._backward(parts, reader)
@@ -179,8 +182,8 @@ class TrainStep:
     def _backward(self, parts: Iterable[Part], reader: Callable[[TokenBatch], Tensor]) -> Tensor:
         parts, totals = list(parts), []
         for part in parts:
-            together = self._together  # gradients are exchanged only with the last part
-            with together.no_sync() if together and part is not parts[-1] else nullcontext():
+            ddp = self._ddp  # gradients are exchanged only with the last part
+            with ddp.no_sync() if ddp and part is not parts[-1] else nullcontext():
                 with devices.autocast(self.device, self.config.train.cpu_bfloat16):
                     logits = reader(part.batch)
                 loss = span_loss(logits, part.batch)
@@ -192,11 +195,14 @@ class TrainStep:
     def _seed(self, step: int) -> None:
         """Randomness depends only on the seed and the step, so a checkpoint need not hold it.
 
-        Each process drops other units. Without dropout, all drop the layers that one would.
+        Each rank has its own dropout masks. Without dropout, all ranks skip the same layers under
+        stochastic depth as a single process would.
         """
         shared = (self.config.train.seed * 0x9E3779B1 + step) % 2**63
         own = (shared + self.split.rank * 0x9E3779B97F4A7C15) % 2**63
-        drops_here = self.device.type == "cpu" and getattr(self.config.model, "dropout", 1) != 0
-        torch.default_generator.manual_seed(own if drops_here else shared)
+        has_cpu_dropout = (
+            self.device.type == "cpu" and getattr(self.config.model, "dropout", 1) != 0
+        )
+        torch.default_generator.manual_seed(own if has_cpu_dropout else shared)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(own)

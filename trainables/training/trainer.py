@@ -26,12 +26,12 @@ from trainables.training.async_scalars import AsyncScalars
 from trainables.training.latency import latency_ms
 from trainables.training.train_step import TrainStep
 
-_POINT_STEPS = 10
+_MIN_STEPS_PER_POINT = 10
 _MAX_POINTS = 1000
 
 
 class Trainer(TrainStep):
-    """One config's training, which can be advanced a piece at a time, saved and restored."""
+    """Trains one config. It can be advanced an interval at a time, saved and restored."""
 
     def __init__(
         self,
@@ -42,9 +42,10 @@ class Trainer(TrainStep):
         gpu: bool = True,
         processes: int = 1,
     ) -> None:
-        """Validates after each of `rungs` examples and at the end. `gpu` means if there is one.
+        """It validates after each of `rungs` examples and at the end. `gpu` means "if available".
 
-        Each of the `processes` has `threads`. All but this one live on until `ranks.dismiss`.
+        Each of the `processes` has `threads`. The extra processes run until
+        `data_parallel.stop_workers`.
         """
         device = devices.best_device() if gpu else torch.device("cpu")
         if processes > 1:
@@ -59,13 +60,14 @@ class Trainer(TrainStep):
         size = sum(parameter.numel() for parameter in self.parameters)
         self.progress = Progress(parameters=size, device=devices.device_name(self.device))
         self.history: list[Point] = []
-        self._point_steps = max(_POINT_STEPS, self.schedule.total_steps // _MAX_POINTS)
+        self._point_steps = max(_MIN_STEPS_PER_POINT, self.schedule.total_steps // _MAX_POINTS)
         # Since the last point: loss, chance loss, windows, gradient norm, steps.
         self._sums = torch.zeros(5, device=self.device)
-        self._readings = AsyncScalars(self.device)
+        self._scalars = AsyncScalars(self.device)
 
     @property
     def scored_reader(self) -> Reader:
+        """The reader that is validated and saved: the weight average, if that is on."""
         return self.average.reader if self.average else self.reader
 
     @property
@@ -86,8 +88,8 @@ class Trainer(TrainStep):
                 if self.split.ranks == 1:
                     self._train(last_step, began + seconds, lambda _: None)
                 else:
-                    with data_parallel.together(self, self.threads) as others:
-                        self._train(last_step, began + seconds, others.tell)
+                    with data_parallel.connected_workers(self, self.threads) as workers:
+                        self._train(last_step, began + seconds, workers.broadcast)
                 if progress.state == "running" and progress.step == last_step:
                     self._validate(rung, began)
             except (RuntimeError, MemoryError) as error:
@@ -100,20 +102,20 @@ class Trainer(TrainStep):
         progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
         progress.peak_gpu_mb = max(progress.peak_gpu_mb, peak_gpu_mb(self.device))
 
-    def _train(self, last_step: int, deadline: float, announce: Callable[[int], None]) -> None:
-        """A GPU runs behind this loop, and is waited for only once, when the loop ends."""
+    def _train(self, last_step: int, deadline: float, broadcast: Callable[[int], None]) -> None:
+        """Take steps. A GPU runs asynchronously, and is synchronised only when the loop ends."""
         progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
         self.reader.train()
         while progress.step < last_step and progress.state == "running":
             heartbeat.beat("training")
-            announce(progress.step + 1)
+            broadcast(progress.step + 1)
             self._step(progress.step + 1)
-            self._take_readings()
+            self._process_scalars()
             if time.perf_counter() >= deadline:
                 break
-        self._readings.send(progress.step, self._sums)
-        self._readings.wait()
-        self._take_readings()
+        self._scalars.send(progress.step, self._sums)
+        self._scalars.wait()
+        self._process_scalars()
         progress.train_seconds += time.perf_counter() - began
         progress.cpu_seconds += time.process_time() - cpu_began
 
@@ -124,14 +126,17 @@ class Trainer(TrainStep):
         self.progress.step, self.progress.examples = step, step * self.config.train.batch_size
         if step % self._point_steps == 0 or step in (1, self.schedule.total_steps):
             size = get_total_norm([p.detach() for p in self.parameters], foreach=True)
-            self._readings.send(step, torch.cat([self._sums, size[None]]))
+            self._scalars.send(step, torch.cat([self._sums, size[None]]))
             self._sums *= self._sums[2] == 0  # if no window held its answer, the sums go on
         elif self.device.type == "cpu":  # where it costs nothing to see a divergence at once
-            self._readings.send(step, self._sums)
+            self._scalars.send(step, self._sums)
 
-    def _take_readings(self) -> None:
-        """Each is the sums. One that is a point of the history has the parameter norm too."""
-        for step, (loss, chance, windows, norm, steps, *size) in self._readings.arrived():
+    def _process_scalars(self) -> None:
+        """Check the sums that have reached the host for divergence, and record history points.
+
+        Only the sums of a history point come with the parameter norm.
+        """
+        for step, (loss, chance, windows, norm, steps, *size) in self._scalars.arrived():
             if self.progress.state != "running":
                 continue
             if not math.isfinite(loss + norm):
@@ -151,6 +156,7 @@ class Trainer(TrainStep):
                 )
 
     def _record(self, point: Point) -> None:
+        """Add a point to the history, and end the training if it has collapsed."""
         self.history.append(point)
         train = self.config.train
         if train.stop_on_collapse and (
@@ -159,25 +165,27 @@ class Trainer(TrainStep):
             self.progress.break_down(cause)
 
     def _validate(self, rung: int, began: float) -> None:
-        heartbeat.rest()
+        heartbeat.pause()
         progress, questions = self.progress, self.data.validation_questions
         reader, model, corpus = self.scored_reader, self.config.model, self.data.validation
         heartbeat.beat("validating")
         with reader.register_forward_pre_hook(lambda *_: heartbeat.beat("validating")):
             answers = answer_all(reader, model, corpus, questions)
             progress.latency_ms = progress.latency_ms or latency_ms(reader, model, self.data)
-        heartbeat.rest()
+        heartbeat.pause()
         threshold = choose_threshold(questions, answers)
         scores = summarise(questions, apply_threshold(answers, threshold))
         if not math.isfinite(scores["loss"]):
-            return self._diverge("The validation loss", progress.step)
+            self._diverge("The validation loss", progress.step)
+            return
         seconds = progress.seconds + time.perf_counter() - began
         progress.evaluations.append(
             Evaluation(
                 examples=rung, step=progress.step, seconds=seconds, threshold=threshold, **scores
             )
         )
-        return progress.complete() if rung == self.rungs[-1] else None
+        if rung == self.rungs[-1]:
+            progress.complete()
 
     def _diverge(self, what: str, step: int) -> None:
         self.progress.break_down(Diverged(what=what, step=step, lr=self.schedule.rate(step)))

@@ -22,16 +22,18 @@ from trainables.storage import open_folder
 from trainables.system import heartbeat
 from trainables.system.process import limit_gpu_memory, training_process
 from trainables.system.secrets import redacted
-from trainables.training import checkpoints
-from trainables.training.data_parallel import RankDied
-from trainables.training.multi_seed import MultiSeedTrainer
-from trainables.training.trainer import Trainer
+from trainables.trainer import checkpoints
+from trainables.trainer.data_parallel import RankDied
+from trainables.trainer.multi_seed import MultiSeedTrainer
+from trainables.trainer.trainer import Trainer
 
 # Gives the files of the prepared data, to a node that does not have them yet.
 Fetch = Callable[[], Mapping[str, bytes]]
 
 
 class Job(BaseModel):
+    """All that a worker needs to train one trial. The driver sends it as JSON."""
+
     config: dict[str, Any]
     data: str  # an entry of the node's cache, or its full path
     rungs: list[int]
@@ -41,49 +43,50 @@ class Job(BaseModel):
     gpus: float
     processes: int = 1
     seeds: int = 1  # how many it is trained on, counting up from its own
-    # Seconds without progress after which it has hung: in general, and when a stage is new.
+    # Seconds without a heartbeat that count as a hang: in general, and in a stage's first units.
     patience: float = 120.0
     first_patience: float = 600.0
 
-    def build_trainer(self, fetch: Fetch | None, later_seed: int = 0) -> Trainer:
+    def build_trainer(self, fetch: Fetch | None, seed_offset: int = 0) -> Trainer:
         data = PreparedData(cache.fetch_entry(self.data, fetch))
         limit_gpu_memory(self.gpus / self.processes)
         heartbeat.beat("building")
-        seed = (self.config.get("train.seed", 0) + later_seed) % 2**63
+        seed = (self.config.get("train.seed", 0) + seed_offset) % 2**63
         config = TrialConfig.from_flat(self.config | {"train.seed": seed})
         return Trainer(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 
     def load_finished(self, fetch: Fetch | None) -> Trainer:
-        training = self.model_copy(update={"processes": 1}).build_trainer(fetch)
+        """The trainer of a completed trial, restored from its last checkpoint."""
+        trainer = self.model_copy(update={"processes": 1}).build_trainer(fetch)
         folder = open_folder(self.folder) / "checkpoints"
-        if not checkpoints.restore(training, folder) or training.progress.state != "completed":
+        if not checkpoints.restore(trainer, folder) or trainer.progress.state != "completed":
             raise FileNotFoundError(f"{folder}: the last checkpoint is damaged. Retrain again.")
-        return training
+        return trainer
 
 
 def reports(job: Job, fetch: Fetch | None = None) -> Generator[Report]:
-    """Train from the newest checkpoint, with a report after each piece, until one is the last."""
-    pieces = _pieces(job, fetch)
+    """Run an attempt from the newest checkpoint, and yield a report after each interval."""
+    updates = _train(job, fetch)
     while True:
         try:
-            report = Report(progress=next(pieces).model_copy(deep=True))
+            report = Report(progress=next(updates).model_copy(deep=True))
         except Exception as error:
-            report = _failure(error)
+            report = _error_report(error)
         yield report
         if report.last:
             return
 
 
-def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
-    """What it prints goes into the trial's log."""
-    heartbeat.rest()
+def _train(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
+    """Train, and yield the progress after each interval. Its output goes into the trial's log."""
+    heartbeat.pause()
     folder, host = open_folder(job.folder), socket.gethostname()
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
-    start = partial(job.build_trainer, fetch)
-    training = MultiSeedTrainer(start, job.seeds) if job.seeds > 1 else start()
-    restored = checkpoints.restore(training, folder / "checkpoints")
-    progress = training.progress
+    build = partial(job.build_trainer, fetch)
+    trainer = MultiSeedTrainer(build, job.seeds) if job.seeds > 1 else build()
+    restored = checkpoints.restore(trainer, folder / "checkpoints")
+    progress = trainer.progress
     processes = f" in each of {job.processes} processes" if job.processes > 1 else ""
     print(
         f"From step {progress.step} on {host}, {progress.device}, "
@@ -92,9 +95,9 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     if restored:  # the checkpoint may be past a rung that the driver never heard of
         yield progress
     logged = len(progress.evaluations)
-    for _ in checkpoints.train_with_checkpoints(training, folder / "checkpoints"):
-        heartbeat.rest()
-        folder.write_json("history.json", training.report()["history"], indent=None)
+    for _ in checkpoints.train_with_checkpoints(trainer, folder / "checkpoints"):
+        heartbeat.pause()
+        folder.write_json("history.json", trainer.report()["history"], indent=None)
         for scores in progress.evaluations[logged:]:
             print(f"Step {scores.step}: F1 {scores.f1:.1f}, loss {scores.loss:.3f}.")
         logged = len(progress.evaluations)
@@ -103,7 +106,8 @@ def _pieces(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
         yield progress
 
 
-def _failure(error: Exception) -> Report:
+def _error_report(error: Exception) -> Report:
+    """The report of the exception that is being handled."""
     if isinstance(error, RankDied):
         return Report(error=ProcessDied(how=error.how), trace=redacted(traceback.format_exc()))
     raised = Raised(exception=type(error).__name__, message=redacted(str(error)))
@@ -113,33 +117,33 @@ def _failure(error: Exception) -> Report:
         return Report(progress=progress)
     trace = redacted(traceback.format_exc())
     # A file that the config's own code cannot open is the config's fault.
-    outside = isinstance(error, OSError) and heartbeat.is_resting()
+    outside = isinstance(error, OSError) and heartbeat.is_paused()
     return Report(error=raised, trace=trace, outside=outside)
 
 
 def answers(
     job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
 ) -> list[Prediction]:
-    """What a fully trained trial answers. `corpora` holds the questions for each start."""
-    training = job.load_finished(fetch)
-    model = training.config.model.for_new_questions(training.reader.position_limit)
-    corpus = corpora[training.config.start]
-    with training_process(job.threads, training.device):
-        found = answer_all(training.scored_reader, model, corpus, questions)
-    return apply_threshold(found, training.threshold)
+    """A fully trained trial's predictions. `corpora` has the questions tokenised by base model."""
+    trainer = job.load_finished(fetch)
+    model = trainer.config.model.for_new_questions(trainer.reader.position_limit)
+    corpus = corpora[trainer.config.build]
+    with training_process(job.threads, trainer.device):
+        found = answer_all(trainer.scored_reader, model, corpus, questions)
+    return apply_threshold(found, trainer.threshold)
 
 
 def untuned_answers(
     job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
 ) -> list[Prediction]:
-    """What a trial answers before its first step. It may abstain, as a trained one does."""
-    training = job.model_copy(update={"processes": 1}).build_trainer(fetch)
-    reader, model, data = training.reader, training.config.model, training.data
+    """A trial's predictions before its first step. It may abstain, as a trained one does."""
+    trainer = job.model_copy(update={"processes": 1}).build_trainer(fetch)
+    reader, model, data = trainer.reader, trainer.config.model, trainer.data
     validation, threshold = data.validation_questions, None
-    with training_process(job.threads, training.device):
+    with training_process(job.threads, trainer.device):
         if any(question.unanswerable for question in validation):
             validated = answer_all(reader, model, data.validation, validation)
             threshold = choose_threshold(validation, validated)
         model = model.for_new_questions(reader.position_limit)
-        found = answer_all(reader, model, corpora[training.config.start], questions)
+        found = answer_all(reader, model, corpora[trainer.config.build], questions)
     return apply_threshold(found, threshold)

@@ -9,6 +9,8 @@ _MAX_CHARACTERS = 200_000
 
 
 class Log:
+    """One attempt's output, with secrets redacted, cut to its last `_MAX_CHARACTERS`."""
+
     def __init__(self, trial: Folder, attempt: int, suffix: str = "") -> None:
         self._folder, self._name = trial / "logs", f"{attempt:04d}{suffix}.json"
         self._text = self._saved = ""
@@ -18,7 +20,7 @@ class Log:
         self._text += f"{line}\n"
 
     def write(self, output: bytes) -> None:
-        """Take in what a process has printed."""
+        """Append a process's raw output."""
         self._text += self._decoder.decode(output)
         if len(self._text) > 2 * _MAX_CHARACTERS:
             self._text = redacted(self._text)[-_MAX_CHARACTERS:]
@@ -34,6 +36,7 @@ class Log:
 
 
 def read_log(trial: Folder) -> str:
+    """The output of all of a trial's attempts, in order."""
     folder, lines = trial / "logs", []
     for name in folder.names():
         try:

@@ -17,33 +17,34 @@ DUMP_SIGNAL = signal.SIGUSR2  # makes it print its stacks, even while C code hol
 WANTS_DATA = "wants data"
 
 
-class Unfit(NamedTuple):
-    """The answer to a job that needs a new process, because of what earlier ones left behind."""
+class NeedsRestart(NamedTuple):
+    """The reply to a job that needs a new process, because of what earlier trials left behind."""
 
-    why: str
+    reason: str
 
 
 def serve(connection: Connection) -> None:
+    """The process's main loop."""
     can_fetch = connection.recv()
     faulthandler.enable()
     faulthandler.register(DUMP_SIGNAL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [DUMP_SIGNAL])
     # Only now, since they import torch. That takes seconds, and the supervisor imports this file.
-    from trainables.system.process import Wear
+    from trainables.system.process import LeakMonitor
     from trainables.worker.jobs import Job, reports
 
     def fetch() -> Mapping[str, bytes]:
         connection.send(WANTS_DATA)
         return connection.recv()
 
-    wear = Wear()
+    leaks = LeakMonitor()
     attempt: Iterator[Report] = iter(())
     failed = False
     while True:
         if job := connection.recv():
             attempt = iter(())  # lets go of the last training
-            if why := wear.unfitness(failed):
-                return connection.send(Unfit(why))
+            if reason := leaks.restart_reason(failed):
+                return connection.send(NeedsRestart(reason))
             heartbeat.listen(connection.send)
             attempt = reports(Job.model_validate_json(job), fetch if can_fetch else None)
         report = next(attempt)

@@ -11,7 +11,7 @@ from trainables.worker.supervisor import Supervisor
 
 
 class ReaderTrainable(tune.Trainable):
-    """Starts or continues one trial. A Tune step is one piece of it, and ends in a checkpoint.
+    """Starts or continues one trial. A Tune step is one interval, and ends in a checkpoint.
 
     Checkpoints go into the run's folder and not through Tune, whose own would be pickles. Jobs and
     reports travel as JSON text, which Tune does not copy and flatten key by key.
@@ -50,5 +50,8 @@ class ReaderTrainable(tune.Trainable):
 
 
 def fetcher(data: Sequence[ray.ObjectRef]) -> Callable[[], Mapping[str, bytes]] | None:
-    """The reference comes in a list, or Ray would fetch it whether the node needs it or not."""
+    """A function that gets the prepared data from Ray's object store, if it is there.
+
+    The reference comes in a list, or Ray would fetch it whether the node needs it or not.
+    """
     return partial(ray.get, data[0]) if data else None
