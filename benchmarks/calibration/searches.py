@@ -80,7 +80,7 @@ def play(spec, truth, earlier=None):
             step=step, examples=examples, seconds=seconds, evaluations=trial.evaluations
         )
         if truth.breaks(trial.config):
-            progress.break_down(Diverged(what="The loss", step=step, lr=trial.config["train.lr"]))
+            progress.mark_broken(Diverged(what="The loss", step=step, lr=trial.config["train.lr"]))
             return seconds - trial.seconds, Report(progress=progress)
         by_seed = [truth.scores(trial.config, share, seed) for seed in range(seeds)]
         scores = {name: fmean(each[name] for each in by_seed) for name in by_seed[0]}

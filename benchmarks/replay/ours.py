@@ -72,7 +72,7 @@ def search(
             evaluations=trial.evaluations,
         )
         if at >= len(curve.f1):
-            progress.break_down(Diverged(what="The loss", step=0, lr=0))
+            progress.mark_broken(Diverged(what="The loss", step=0, lr=0))
             return spent, Report(progress=progress)
         scores = {"loss": curve.loss[at], "f1": curve.f1[at], "em": 0}
         progress.evaluations.append(

@@ -89,7 +89,7 @@ class Simulation:
             evaluations=trial.evaluations,
         )
         if loss is None:
-            progress.break_down(Diverged(what="The loss", step=step, lr=trial.config["train.lr"]))
+            progress.mark_broken(Diverged(what="The loss", step=step, lr=trial.config["train.lr"]))
         else:
             scores = {"loss": loss, "f1": 70 + 5 * len(trial.evaluations) - loss, "em": 0}
             progress.evaluations.append(

@@ -77,7 +77,7 @@ class Progress(BaseModel):
     def complete(self) -> None:
         self._set_state("completed", None)
 
-    def break_down(self, cause: Diverged | FellBack | NeverLearned | TooLarge) -> None:
+    def mark_broken(self, cause: Diverged | FellBack | NeverLearned | TooLarge) -> None:
         """End the training in the unhealthy state that matches `cause`."""
         if isinstance(cause, Diverged):
             self._set_state("diverged", cause)
@@ -86,7 +86,7 @@ class Progress(BaseModel):
         else:
             self._set_state("collapsed", cause)
 
-    def break_down_with(self, seed_progress: "Progress", seed: int) -> None:
+    def mark_seed_broken(self, seed_progress: "Progress", seed: int) -> None:
         """End a multi-seed training, because one seed's training broke."""
         self._set_state(seed_progress.state, seed_progress.cause)
         self.reason = f"On seed {seed}: {seed_progress.reason}"

@@ -78,7 +78,7 @@ class MultiSeedTrainer:
         progress.evaluations = [_mean(scores) for scores in rungs]
         last = self._trainer.progress
         if last.broken:
-            progress.break_down_with(last, self._trainer.config.train.seed)
+            progress.mark_seed_broken(last, self._trainer.config.train.seed)
         elif all(each.state == "completed" for each in every):
             progress.complete()
 

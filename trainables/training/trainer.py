@@ -96,7 +96,7 @@ class Trainer(TrainStep):
                 if not devices.is_out_of_memory(error):
                     raise
                 message = str(error).partition("\n")[0]
-                progress.break_down(TooLarge(what="example", message=message))
+                progress.mark_broken(TooLarge(what="example", message=message))
         progress.seconds += time.perf_counter() - began
         progress.batch_parts = self.split.parts
         progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
@@ -162,7 +162,7 @@ class Trainer(TrainStep):
         if train.stop_on_collapse and (
             cause := health.diagnose(self.history, self.schedule.warmup_steps, train.batch_size)
         ):
-            self.progress.break_down(cause)
+            self.progress.mark_broken(cause)
 
     def _validate(self, rung: int, began: float) -> None:
         heartbeat.pause()
@@ -188,7 +188,7 @@ class Trainer(TrainStep):
             progress.complete()
 
     def _diverge(self, what: str, step: int) -> None:
-        self.progress.break_down(Diverged(what=what, step=step, lr=self.schedule.rate(step)))
+        self.progress.mark_broken(Diverged(what=what, step=step, lr=self.schedule.rate(step)))
 
     def report(self) -> dict[str, Any]:
         """The progress and the history, as JSON."""

@@ -113,7 +113,7 @@ def _error_report(error: Exception) -> Report:
     raised = Raised(exception=type(error).__name__, message=redacted(str(error)))
     if devices.is_out_of_memory(error):
         progress = Progress()
-        progress.break_down(TooLarge(what="model", message=str(raised).splitlines()[0]))
+        progress.mark_broken(TooLarge(what="model", message=str(raised).splitlines()[0]))
         return Report(progress=progress)
     trace = redacted(traceback.format_exc())
     # A file that the config's own code cannot open is the config's fault.

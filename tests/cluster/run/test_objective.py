@@ -26,7 +26,7 @@ def test_ranks_and_quality_agree_on_the_best(metric, best, direction):
 
 def test_a_later_rung_outranks_a_better_score_and_the_broken_come_last():
     broken = trial(0, (9, 9, 1), (9, 9, 1))
-    broken.break_down(Diverged(what="The loss", step=1, lr=1))
+    broken.mark_broken(Diverged(what="The loss", step=1, lr=1))
     trials = [broken, trial(1, (9, 9, 2)), trial(2, (1, 1, 1)), trial(3, (0, 0, 9), (0, 0, 9))]
     assert [t.number for t in Objective("f1", "loss", 2, True).ranked(trials)] == [3, 2, 1, 0]
 

@@ -26,7 +26,7 @@ BREAKDOWNS = [
 @pytest.mark.parametrize(("cause", "state", "label"), BREAKDOWNS)
 def test_a_cause_survives_storage_with_its_facts_or_as_a_sentence(cause, state, label):
     progress = Progress()
-    progress.break_down(cause)
+    progress.mark_broken(cause)
     assert Progress.model_validate_json(progress.model_dump_json()).cause == cause
     sentence_only = Progress.model_validate(progress.model_dump(exclude={"cause"}))
     for each in (progress, sentence_only):
