@@ -10,7 +10,7 @@ from cluster.spec.spec import Spec
 
 _REQUIRED = [
     *("datasets", "huggingface_hub", "jinja2", "nltk", "numpy", "openpyxl", "optuna"),
-    *("pandas", "pyarrow", "plotly", "pydantic", "pyyaml"),
+    *("pandas", "pyarrow", "plotly", "psutil", "pydantic", "pyyaml"),
     *("regex", "rich", "safetensors", "scipy", "torch", "typer"),
 ]
 # For Ray's autoscaler, on the head.
