@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from statistics import median
 
-from cluster.backends.budget_simulation import pretended
+from cluster.backends.budget_simulation import synthetic_training
 from cluster.backends.simulated import Simulated
 from cluster.search.proposer import Proposer
 from cluster.search.state import SearchState
@@ -21,7 +21,9 @@ _TIMED = 50
 def main() -> None:
     changes = {"data": {"train": "synthetic:train:10000"}, "search.sampler": "random"}
     plan = make_plan(load_spec("squad-gpu", changes))
-    advance = pretended(plan, 100, lambda trial: -abs(math.log10(trial.config["train.lr"]) + 3))
+    advance = synthetic_training(
+        plan, 100, lambda trial: -abs(math.log10(trial.config["train.lr"]) + 3)
+    )
     print("| Trials so far | A proposal by `guided` | By `tpe` |\n|---|---|---|")
     for trials in (100, 2000):
         spec = replace(plan.spec, search=plan.spec.search.model_copy(update={"trials": trials}))

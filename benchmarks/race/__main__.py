@@ -31,7 +31,7 @@ def main() -> None:
         "search.concurrency": given.workers,
         "train.optimizer": "adamw",  # the textbook loop has no other
     }
-    print("| Seed | Stock's best F1 | Stock | qatune | Sooner | By throughput | By policy |")
+    print("| Seed | Stock's best F1 | Stock | qatune | Sooner | By throughput | By search |")
     print("|---" * 7 + "|", flush=True)
     for seed in given.seeds:
         overrides = shared | {"search.seed": seed, "train.seed": seed}

@@ -28,12 +28,12 @@ class Backend(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self.slots = 1  # how many trials it runs at once
-        self.packings = TrialResources(Resources())  # until `inspect` has seen the spec
+        self.trial_resources = TrialResources(Resources())  # until `inspect` has seen the spec
         self.stop_asked: Callable[[], bool] = lambda: False  # ends a wait for the first node
 
     def inspect(self, spec: Spec, run: Folder | None) -> None:
         """Refuse a search that cannot run here, as far as can be told without reading the data."""
-        self.packings = TrialResources(spec.resources)
+        self.trial_resources = TrialResources(spec.resources)
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         """Refuse a search whose data or checkpoints would not fit, or whose GPUs do not work."""

@@ -21,7 +21,7 @@ class BudgetSimulation(NamedTuple):
     seconds: float
 
 
-def pretended(
+def synthetic_training(
     plan: Plan,
     trial_seconds: float,
     quality: Callable[[Trial], float],
@@ -80,7 +80,7 @@ def simulate_budget(
         "time": search.time and search.time / time_scale,
     }
 
-    advance = pretended(
+    advance = synthetic_training(
         plan, trial_seconds, lambda trial: random.Random(trial.number).random(), validation_seconds
     )
     spec = replace(plan.spec, search=search.model_copy(update=smaller))
@@ -91,7 +91,7 @@ def simulate_budget(
     )
 
 
-def outlook(plan: Plan, slots: int, smoke: Smoke | None) -> str:
+def describe_budget(plan: Plan, slots: int, smoke: Smoke | None) -> str:
     """A line on how the budget will be spent, for the plan that `check` prints."""
     measured = slowest(smoke.tries) if smoke and smoke.tries else None
     if plan.spec.search.time and not measured:

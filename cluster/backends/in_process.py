@@ -24,7 +24,7 @@ class InProcess(Backend):
 
     def admit(self, plan: Plan, run: Folder | None) -> None:
         super().admit(plan, run)
-        self.slot = whole_machine(plan, self.packings)
+        self.slot = whole_machine(plan, self.trial_resources)
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
         """After `admit`, the work runs on this machine's GPU, as the trainings do."""
@@ -32,7 +32,7 @@ class InProcess(Backend):
         return [work(job.model_copy(update=changes), None, *shared) for job in jobs]
 
     def _run(self, driver: Driver) -> None:
-        slot = self.slot or whole_machine(driver.plan, self.packings)
+        slot = self.slot or whole_machine(driver.plan, self.trial_resources)
         with closing(Supervisor()) as supervisor:
             while trial := driver.next_trial():
                 supervisor.begin(driver.job(trial, self.data(driver.plan), slot).model_dump_json())

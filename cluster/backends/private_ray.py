@@ -47,7 +47,7 @@ class PrivateRay(Backend):
             (fault,) = self.map(gpu_fault, plan, jobs[:1], [job.config for job in jobs])
             if fault:
                 raise InputError(f"this machine {fault}.")
-        self.slots = self.packings.slots_here(plan)
+        self.slots = self.trial_resources.slots_here(plan)
         super().admit(plan, run)
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
@@ -75,4 +75,4 @@ class PrivateRay(Backend):
         run_on_tune(driver, trainable, data, self._callbacks, self._node_health, self._slot_on)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.packings.slot(preflight.local_kind())
+        return self.trial_resources.slot(preflight.local_kind())

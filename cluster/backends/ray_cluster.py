@@ -53,7 +53,7 @@ class RayCluster(PrivateRay):
         from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import probe_nodes
 
-        self.packings = TrialResources(spec.resources)
+        self.trial_resources = TrialResources(spec.resources)
         self.nodes = [node for node in live_nodes() if node.slots(spec.resources.slot)]
         if not self.nodes:
             if not private.autoscaler_state().exists:
@@ -109,7 +109,7 @@ class RayCluster(PrivateRay):
         super()._run(driver)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.packings.slot(node.kind)
+        return self.trial_resources.slot(node.kind)
 
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
         """A node's health checks: versions, storage, disk and GPUs. Also measures GPU packing."""
@@ -124,11 +124,11 @@ class RayCluster(PrivateRay):
             configs = [job.config for job in gpu_jobs]
             if fault := (yield start_task(*work, [configs], [node])):
                 raise InputError(f"node {node.name} {fault}.")
-        if self.packings.needs_measuring(node.kind):
+        if self.trial_resources.needs_measuring(node.kind):
             all_gpus = max(node.gpus, sum(each.gpus for each in live_nodes()))
             job, *shared, slot = measurement(plan, self.data(plan), node.cpus, node.gpus, all_gpus)
             packing = yield start_task(measure, slot, job, self._data, shared, [node])
-            self.packings.add(node.kind, packing)
+            self.trial_resources.add(node.kind, packing)
 
     @contextmanager
     def _marker_file(self, run: Folder | None) -> Iterator[None]:

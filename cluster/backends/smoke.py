@@ -20,11 +20,13 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
         found = [
             (f"{node.name}: {kind}", kind, job, backend.on_node(node, profile_config, plan, job))
             for kind, node in {node.kind: node for node in backend.nodes}.items()
-            for job in (plan.job(config, data, backend.packings.slot(kind)) for config in configs)
+            for job in (
+                plan.job(config, data, backend.trial_resources.slot(kind)) for config in configs
+            )
         ]
     else:
         kind = preflight.local_kind()
-        jobs = [plan.job(config, data, backend.packings.slot(kind)) for config in configs]
+        jobs = [plan.job(config, data, backend.trial_resources.slot(kind)) for config in configs]
         try:
             found = [("this machine", kind, job, profile_config(job)) for job in jobs]
         except (RuntimeError, MemoryError) as error:
@@ -33,7 +35,7 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
             raise SearchFailed(f"the largest config does not fit: {error}") from error
     tries: list[dict[str, Any]] = []
     for node, kind, job, figures in found:
-        slowdown, seeds = backend.packings.slowdown(kind), plan.spec.search.seeds
+        slowdown, seeds = backend.trial_resources.slowdown(kind), plan.spec.search.seeds
         pace = figures["examples_per_second"] / slowdown
         validating = seeds * figures["validation_seconds"] * slowdown
         whole = seeds * plan.rungs[-1] / pace + len(plan.rungs) * validating
@@ -42,4 +44,4 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
             {"node": node, "config": job.config} | figures | timed | {"trial_seconds": whole}
         )
     seconds = simulate_budget(plan, slots, *slowest(tries)).seconds if tries else None
-    return Smoke(tries, slots, seconds, backend.packings.rows())
+    return Smoke(tries, slots, seconds, backend.trial_resources.rows())

@@ -84,14 +84,16 @@ def measurement(plan: Plan, data: str, cpus: float, gpus: float, all_gpus: float
     return Measurement(job, configs, room, Slot(trial.cpus * processes, spread))
 
 
-def whole_machine(plan: Plan, packings: TrialResources) -> Slot:
+def whole_machine(plan: Plan, trial_resources: TrialResources) -> Slot:
     """The slot for a training that runs alone: whole GPUs, if there are any.
 
     It takes as many of the GPUs that the spec asks for as this machine has.
     """
     resources, have, kind = plan.spec.resources, preflight.this_machine(), preflight.local_kind()
     if have["gpus"] > 1:
-        packings.slots_here(replace(plan, spec=replace(plan.spec, search=SearchSettings(trials=1))))
-    slot = packings.slot(kind)
+        trial_resources.slots_here(
+            replace(plan, spec=replace(plan.spec, search=SearchSettings(trials=1)))
+        )
+    slot = trial_resources.slot(kind)
     processes = resources.processes or max(1, min(slot.processes, have["gpus"]))
     return Slot(slot.cpus, processes if have["gpus"] >= processes else 1, processes)

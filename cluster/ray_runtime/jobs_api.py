@@ -101,7 +101,7 @@ def send(address: str, run: Folder, command: str, arguments: list[str]) -> Submi
     return job
 
 
-def run_to_the_end(address: str, line: list[str], folder: Path) -> str:
+def run_and_wait(address: str, line: list[str], folder: Path) -> str:
     """Have the head run `python -m LINE` in a copy of `folder`. Returns what it printed."""
     with _client(address) as client:
         job = _submit(client, line, folder)

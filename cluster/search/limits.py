@@ -24,13 +24,13 @@ _KEYS_WITHOUT_COST = {
 _MAX_SHAPES, _MAX_REPEATED_DRAWS, _DRAWS_PER_LISTED_CONFIG = 2000, 500, 8
 
 
-def bears_on_cost(key: str) -> bool:
+def affects_cost(key: str) -> bool:
     return key == "train.init_from" or (key.startswith("model.") and key not in _KEYS_WITHOUT_COST)
 
 
 def shape(config: TrialConfig) -> str:
     """A hash of the config's shape. It is hashed so that the stored key names no reader or file."""
-    settings = [item for item in config.identity() if bears_on_cost(item[0])]
+    settings = [item for item in config.identity() if affects_cost(item[0])]
     return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
 
@@ -93,7 +93,7 @@ class _LimitedCube(Cube):
         super().__init__(plan.spec.space)
         self._fitting = np.array([self.locate(config) for config in fitting])
         self._is_shape_axis = np.array(
-            [bears_on_cost(a.key) if a.key else a.name.startswith("model") for a in self.axes], bool
+            [affects_cost(a.key) if a.key else a.name.startswith("model") for a in self.axes], bool
         )
         self._is_model_axis = np.array([axis.name.startswith("model") for axis in self.axes], bool)
 

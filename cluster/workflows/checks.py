@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.backends import preflight
-from cluster.backends.budget_simulation import outlook
+from cluster.backends.budget_simulation import describe_budget
 from cluster.backends.in_process import InProcess
 from cluster.backends.ray_cluster import ray_backend
 from cluster.backends.smoke import smoke_test
@@ -35,7 +35,7 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
         backend.inspect(spec, None)
         plan = make_plan(spec)
         if smoke and isinstance(backend, InProcess):  # as a search would have this machine
-            slots = max(1, backend.packings.slots_here(plan))
+            slots = max(1, backend.trial_resources.slots_here(plan))
         elif smoke:
             backend.admit(plan, None)
             slots = backend.slots
@@ -44,9 +44,13 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
         if smoke or not (address or notes):  # what is measured here must hold for the search
             measure_costs(plan, backend)
         tried = smoke_test(plan, backend, slots) if smoke else None
-    shown = [row["reason"] for row in backend.packings.rows()]  # with the smoke test's figures
+    shown = [
+        row["reason"] for row in backend.trial_resources.rows()
+    ]  # with the smoke test's figures
     notes = [note for note in notes if not note.endswith(tuple(shown))]
-    return replace(plan, notes=plan.notes + notes, smoke=tried, outlook=outlook(plan, slots, tried))
+    return replace(
+        plan, notes=plan.notes + notes, smoke=tried, outlook=describe_budget(plan, slots, tried)
+    )
 
 
 def _checked_by_a_job(spec: Spec, address: str, smoke: bool) -> Plan:
@@ -54,7 +58,7 @@ def _checked_by_a_job(spec: Spec, address: str, smoke: bool) -> Plan:
     plan = make_plan(spec)
     with tempfile.TemporaryDirectory() as scratch:
         write_bundle(spec, Path(scratch))
-        output = jobs_api.run_to_the_end(address, [__name__, *["smoke"] * smoke], Path(scratch))
+        output = jobs_api.run_and_wait(address, [__name__, *["smoke"] * smoke], Path(scratch))
     results = [line for line in output.splitlines() if line.startswith(_RESULT)]
     if not results:
         raise SearchFailed(f"{address}: the check failed on the head:\n{output[-2000:]}")

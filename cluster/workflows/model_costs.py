@@ -6,7 +6,7 @@ import numpy as np
 
 from cluster.backends.backend import Backend
 from cluster.logs import get_logger
-from cluster.search.limits import LimitFilter, bears_on_cost, shapes_of
+from cluster.search.limits import LimitFilter, affects_cost, shapes_of
 from cluster.search.surrogate.cube import Cube
 from cluster.spec.plan import Plan
 from cluster.spec.settings import LATENCY_MARGIN
@@ -68,6 +68,6 @@ def _check_listed(plan: Plan, within: LimitFilter) -> None:
 
 
 def _named(plan: Plan, config: Config, cost: Cost) -> str:
-    keys = [key for key in plan.spec.space.searched_keys() if bears_on_cost(key) and key in config]
+    keys = [key for key in plan.spec.space.searched_keys() if affects_cost(key) and key in config]
     settings = " ".join(f"{key.partition('.')[2]}={show(config[key])}" for key in keys)
     return f"{settings or config['model.name']}, with {cost[0]:.1f} ms and {cost[1]:,} parameters"

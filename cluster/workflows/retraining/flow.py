@@ -15,7 +15,7 @@ from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run import inputs
 from cluster.run.record import RunRecord
 from cluster.run.resume.overrides import stored_spec
-from cluster.search.limits import bears_on_cost
+from cluster.search.limits import affects_cost
 from cluster.search.observer import Observer
 from cluster.workflows import submission
 from cluster.workflows.model_folder import plain_history, replacing_best, write_model
@@ -61,7 +61,7 @@ def retrain(
     backend = _backend(address, record, entrants, added)
     with retraining(record, entrants + added, overrides, backend, observer) as trained:
         choice = choose(record, entrants, default)
-        if any(bears_on_cost(key) for key, _ in overrides):
+        if any(affects_cost(key) for key, _ in overrides):
             _note_broken_limits(record, choice)
         documents = score(trained, choice, baseline)
         documents["result"]["compute"] = _compute(record, entrants + added)
