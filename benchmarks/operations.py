@@ -1,4 +1,4 @@
-"""Operations in one training step of each preset's largest configs. They set a GPU's pace.
+"""Count the torch operations in a training step, which limit throughput on a GPU.
 
 It counts on a CPU whatever torch's dispatcher runs, apart from views, which compute nothing.
 """
@@ -39,11 +39,11 @@ def operations_a_step(config: TrialConfig, data, half: bool, steps: int = _STEPS
     usual = devices.half_type
     devices.half_type = lambda *_: torch.bfloat16 if half else None
     try:
-        training = Trainer(TrialConfig.from_flat(flat), data, gpu=False)
-        training.advance(0)
+        trainer = Trainer(TrialConfig.from_flat(flat), data, gpu=False)
+        trainer.advance(0)
         with Counter() as counter:
             for _ in range(steps):
-                training.advance(0)
+                trainer.advance(0)
     finally:
         devices.half_type = usual
     return counter.count / steps

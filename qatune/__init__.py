@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from qatune.collisions import refuse_collisions
 
 # Imported on first use, so that reading a run loads neither torch nor Ray.
-_HOMES = {
+_MODULES = {
     "InputError": "qa_models.errors",
     "Observer": "cluster.search.observer",
     "Run": "qatune.analysis.run",
@@ -77,10 +77,10 @@ def __getattr__(name: str) -> Any:
     if name == "__version__":
         refuse_collisions()
         return import_module("cluster.versions").VERSION
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'qatune' has no attribute {name!r}")
     refuse_collisions()
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

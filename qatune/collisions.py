@@ -1,4 +1,4 @@
-"""Noticing a module of the user's own that has the name of one of qatune's packages.
+"""Detect a user's module that shadows one of qatune's packages.
 
 Python would import it in place of ours. So this file imports none of those packages.
 """
@@ -7,7 +7,7 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-# A package is ours if it holds this file and `_ALWAYS`. Where it lies proves nothing, since Ray
+# A package is ours if it has this file and `_COMMON_FILES`. Its location proves nothing: Ray
 # unpacks each package into a folder of its own.
 _MARKERS = {
     "cluster": "versions.py",
@@ -15,16 +15,16 @@ _MARKERS = {
     "qa_models": "reader.py",
     "search_spaces": "distributions.py",
 }
-_ALWAYS = ("__init__.py", "py.typed")
+_COMMON_FILES = ("__init__.py", "py.typed")
 
 
 @cache
 def refuse_collisions() -> None:
-    """Raise an `ImportError` that names whatever is in the way. None of its code is run."""
+    """Raise an `ImportError` that names any shadowing module, without importing it."""
     faults = [
         f"{place} is in the way: Python imports it in place of qatune's own package `{name}`."
         for name in _MARKERS
-        if (place := _stranger(name))
+        if (place := _shadowing_path(name))
     ]
     if faults:
         advice = (
@@ -34,12 +34,12 @@ def refuse_collisions() -> None:
         raise ImportError("\n".join([*faults, advice]))
 
 
-def _stranger(name: str) -> Path | None:
+def _shadowing_path(name: str) -> Path | None:
     """The file or folder that `import name` finds, unless it is ours."""
     found = find_spec(name)
     if found is None:
         return None
     place = Path(next(iter(found.submodule_search_locations or ()), str(found.origin)))
-    is_ours = all((place / file).is_file() for file in (_MARKERS[name], *_ALWAYS))
+    is_ours = all((place / file).is_file() for file in (_MARKERS[name], *_COMMON_FILES))
     # A place inside an archive does not exist as a path, and cannot be judged.
     return place.absolute() if place.exists() and not is_ours else None

@@ -19,7 +19,7 @@ from qa_models.scoring.seen import Seen
 from qatune.io.batch.runner import new_job
 from qatune.io.data_source import Data, data_name, read_data
 
-_MANY = 0.01  # the share of ids without a partner from which the files may not belong together
+_MAX_UNMATCHED_SHARE = 0.01  # of ids; above it, the two files may not belong together
 
 
 def evaluate(
@@ -38,11 +38,11 @@ def evaluate(
     Questions whose answers are withheld are left out, and so are those that trained or chose a
     loaded model. It is an error if none remain.
     """
-    reading = read_data(data, "test", columns, language)
+    parsed = read_data(data, "test", columns, language)
     if first_answer_only:
-        cut = [replace(question, answers=question.answers[:1]) for question in reading.questions]
-        reading = replace(reading, questions=cut)
-    questions, notes = scorable(reading, data_name(data), {})
+        cut = [replace(question, answers=question.answers[:1]) for question in parsed.questions]
+        parsed = replace(parsed, questions=cut)
+    questions, notes = scorable(parsed, data_name(data), {})
     name = str(predictions) if isinstance(predictions, str | os.PathLike) else "predictions"
     seen, answers = Seen(), dict[str, str]()
     if isinstance(predictions, Model):
@@ -55,14 +55,14 @@ def evaluate(
         answers = read_predictions(Path(predictions).expanduser())
     else:
         answers = predictions_in(list(in_memory.records(predictions, name)), name)
-    kept = scoring_set(questions, seen, reading.marks_impossible, answers)
+    kept = scoring_set(questions, seen, parsed.marks_impossible, answers)
     reasons = [f"{data_name(data)}: {line}" for line in left_out_sentences(kept.counts(), "test")]
     if not (questions := kept.questions):
         raise InputError(reasons[0])
     notes += [*seen.notes, *reasons]
     if isinstance(predictions, Model):
         answers = _answers_of(predictions, questions, data_name(data), notes)
-    unscored = {q.id for q in reading.questions} - {q.id for q in questions}
+    unscored = {q.id for q in parsed.questions} - {q.id for q in questions}
     answers = {key: answer for key, answer in answers.items() if key not in unscored}
     notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
     return replace(score(questions, answers), notes=notes, left_out=kept.left_out)
@@ -79,16 +79,17 @@ def _answers_of(
 
 
 def _mismatches(questions: list[Question], answers: dict[str, str]) -> list[str]:
+    """Warnings about questions without a prediction, and predictions without a question."""
     ids = dict.fromkeys(question.id for question in questions)
     missing = [key for key in ids if key not in answers]
     unknown = [key for key in answers if key not in ids]
     notes = []
-    if len(missing) > _MANY * len(ids):
+    if len(missing) > _MAX_UNMATCHED_SHARE * len(ids):
         notes.append(
             f"{len(missing):,} of {len(ids):,} questions have no prediction and score 0, such as "
             f"id {missing[0]!r}. The scores read low."
         )
-    if len(unknown) > _MANY * len(answers):
+    if len(unknown) > _MAX_UNMATCHED_SHARE * len(answers):
         notes.append(
             f"{len(unknown):,} of {len(answers):,} predictions have no question, such as id "
             f"{unknown[0]!r}. Were they made for this data?"

@@ -26,13 +26,15 @@ if TYPE_CHECKING:
     from qa_models.inference.trained_model import TrainedModel
     from qa_models.onnx.comparison import ModelStats
 
-_MAX_QUESTIONS = 200  # of the user's, for the check
-_MAX_BYTES = 2**31
-_ROUNDING = 0.01  # of a logit. A graph that is further off computes something else
+_MAX_QUESTIONS = 200  # of the user's data, to check the export on
+_MAX_ONNX_BYTES = 2**31
+_MAX_LOGIT_DIFFERENCE = 0.01  # a larger one is not rounding: the graph is wrong
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """Where the export is, and how its answers, speed and size compare with the model's."""
+
     folder: Path
     int8: bool
     questions: int  # that both answered
@@ -87,12 +89,12 @@ def export_onnx(
     seen = trained.provenance.seen([] if data is None else [data_name(data)])
     questions, counts = comparison.synthetic_questions(), None
     if data is not None:
-        reading = read_data(data, "test", columns, language)
-        for note in [f"{data_name(data)}: {note}" for note in reading.notes] + [*seen.notes]:
+        parsed = read_data(data, "test", columns, language)
+        for note in [f"{data_name(data)}: {note}" for note in parsed.notes] + [*seen.notes]:
             warn(note)
-        questions, counts = _sample(reading, seen)
+        questions, counts = _sample(parsed, seen)
     weights = sum(map(len, trained.files().values()))
-    if weights > _MAX_BYTES:
+    if weights > _MAX_ONNX_BYTES:
         raise InputError(f"the model has {weights / 1e9:.1f} GB, and an ONNX file holds 2.1 GB.")
     with target.writing() as draft:
         exported, difference = _checked_export(trained, draft, int8)
@@ -110,13 +112,17 @@ def export_onnx(
     )
 
 
-def _sample(reading: ParsedSource, seen: Seen) -> tuple[list[Question], dict[str, int]]:
-    """Those that may not score the model are taken only if there are no others, and unlabelled."""
-    labelled = for_scoring(reading.questions)
-    kept = scoring_set(labelled, seen, reading.marks_impossible)
+def _sample(parsed: ParsedSource, seen: Seen) -> tuple[list[Question], dict[str, int]]:
+    """Evenly spaced questions to check the export on, and the counts of those left out.
+
+    Questions that may not score the model are used only if there are no others, and then without
+    their answers.
+    """
+    labelled = for_scoring(parsed.questions)
+    kept = scoring_set(labelled, seen, parsed.marks_impossible)
     left_out = {q.id for q in labelled} - {q.id for q in kept.questions}
-    questions = [q for q in reading.questions if q.id not in left_out] or [
-        replace(q, answers=(), unanswerable=False) for q in reading.questions
+    questions = [q for q in parsed.questions if q.id not in left_out] or [
+        replace(q, answers=(), unanswerable=False) for q in parsed.questions
     ]
     count = min(len(questions), _MAX_QUESTIONS)
     return [questions[n * len(questions) // count] for n in range(count)], kept.counts()
@@ -133,7 +139,10 @@ def _on_cpu(model: Model) -> "TrainedModel":
 
 
 def _checked_export(model: "TrainedModel", folder: Path, int8: bool) -> tuple[ExportedModel, float]:
-    """The graph is checked before it is quantised, while any difference is still a fault."""
+    """Export the model, and measure the largest difference in logits.
+
+    The graph is checked before it is quantised, while any difference is still a fault.
+    """
     from qa_models.onnx import comparison
     from qa_models.onnx.folder import quantise_export, write_export
 
@@ -142,7 +151,7 @@ def _checked_export(model: "TrainedModel", folder: Path, int8: bool) -> tuple[Ex
         write_export(model, folder, int8)
         exported = ExportedModel.load(folder, threads=1)
         difference = comparison.logit_difference(model, exported)
-        is_right = difference <= _ROUNDING
+        is_right = difference <= _MAX_LOGIT_DIFFERENCE
         if is_right and int8:
             quantise_export(folder)
             exported = ExportedModel.load(folder, threads=1)

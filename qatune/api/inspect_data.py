@@ -34,8 +34,8 @@ def inspect_data(
     `overwrite` lets it replace a file that is not an earlier such copy.
     """
     target = None if out is None else output_file(out, kinds.CLEAN_COPY, [data, vectors], overwrite)
-    reading = read_data(data, "train", columns, language)
-    questions = reading.questions
+    parsed = read_data(data, "train", columns, language)
+    questions = parsed.questions
     repairs = repair(questions)
     found = (
         read_vectors(*find_vectors(sources.absolute_source(str(vectors), Path.cwd())))
@@ -45,13 +45,13 @@ def inspect_data(
     tokens, spellings = tokenise_words(questions)
     figures = statistics.describe(repairs, tokens, spellings, found) | {"rule": rule_of(questions)}
     if target:
-        mended = {question.id: question for question in repairs.usable}
-        kept = [mended.get(q.id, q) for q in questions if q.id in mended or not q.answers]
+        repaired = {question.id: question for question in repairs.usable}
+        kept = [repaired.get(q.id, q) for q in questions if q.id in repaired or not q.answers]
         _write(kept, target)
         figures["written"] = len(kept)
-    remarks = list(reading.notes)
-    if len(repairs.unlabelled) == len(questions) and reading.names:
-        remarks.append(f"no answers were found. {sources.answer_column_hint(reading)}")
+    remarks = list(parsed.notes)
+    if len(repairs.unlabelled) == len(questions) and parsed.names:
+        remarks.append(f"no answers were found. {sources.answer_column_hint(parsed)}")
     notes = repairs.notes(str(data)) + [f"{data}: {remark}" for remark in remarks]
     return figures | {
         "notes": notes + truncation_notes(tokens, LengthLimits.fitted(tokens), str(data))

@@ -1,4 +1,4 @@
-"""`launch-files`."""
+"""`launch-files`: write the files that start a search on a cluster."""
 
 from pathlib import Path
 from typing import Any, cast, get_args

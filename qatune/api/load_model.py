@@ -1,4 +1,4 @@
-"""Opening a model, wherever it is and whichever engine runs it."""
+"""`load_model`: open a trained model, an ONNX export or a transformers model."""
 
 import os
 import tempfile

@@ -69,7 +69,7 @@ def answered(
     overwrite: bool = False,
     **options: Any,
 ) -> Iterator[Job]:
-    """As `predict`, but the answers stay on disk for the caller to go through."""
+    """As `predict`, but yields a job whose answers stay on disk, to be iterated over."""
     target = None if out is None else output_file(out, kinds.ANSWERS, [model, data], overwrite)
     with new_job(load_model(model, **options), top_k) as job:
         job.read(data, columns)
@@ -96,8 +96,8 @@ def answer_across(
     with warnings.catch_warnings(action="ignore", category=QuestionCutWarning):
         found = model.answer(question, passages, top_k=top_k)
     # It is one question, so it is counted once: on the passage that holds its best answer.
-    asked, cautions = [one_question(question, found[0].context)], AnswerWarnings(model)
-    cautions.add(asked, Corpus.of(asked, model.vocabulary))
-    for note in cautions.notes("--question"):
+    asked, answer_warnings = [one_question(question, found[0].context)], AnswerWarnings(model)
+    answer_warnings.add(asked, Corpus.of(asked, model.vocabulary))
+    for note in answer_warnings.notes("--question"):
         logger.warning(note)
     return found

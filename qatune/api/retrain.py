@@ -14,6 +14,8 @@ from trainables.storage import Location
 
 @dataclass(frozen=True)
 class RetrainResult:
+    """The retrained model's folder and scores."""
+
     folder: Location
     details: dict[str, Any]  # as in the folder's result.json
 

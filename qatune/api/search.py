@@ -55,8 +55,8 @@ def search(
     folder = open_folder(out or (resume and run_to_continue(loaded)) or new_run_folder(loaded))
     backend = ray_backend(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
-        return _concluded(searches.start(loaded, folder, backend, observer))
-    return _concluded(searches.resume(folder, backend, observer, given=loaded))
+        return _with_next_spec(searches.start(loaded, folder, backend, observer))
+    return _with_next_spec(searches.resume(folder, backend, observer, given=loaded))
 
 
 def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
@@ -88,12 +88,12 @@ def resume(
         return Run(submission.resubmit(folder, address, trials, time, overrides))
     submission.take_back(folder, "resume", "retrain")
     backend = ray_backend(address, callbacks)
-    return _concluded(
+    return _with_next_spec(
         searches.resume(folder, backend, observer or Observer(), trials, time, overrides)
     )
 
 
-def _concluded(record: RunRecord) -> Run:
+def _with_next_spec(record: RunRecord) -> Run:
     run = Run(record)
     with suppress(InputError):  # the search is done, and `audit` can write this later
         run.write_next_spec()

@@ -10,7 +10,7 @@ from trainables.worker.logs import read_log
 
 
 def status(run: Location, *, address: str | None = None) -> Status:
-    """How a run is doing, wherever it is driven from.
+    """A run's state and progress, wherever its driver runs.
 
     `address` is that of the Jobs API, for a run that was submitted from another machine.
     """

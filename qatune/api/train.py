@@ -39,7 +39,10 @@ _WORKING_FILES = _CHECKPOINTS, _UNFINISHED = "checkpoints", "training.json"
 
 @dataclass(frozen=True)
 class TrainResult:
-    """The folder holds a model only if `state` is "completed"; otherwise `reason` says why not."""
+    """The outcome of `train`.
+
+    The folder holds a model only if `state` is "completed"; otherwise `reason` says why not.
+    """
 
     folder: Path
     progress: Progress
@@ -99,11 +102,11 @@ def train(
         raise InputError(f"{out}: `train` writes to a folder of this machine.")
     inputs, earlier = spec_inputs(spec, loaded), _unfinished(folder)
     target = output_folder(out, kinds.MODEL, inputs, overwrite or earlier is not None)
-    for name in _WORKING_FILES if earlier is None else ():
-        if folder.has(name):
+    for name in _WORKING_FILES:
+        if earlier is None and folder.has(name):
             raise InputError(f"{folder / name}: is in the way of the training's own. Move it.")
     plan = make_plan(loaded)
-    # The data's identity covers the start's content, so its path may change with a move.
+    # The data's identity covers the base model's content, so that model may be moved.
     flat = renamed(config.flat(), {config.start: "start"} if config.start else {})
     begun = {"config": flat, "data": plan.data.identity}
     is_another = earlier not in (None, json.loads(json.dumps(begun)))
@@ -124,7 +127,7 @@ def train(
             folder.write_json(_UNFINISHED, begun)
             result = _train(plan, folder, target, on_progress or meter)
         except BaseException:
-            if not checkpoints.has_whole(folder / _CHECKPOINTS):  # there is nothing to go on from
+            if not checkpoints.has_whole(folder / _CHECKPOINTS):  # nothing to resume from
                 _delete_working_files(folder)
             raise
         finally:
@@ -156,11 +159,11 @@ def _train(
 ) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
     slot = whole_machine(plan, TrialResources(spec.resources))
-    training = Trainer(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
-    checkpoints.restore(training, folder / _CHECKPOINTS)
-    progress, history = training.progress, training.history
-    for _ in checkpoints.train_with_checkpoints(training, folder / _CHECKPOINTS):
-        on_progress(progress, history, training.schedule.total_steps)
+    trainer = Trainer(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
+    checkpoints.restore(trainer, folder / _CHECKPOINTS)
+    progress, history = trainer.progress, trainer.history
+    for _ in checkpoints.train_with_checkpoints(trainer, folder / _CHECKPOINTS):
+        on_progress(progress, history, trainer.schedule.total_steps)
 
     rule = plan.data.summary["rule"]
     if progress.state != "completed":
@@ -170,11 +173,11 @@ def _train(
                 LocalFolder(draft).write_json("history.json", plain_history(history), indent=None)
                 LocalFolder(draft).write_json("result.json", result.summary())
         return result
-    model, test, test_rule = training.model(), None, None
+    model, test, test_rule = trainer.model(), None, None
     test_set = plan.test_set()
     if test_set and (questions := test_set.questions):
         test_rule = rule_of(questions)
-        with training_process(training.threads, training.device):
+        with training_process(trainer.threads, trainer.device):
             test = summarise(questions, model.answer_all(questions))
     counts = plan.question_counts(test_set)
     result = TrainResult(folder.path, progress, history, test, plan.notes, rule, test_rule, counts)

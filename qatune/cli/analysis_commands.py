@@ -20,6 +20,7 @@ from qatune.cli.options import (
     LanguageOption,
     OverwriteOption,
     RunArgument,
+    TrustCodeOption,
     is_stdout,
     named_columns,
     print_json,
@@ -72,8 +73,8 @@ def table(
         console().print(ablation(found))
     elif found.rows:
         console().print(plain_table(found.shown))
-    for row in found.rows if is_leaderboard else ():
-        if row["state"] in ("diverged", "collapsed", "out_of_memory", "failed"):
+    for row in found.rows:
+        if is_leaderboard and row["state"] in ("diverged", "collapsed", "out_of_memory", "failed"):
             say(
                 f"Trial {row['trial']} {row['state'].replace('_', ' ')}: {row['reason']}", wrap=True
             )
@@ -157,9 +158,7 @@ def export(
     ] = None,
     column: ColumnOption = None,
     language: LanguageOption = None,
-    trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
-    ] = False,
+    trust_code: TrustCodeOption = False,
     output: FormatOption = Format.text,
     overwrite: OverwriteOption = False,
 ) -> None:

@@ -69,7 +69,7 @@ def _root(
 
 @logging_to_stderr()
 def run(arguments: list[str] | None) -> None:
-    """None stands for the arguments of the process."""
+    """Run a command, and turn its errors into exit statuses. `None` means `sys.argv`."""
     try:
         app(arguments, prog_name="qatune", obj=OWN_PROCESS if arguments is None else None)
     except (InputError, SpecError, SearchFailed, OSError) as error:

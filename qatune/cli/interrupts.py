@@ -15,7 +15,7 @@ _REPEAT_SECONDS = 2.0  # `timeout` signals twice, and the second must not cut th
 
 @contextmanager
 def exiting_on_interrupt() -> Iterator[None]:
-    """For the whole of a process: the handlers are not restored."""
+    """Exit with 130 on Ctrl-C or SIGTERM. It wraps a whole process, so no handler is restored."""
     handler = _Handler()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM):
         signal.signal(number, handler)
@@ -34,9 +34,10 @@ def exiting_on_interrupt() -> Iterator[None]:
 
 
 class _Handler:
-    """An interrupt waits for the end of an import, unless the signal is sent again later.
+    """A signal handler that delays `KeyboardInterrupt` until the current import has ended.
 
-    Raised inside one, it can abort the process in an extension's C++ code, or be swallowed.
+    Raised inside an import, it can abort the process in an extension's C++ code, or be swallowed. A
+    timer (SIGALRM) retries. A later second signal interrupts at once.
     """
 
     def __init__(self) -> None:
@@ -48,7 +49,7 @@ class _Handler:
             return
         if number == signal.SIGALRM and isinstance(signal.getsignal(signal.SIGINT), _Handler):
             self._interrupt(frame)
-        elif number == signal.SIGALRM:  # a block handles the signals itself for now
+        elif number == signal.SIGALRM:  # other code has installed its own SIGINT handler
             signal.raise_signal(signal.SIGINT)
         elif self.first_at is None:
             self.first_at = time.monotonic()

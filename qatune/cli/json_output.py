@@ -1,4 +1,4 @@
-"""Keeping standard output for JSON alone. Ray, libraries and users' readers all print to it."""
+"""Reserve standard output for JSON, although Ray, libraries and users' readers print to it."""
 
 import ctypes
 import json
@@ -18,9 +18,9 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def only_json(until_exit: bool) -> Iterator[None]:
-    """Send all but `print_json` to standard error, what C code and child processes write too.
+    """Redirect all output but `print_json`'s to standard error, from C code and children too.
 
-    With `until_exit` that is never undone, since some print as the process ends.
+    With `until_exit` this is never undone, since some libraries print as the process ends.
     """
     with ExitStack() as stack:
         stream: TextIO = sys.stdout

@@ -20,6 +20,7 @@ from qatune.cli.options import (
     RunArgument,
     SetOption,
     SpecArgument,
+    TrustCodeOption,
     is_stdout,
     named_columns,
     print_json,
@@ -85,9 +86,7 @@ def predict(
     passage: Annotated[
         list[str] | None, typer.Option(help="In place of --context: repeat it for several texts.")
     ] = None,
-    trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
-    ] = False,
+    trust_code: TrustCodeOption = False,
     column: ColumnOption = None,
     abstain: Annotated[
         bool, typer.Option("--abstain", help="Let any model from transformers give no answer.")
@@ -149,7 +148,7 @@ def _answer_one(
     model: "Model", question: str, texts: str | list[str], top_k: int | None, output: Format
 ) -> None:
     from qatune.api.predict import answer_across, answer_one
-    from qatune.io.batch.answer_files import shown
+    from qatune.io.batch.answer_files import prediction_dict
 
     found = (
         answer_one(model, question, texts, top_k)
@@ -158,7 +157,7 @@ def _answer_one(
     )
     if output is Format.json:
         is_list = top_k or isinstance(texts, list)
-        return print_json([*map(shown, found)] if is_list else shown(found[0]))
+        return print_json([*map(prediction_dict, found)] if is_list else prediction_dict(found[0]))
     for each in found:
         say(each.answer)
     if not found[0].answer:

@@ -14,7 +14,7 @@ from qatune.cli.json_output import print_json as print_json
 from qatune.io.outputs.targets import descriptor_of
 from search_spaces.yaml_io import presets
 
-OWN_PROCESS = object()  # marks a command that is all that its process does
+OWN_PROCESS = object()  # marks a command that runs as its own process, not inside a program
 
 
 class Format(StrEnum):
@@ -57,6 +57,9 @@ OverwriteOption = Annotated[
     bool,
     typer.Option("--overwrite", help="Replace whatever is in the output's place, but an input."),
 ]
+TrustCodeOption = Annotated[
+    bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
+]
 LanguageOption = Annotated[
     str | None,
     typer.Option(
@@ -79,5 +82,5 @@ def named_columns(given: list[str] | None) -> dict[str, str]:
 
 
 def is_stdout(out: Path | None) -> bool:
-    """Whether the output goes to standard output, which then has no room for messages."""
+    """Whether `out` is standard output, in which case messages must go elsewhere."""
     return out is not None and descriptor_of(out) == 1

@@ -1,4 +1,4 @@
-"""A search as it goes, on standard error: live on a terminal, else as lines."""
+"""Show a search's progress on standard error: a live table on a terminal, or else log lines."""
 
 import math
 from collections import Counter
@@ -34,7 +34,7 @@ def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
     sizes = [key for key in searched if key.startswith("model.") or key == "train.batch_size"]
     for each in smoke.tries:
         gpu = f" and {each['peak_gpu_mb']:,.0f} MB of the GPU's" if each["peak_gpu_mb"] else ""
-        parts = f", a batch in {each['batch_parts']} parts" * (each["batch_parts"] > 1)
+        parts = f", a batch in {each['batch_parts']} parts" if each["batch_parts"] > 1 else ""
         say(
             f"\n{each['node']}, on {each['device']}: "
             + settings_text(each["config"], sizes or ["model.name"])
@@ -55,6 +55,8 @@ def show_smoke(smoke: "Smoke", searched: list[str]) -> None:
 
 
 class SearchDisplay(Observer, ExitStack):
+    """The observer that shows a search's progress. Use it in a `with` block."""
+
     def __init__(self) -> None:
         ExitStack.__init__(self)
         self._console = console(stderr=True)
@@ -123,15 +125,15 @@ class SearchDisplay(Observer, ExitStack):
         room = max(2, (self._console.height - 5) // 3)
         shown = {row["trial"] for row in (rows[:1] + running + rows[1:])[:room]}
         total = f" of {self._budget.trials}" if self._budget.trials < math.inf else ""
-        header = (
-            f"{self._time()} | {self._leader()} | {len(rows)}{total} trials: {census(self._run)}"
-        )
+        counts = f"{len(rows)}{total} trials: {state_counts(self._run)}"
+        header = f"{self._time()} | {self._leader()} | {counts}"
         table = leaderboard(
             [r for r in rows if r["trial"] in shown], self._run.record.info.searched
         )
         return Group(Text(header, "bold"), table)
 
 
-def census(run: Run) -> str:
+def state_counts(run: Run) -> str:
+    """The number of trials in each state, as text."""
     states = Counter(trial.state for trial in run.trials)
     return ", ".join(f"{count} {state.replace('_', ' ')}" for state, count in states.items())

@@ -26,7 +26,7 @@ from qatune.cli.options import (
     SpecArgument,
     print_json,
 )
-from qatune.cli.progress import SearchDisplay, census, show_plan, show_smoke
+from qatune.cli.progress import SearchDisplay, show_plan, show_smoke, state_counts
 from qatune.cli.terminal import console, leaderboard, say
 
 logger = get_logger(__name__)
@@ -84,9 +84,14 @@ def search(
     track: TrackOption = None,
 ) -> None:
     """Search for the best config."""
-    with _watching() as display:
+    with _search_display() as display:
         run = qatune.search(
-            spec, out, _tracked(changes, track), address=address, resume=resume, observer=display
+            spec,
+            out,
+            _with_trackers(changes, track),
+            address=address,
+            resume=resume,
+            observer=display,
         )
     _show_result(run, output)
 
@@ -101,21 +106,21 @@ def resume(
     track: TrackOption = None,
 ) -> None:
     """Continue an interrupted search, or extend a finished one."""
-    with _watching() as display:
+    with _search_display() as display:
         resumed = qatune.resume(
-            run, trials, time, _tracked(changes, track), address=address, observer=display
+            run, trials, time, _with_trackers(changes, track), address=address, observer=display
         )
     if resumed.record.info.finished and resumed.winner:
         return _show_result(resumed, output)
     return show_submitted(resumed.folder, output)
 
 
-def _tracked(changes: list[str] | None, track: list[str] | None) -> list[str]:
+def _with_trackers(changes: list[str] | None, track: list[str] | None) -> list[str]:
     return [*(changes or ()), *([f"search.track={json.dumps(track)}"] if track else ())]
 
 
 @contextmanager
-def _watching() -> Iterator[SearchDisplay]:
+def _search_display() -> Iterator[SearchDisplay]:
     display = SearchDisplay()
     try:
         with display:
@@ -133,7 +138,7 @@ def _show_result(run: Run, output: Format) -> None:
         return print_json(
             {"run": str(run.folder), "seconds": info.seconds, "winner": winner, "trials": rows}
         )
-    say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {census(run)}. The best:\n")
+    say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {state_counts(run)}. The best:\n")
     console().print(leaderboard(rows[:_TOP], info.searched))
     say(f"Scores follow the rules of {info.rule}.\n")
     show_findings(run)

@@ -24,7 +24,10 @@ def say(text: str, stderr: bool = False, wrap: bool = False) -> None:
 
 
 def leaderboard(rows: Sequence[Row], searched: list[str], proposers: bool = False) -> Table:
-    """Settings share the last column, which wraps, so that any number of them fits 80 columns."""
+    """The leaderboard as a rich table.
+
+    Settings share the last column, which wraps, so that any number of them fits 80 columns.
+    """
     table = _empty()
     columns = {"run": "run"} if rows and "run" in rows[0] else {}
     columns |= {"trial": "trial", "state": "state", "rung": "rung", "f1": "F1", "em": "EM"}

@@ -26,7 +26,7 @@ def read_data(
     language: str | None = None,
     read: layouts.RecordReader = layouts.read_records,
 ) -> ParsedSource:
-    """Unlike a spec's `columns`, which are for several files, these must all be in `data`."""
+    """Parse a file or a table. Unlike a spec's `columns`, all of these must be in `data`."""
     try:
         names = naming.check_columns(columns or {})
     except ValueError as error:
@@ -37,9 +37,9 @@ def read_data(
         raise InputError(f"--language {error}.") from None
     name = data_name(data)
     if isinstance(data, str | os.PathLike):
-        reading = read_source(name, role, names, code, read)
+        parsed = read_source(name, role, names, code, read)
     else:
-        reading = in_language(read(in_memory.records(data, name), name, names), code)
-    if reading.absent:
-        raise naming.missing_columns_error(name, reading.absent, reading.names, names)
-    return reading
+        parsed = in_language(read(in_memory.records(data, name), name, names), code)
+    if parsed.absent:
+        raise naming.missing_columns_error(name, parsed.absent, parsed.names, names)
+    return parsed

@@ -26,7 +26,7 @@ _LINE_SECONDS, _NOTEBOOK_SECONDS = 20, 1
 
 
 class Meter(ExitStack, Observer):
-    """Use it in a `with` block, which takes the bar away."""
+    """A progress bar with the time left. Use it in a `with` block, whose end removes the bar."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -39,11 +39,13 @@ class Meter(ExitStack, Observer):
     def update(
         self, done: float, text: str, at_once: bool = False, left: float | None = None
     ) -> None:
-        """`done` is a share. The seconds `left` are only used until the meter has its own pace."""
+        """Show that the share `done` is complete. `left` is in seconds, and is used only until
+        the meter has measured its own rate.
+        """
         if is_quiet():
             return
         now = time.monotonic()
-        self._first = self._first or (now, done)  # set-up and a resumed part say nothing of pace
+        self._first = self._first or (now, done)  # the rate excludes set-up and resumed work
         if done > self._first[1] and (now - self._first[0] >= _QUIET_SECONDS or done == 1):
             left = (1 - done) * (now - self._first[0]) / (done - self._first[1])
         if now - self._began < _QUIET_SECONDS and not at_once:

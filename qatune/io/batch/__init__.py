@@ -1,1 +1,1 @@
-"""Answering any number of questions in bounded memory, so that an interruption loses nothing."""
+"""Batch prediction in bounded memory, which resumes after an interruption."""

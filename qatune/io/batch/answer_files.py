@@ -1,4 +1,4 @@
-"""The files that `predict` writes, a piece at a time."""
+"""Write the output files of `predict`, in chunks."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,34 +11,36 @@ from qatune.io.outputs.checksum import with_checksum
 from qatune.io.outputs.kinds import ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS
 
 Answers = Iterable[tuple[Question, list[Prediction]]]
-_PIECE_ROWS, _PIECE_TEXT = 10_000, 8_000_000
+_MAX_CHUNK_ROWS, _MAX_CHUNK_CHARACTERS = 10_000, 8_000_000
 _TYPES = dict.fromkeys(["probability", "score"], "double")
 _TYPES |= dict.fromkeys(["answer_start", "start", "end", "rank"], "int64")
 
 
-def shown(found: Prediction) -> dict[str, Any]:
+def prediction_dict(found: Prediction) -> dict[str, Any]:
+    """A prediction as the dict that users get."""
     return {key: value for key, value in vars(found).items() if key != "loss"}
 
 
 def entries(answers: Answers, ranked: bool) -> Iterator[tuple[str, Any]]:
     """Each id with its answer, or with the list of its `ranked` answers."""
     for question, found in answers:
-        yield question.id, [*map(shown, found)] if ranked else found[0].answer
+        yield question.id, [*map(prediction_dict, found)] if ranked else found[0].answer
 
 
 def write_answers(stream: IO[bytes], answers: Answers, ending: str, ranked: bool) -> None:
+    """Write CSV, Parquet, JSON Lines or JSON, as the file's `ending` says."""
     header = RANKED_ANSWER_COLUMNS if ranked else ANSWER_COLUMNS
     if ending == ".csv":
-        for number, rows in enumerate(_pieces(answers)):
+        for number, rows in enumerate(_row_chunks(answers)):
             content = writers.csv_file(header, rows)
             stream.write(content.partition(b"\n")[2] if number else content)
     elif ending == ".parquet":
         writers.write_parquet(
-            stream, {n: _TYPES.get(n, "string") for n in header}, _pieces(answers)
+            stream, {n: _TYPES.get(n, "string") for n in header}, _row_chunks(answers)
         )
     elif ending in (".jsonl", ".ndjson"):
         lines = (
-            json.dumps({n: row[n] for n in header}) for rows in _pieces(answers) for row in rows
+            json.dumps({n: row[n] for n in header}) for rows in _row_chunks(answers) for row in rows
         )
         pieces = ((f"\n{line}" if number else line).encode() for number, line in enumerate(lines))
         stream.writelines(with_checksum(pieces, "predict"))
@@ -53,13 +55,13 @@ def _json_pieces(answers: Answers, ranked: bool) -> Iterator[bytes]:
     yield b"\n}"
 
 
-def _pieces(answers: Answers) -> Iterator[list[dict[str, Any]]]:
+def _row_chunks(answers: Answers) -> Iterator[list[dict[str, Any]]]:
     rows, text = list[dict[str, Any]](), 0
     for question, ranked in answers:
         for rank, found in enumerate(ranked, 1):
             rows.append(_row(question, found, rank))
             text += len(question.context)
-            if len(rows) >= _PIECE_ROWS or text >= _PIECE_TEXT:
+            if len(rows) >= _MAX_CHUNK_ROWS or text >= _MAX_CHUNK_CHARACTERS:
                 yield rows
                 rows, text = [], 0
     if rows:
@@ -67,7 +69,7 @@ def _pieces(answers: Answers) -> Iterator[list[dict[str, Any]]]:
 
 
 def _row(question: Question, found: Prediction, rank: int) -> dict[str, Any]:
-    """Where no answer is given, the score is that of the span which was not good enough."""
+    """One row of a table. If the model abstains, the score is that of the best rejected span."""
     span = {"probability": round(found.probability, 4), "answer_start": found.start}
     span |= {"start": found.start, "end": found.end}
     return (

@@ -1,4 +1,4 @@
-"""Warnings about whatever held a model back, counted over all chunks of questions."""
+"""Warnings about truncation and language, counted over all chunks of questions."""
 
 from qa_models.data.batching.corpus import NO_ANSWER, Corpus
 from qa_models.data.batching.truncation import Truncation, count_truncations, truncation_note
@@ -13,7 +13,7 @@ MAX_NAMED_QUESTIONS = 10
 class AnswerWarnings:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._cuts: dict[str, Truncation] = {}
+        self._truncations: dict[str, Truncation] = {}
         self._too_long: list[str] = []  # a note for each question that the reader cannot hold
         self._language: list[str] = []
         self._questions = self._answers = 0
@@ -25,22 +25,26 @@ class AnswerWarnings:
         self._questions += len(questions)
         self._answers += int((tokens.answers[:, 0] != NO_ANSWER).sum())
         self._language = self._language or languages.model_notes(questions, [self._model.source])
-        for cut in count_truncations(tokens, model.limits):
-            if cut.setting == "max_question" and too_long:
+        for truncation in count_truncations(tokens, model.limits):
+            if truncation.setting == "max_question" and too_long:
                 continue
-            if cut.setting == "max_answer" and model.gives_long_answers:
+            if truncation.setting == "max_answer" and model.gives_long_answers:
                 continue
-            if old := self._cuts.get(cut.setting):
-                cut = cut._replace(over=old.over + cut.over, longest=max(old.longest, cut.longest))
-            self._cuts[cut.setting] = cut
+            if old := self._truncations.get(truncation.setting):
+                truncation = truncation._replace(
+                    over=old.over + truncation.over, longest=max(old.longest, truncation.longest)
+                )
+            self._truncations[truncation.setting] = truncation
 
     def notes(self, place: str) -> list[str]:
         model, notes = self._model, []
         unit = "words" if model.reads_words else "tokens"
-        for setting, cut in self._cuts.items():
+        for setting, truncation in self._truncations.items():
             total = self._questions if setting == "max_question" else self._answers
             notes.append(
-                truncation_note(cut._replace(total=total), place, unit, _OPTIONS.get(setting))
+                truncation_note(
+                    truncation._replace(total=total), place, unit, _OPTIONS.get(setting)
+                )
             )
         notes += [f"{place}: {note}" for note in self._too_long[:MAX_NAMED_QUESTIONS]]
         if more := len(self._too_long[MAX_NAMED_QUESTIONS:]):

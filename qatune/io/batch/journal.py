@@ -1,4 +1,4 @@
-"""The answers found so far. Beside an output file, they outlast an interruption."""
+"""The journal of answers found so far, from which an interrupted `predict` resumes."""
 
 import hashlib
 import json
@@ -23,20 +23,23 @@ _MAX_NAME_BYTES = 230  # leaves room for the journal's ending in a file name of 
 
 
 def journal_path(target: Path, model: Model, count: int) -> Path:
-    """Named after the model's settings and what it makes of one question, so no two models mix.
+    """The journal's path, with a fingerprint of the model so that no two models share one.
 
-    A model in memory has no files to take a digest of.
+    A model in memory has no files to hash, so the fingerprint covers its settings and its answers
+    to one fixed question.
     """
     always_answers = replace(model, threshold=None)
     found = [(p.start, p.end, round(p.score, 3)) for p in always_answers.answer(*_PROBE, top_k=5)]
-    mark = json.dumps([model.config.model_dump(), model.threshold, count, found])
-    digest = hashlib.sha256(mark.encode()).hexdigest()[:8]
+    fingerprint = json.dumps([model.config.model_dump(), model.threshold, count, found])
+    digest = hashlib.sha256(fingerprint.encode()).hexdigest()[:8]
     target = target.resolve() if target.is_symlink() else target
     name = os.fsdecode(os.fsencode(target.name)[:_MAX_NAME_BYTES])
     return target.with_name(f"{name}.{digest}.partial")
 
 
 class Journal:
+    """Answers in a temporary database, by the digest of their question and context."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         database.execute("CREATE TABLE answers (digest TEXT PRIMARY KEY, found TEXT) WITHOUT ROWID")
         self._database = database
@@ -45,7 +48,9 @@ class Journal:
 
     @contextmanager
     def kept_in(self, path: Path, target: Path) -> Iterator[None]:
-        """Take up what `path` holds, and add to it. It is JSON Lines, which `evaluate` can read."""
+        """Load the answers in `path`, and append new ones. It is JSON Lines, which `evaluate`
+        reads.
+        """
         with writing_to(target):
             path.parent.mkdir(parents=True, exist_ok=True)
             file = path.open("a+b")
@@ -54,7 +59,7 @@ class Journal:
                 path.chmod(path.stat().st_mode | stat.S_IRUSR | stat.S_IWUSR)
         try:
             with file:
-                self._take_up(file)
+                self._load(file)
                 self._file = file
                 yield
         finally:
@@ -62,7 +67,7 @@ class Journal:
             if not path.stat().st_size:
                 path.unlink()
 
-    def _take_up(self, file: IO[bytes]) -> None:
+    def _load(self, file: IO[bytes]) -> None:
         file.seek(0)
         for line in file:
             if not line.endswith(b"\n"):  # the process was killed as it wrote this

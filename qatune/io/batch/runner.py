@@ -1,4 +1,4 @@
-"""From a source of questions to their answers, chunk by chunk."""
+"""Answer a source of questions, chunk by chunk."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping
@@ -24,7 +24,7 @@ logger = get_logger(__name__)
 
 
 class Job:
-    """Questions and their answers. Iterate over it once it has answered."""
+    """A batch prediction. Call `read`, then `answer`, then iterate over it for the results."""
 
     def __init__(self, database: sqlite3.Connection, model: Model, top_k: int | None) -> None:
         self.questions, self._journal = Spool(database), Journal(database)
@@ -34,15 +34,19 @@ class Job:
         return ((question, self._journal.get(question)) for question in self.questions)
 
     def read(self, data: Data, columns: Mapping[str, str] | None) -> None:
-        """All of it, so that a bad row is found before any time is spent on answers."""
-        reading = read_data(data, "test", columns, read=self.questions.read_records)
-        for question in reading.questions:
+        """Read all the data first, so that a bad row is found before any time is spent on
+        answers.
+        """
+        parsed = read_data(data, "test", columns, read=self.questions.read_records)
+        for question in parsed.questions:
             self.questions.add(question)
-        for note in reading.notes:
+        for note in parsed.notes:
             logger.warning(f"{data_name(data)}: {note}")
 
     def answer_into(self, target: OutputFile, place: str) -> None:
-        """`target` is only replaced once it is whole. Until then, a journal holds the answers."""
+        """Answer into `target`, which is replaced only when complete. Until then, keep a
+        journal.
+        """
         if target.is_stream:
             self.answer(place)
             return self._write(target)
@@ -70,24 +74,24 @@ class Job:
             write_answers(stream, self, target.path.suffix.lower(), self._is_ranked)
 
     def answer(self, place: str) -> None:
-        cautions, total = AnswerWarnings(self._model), self.questions.count
+        answer_warnings, total = AnswerWarnings(self._model), self.questions.count
         read = answered = 0
         with Meter() as meter:
             for chunk in chunks(self.questions):
-                for question, _, is_new in self._answer_chunk(chunk, cautions):
+                for question, _, is_new in self._answer_chunk(chunk, answer_warnings):
                     read, answered = read + len(question.context), answered + 1
-                    if is_new:  # or the time left would count on the pace of looking answers up
+                    if is_new:  # answers from the journal would distort the estimate of time left
                         share = (read + answered) / (self.questions.characters + total)
                         meter.update(share, f"{answered:,} of {total:,} questions answered")
-        for note in cautions.notes(place):
+        for note in answer_warnings.notes(place):
             logger.warning(note)
 
     def _answer_chunk(
-        self, chunk: list[Question], cautions: AnswerWarnings
+        self, chunk: list[Question], answer_warnings: AnswerWarnings
     ) -> Iterator[tuple[Question, list[Prediction], bool]]:
         model, waiting = self._model, []
         corpus = Corpus.of(chunk, model.vocabulary)
-        cautions.add(chunk, corpus)
+        answer_warnings.add(chunk, corpus)
         for question in chunk:
             if found := self._journal.get(question):
                 yield question, found, False

@@ -1,4 +1,4 @@
-"""Finding out whether an output would replace an input, by whatever name either is given."""
+"""Check whether an output would replace an input, under any name or link."""
 
 import os
 import re

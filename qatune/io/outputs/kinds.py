@@ -39,6 +39,8 @@ _MODEL_FILES = (
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of output, with a test that recognises an earlier output of that kind."""
+
     name: str  # as in "is not ..."
     test: Callable[[Path], bool]
     entries: tuple[str, ...] = ()  # of a folder: patterns for the names that belong to it
@@ -84,7 +86,10 @@ def _csv_rows(path: Path, *headers: Sequence[str]) -> Iterator[dict[str, Any]]:
 
 
 def _is_answers(path: Path) -> bool:
-    """In a table, an answer that a user has corrected no longer matches its offsets."""
+    """Whether the file is an unedited output of `predict`.
+
+    In a table, an answer that a user has corrected no longer matches its offsets.
+    """
     head, headers = _head(path), (ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS)
     if head.startswith(codecs.BOM_UTF8):
         return all(map(_is_prediction, _csv_rows(path, *headers)))
@@ -121,7 +126,10 @@ def _is_clean_copy(path: Path) -> bool:
 
 
 def _is_repaired(row: dict[str, Any]) -> bool:
-    """A spreadsheet saves `False` as `FALSE`, and a typed answer is not at the row's offset."""
+    """Whether a row of a clean copy is unedited.
+
+    A spreadsheet saves `False` as `FALSE`, and a typed answer is not at the row's offset.
+    """
     start, answer = row["answer_start"], row["answer"]
     if None in row or row["is_impossible"] not in ("True", "False"):
         return False

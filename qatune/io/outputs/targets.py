@@ -27,6 +27,8 @@ _OTHER_FORMATS = {".tsv", ".xlsx", ".xls", ".ods", ".arrow", ".feather", ".gz", 
 
 @dataclass(frozen=True)
 class OutputFile:
+    """A file to write. `output_file` makes and checks one."""
+
     path: Path  # as it was named
     kind: Kind
     inputs: tuple[Path, ...]
@@ -39,6 +41,7 @@ class OutputFile:
         return is_special or descriptor_of(self.path) is not None
 
     def check(self) -> None:
+        """Raise an `InputError` unless the file may be written."""
         path = self.path
         if not _exists(path):
             return _refuse_unwritable(path)
@@ -81,6 +84,8 @@ class OutputFile:
 
 @dataclass(frozen=True)
 class OutputFolder:
+    """A folder to write. `output_folder` makes and checks one."""
+
     path: Path  # as it was named
     kind: Kind
     inputs: tuple[Path, ...]
@@ -169,6 +174,7 @@ def other_kind_error(target: Path | Folder, kind: Kind) -> InputError:
 
 @contextmanager
 def writing_to(target: Path | Folder) -> Iterator[None]:
+    """Turn an `OSError` in the block into an `InputError` that names `target`."""
     try:
         yield
     except OSError as error:

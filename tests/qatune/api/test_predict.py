@@ -192,7 +192,7 @@ def test_a_trained_model_answers_rows_as_it_answers_each(inputs):
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "out.json"])
 @pytest.mark.parametrize("top_k", [None, 2])
 def test_what_is_written_in_pieces_is_scored(name, top_k, tmp_path, monkeypatch):
-    monkeypatch.setattr("qatune.io.batch.answer_files._PIECE_ROWS", 3)
+    monkeypatch.setattr("qatune.io.batch.answer_files._MAX_CHUNK_ROWS", 3)
     qatune.predict(ranker(), rows(7), tmp_path / name, top_k=top_k)
     scores = qatune.evaluate(rows(7), tmp_path / name)
     assert (scores.f1, scores.unknown) == (100, 0)
