@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from trainables.trainer import data_parallel
 
 from benchmarks.gpu.workload import NotRun, Workload
 from qa_models import devices
@@ -20,6 +19,7 @@ from qa_models.data.batching.batches import TokenBatch, make_batch
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from trainables.system.process import CONTEXT_MB, limit_gpu_memory, release_gpu_memory
+from trainables.training import data_parallel
 from trainables.training.trainer import Trainer
 
 _PLAIN = {"train.optimizer": "adadelta", "train.lr": 1.0}  # Adam would magnify rounding errors

@@ -5,8 +5,8 @@ from typing import Any
 
 from trainables.profiling.validation_time import validation_seconds
 from trainables.system.process import limit_gpu_memory, training_process
-from trainables.trainer import data_parallel
-from trainables.trainer.trainer import Trainer
+from trainables.training import data_parallel
+from trainables.training.trainer import Trainer
 from trainables.worker.jobs import Fetch, Job
 
 _WARMUP_STEPS, _TIMED_STEPS, _MAX_SECONDS = 2, 20, 10.0

@@ -13,7 +13,7 @@ from qa_models.data.batching.corpus import NO_ANSWER
 from qa_models.data.tokenization.windows import window_counts
 from qa_models.inference.answers import answer_all
 from trainables.system.process import training_process
-from trainables.trainer.trainer import Trainer
+from trainables.training.trainer import Trainer
 
 _MIN_SAMPLE_SECONDS = 1.0
 _MAX_STRIDES = 9  # a sampled context is cut after this many window strides

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from trainables.storage import Folder
 from trainables.system import heartbeat
-from trainables.trainer.multi_seed import MultiSeedTrainer
-from trainables.trainer.trainer import Trainer
+from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.trainer import Trainer
 
 _MANIFEST = "manifest.json"
 _CHECKPOINTS_KEPT = 2

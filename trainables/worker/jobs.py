@@ -22,10 +22,10 @@ from trainables.storage import open_folder
 from trainables.system import heartbeat
 from trainables.system.process import limit_gpu_memory, training_process
 from trainables.system.secrets import redacted
-from trainables.trainer import checkpoints
-from trainables.trainer.data_parallel import RankDied
-from trainables.trainer.multi_seed import MultiSeedTrainer
-from trainables.trainer.trainer import Trainer
+from trainables.training import checkpoints
+from trainables.training.data_parallel import RankDied
+from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.trainer import Trainer
 
 # Gives the files of the prepared data, to a node that does not have them yet.
 Fetch = Callable[[], Mapping[str, bytes]]
