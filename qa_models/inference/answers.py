@@ -36,7 +36,7 @@ class Prediction:
     loss: float | None  # of the known answer, where there is one
 
 
-AnyPrediction = TypeVar("Found", bound=Prediction)
+AnyPrediction = TypeVar("AnyPrediction", bound=Prediction)
 
 
 def answer_all(

@@ -127,7 +127,7 @@ def answers(
     """A fully trained trial's predictions. `corpora` has the questions tokenised by base model."""
     trainer = job.load_finished(fetch)
     model = trainer.config.model.for_new_questions(trainer.reader.position_limit)
-    corpus = corpora[trainer.config.build]
+    corpus = corpora[trainer.config.start]
     with training_process(job.threads, trainer.device):
         found = answer_all(trainer.scored_reader, model, corpus, questions)
     return apply_threshold(found, trainer.threshold)
@@ -145,5 +145,5 @@ def untuned_answers(
             validated = answer_all(reader, model, data.validation, validation)
             threshold = choose_threshold(validation, validated)
         model = model.for_new_questions(reader.position_limit)
-        found = answer_all(reader, model, corpora[trainer.config.build], questions)
+        found = answer_all(reader, model, corpora[trainer.config.start], questions)
     return apply_threshold(found, threshold)
