@@ -39,7 +39,7 @@ class Trial(Progress):
 
     def start(self, now: float) -> None:
         """Begin a new attempt."""
-        self._become("running", None)
+        self._set_state("running", None)
         self.spells.append(Attempt(began=now, ended=now))
 
     def is_ahead_of(self, progress: Progress) -> bool:
@@ -57,11 +57,11 @@ class Trial(Progress):
 
     def stop(self, cause: Cause | None = None) -> None:
         """The search does not want more of it for now. Without a cause, it keeps the one it has."""
-        self._become("stopped", cause or self.cause)
+        self._set_state("stopped", cause or self.cause)
 
     def interrupt(self, cause: Cause | None = None) -> None:
         """It should go on as soon as it can. Without a cause, it keeps the one it has."""
-        self._become("interrupted", cause or self.cause)
+        self._set_state("interrupted", cause or self.cause)
 
     def outgrow(self, share: float) -> None:
         """It ran out of memory in this share of a GPU, and goes on with twice as much."""
@@ -69,4 +69,4 @@ class Trial(Progress):
         self.interrupt(OutgrewShare(share=share, next_share=self.least_gpus))
 
     def fail(self, cause: Cause) -> None:
-        self._become("failed", cause)
+        self._set_state("failed", cause)
