@@ -9,7 +9,7 @@ data:
 model:
   name: pretrained
   encoder: sentence-transformers/all-MiniLM-L6-v2
-  blocks: {int: [2, 6]}
+  blocks: {choice: [1, 2, 3, 4, 6]}
   layer_decay: {uniform: [0.7, 1]}
   dropout: 0
 train:
@@ -21,5 +21,5 @@ train:
   clip: 1
   stop_on_collapse: false
 search:
-  trials: 64
+  trials: 60
   grace: 32
