@@ -8,7 +8,7 @@ from benchmarks.support.squad import squad_parser
 from qa_models.dataset.config import DataConfig
 from qa_models.dataset.prepared import prepare
 from trainables.state.config import TrialConfig
-from trainables.training.data_parallel import dismiss
+from trainables.training.data_parallel import stop_workers
 from trainables.training.trainer import Trainer
 
 # A step must be long beside the exchange of its gradients.
@@ -35,7 +35,7 @@ def main() -> None:
             for _ in range(arguments.steps):
                 trainer.advance(0)
             seconds[name].append(trainer.progress.train_seconds - before)
-    dismiss()
+    stop_workers()
     one = torch.tensor(seconds["one process"][1:])  # the first round is untimed
     for name, trainer in trainers.items():
         taken = torch.tensor(seconds[name][1:])

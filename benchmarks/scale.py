@@ -57,9 +57,9 @@ def busy_share(address: str, out: Path) -> None:
     )
 
 
-def driver_costs(address: str, out: Path, most: int) -> None:
-    meter = search(address, out, most, 0.01)
-    for count in (200, most):
+def driver_costs(address: str, out: Path, trials: int) -> None:
+    meter = search(address, out, trials, 0.01)
+    for count in (200, trials):
         start, end = meter.at[count - 1 - _SPAN], meter.at[count - 1]
         seconds, reports = (end[0] - start[0]) / _SPAN, (end[2] - start[2]) / _SPAN
         growth = (end[1] - meter.at[SLOTS][1]) / (count - SLOTS)

@@ -46,4 +46,8 @@ def _spec(name):
 
 def false_alarms(numbers):
     tables = [(read_curves(n), _spec(n)) for n in TABLES]
-    return [decoys_said_to_matter(*tables[number % len(tables)], number) for number in numbers]
+    alarms = []
+    for number in numbers:
+        runs, spec = tables[number % len(tables)]
+        alarms.append(decoys_said_to_matter(runs, spec, number))
+    return alarms

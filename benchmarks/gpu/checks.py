@@ -149,7 +149,7 @@ def two_processes(workload: Workload) -> str:
     try:
         one, two = (_finished(workload.trainer("bidaf", changes, processes=n)) for n in (1, 2))
     finally:
-        data_parallel.dismiss()
+        data_parallel.stop_workers()
     losses = one.history[-1].loss, two.history[-1].loss
     finding = "a loss of {:.4f} in one process, and {:.4f} in two".format(*losses)
     return _require(abs(losses[1] / losses[0] - 1) < 0.01, finding)

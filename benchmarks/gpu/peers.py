@@ -122,9 +122,10 @@ class _Features(torch.utils.data.Dataset):
         return len(self._tokens.questions)
 
     def __getitem__(self, row: int) -> dict[str, Any]:
-        def text(stretches: np.ndarray, most: int) -> list[int]:
+        def text(stretches: np.ndarray, max_tokens: int) -> list[int]:
             first, length = stretches[row]
-            return self._tokens.words[first : first + min(length, most)].tolist() + self._separator
+            words = self._tokens.words[first : first + min(length, max_tokens)]
+            return words.tolist() + self._separator
 
         asked = self._first + text(self._tokens.questions, self._model.max_question)
         read = text(self._tokens.contexts, self._model.window)

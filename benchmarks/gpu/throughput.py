@@ -7,13 +7,13 @@ from importlib.util import find_spec
 from benchmarks.gpu.workload import NotRun, Workload
 from qa_models.dataset.sources import read_scorable
 from qa_models.inference.answers import summarise
-from trainables.profiling.gpu_packing import Room, choose
-from trainables.profiling.throughput import MeasurementFailed, ThroughputWorkers, endless
+from trainables.profiling.gpu_packing import PackingLimits, choose
+from trainables.profiling.throughput import MeasurementFailed, ThroughputWorkers, timed_trainer
 from trainables.state.config import TrialConfig
 from trainables.system.process import training_process
 from trainables.training.trainer import Trainer
 
-_OURS = "trainables.profiling.throughput:endless"
+_OURS = "trainables.profiling.throughput:timed_trainer"
 # `squad-cpu-best`, grown for a GPU by judgement. It has not been tuned on one.
 _RECIPE = {
     "model.name": "bidaf",
@@ -51,8 +51,8 @@ def side_by_side(
         found = []
         try:
             for count in counts:
-                workers.hold(job, count, builder)
-                found.append(workers.pace(seconds))
+                workers.load(job, count, builder)
+                found.append(workers.throughput(seconds))
         except MeasurementFailed as error:
             if not (found and "out of memory" in str(error)):
                 raise
@@ -67,15 +67,15 @@ def side_by_side(
     )
 
 
-def packing(workload: Workload, workers: ThroughputWorkers, most: int) -> str:
+def packing(workload: Workload, workers: ThroughputWorkers, max_trials: int) -> str:
     """What `gpus: auto` would choose."""
     job = workload.job(workload.config("transformer"))
 
     def pace(trials: int, _gpus: int) -> float:
-        workers.hold(job, trials)
-        return workers.pace(0.2 if workload.small else 2.0)
+        workers.load(job, trials)
+        return workers.throughput(0.2 if workload.small else 2.0)
 
-    return str(choose(pace, workers.hold(job, 1), Room(most, 99)))
+    return str(choose(pace, workers.load(job, 1), PackingLimits(max_trials, 99)))
 
 
 def compiling(workload: Workload, patience: float) -> str:
@@ -84,16 +84,16 @@ def compiling(workload: Workload, patience: float) -> str:
         raise NotRun("it needs a GPU")
     config = workload.config("transformer")
     with ThroughputWorkers(patience) as workers:
-        workers.hold(workload.job(config), 1)
-        eager, began = workers.pace(3.0), time.perf_counter()
+        workers.load(workload.job(config), 1)
+        eager, began = workers.throughput(3.0), time.perf_counter()
         try:
-            workers.hold(workload.job(config | {"train.compile": True}), 1)
+            workers.load(workload.job(config | {"train.compile": True}), 1)
         except MeasurementFailed as error:
             if "silent" in str(error):
                 raise NotRun(f"it had not compiled after {patience:.0f} s") from None
             raise
-        workers.pace(5.0)  # each shape's CUDA graph is recorded when it is first met
-        start_up, compiled = time.perf_counter() - began, workers.pace(3.0)
+        workers.throughput(5.0)  # each shape's CUDA graph is recorded when it is first met
+        start_up, compiled = time.perf_counter() - began, workers.throughput(3.0)
     saved = config["train.batch_size"] * (1 / eager - 1 / compiled)
     repaid = f"after {start_up / saved:,.0f} steps" if saved > 0 else "never"
     return (
@@ -108,7 +108,7 @@ def recipe(workload: Workload, test: str, seconds: float) -> str:
     A schedule needs its length beforehand, so a few seconds' pace sets the number of steps.
     """
     config = _RECIPE | ({"model.hidden_size": 16, "train.batch_size": 8} if workload.small else {})
-    train, began = endless(workload.job(config)), time.perf_counter()
+    train, began = timed_trainer(workload.job(config)), time.perf_counter()
     pace = train(seconds / 30) / (time.perf_counter() - began)
     del train
     steps = math.ceil(0.97 * pace * seconds / config["train.batch_size"])

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks.support.textbook import textbook_reader, textbook_steps
-from cluster.ray_runtime.local_ray import environment, local_ray
+from cluster.ray_runtime.local_ray import local_ray
 from cluster.search.optuna_bridge import suggest
 from cluster.spec.plan import Plan
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import answer_all, summarise
 from search_spaces.space import Space
 from trainables.state.config import TrialConfig
+from trainables.system.environment import environment
 from trainables.training.train_step import initial_reader
 
 # Steps between reports. Tune looks at its time budget only when a trial reports.

@@ -67,8 +67,8 @@ def free_slots(
     }
 
 
-def claim(pools: Mapping[Slot, Pool], free: Mapping[Slot, int], least_gpus: float) -> Claim:
-    """Claim a slot of at least `least_gpus` in the pool with the most free slots."""
+def claim(pools: Mapping[Slot, Pool], free: Mapping[Slot, int], min_gpus: float) -> Claim:
+    """Claim a slot of at least `min_gpus` in the pool with the most free slots."""
     default_slot = max(free, key=free.__getitem__)
-    gpus = max(default_slot.gpus, least_gpus) if default_slot.gpus else 0
+    gpus = max(default_slot.gpus, min_gpus) if default_slot.gpus else 0
     return Claim(default_slot, pools[default_slot].nodes, default_slot._replace(gpus=gpus))

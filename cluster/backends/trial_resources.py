@@ -9,7 +9,7 @@ from cluster.logs import get_logger
 from cluster.spec.extreme_configs import largest_configs
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources, SearchSettings, Slot
-from trainables.profiling.gpu_packing import Packing, Room, measure
+from trainables.profiling.gpu_packing import Packing, PackingLimits, measure
 from trainables.worker.jobs import Job
 
 logger = get_logger(__name__)
@@ -20,7 +20,7 @@ class Measurement(NamedTuple):
 
     job: Job
     configs: list[dict[str, Any]]
-    room: Room
+    limits: PackingLimits
     slot: Slot
 
 
@@ -51,10 +51,10 @@ class TrialResources:
         kind, have = preflight.local_kind(), preflight.this_machine()
         if have["gpus"] and self.needs_measuring(kind):
             data = str(plan.data.folder)
-            job, configs, room, _ = measurement(
+            job, configs, limits, _ = measurement(
                 plan, data, have["cpus"], have["gpus"], have["gpus"]
             )
-            self.add(kind, measure(job, None, configs, room))
+            self.add(kind, measure(job, None, configs, limits))
         return self.slot(kind).count_in(**have)
 
     def slowdown(self, kind: str) -> float:
@@ -77,11 +77,11 @@ def measurement(plan: Plan, data: str, cpus: float, gpus: float, all_gpus: float
     # Each node gets a proportional part of the trials. Spare GPUs go to data-parallel training.
     trials_here = math.ceil(min(at_once * gpus / all_gpus, gpus * by_cores + 1))
     spread = max(1, int(min(gpus, cpus / trial.cpus) // trials_here))
-    room = Room(by_cores, math.ceil(trials_here / gpus), spread)
+    limits = PackingLimits(by_cores, math.ceil(trials_here / gpus), spread)
     configs = [config.flat() for config in largest_configs(plan)]
     job = plan.job(configs[0], data).model_copy(update={"first_patience": 5 * trial.patience})
     processes = spread if spread > 1 else by_cores
-    return Measurement(job, configs, room, Slot(trial.cpus * processes, spread))
+    return Measurement(job, configs, limits, Slot(trial.cpus * processes, spread))
 
 
 def whole_machine(plan: Plan, trial_resources: TrialResources) -> Slot:

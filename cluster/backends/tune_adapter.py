@@ -18,7 +18,6 @@ from ray.tune.search import Searcher
 from cluster.backends.node_health import NodeHealth
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.logs import get_logger, log_level
-from cluster.ray_runtime.local_ray import environment
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import placement_group
 from cluster.ray_runtime.private import stop_pending_trial, tune_tolerating_killed_workers
@@ -27,6 +26,7 @@ from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
 from trainables.state.causes import Cause, CrowdedOut, NodeLost, ProcessDied
 from trainables.state.reports import Report
+from trainables.system.environment import environment
 
 logger = get_logger(__name__)
 

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from cluster.logs import get_logger, log_level
 from cluster.ray_runtime import code_bundle, private
-from cluster.ray_runtime.local_ray import avoiding_module_shadowing, environment, forget_token
+from cluster.ray_runtime.local_ray import avoiding_module_shadowing, forget_token
 from qa_models.errors import InputError
 from qa_models.readers import plugins
+from trainables.system.environment import environment
 from trainables.system.secrets import ray_token, redacted
 
 logger = get_logger(__name__)

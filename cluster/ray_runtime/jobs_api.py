@@ -21,10 +21,10 @@ from cluster.ray_runtime.connection import (
     authenticated,
     is_jobs_address,
 )
-from cluster.ray_runtime.local_ray import environment
 from qa_models.errors import InputError
 from qa_models.readers import plugins
 from trainables.storage import Folder
+from trainables.system.environment import environment
 from trainables.system.secrets import redacted
 
 _FILE = "job.json"

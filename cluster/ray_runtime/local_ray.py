@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, chdir, contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
@@ -17,23 +17,9 @@ from cluster.ray_runtime import private
 from cluster.ray_runtime.reaper import reaping
 from cluster.versions import PACKAGES
 from qa_models.readers import plugins
+from trainables.system.environment import environment
 
 logger = get_logger(__name__)
-
-
-@contextmanager
-def environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for the length of a block."""
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
 
 
 @contextmanager

@@ -141,10 +141,10 @@ class Model(ABC):
             if value > MAX_TOKENS:
                 raise InputError(f"--{name.replace('_', '-')} is over the limit of {MAX_TOKENS:,}.")
         beside_window = self.positions - SPARE_POSITIONS - self.config.window
-        most = max(question_capacity(self.positions), beside_window)
-        if self.positions and (max_question or 0) > most:
+        longest = max(question_capacity(self.positions), beside_window)
+        if self.positions and (max_question or 0) > longest:
             raise InputError(
-                f"--max-question may be at most {most} for this model, which reads "
+                f"--max-question may be at most {longest} for this model, which reads "
                 f"{self.positions} tokens at once and needs some of them for the context."
             )
         config = self.config.model_copy(update=limits)

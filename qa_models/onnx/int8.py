@@ -54,7 +54,7 @@ def _scale_rows(graph: onnx.GraphProto, products: set[str]) -> None:
     if not products:
         return
     graph.initializer.append(numpy_helper.from_array(np.array([-1]), "last_axis"))
-    graph.initializer.append(numpy_helper.from_array(np.array(1.0, np.float32), "least_scale"))
+    graph.initializer.append(numpy_helper.from_array(np.array(1.0, np.float32), "min_scale"))
     nodes = []
     for node in graph.node:
         if node.name not in products:
@@ -64,7 +64,7 @@ def _scale_rows(graph: onnx.GraphProto, products: set[str]) -> None:
         top, scale, scaled, small = (f"{node.name}/{n}" for n in ("top", "scale", "in", "out"))
         nodes += [
             helper.make_node("ReduceMax", [given, "last_axis"], [top]),
-            helper.make_node("Max", [top, "least_scale"], [scale]),
+            helper.make_node("Max", [top, "min_scale"], [scale]),
             helper.make_node("Div", [given, scale], [scaled]),
             helper.make_node("MatMul", [scaled, weight], [small], node.name),
             helper.make_node("Mul", [small, scale], [result]),

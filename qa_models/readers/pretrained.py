@@ -70,10 +70,11 @@ class PretrainedConfig(ReaderConfig):
                 ("model.window", "model.max_question", "model.encoder"),
                 tolerated=True,
             )
-        if self.max_question > (most := max(question_capacity(positions), room - self.window)):
+        longest = max(question_capacity(positions), room - self.window)
+        if self.max_question > longest:
             raise Conflict(
                 f"{self.encoder} reads {positions} tokens at once and needs some of them for the "
-                f"context, so max_question may be at most {most}",
+                f"context, so max_question may be at most {longest}",
                 ("model.max_question", "model.window", "model.encoder"),
                 tolerated=True,
             )

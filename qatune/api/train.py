@@ -131,7 +131,7 @@ def train(
                 _delete_working_files(folder)
             raise
         finally:
-            data_parallel.dismiss()
+            data_parallel.stop_workers()
         _delete_working_files(folder)
     return result
 

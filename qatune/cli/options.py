@@ -72,7 +72,7 @@ LanguageOption = Annotated[
 def named_columns(given: list[str] | None) -> dict[str, str]:
     """`--column context=review` as `{"context": "review"}`."""
     columns: dict[str, str] = {}
-    for each in given or ():
+    for each in given or []:
         role, equals, name = each.partition("=")
         if not equals:
             raise InputError(f"--column {each}: expected ROLE=NAME, such as context={each}.")

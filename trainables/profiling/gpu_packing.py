@@ -21,7 +21,7 @@ _MEMORY_MARGIN = 1.15  # a factor, for fragmentation over a long training
 _MEASUREMENT_SECONDS = 4.0
 
 
-class Room(NamedTuple):
+class PackingLimits(NamedTuple):
     """What a node and a search allow, before anything is measured."""
 
     by_cores: int  # the most trials on a GPU that the node has cores for
@@ -45,7 +45,9 @@ class Packing(NamedTuple):
         )
 
 
-def measure(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]], limits: Room) -> Packing:
+def measure(
+    job: Job, fetch: Fetch | None, configs: list[dict[str, Any]], limits: PackingLimits
+) -> Packing:
     """Measure throughput on this node and choose a packing.
 
     `configs` are the largest of each model. The one that needs the most memory is timed.
@@ -57,19 +59,21 @@ def measure(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]], limits
         with ThroughputWorkers(job.first_patience) as workers:
             jobs = [job.model_copy(update={"config": config}) for config in configs]
             memory, largest = max(
-                ((workers.hold(j, 1), j) for j in jobs), key=lambda m: m[0].tensors
+                ((workers.load(j, 1), j) for j in jobs), key=lambda m: m[0].tensors
             )
 
             def throughput(trials: int, gpus: int) -> float:
-                workers.hold(largest.model_copy(update={"gpus": gpus, "processes": gpus}), trials)
-                return workers.pace(_MEASUREMENT_SECONDS)
+                workers.load(largest.model_copy(update={"gpus": gpus, "processes": gpus}), trials)
+                return workers.throughput(_MEASUREMENT_SECONDS)
 
             return choose(throughput, memory, limits)
     except MeasurementFailed as error:
         return Packing(1, 1, f"the largest config could not be measured ({error})")
 
 
-def choose(throughput: Callable[[int, int], float], memory: Memory, limits: Room) -> Packing:
+def choose(
+    throughput: Callable[[int, int], float], memory: Memory, limits: PackingLimits
+) -> Packing:
     """Choose a packing. `throughput(trials, gpus_each)` gives total examples a second."""
     if limits.gpus > 1:
         counts = [2**n for n in range(1, limits.gpus.bit_length())]
@@ -86,7 +90,7 @@ def choose(throughput: Callable[[int, int], float], memory: Memory, limits: Room
     return Packing(trials, 1, f"{_describe(throughputs)} on a GPU; {reason or limit}", slowdown)
 
 
-def _max_trials(limits: Room, by_memory: float, memory: Memory) -> tuple[int, str]:
+def _max_trials(limits: PackingLimits, by_memory: float, memory: Memory) -> tuple[int, str]:
     """The most trials that a GPU may hold, and which limit sets that."""
     bounds = [
         (limits.by_trials, "there are not enough trials at once to share GPUs further"),

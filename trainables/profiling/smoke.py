@@ -29,7 +29,7 @@ def profile_config(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
                 break
         validating = validation_seconds(trainer)
     finally:
-        data_parallel.dismiss()
+        data_parallel.stop_workers()
         limit_gpu_memory(1 if job.gpus else 0)  # this may be the user's own process
     throughput = (progress.examples - timed_from[0]) / (progress.train_seconds - timed_from[1])
     shown = {"device", "parameters", "peak_memory_mb", "peak_gpu_mb", "batch_parts"}

@@ -42,7 +42,7 @@ class Memory(NamedTuple):
     total: float = 0.0
 
 
-def endless(job: Job) -> Train:
+def timed_trainer(job: Job) -> Train:
     """Build and warm up a job's trainer, and return a function that trains it for a time."""
     compiles = job.config.get("train.compile") is True
     config = job.config | ENDLESS | {"train.compile": compiles}
@@ -76,7 +76,7 @@ class ThroughputWorkers(ExitStack):
             variables = plugins.worker_variables()
             self._children.append(subprocesses.start(f"{__name__}:serve", variables, stdout=2))
 
-    def hold(self, job: Job, count: int, builder: str = f"{__name__}:endless") -> Memory:
+    def load(self, job: Job, count: int, builder: str = f"{__name__}:timed_trainer") -> Memory:
         """Have exactly `count` processes hold `builder(job)`. Returns the memory of the first."""
         self.start(count)
         wanted = dict.fromkeys(range(count), (builder, job))
@@ -87,7 +87,7 @@ class ThroughputWorkers(ExitStack):
         self._loaded = wanted
         return self._memory[0]
 
-    def pace(self, seconds: float) -> float:
+    def throughput(self, seconds: float) -> float:
         """Train in all loaded processes at once, and return their total examples a second."""
         return sum(self._ask(dict.fromkeys(self._loaded, float(seconds))).values())
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from pyarrow import fs
 
-from trainables.storage import retrying
+from trainables.storage import retries
 from trainables.storage.folder import Folder
 from trainables.system.secrets import OWN_S3_KEYS
 
@@ -32,9 +32,9 @@ class _Bucket:
             region or ("us-east-1" if endpoint else fs.resolve_s3_region(name))
         )
         self._is_located = False
-        self._retrier = retrying.Retrier(_is_final)
+        self._retrier = retries.Retrier(_is_final)
 
-    def call(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind) -> T:
+    def call(self, request: Callable[[fs.S3FileSystem], T], kind: retries.Kind) -> T:
         def attempt() -> T:
             if not self._is_located:
                 self._locate()
@@ -61,7 +61,7 @@ class _Bucket:
             region=region,
             allow_delayed_open=True,  # a small file is then one request
             connect_timeout=3,
-            request_timeout=retrying.TRY_SECONDS,
+            request_timeout=retries.TRY_SECONDS,
             retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),  # it knows no deadline
         )
 
@@ -136,7 +136,7 @@ class S3Folder(Folder):
     def _kind(self) -> fs.FileType:
         return self._call(lambda filesystem: filesystem.get_file_info(self._key)).type
 
-    def _call(self, request: Callable[[fs.S3FileSystem], T], kind: retrying.Kind = "read") -> T:
+    def _call(self, request: Callable[[fs.S3FileSystem], T], kind: retries.Kind = "read") -> T:
         try:
             return _bucket(self._key.partition("/")[0], *endpoint_and_region()).call(request, kind)
         except FileNotFoundError:

@@ -180,16 +180,16 @@ class _Workers:
 _workers: _Workers | None = None
 
 
-def gather(ranks: int, device: torch.device) -> _Workers:
+def start_workers(ranks: int, device: torch.device) -> _Workers:
     """Start the workers, unless suitable ones are running. It does not wait for them."""
     global _workers
     if not (_workers and _workers.is_reusable(ranks, device.type == "cuda")):
-        dismiss()
+        stop_workers()
         _workers = _Workers(ranks, device.type == "cuda")
     return _workers
 
 
-def dismiss() -> None:
+def stop_workers() -> None:
     """End the workers, if there are any."""
     global _workers
     workers, _workers = _workers, None
@@ -200,7 +200,7 @@ def dismiss() -> None:
 @contextmanager
 def connected_workers(train_step: TrainStep, threads: int) -> Iterator[_Workers]:
     """Connect the workers for a block of steps. An error in any process stops all workers."""
-    workers = gather(train_step.split.ranks, train_step.device)
+    workers = start_workers(train_step.split.ranks, train_step.device)
     try:
         workers.connect(train_step, threads)
         yield workers
@@ -210,7 +210,7 @@ def connected_workers(train_step: TrainStep, threads: int) -> Iterator[_Workers]
         fault = workers.fault(grace=1) if isinstance(error, Exception) else None
         if not fault and workers.is_training and devices.is_out_of_memory(error):
             fault = RankDied(0, "out of memory")
-        dismiss()
+        stop_workers()
         if fault and not isinstance(error, RankDied | _RankRaised):
             raise fault from error
         raise

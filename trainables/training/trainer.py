@@ -49,7 +49,7 @@ class Trainer(TrainStep):
         """
         device = devices.best_device() if gpu else torch.device("cpu")
         if processes > 1:
-            data_parallel.gather(processes, device)
+            data_parallel.start_workers(processes, device)
         with training_process(threads, device):
             super().__init__(config, data, device, ranks=processes)
         self.threads, train = threads, config.train

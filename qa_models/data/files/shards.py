@@ -25,9 +25,9 @@ _NUMBERED = re.compile(r"data/(\w+)-\d{5}-of-\d{5}.*")
 
 def choose_split(source: str, present: list[str], split: str, role: str) -> str:
     """The split that the user named, or else the one for `role`, or else the only one."""
-    wanted = (
-        (split,) if split else (*_SPLITS_FOR_ROLE[role], *(present if len(present) == 1 else ()))
-    )
+    wanted = [split] if split else list(_SPLITS_FOR_ROLE[role])
+    if not split and len(present) == 1:
+        wanted += present
     for each in wanted:
         if each in present:
             return each

@@ -9,8 +9,8 @@ from search_spaces.space import Config
 
 _MAX_PROBES = 6
 _TRIALS_PER_PROBE = 3
-_BUILT_IN = ("baseline", "bidaf", "qanet", "transformer")
-# In the built-in models, any value of these suits any value of another setting.
+# In these models, any value of the keys below suits any value of another setting.
+_KNOWN_MODELS = ("baseline", "bidaf", "qanet", "transformer")
 _INDEPENDENT_MODEL_KEYS = ("model.blocks", "model.layers", "model.modelling_blocks")
 _INDEPENDENT_TRAIN_KEYS = ("train.warmup", "train.optimizer")
 
@@ -49,10 +49,10 @@ def _is_compatible(evidence: Evidence, key: str, value: Any, config: Config) -> 
     Only a model's own code knows which values clash, such as a width and a number of heads, and it
     is not run here. So the value must have been trained with each other value of its section.
     """
-    built_in = evidence.trials[0].config["model.name"] in _BUILT_IN
+    is_known = evidence.trials[0].config["model.name"] in _KNOWN_MODELS
 
     def independent(key: str, value: Any) -> bool:
-        return (built_in and key in _INDEPENDENT_MODEL_KEYS) or (
+        return (is_known and key in _INDEPENDENT_MODEL_KEYS) or (
             key in _INDEPENDENT_TRAIN_KEYS and value != "none"
         )
 

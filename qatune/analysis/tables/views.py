@@ -186,7 +186,7 @@ def pareto(evidence: Evidence, rung: int | None) -> Table:
     for cost, front in FRONTS.items():
         cheapest, known = math.inf, [row for row in rows if row[cost] is not None]
         for row in rows:
-            row[front] = None  # a run of the first release has no latencies
+            row[front] = None  # unless the cost is known: older runs have no latencies
         for row in sorted(sorted(known, key=itemgetter(cost)), key=lambda row: -row["f1"]):
             row[front], cheapest = row[cost] < cheapest, min(cheapest, row[cost])
     note = (

@@ -49,7 +49,9 @@ def test_a_search_grows_the_cluster_and_outlives_its_nodes(cluster, tmp_path):
     def machines_that_trained():
         assert driver.poll() is None, said.read_text()
         most.append(len(running_machines(cluster.folder)))
-        nodes = {spell.node for trial in reader.read([]) for spell in trial.spells if spell.node}
+        nodes = {
+            attempt.node for trial in reader.read([]) for attempt in trial.spells if attempt.node
+        }
         return {int(node.rpartition(".")[2].rstrip(")")) for node in nodes}
 
     assert not running_machines(cluster.folder)

@@ -82,8 +82,8 @@ def test_each_kind_is_packed_as_measured_and_a_trial_that_outgrows_its_share_get
     assert (large in trials[0].spells[0].node, trials[0].least_gpus) == (True, 1)
     assert "out of memory in 50% of a GPU, and gets 100%" in qatune.logs(tmp_path / "run", 0)
     first_three = [trial.spells[0] for trial in trials[:3]]
-    assert max(spell.began for spell in first_three) < min(spell.ended for spell in first_three)
-    assert any(small in spell.node for spell in first_three)
+    assert max(each.began for each in first_three) < min(each.ended for each in first_three)
+    assert any(small in attempt.node for attempt in first_three)
 
 
 @pytest.mark.parametrize(("gpus", "outgrows"), [("auto", True), (0.25, False)])

@@ -136,10 +136,12 @@ def assert_fits_googles_api(body, name):
         schema = schemas.get(schema.get("$ref"), schema)
         assert value in schema.get("enum", [value])
         assert isinstance(value, list) == (schema["type"] == "array")
-        for each in value if isinstance(value, list) else ():
-            check(each, schema["items"])
-        for key, each in value.items() if isinstance(value, dict) else ():
-            check(each, schema["properties"][key])
+        if isinstance(value, list):
+            for each in value:
+                check(each, schema["items"])
+        elif isinstance(value, dict):
+            for key, each in value.items():
+                check(each, schema["properties"][key])
 
     check(body, schemas[name])
 

@@ -125,7 +125,7 @@ def test_a_job_is_requeued_at_its_limit_and_resumes(controller, venv, tmp_path):
         """By the trials that have started since there were so many."""
         assert slurm("squeue", "-h"), (files / f"slurm-{job}.out").read_text()
         trials = TrialReader(open_folder(files / "run")).read([])[since:]
-        return {spell.node for trial in trials for spell in trial.spells if spell.node}
+        return {attempt.node for trial in trials for attempt in trial.spells if attempt.node}
 
     both = {f"first ({HEAD})", f"second ({OTHER})"}
     wait_for(lambda: nodes_used() == both and qatune.status(files / "run").leader)

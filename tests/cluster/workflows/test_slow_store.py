@@ -10,7 +10,7 @@ from cluster.run.record import RunRecord
 from cluster.workflows.status import statuses
 from tests.support.gateway import gateway_to
 from tests.support.paths import STORED
-from trainables.storage import open_folder, retrying
+from trainables.storage import open_folder, retries
 
 pytestmark = pytest.mark.slow
 
@@ -31,8 +31,8 @@ def gateway(s3, monkeypatch):
 @pytest.fixture
 def short_deadline(monkeypatch):
     """With pauses of a second or more between them, it holds three tries at most."""
-    monkeypatch.setattr(retrying, "TRY_SECONDS", 2.0)
-    monkeypatch.setattr(retrying, "DEADLINE_SECONDS", 6.0)
+    monkeypatch.setattr(retries, "TRY_SECONDS", 2.0)
+    monkeypatch.setattr(retries, "DEADLINE_SECONDS", 6.0)
 
 
 def test_reading_many_trials_gives_up_after_one_deadline(s3, gateway, short_deadline):

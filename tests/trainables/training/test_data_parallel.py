@@ -21,7 +21,7 @@ PLAIN = {"train.optimizer": "adadelta", "train.lr": 3, "train.steps": 12}
 @pytest.fixture(scope="module", autouse=True)
 def no_process_is_left():
     yield
-    data_parallel.dismiss()
+    data_parallel.stop_workers()
 
 
 def losses(training):
@@ -60,7 +60,7 @@ def test_a_resumed_training_equals_an_unbroken_one(data, tmp_path):
 
 
 def test_train_takes_processes_and_leaves_none(tmp_path):
-    others = [child for child, _ in data_parallel.gather(2, torch.device("cpu"))._others]
+    others = [child for child, _ in data_parallel.start_workers(2, torch.device("cpu"))._others]
     spec = tiny(train={"steps": 6})
     one, two = (
         qatune.train(spec, tmp_path / str(count), {"resources.processes": count})

@@ -2,8 +2,8 @@
 
 import pytest
 
-from trainables.storage import retrying
-from trainables.storage.retrying import DEADLINE_SECONDS, TRY_SECONDS, Retrier
+from trainables.storage import retries
+from trainables.storage.retries import DEADLINE_SECONDS, TRY_SECONDS, Retrier
 
 
 class Store:
@@ -27,7 +27,7 @@ class Store:
 
 @pytest.fixture
 def store(monkeypatch):
-    monkeypatch.setattr(retrying, "time", store := Store())
+    monkeypatch.setattr(retries, "time", store := Store())
     return store
 
 
