@@ -18,7 +18,8 @@ from qa_models.errors import InputError
 from qa_models.scoring import languages
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_FILE_EXTENSION = re.compile(r"\.(jsonl?|xlsx?|gz|zip|txt|csv|tsv|parquet|vec)$", re.IGNORECASE)
+# A missing `folder/name` that ends so is a mistyped path, and is not looked up on the Hub.
+_FILE_EXTENSIONS = (*shards.EXTENSIONS, ".gz", ".xls", ".txt", ".vec")
 
 
 def absolute_source(source: str, base: Path) -> str:
@@ -121,4 +122,4 @@ def name_and_split(source: str) -> tuple[str, str]:
 
 
 def _is_hub_name(name: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(name)) and not _FILE_EXTENSION.search(name)
+    return bool(_HUB_NAME.fullmatch(name)) and not name.lower().endswith(_FILE_EXTENSIONS)

@@ -18,7 +18,7 @@ _SPLIT_WORDS = {
     "test": {"test", "testing", "eval", "evaluation"},
 }
 # The extensions of data files. If a file exists in several formats, the earliest here is read.
-_EXTENSIONS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".zip")
+EXTENSIONS = (".parquet", ".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".xlsx", ".zip")
 _NOT_DATA = {"config.json", "dataset_info.json", "dataset_infos.json", "dummy_data.zip"}
 _NUMBERED = re.compile(r"data/(\w+)-\d{5}-of-\d{5}.*")
 
@@ -52,7 +52,7 @@ def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[s
     for path in _data_files(folder):
         splits.setdefault(_split_of(path.relative_to(folder).as_posix()), []).append(path)
     if not splits:
-        raise InputError(f"{folder}: holds no files that end in {', '.join(_EXTENSIONS)}.")
+        raise InputError(f"{folder}: holds no files that end in {', '.join(EXTENSIONS)}.")
     unassigned = splits.pop("", [])
     splits = splits or {"train": unassigned}
     if split not in splits:
@@ -73,12 +73,12 @@ def _data_files(folder: Path) -> list[Path]:
         is_hidden = any(p.startswith((".", "__", "~$")) for p in path.relative_to(folder).parts)
         extension = unpacked.suffix.lower()
         if (
-            extension in _EXTENSIONS
+            extension in EXTENSIONS
             and path.is_file()
             and not is_hidden
             and path.name not in _NOT_DATA
         ):
-            ranked, stem = (_EXTENSIONS.index(extension), path), unpacked.with_suffix("")
+            ranked, stem = (EXTENSIONS.index(extension), path), unpacked.with_suffix("")
             found[stem] = min(found.get(stem, ranked), ranked)
     return [path for _, path in found.values()]
 

@@ -1,4 +1,4 @@
-"""Detect a file's format and read its records. `__init__.py` says how to add a format."""
+"""Detect a file's format and read its records."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from qa_models import InputError
 from qa_models.data.examples import synthetic
 from qa_models.data.examples.questions import locate
+from qa_models.data.files import hub, shards
 from qa_models.data.schema import layouts
 from qa_models.dataset import split
 from qa_models.dataset.sources import read_questions, read_source
@@ -112,3 +113,11 @@ def test_no_article_is_on_both_sides_of_the_split(share):
     assert len(train) + len(validation) == len(QUESTIONS)
     assert not {q.title for q in train} & {q.title for q in validation}
     assert abs(len(validation) - share * len(QUESTIONS)) <= 8
+
+
+@pytest.mark.parametrize("extension", [*shards.EXTENSIONS, ".json.gz", ".CSV"])
+def test_a_missing_file_is_not_looked_up_on_the_hub(extension, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(hub, "dataset_rows", lambda *_: pytest.fail("The Hub was asked."))
+    with pytest.raises(InputError, match="no such file"):
+        read_questions(f"data/train{extension}")
