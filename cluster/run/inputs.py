@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
+from cluster.run.upgrade.seen import add_missing_seen
 from cluster.spec.spec import Spec
 from qa_models.data.files import base_models
 from qa_models.data.files.local import check_file_size, open_bytes, translate_read_errors
@@ -17,9 +18,7 @@ from qa_models.data.formats import writers
 from qa_models.data.tokenization.vectors import find_vectors
 from qa_models.dataset import cache
 from qa_models.dataset.config import DataConfig
-from qa_models.dataset.provenance import Provenance
 from qa_models.errors import InputError
-from qa_models.scoring.seen import SEEN_FILE
 from trainables.storage import Folder, LocalFolder
 
 _LIST, _STARTS = "inputs.json", "starts.json"
@@ -103,13 +102,6 @@ def local_starts(spec: Spec) -> dict[str, str]:
     """For each folder that trials start from, a name for its copy."""
     local = [name for name in spec.starts() if Path(name).is_absolute()]
     return {name: f"model-{number}" for number, name in enumerate(local)}
-
-
-def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
-    """An older model's questions are known only from data files, which nodes cannot read."""
-    provenance = Provenance.read(base_models.base_model_folder(start))
-    if provenance.stored is None and provenance.spec is not None:
-        (copy / SEEN_FILE).write_bytes(provenance.seen(spec.data.paths().values()).to_json())
 
 
 def ship_starts(run: Folder, spec: Spec) -> None:

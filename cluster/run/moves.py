@@ -13,7 +13,7 @@ from typing import Any
 
 from cluster.run import inputs
 from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info
-from cluster.run.upgrade.fingerprints import format1_fingerprint
+from cluster.run.upgrade.data import has_format1_fingerprint
 from cluster.run.upgrade.records import next_spec_changes
 from cluster.spec.spec import Spec, SpecSource, load_spec
 from qa_models.data.files import base_models
@@ -139,9 +139,9 @@ def _is_data(info: RunInfo, role: str, source: str) -> bool:
         return False
     if role == "vectors":
         return recorded == vectors_fingerprint(source)
-    if recorded == fingerprint(source, role, data.get("columns")):
+    if recorded == fingerprint(source, role, data["columns"]):
         return True
-    return data.get("version") == 1 and recorded == format1_fingerprint(source, role)
+    return has_format1_fingerprint(info, role, source)
 
 
 def _is_start(digests: set[str], path: str) -> bool:

@@ -1,12 +1,11 @@
 """The validation questions by which a search, and the searches that it builds on, chose."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from cluster.run.record import RunRecord
+from cluster.run.upgrade.seen import reconstruct_chosen
 from cluster.spec.plan import Plan
 from qa_models.dataset.config import DataConfig
-from qa_models.dataset.provenance import seen_from_spec
 from qa_models.errors import InputError
 from qa_models.scoring.seen import SEEN_FILE, Seen
 
@@ -21,13 +20,7 @@ def save_chosen(record: RunRecord, plan: Plan) -> None:
 
 
 def read_chosen(record: RunRecord, data: DataConfig) -> Seen:
-    """`data` is what is trained on now. A run of an earlier release kept no such questions, so
-    its own data is split again if that is other data.
-    """
+    """The validation questions that the run chose by. `data` is what is trained on now."""
     if record.folder.has(SEEN_FILE):
         return Seen.from_json(record.folder.read(SEEN_FILE), record.folder / SEEN_FILE)
-    stored, now = record.info.spec["data"], data.model_dump()
-    if all(value == now.get(key) for key, value in stored.items() if key != "test"):
-        return Seen()
-    found = seen_from_spec(stored, Path(str(record.folder)).absolute(), data.paths().values())
-    return Seen(chosen=found.chosen, notes=found.notes)
+    return reconstruct_chosen(record.folder, record.info.spec["data"], data)

@@ -6,6 +6,7 @@ from cluster.run.integrity import Allowlist
 from cluster.run.moves import start_names
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
+from cluster.run.upgrade.data import upgrade_data
 from cluster.spec.plan import Plan
 from search_spaces.space import Config
 from search_spaces.tree import renamed
@@ -24,6 +25,7 @@ def inherit(
     `allows` tells whether a config keeps within the new search's limits.
     """
     _rename_starts(earlier, start_names(earlier.info, record.info))
+    upgrade_data(earlier.info, plan)
     comparable = _basis(earlier.info) == _basis(record.info)
     first = record.info.spec["search"]["first"]
     reference = record.info.spec["search"]["reference"]
@@ -63,10 +65,9 @@ def _basis(info: RunInfo) -> list[object]:
     prints = {role: value for role, value in info.fingerprints.items() if role != "test"}
     share = None if "validation" in prints else info.spec["data"]["validation"]
     keys = ("validation_limit", "language", "version")
-    reading = [info.spec["data"].get(key) or None for key in keys]
-    if info.spec["data"].get("version") != 1:  # the questions depend on what the starts have seen
-        reading.append(info.data.get("validation_digest"))
-    return [info.rungs, prints, share, reading, info.spec["search"].get("seeds", 1)]
+    settings = [info.spec["data"][key] for key in keys]
+    questions = info.data.get("validation_digest")
+    return [info.rungs, prints, share, settings, questions, info.spec["search"]["seeds"]]
 
 
 def _fitting(plan: Plan, config: Config) -> Config:

@@ -12,6 +12,7 @@ from cluster.run.resume.overrides import amend, stored_spec
 from cluster.run.resume.rerun import spec_changes
 from cluster.run.seen import save_chosen
 from cluster.run.transfer_history import gather_lessons, save_lessons
+from cluster.run.upgrade.data import upgrade_data
 from cluster.run.warm_start import inherit
 from cluster.search.driver import Driver
 from cluster.search.limits import LimitFilter
@@ -67,15 +68,22 @@ def resume(
         spec = amend(record, trials, time, overrides)
         refuse_missing_trackers(spec)
         if record.info.finished and not record.info.error:
-            refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+            _check_data(record, make_plan(spec))
             record.save_info()
             with tracking(spec, record, observer):  # a tracker may have been named only now
                 return record
         backend.stop_asked = lambda: lease.stop_asked
         plan = _planned(spec, folder, backend, observer)
-        refuse_changed_data(record, plan, apart_from={"test"})
+        _check_data(record, plan)
         _drive(plan, record, lease, backend, observer)
     return record
+
+
+def _check_data(record: RunRecord, plan: Plan) -> None:
+    warnings = upgrade_data(record.info, plan)
+    refuse_changed_data(record, plan, apart_from={"test"})
+    for warning in warnings:
+        logger.warning(warning)
 
 
 def _planned(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> Plan:

@@ -12,6 +12,7 @@ from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.resume.overrides import amend
 from cluster.run.transfer_history import gather_lessons, save_lessons
+from cluster.run.upgrade.data import upgrade_data
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
@@ -60,7 +61,9 @@ def resubmit(
 def ship_if_local(record: RunRecord, spec: Spec) -> None:
     """Copy the data into a run that began on this machine, so that a cluster can go on with it."""
     if not inputs.has_shipped(record.folder):
-        refuse_changed_data(record, make_plan(spec), apart_from={"test"})
+        plan = make_plan(spec)
+        upgrade_data(record.info, plan)  # the job repeats its warnings
+        refuse_changed_data(record, plan, apart_from={"test"})
         inputs.ship_starts(record.folder, spec)
         inputs.ship(record.folder, inputs.local_inputs(spec.data))
         copies, known = inputs.shipped_digests(record.folder), record.info.fingerprints

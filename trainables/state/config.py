@@ -141,11 +141,6 @@ class TrialConfig:
         sections = {"model": self.model, "train": self.train}
         return {f"{name}.{key}": value for name, part in sections.items() for key, value in part}
 
-    def was_stored_as(self, flat: dict[str, Any]) -> bool:
-        """Also by a release that lacked some settings, if this has them at their defaults."""
-        ours = self.flat()
-        return flat.items() <= ours.items() and TrialConfig.from_flat(flat).flat() == ours
-
     def identity(self) -> tuple[tuple[str, Any], ...]:
         """Equal for two configs that would train alike."""
         unused = {f"model.{key}" for key in self.model.unused()}

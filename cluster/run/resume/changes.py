@@ -4,12 +4,11 @@ from typing import Any
 
 from cluster.run.integrity import vet_spec
 from cluster.run.record import RunRecord
-from cluster.run.upgrade.fingerprints import format1_fingerprint
+from cluster.run.upgrade.specs import drop_default_max_question
 from cluster.spec.data_defaults import FROM_THE_DATA
 from cluster.spec.plan import Plan
 from cluster.spec.spec import load_spec
 from qa_models.errors import InputError
-from qa_models.lengths import DEFAULT_MAX_QUESTION
 from search_spaces.distributions import KINDS
 
 # Besides the space, these cannot change: the rungs and the decisions already made depend on them.
@@ -29,11 +28,7 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
     for key in set(FROM_THE_DATA) & (new.keys() - old.keys()):
         if all(trial.config.get(key) == new[key] for trial in record.trials):
             del new[key]  # it only spells out what the data decided
-    if not record.info.data.get("needs", {}).get("max_question"):
-        # Before the data decided it, the default or a saved model's was written into the spec.
-        for key in [key for key in old.keys() - new.keys() if key.endswith(".max_question")]:
-            if old[key] == DEFAULT_MAX_QUESTION or "train.init_from" in old:
-                del old[key]
+    drop_default_max_question(old, new, record.info.data)
     changed = [
         f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
         for key in old | new
@@ -51,7 +46,7 @@ def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> 
     _refuse_changed_starts(record, plan)
     for role in ("train", "validation", "test", "vectors") if info.fingerprints else ():
         before, now = info.fingerprints.get(role), plan.fingerprints.get(role)
-        if role not in apart_from and before != now and not _is_format1(before, plan, role):
+        if role not in apart_from and before != now:
             count = "vectors" if role == "vectors" else f"{role}_questions"
             sizes = [
                 f"{summary[count]:,} {count.split('_')[-1]}, " if count in summary else ""
@@ -62,14 +57,6 @@ def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> 
                 f"the search began: it was {sizes[0]}SHA-256 {before!s:.12}, and is now "
                 f"{sizes[1]}SHA-256 {now!s:.12}. Put the original back, or start a new search."
             )
-
-
-def _is_format1(fingerprint: str | None, plan: Plan, role: str) -> bool:
-    """Whether it is the source's fingerprint as run format 1 has it."""
-    source = plan.spec.data.paths().get(role)
-    if not fingerprint or not source or plan.spec.data.version != 1:
-        return False
-    return fingerprint == format1_fingerprint(source, role)
 
 
 def _refuse_changed_starts(record: RunRecord, plan: Plan) -> None:

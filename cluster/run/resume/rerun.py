@@ -11,14 +11,13 @@ from cluster.run.integrity import Allowlist
 from cluster.run.moves import locate_starts, under_stored_names
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_spec
+from cluster.run.upgrade.specs import presumed_given
 from cluster.spec.settings import Resources, SearchSettings
 from cluster.spec.spec import Spec, slug_of
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 
 _RUNS = Path("runs")
-# Their defaults have differed between releases.
-_EVOLVING = ("sampler", "scheduler", "rung_metric")
 # A setting that is newer than a run had its default there.
 _DEFAULTS = {"search": SearchSettings().model_dump(), "resources": Resources().model_dump()}
 
@@ -66,7 +65,9 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
     defaults = adjustable_settings(_DEFAULTS)
     now, before = adjustable_settings(given), info.given
     if before is None:
-        before = _presumably_given(info.spec, now, spec)
+        before = presumed_given(
+            adjustable_settings(info.spec), now, spec.root.value["search"].value
+        )
     changes = {key: value for key, value in now.items() if before.get(key, defaults[key]) != value}
     if "version" not in spec.data.model_fields_set:
         given["data"]["version"] = info.spec["data"]["version"]
@@ -80,13 +81,3 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
             f"search.trials: is the total, and {record.folder} has {done} already."
         )
     return changes | {"data": given["data"]}, now
-
-
-def _presumably_given(stored: dict[str, Any], now: dict[str, Any], spec: Spec) -> dict[str, Any]:
-    """For a run that has no record of it."""
-    before = adjustable_settings(stored)
-    written = spec.root.value["search"].value
-    before |= {f"search.{key}": now[f"search.{key}"] for key in _EVOLVING if key not in written}
-    if stored["search"].get("start_from"):  # the run has added that one's best to its own list
-        before["search.first"] = before["search.first"][: len(now["search.first"])]
-    return before

@@ -1,6 +1,8 @@
-"""Part of the upgrade step: the fingerprint that run format 1 has of a folder, zip or data set.
+"""Recompute the fingerprint that run format 1 stored for a folder, zip member, sheet or data set.
 
-It is a digest of the rows taken literally, so nothing here may follow a change in what rows mean.
+It is a digest of the rows taken literally, so this code must not follow changes in the readers.
+Where the rows had no plain layout, format 1 stored a digest of what its own reader made of them,
+which cannot be recomputed.
 """
 
 import re
@@ -8,16 +10,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from qa_models.data.examples import synthetic
 from qa_models.data.examples.ids import assign_ids
 from qa_models.data.examples.questions import Answer, Question
 from qa_models.data.files import hub
 from qa_models.data.files.local import split_member
 from qa_models.data.formats import file_types
+from qa_models.data.formats.excel import is_workbook
 from qa_models.data.formats.headers import RequiredColumns
 from qa_models.data.schema.answers import detected_answers
 from qa_models.data.schema.cells import parse_literal
 from qa_models.data.schema.columns import plain_name
 from qa_models.dataset import sources
+from qa_models.dataset.config import DataConfig
 from qa_models.dataset.fingerprints import questions_digest
 from qa_models.errors import InputError
 
@@ -32,12 +37,33 @@ _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0
 
 
 def format1_fingerprint(source: str, role: str) -> str | None:
-    """None unless all the rows are in the plainest layouts."""
+    """The digest of the literal rows, or None if they are not in a plain layout."""
+    questions = _literal_questions(source, role)
+    return questions_digest(questions) if questions else None
+
+
+def is_recomputable(data: DataConfig, role: str) -> bool:
+    """Whether a mismatch with the stored fingerprint proves that the source has changed."""
+    source = data.paths()[role]
+    if source.startswith(synthetic.PREFIX) or Path(source).is_file():
+        return True
+    file = Path(split_member(source)[0])
+    # A workbook's dates and prices are turned into text differently now.
+    if data.columns or (file.is_file() and is_workbook(file)):
+        return False
+    literal = _literal_questions(source, role)
+    has_answers = any(question.answers for question in literal)
+    return has_answers and len(literal) == len(data.read(role).questions)
+
+
+def _literal_questions(source: str, role: str) -> list[Question]:
+    if source.startswith(synthetic.PREFIX):
+        return []
     try:
         found = ((at, q) for at, record in _records(source, role) for q in _walk(record, None))
-        return questions_digest(assign_ids(found)[0])
+        return assign_ids(found)[0]
     except (InputError, LookupError, TypeError, ValueError, AttributeError):
-        return None
+        return []
 
 
 def _records(source: str, role: str) -> Iterator[tuple[str, Any]]:

@@ -3,6 +3,8 @@
 The rest of qatune knows only today's format. Files are rewritten only when the run goes on.
 """
 
+import re
+from copy import copy
 from typing import Any
 
 from cluster.run.trial import Trial
@@ -10,6 +12,12 @@ from qa_models.scoring.rules import RULES
 from trainables.state.causes import RATE_TOO_HIGH, Sentence
 
 FORMAT = 2
+# The key in a run's data summary that keeps the fingerprints as format 1 stored them.
+FORMAT1_FINGERPRINTS = "format1_fingerprints"
+# The key there that holds a warning if today's readers give the run other questions than it had.
+READING_DIFFERENCE = "reading_difference"
+# Matches the notes of reading steps that change labels, and that format 1 did not have.
+RELABELLED = re.compile("labellers disagree|and are read so|either of two dates")
 
 
 def upgrade_info(stored: Any) -> Any:
@@ -17,10 +25,16 @@ def upgrade_info(stored: Any) -> Any:
     match stored:
         case {"format": 1, "spec": {"data": dict() as data, "model": dict() as model}}:
             stored["format"], data["version"] = FORMAT, 1
+            data.setdefault("columns", None)
+            data.setdefault("language", None)
+            if isinstance(search := stored["spec"].get("search"), dict):
+                search.setdefault("seeds", 1)
             if stored.get("rungs") and isinstance(summary := stored.get("data"), dict):
                 if "needs" not in summary:  # the run is from before the data decided any default
                     _drop_default_max_answer(model, model.get("name"))
                 summary.setdefault("needs", {})
+                summary.setdefault("notes", [])
+                summary[FORMAT1_FINGERPRINTS] = copy(stored.get("fingerprints", {}))
     return stored
 
 
@@ -64,6 +78,20 @@ def _cause_group(trial: Trial) -> str:
     return trial.reason.partition(":")[0]
 
 
+def version1_reading(summary: dict[str, Any], is_split: bool) -> tuple[Any, ...]:
+    """Stands in for the validation digest, which a run with `data.version: 1` may lack.
+
+    Two runs on one source differ in it if only one of them was scored on today's reading.
+    """
+    role = "data.train" if is_split else "data.validation"
+    notes = [note for note in summary.get("notes", []) if note.startswith(role)]
+    return (
+        summary.get("train_questions") if is_split else None,
+        any(map(RELABELLED.search, notes)),
+        READING_DIFFERENCE in summary,
+    )
+
+
 def named_rule(spec: dict[str, Any]) -> str:
     """The rule of scores that were stored without one: only `data.language` chose it then."""
     return RULES.get(str(spec.get("data", {}).get("language")), RULES[""]).name
@@ -75,6 +103,8 @@ def upgrade_result(stored: dict[str, Any], spec: dict[str, Any]) -> dict[str, An
         stored.setdefault("validation_rule", named_rule(spec))
         stored.setdefault("test_rule", named_rule(spec) if stored.get("test") else None)
         stored.setdefault("baselines", [])
+        stored.setdefault("compute", None)
+        stored.setdefault("test_note", None)
         for candidate in stored["candidates"]:
             candidate.setdefault("unfinished", [])
     return stored

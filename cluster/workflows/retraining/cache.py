@@ -1,12 +1,13 @@
 """Every training that a run's retrainings have begun, so that none of them is done twice."""
 
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from cluster.run.record import RunInfo, RunRecord, TrialReader, read_info
 from cluster.run.trial import Trial
+from cluster.run.upgrade.retraining import add_cache_key, is_same_config, upgrade_cache_key
 from qa_models.dataset.config import DataConfig
 from trainables.state.config import TrialConfig
 from trainables.training import checkpoints
@@ -31,6 +32,7 @@ class _Terms(BaseModel):
         data = {
             "fingerprints": [info.fingerprints.get(role) for role in roles],
             "sizes": [info.data.get(key) for key in sizes],
+            "validation_digest": info.data.get("validation_digest"),
             "settings": settings.model_dump(
                 mode="json", exclude={"version", *files}, exclude_defaults=True
             ),
@@ -38,18 +40,20 @@ class _Terms(BaseModel):
         return cls(data=data, rungs=info.rungs)
 
 
-def pick_up(record: RunRecord, wanted: list[Trial]) -> list[Trial]:
+def pick_up(record: RunRecord, wanted: list[Trial], search: RunInfo) -> list[Trial]:
     """Give each training its folder, and what progress is there. Returns those with work left.
 
     `record` is new, and not yet saved. Trainings that are not wanted this time stay as they are.
     """
-    kept = _kept(record)
+    kept = _kept(record, search)
     names = (record.folder / "trials").names()
     used = [int(name) for name in names if name.isdecimal()] + [t.number for t, _ in kept]
     number = max(used, default=-1) + 1
     for training in wanted:
         config, data = TrialConfig.from_flat(training.config), _Terms.of(record.info, training).data
-        same = (each for each in kept if each[1].data == data and _is(config, each[0]))
+        same = (
+            each for each in kept if each[1].data == data and is_same_config(config, each[0].config)
+        )
         if found := next(same, None):
             kept.remove(found)  # two leaders can come to the same config, and need a folder each
             _take(record, training, *found)
@@ -63,23 +67,21 @@ def pick_up(record: RunRecord, wanted: list[Trial]) -> list[Trial]:
     return unfinished
 
 
-def _is(config: TrialConfig, stored: Trial) -> bool:
-    return "model.name" in stored.config and config.was_stored_as(stored.config)
-
-
-def _kept(record: RunRecord) -> list[tuple[Trial, _Terms]]:
+def _kept(record: RunRecord, search: RunInfo) -> list[tuple[Trial, _Terms]]:
     before = read_info(record.folder) if record.folder.has("run.json") else None
+
+    def derive(training: Trial) -> dict[str, Any]:
+        return _Terms.of(before, training).model_dump() if before else {}
+
     found = []
     for training in TrialReader(record.folder).read([]):
         folder = record.trial_folder(training)
-        terms = _Terms(data={}, rungs=[])  # if nothing says what it was trained on, none is like it
-        with suppress(KeyError, ValueError):
-            if folder.has(_TERMS):
-                terms = _Terms.model_validate_json(folder.read(_TERMS))
-            elif before:
-                terms = _Terms.of(before, training)
-        if not folder.has(_TERMS):
-            folder.write_json(_TERMS, terms.model_dump())
+        add_cache_key(folder, _TERMS, partial(derive, training))
+        try:
+            terms = _Terms.model_validate_json(folder.read(_TERMS))
+        except ValueError:
+            terms = _Terms(data={}, rungs=[])  # matches no training
+        terms.data = upgrade_cache_key(terms.data, search)
         found.append((training, terms))
     return found
 

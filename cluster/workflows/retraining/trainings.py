@@ -13,6 +13,7 @@ from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.seen import read_chosen
 from cluster.run.trial import Trial
+from cluster.run.upgrade.data import upgrade_data
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan, plan_rungs
@@ -58,18 +59,16 @@ def retraining(
         backend.inspect(spec, run.folder)
         plan = _plan(entrants, len(trainings), read_chosen(run, spec.data))
         changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
+        warnings = upgrade_data(run.info, plan)
         refuse_changed_data(run, plan, apart_from=changed)
-        # Kept trainings know the data by the run's fingerprints, which may be of an older format.
-        same = {"train", "validation"} & run.info.fingerprints.keys() - changed
-        prints = plan.fingerprints | {role: run.info.fingerprints[role] for role in same}
-        plan = replace(plan, fingerprints=prints)
+        plan = replace(plan, notes=plan.notes + warnings)
         backend.admit(plan, folder)
         for note in plan.notes:
             logger.warning(note)
         with driving(folder) as lease:
             record = new_record(plan.spec, folder)
             add_plan(record, plan)
-            unfinished = pick_up(record, trainings)
+            unfinished = pick_up(record, trainings, run.info)
             record.save_info()
             (folder / CONCLUDED).delete()
             if done := len(trainings) - len(unfinished):

@@ -34,7 +34,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     worse = [each for each in baselines if each.get("gain", 0) < 0]
     lines[:0] = [_against(each) for each in worse]
     lines += [_against(each) for each in baselines if each not in worse]
-    if compute := result.get("compute"):
+    if compute := result["compute"]:
         lines.append(
             f"That took {show_duration(compute['search_seconds'])} of training in "
             f"{compute['trials']:,} trials, {compute['search_seconds'] / result['seconds']:.1f} "
@@ -58,7 +58,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         ]
     lines += result_sentences(result)
     if where == "validation":
-        lack = "" if result.get("test_note") else "The spec has no test data. "
+        lack = "" if result["test_note"] else "The spec has no test data. "
         lines.append(f"{lack}Validation chose the winner, so it reads high.")
     return lines
 

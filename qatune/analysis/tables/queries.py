@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
+from cluster.run.upgrade.records import version1_reading
 from qa_models.errors import InputError
 from qatune.analysis import selection
 from qatune.analysis.retrained import read_best
@@ -149,9 +150,11 @@ def _names(records: Sequence[RunRecord]) -> list[str]:
 def _validation_set(info: RunInfo) -> str:
     """An identifier of a run's validation data, to tell whether two runs' scores compare."""
     source = info.fingerprints.get("validation") or info.fingerprints.get("train")
-    is_split = "validation" not in info.fingerprints and info.spec["data"].get("version") != 1
-    digest = info.data.get("validation_digest") if is_split else None
-    return f"{source} {info.data.get('validation_questions')} {digest}"
+    is_split = "validation" not in info.fingerprints
+    questions = info.data.get("validation_digest") if is_split else None
+    if info.spec["data"].get("version") == 1:
+        questions = version1_reading(info.data, is_split)
+    return f"{source} {info.data.get('validation_questions')} {questions}"
 
 
 def _cautions(records: Sequence[RunRecord]) -> list[str]:

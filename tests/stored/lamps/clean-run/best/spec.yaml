@@ -1,0 +1,55 @@
+name: clean
+data:
+  train: /tmp/lamps/clean.csv
+  validation: 0.25
+  validation_limit: null
+  test: null
+  vectors: null
+  columns: null
+  language: null
+model:
+  name: baseline
+  window: 400
+  stride: null
+  max_answer: 15
+  max_question: 64
+  hidden_size: 2
+  dropout: 0.0
+  word_match: true
+  vector_match: false
+  word_shape: true
+  trained_words: 0
+  char_filters: 0
+  char_size: 8
+  char_kernel: 5
+  highway_layers: 0
+  cell: gru
+  layers: 1
+train:
+  epochs: 2.0
+  batch_size: 8
+  windows_per_question: 1
+  seed: 0
+  lr: 0.033750067720598256
+  warmup: linear
+  warmup_start: 0.001
+  decay: linear
+  decay_share: 0.2
+  optimizer: adamw
+  beta1: 0.9
+  beta2: 0.98
+  rho: 0.95
+  eps: 1.0e-08
+  weight_decay: 0.01
+  clip: 5.0
+  weight_average: 0.0
+  cpu_bfloat16: false
+  compile: auto
+  stop_on_collapse: false
+  init_from: null
+resources:
+  cpus: 1.0
+  gpus: 0.0
+  processes: null
+  patience: 120.0
+  node_wait: 1800.0
