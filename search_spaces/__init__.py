@@ -1,4 +1,4 @@
-"""What may be tried: a tree of values and distributions, turned into configs."""
+"""Search spaces: a tree of values and distributions, from which configs are sampled."""
 
 from search_spaces.errors import SpecError
 

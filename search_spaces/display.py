@@ -1,4 +1,4 @@
-"""Values as text, so that two that were written differently are not shown alike."""
+"""Format values for display, rounding only those that were sampled or computed."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ _ALL_DIGITS = 17
 
 
 def show(value: Any) -> str:
-    """A value as a spec would have it. Only a drawn or computed number is rounded."""
+    """Format a value as in YAML. A float is rounded unless it looks typed by hand."""
     if not isinstance(value, float) or float(f"{value:.{_WRITTEN_DIGITS}g}") == value:
         return show_exactly(value)
     # Of a decay such as 0.99963, the digits that matter come after the nines.
@@ -19,6 +19,7 @@ def show(value: Any) -> str:
 
 
 def show_exactly(value: Any) -> str:
+    """Format a value as in YAML, with enough digits for a float to read back unchanged."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     if not isinstance(value, float):

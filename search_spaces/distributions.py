@@ -6,14 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from search_spaces.display import show as show
 from search_spaces.display import show_exactly
 from search_spaces.other_forms import hint_for_mapping, nearest_kind
 from search_spaces.tree import Node
 
 KINDS = ("choice", "uniform", "log", "int", "log_int")
-# How far `near` strays: how often a choice is drawn anew, and the standard deviations of ranges.
-_REDRAWN = 0.25
+# For `near` at a spread of 1: the chance of resampling a choice, and a range's standard deviation.
+_RESAMPLE_CHANCE = 0.25
 _DEVIATION = 0.2  # of the range
 _LOG_DEVIATION = math.log(2)
 
@@ -29,7 +28,7 @@ class Choice:
         return f"[{', '.join(map(show_exactly, self.options))}]"
 
     def landmarks(self) -> Sequence[Any]:
-        """The values that the spec spells out."""
+        """The values written in the spec: a choice's options, or a range's two ends."""
         return self.options
 
     def values(self) -> Sequence[Any] | None:
@@ -40,16 +39,20 @@ class Choice:
         return rng.choice(self.options)
 
     def near(self, value: Any, rng: random.Random, spread: float) -> Any:
-        """Mostly the option nearest to `value`; always, with a `spread` of 0."""
+        """The option nearest to `value`, or a random one with a chance that grows with `spread`."""
         numbers = [option for option in self.options if _is_number(option, False)]
         if numbers and _is_number(value, False):
             value = min(numbers, key=lambda option: abs(option - value))
-        return value if value in self and rng.random() >= spread * _REDRAWN else self.sample(rng)
+        return (
+            value
+            if value in self and rng.random() >= spread * _RESAMPLE_CHANCE
+            else self.sample(rng)
+        )
 
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends are included."""
+    """A uniform or log-uniform range of floats or integers. Both ends are included."""
 
     low: float
     high: float
@@ -81,14 +84,14 @@ class Range:
         return self._nearest(value)
 
     def near(self, value: Any, rng: random.Random, spread: float) -> Any:
-        """A bell around the value nearest to `value`; that value itself, with a `spread` of 0."""
+        """Sample from a Gaussian around `value`, scaled by `spread`. At 0, only clip and round."""
         if not _is_number(value, False):
             return self.sample(rng)
         scale = math.log if self.log else float
         low, high, centre = scale(self.low), scale(self.high), scale(self._nearest(value))
         deviation = _LOG_DEVIATION if self.log else _DEVIATION * (high - low + self.integer)
         drawn = rng.gauss(centre, spread * deviation)
-        if not self.integer:  # mirrored at the ends, which would otherwise be drawn over and over
+        if not self.integer:  # reflect at the ends, since clipping would pile samples up there
             drawn = high - abs(high - low - abs(drawn - low))
         return self._nearest((math.exp(drawn) if self.log else drawn) if spread else value)
 

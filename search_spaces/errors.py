@@ -1,4 +1,4 @@
-"""The error for a spec that cannot be used, and suggestions for mending it."""
+"""The error for an invalid spec, and "did you mean" suggestions."""
 
 import difflib
 import unicodedata
@@ -10,7 +10,7 @@ class SpecError(ValueError):
 
 
 def suggest(wrong: object, known: Iterable[str]) -> str:
-    """The nearest known word as a question, or else the list of them."""
+    """Suggest the closest of the `known` words, or list them all if none is close."""
     known = list(known)
     plain = unicodedata.normalize("NFKC", str(wrong)).lower()
     if close := difflib.get_close_matches(plain, known, n=1):

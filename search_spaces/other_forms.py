@@ -1,7 +1,7 @@
-"""Distributions as Ray Tune, Weights & Biases and Optuna write them, and what to write instead.
+"""Hints for distributions that are written as in Ray Tune, Weights & Biases or Optuna.
 
-A user who takes a hint of `uniform` for a log range searches the wrong values and is never told.
-So a linear range is suggested only when every part of what they wrote is known to be linear.
+A wrong hint of `uniform` for a log range would silently search the wrong values. So a linear range
+is suggested only when every part of what the user wrote is known to be linear.
 """
 
 import difflib
@@ -30,17 +30,17 @@ _CALL = re.compile(r"(?:\w+\.)*(\w+)\((.*)\)")
 
 def our_kind(name: object) -> str | None:
     """Our name for another tool's distribution, such as `log` for `tune.loguniform`."""
-    return _KIND_OF.get(_plain(name))
+    return _KIND_OF.get(_normalise(name))
 
 
 def nearest_kind(name: object, argument: Any = None) -> str | None:
     """As `our_kind`, for a name that may be misspelt, or whose `argument` asks for a log scale."""
-    plain = _plain(name)
+    plain = _normalise(name)
     close = difflib.get_close_matches(plain, _KIND_OF, n=1)
     kind = _KIND_OF[close[0]] if close else None
     if kind == "choice" and "log" not in plain:
         return kind
-    # What is left of "log" after a slip of the finger: "luniform", "oguniform", "qlgouniform".
+    # Typos of "log": "luniform", "oguniform", "qlgouniform".
     misspelt = plain not in _KIND_OF and re.search("^(q|int)?(l|.?og|ol|gl)", plain)
     if misspelt or "log" in plain or _asks_for_log(argument):
         return "log_int" if kind in ("int", "log_int") else "log"
@@ -48,7 +48,7 @@ def nearest_kind(name: object, argument: Any = None) -> str | None:
 
 
 def hint_for_call(value: Any) -> str:
-    """For Python that was pasted in as a value: `tune.loguniform(1e-5, 1e-2)`. Otherwise empty."""
+    """A hint for pasted Python, such as `tune.loguniform(1e-5, 1e-2)`. Empty for anything else."""
     call = _CALL.fullmatch(value) if isinstance(value, str) else None
     if not call or not (our_kind(call[1]) or "log" in call[1].lower()):
         return ""
@@ -59,7 +59,7 @@ def hint_for_call(value: Any) -> str:
 
 
 def hint_for_mapping(given: dict[str, Any]) -> str:
-    """For a distribution in several keys, as a sweep of W&B has it. Empty if it is not one."""
+    """A hint for a distribution in several keys, as in a W&B sweep. Empty for anything else."""
     if "value" in given:
         return f"Did you mean {show_exactly(given['value'])}, without `value`?"
     listed = next((given[key] for key in ("values", "choices") if key in given), None)
@@ -83,7 +83,7 @@ def hint_for_mapping(given: dict[str, Any]) -> str:
     return _hint([_LOG_FORM[kind], kind] if unknown and kind in _LOG_FORM else [kind], ends)
 
 
-def _plain(name: object) -> str:
+def _normalise(name: object) -> str:
     return re.sub(r"^.*\.|suggest|distribution|[_ -]", "", str(name).lower())
 
 

@@ -1,4 +1,4 @@
-"""Changing a spec from outside its file: `--set dotted.key=value`."""
+"""Override a spec's values from outside its file: `--set dotted.key=value`."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -39,69 +39,69 @@ def _place(key: str) -> Place:
 
 
 def apply(
-    root: Node, key: str, value: Node, accepts: Accepts, rivals: Sequence[Sequence[str]] = ()
+    root: Node, key: str, value: Node, accepts: Accepts, exclusive: Sequence[Sequence[str]] = ()
 ) -> None:
-    """Set `key`. Of each group of `rivals` a spec gives one, so setting one removes the others.
+    """Set `key`. Each group in `exclusive` is mutually exclusive: setting one removes the others.
 
     In a section with a `one_of`, `name` keeps the branches of that name, and any other key goes
     into each branch that `accepts` it. `one_of.0.key` addresses one branch.
     """
     *parents, last = key.split(".")
-    holder = root
+    parent = root
     for depth, part in enumerate(parents):
-        holder = _child(holder, part, ".".join(parents[:depth]), value.place)
-    if not isinstance(holder.value, dict):
+        parent = _child(parent, part, ".".join(parents[:depth]), value.place)
+    if not isinstance(parent.value, dict):
         raise value.place.error(f"{'.'.join(parents)} holds no settings.")
     if last in KINDS:  # train.lr.log=[...] replaces the distribution
-        holder.value = {}
-    removed = {last, *(other for group in rivals if last in group for other in group)}
-    if last == ONE_OF or ONE_OF not in holder.value:
-        _put(holder, last, value, removed)
-    elif last == "name" and any("name" in branch.value for branch in _branches(holder)):
-        _keep_named(holder, value)
+        parent.value = {}
+    removed = {last, *(other for group in exclusive if last in group for other in group)}
+    if last == ONE_OF or ONE_OF not in parent.value:
+        _put(parent, last, value, removed)
+    elif last == "name" and any("name" in branch.value for branch in _branches(parent)):
+        _keep_named(parent, value)
     else:
-        named = [(branch, branch.value.get("name")) for branch in _branches(holder)]
-        takers = [branch for branch, name in named if not name or accepts(name.value, key)]
-        everywhere = len(takers) in (0, len(named))
-        _remove(holder, removed)
-        for target in [holder] if everywhere else takers:
+        named = [(branch, branch.value.get("name")) for branch in _branches(parent)]
+        accepting = [branch for branch, name in named if not name or accepts(name.value, key)]
+        everywhere = len(accepting) in (0, len(named))
+        _remove(parent, removed)
+        for target in [parent] if everywhere else accepting:
             _put(target, last, value, removed)
 
 
-def _child(holder: Node, part: str, path: str, place: Place) -> Node:
-    if isinstance(holder.value, list):
-        if not part.isdecimal() or int(part) >= len(holder.value):
+def _child(parent: Node, part: str, path: str, place: Place) -> Node:
+    if isinstance(parent.value, list):
+        if not part.isdecimal() or int(part) >= len(parent.value):
             raise place.error(
-                f"{path} is a list: give a position from 0 to {len(holder.value) - 1}."
+                f"{path} is a list: give a position from 0 to {len(parent.value) - 1}."
             )
-        return holder.value[int(part)]
-    if not isinstance(holder.value, dict):
+        return parent.value[int(part)]
+    if not isinstance(parent.value, dict):
         raise place.error(f"{path} holds no settings.")
-    if part not in holder.value or holder.value[part].value is None:
-        holder.value[part] = Node({}, place)
-    return holder.value[part]
+    if part not in parent.value or parent.value[part].value is None:
+        parent.value[part] = Node({}, place)
+    return parent.value[part]
 
 
-def _branches(holder: Node) -> list[Node]:
-    branches = holder.value[ONE_OF].value if ONE_OF in holder.value else []
+def _branches(parent: Node) -> list[Node]:
+    branches = parent.value[ONE_OF].value if ONE_OF in parent.value else []
     return [b for b in branches if isinstance(b.value, dict)] if isinstance(branches, list) else []
 
 
-def _remove(holder: Node, keys: set[str]) -> None:
-    holder.value = {key: node for key, node in holder.value.items() if key not in keys}
-    for branch in _branches(holder):
+def _remove(parent: Node, keys: set[str]) -> None:
+    parent.value = {key: node for key, node in parent.value.items() if key not in keys}
+    for branch in _branches(parent):
         _remove(branch, keys)
 
 
-def _put(holder: Node, key: str, value: Node, removed: set[str]) -> None:
-    kept = {name: node for name, node in holder.value.items() if name == key or name not in removed}
-    holder.value = kept | {key: value}
+def _put(parent: Node, key: str, value: Node, removed: set[str]) -> None:
+    kept = {name: node for name, node in parent.value.items() if name == key or name not in removed}
+    parent.value = kept | {key: value}
 
 
-def _keep_named(holder: Node, name: Node) -> None:
-    named = [(b, b.value["name"].plain()) for b in _branches(holder) if "name" in b.value]
+def _keep_named(parent: Node, name: Node) -> None:
+    named = [(b, b.value["name"].plain()) for b in _branches(parent) if "name" in b.value]
     kept = [branch for branch, its_name in named if its_name == name.plain()]
     if not kept:
         names = [str(its_name) for _, its_name in named]
         raise name.place.error(f"no branch is named {name.plain()}. {suggest(name.plain(), names)}")
-    holder.value[ONE_OF].value = kept
+    parent.value[ONE_OF].value = kept

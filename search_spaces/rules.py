@@ -1,4 +1,4 @@
-"""Finding out, before any trial, whether a space holds mistakes or no valid config at all."""
+"""Validate a search space before any trial: find mistakes, and values that fit no config."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -16,55 +16,55 @@ _TRIES = 400
 class Problem:
     """Why a config is not valid."""
 
-    keys: tuple[str, ...]  # the one to blame first
+    keys: tuple[str, ...]  # the settings involved; the error points at the first
     message: str
-    # A conflict is between settings that are each fine, and a search steps around it. Any other
-    # problem is a mistake in the spec.
+    # A conflict is between settings that are each valid, and a search skips such configs. Any
+    # other problem is a mistake in the spec.
     conflict: bool = False
-    never: str = ""  # the message if it always holds; {0}, {1}: what each key may be
+    never: str = ""  # the message if every config conflicts; {0}, {1} are the keys' domains
     tolerated: bool = False  # whether a spec may list a value that conflicts in every config
 
 
-Judge = Callable[[Config], Problem | None]
+Validator = Callable[[Config], Problem | None]
 
 
-def audit(space: Space, judge: Judge, fallback: Place) -> list[str]:
+def audit(space: Space, validate: Validator, fallback: Place) -> list[str]:
     """Raise the first mistake in `space`. Return notes on values that will never be run."""
-    notes = [note for variant in space.variants for note in _audit(variant, judge, fallback)]
+    notes = [note for variant in space.variants for note in _audit(variant, validate, fallback)]
     return list(dict.fromkeys(notes))
 
 
-def audit_fixed(space: Space, fixed: Config, judge: Judge, place: Place) -> None:
-    """Refuse `fixed` values, written at `place`, unless some valid config holds them."""
+def audit_fixed(space: Space, fixed: Config, validate: Validator, place: Place) -> None:
+    """Raise unless some valid config has the `fixed` values, which were written at `place`."""
     choose = random_chooser(random.Random(0))
     for _ in range(_TRIES):
-        if (problem := judge(space.draw(choose, fixed))) is None:
+        if (problem := validate(space.draw(choose, fixed))) is None:
             return
     raise place.error(problem.message if problem else "")
 
 
-def _audit(variant: Variant, judge: Judge, fallback: Place) -> Iterator[str]:
+def _audit(variant: Variant, validate: Validator, fallback: Place) -> Iterator[str]:
     choose = random_chooser(random.Random(0))
 
     def error(problem: Problem, message: str) -> SpecError:
         leaves = [variant.leaves[key] for key in problem.keys if key in variant.leaves]
         return (leaves[0].place if leaves else fallback).error(message)
 
-    def obstacle(fixed: Config, tries: int) -> Problem | None:
-        """The problem with configs that hold `fixed`, unless one of them is valid."""
+    def find_conflict(fixed: Config, tries: int) -> Problem | None:
+        """None if some config with the `fixed` values is valid, or else the last conflict."""
         if not fixed and variant.size() <= tries:
             configs = variant.grid()
         else:
             configs = (variant.draw(choose, fixed) for _ in range(tries))
         problem = None
         for config in configs:
-            if (problem := judge(config)) is None:
+            if (problem := validate(config)) is None:
                 return None
             if not problem.conflict:
                 raise error(problem, problem.message)
         return problem
 
-    if problem := obstacle({}, 10 * _TRIES):
+    if problem := find_conflict({}, 10 * _TRIES):
         leaves = [variant.leaves.get(key) for key in problem.keys]
         if problem.never and all(leaves) and any(leaf and leaf.searched for leaf in leaves):
             never = problem.never.format(*(leaf.domain for leaf in leaves if leaf))
@@ -72,7 +72,7 @@ def _audit(variant: Variant, judge: Judge, fallback: Place) -> Iterator[str]:
         raise error(problem, problem.message)
     for key, leaf in variant.leaves.items():
         for value in leaf.value.landmarks() if leaf.searched else ():
-            if problem := obstacle({key: value}, _TRIES):
+            if problem := find_conflict({key: value}, _TRIES):
                 if not problem.tolerated:
                     raise error(problem, problem.message)
                 yield f"{leaf.place.label}: {key} = {show(value)} fits no config and is never run."

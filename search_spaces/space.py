@@ -19,6 +19,8 @@ MAX_VARIANTS = 1000
 
 @dataclass(frozen=True)
 class Leaf:
+    """One setting of a space: a fixed value or a distribution."""
+
     name: str  # the key, with the branch it is in: "model[1].heads"
     value: Any  # plain, or a distribution
     place: Place
@@ -63,7 +65,7 @@ class Variant:
         return (dict(zip(self.leaves, row, strict=True)) for row in itertools.product(*listed))
 
     def fit(self, config: Mapping[str, Any]) -> tuple[int, int]:
-        """Higher the better `config` fits: its fixed values count first, then its searched ones."""
+        """A sort key for how well `config` matches: fixed values first, then searched ones."""
         given = [(leaf, config[key]) for key, leaf in self.leaves.items() if key in config]
         clashes = [leaf.searched for leaf, value in given if value not in leaf.domain]
         return -clashes.count(False), len(given) - 2 * len(clashes)
@@ -92,11 +94,11 @@ class Space:
         leaves = [variant.leaves.get(key) for variant in self.variants]
         if any(leaf and leaf.searched for leaf in leaves):
             return True
-        # A value that only some branches fix tells them apart only where others share the key.
+        # A fixed value varies only if two branches give the key different values.
         return len({leaf.value for leaf in leaves if leaf}) > 1
 
     def draw(self, choose: Chooser, fixed: Mapping[str, Any] | None = None) -> Config:
-        """One config. `fixed` values are taken as they are, and pick the branches they fit best."""
+        """Sample a config. `fixed` values are kept, and select the best-matching branches."""
         variants = self.best_variants(fixed or {})
         decided: set[str] = set()
         while len(variants) > 1:
@@ -113,7 +115,7 @@ class Space:
         return [variant for variant, fit in zip(self.variants, fits, strict=True) if fit == best]
 
     def locate(self, config: Mapping[str, Any]) -> dict[str, tuple[Distribution, Any]]:
-        """The choices that `draw` would make for `config`, leaving out what lies outside."""
+        """The inverse of `draw`: the choices that give `config`, without values out of range."""
         variant = self.best_variants(config)[0]
         choices: dict[str, tuple[Distribution, Any]] = {
             name: (Choice(tuple(range(count))), branch)

@@ -10,8 +10,10 @@ from search_spaces.errors import SpecError
 
 @dataclass(frozen=True)
 class Place:
+    """The source location of a value, for error messages and relative paths."""
+
     label: str  # "search.yaml:14" or "--set train.lr"
-    folder: Path  # where relative paths written here count from
+    folder: Path  # the base of relative paths written here
 
     def error(self, message: str) -> SpecError:
         return SpecError(f"{self.label}: {message}")
@@ -31,7 +33,7 @@ class Node:
         return cls(str(plain) if isinstance(plain, Path) else plain, place)
 
     def rename(self, texts: Mapping[str, str]) -> None:
-        """As `renamed`, in place, so that every value keeps its place."""
+        """Replace string values in place, as `renamed` does, keeping their source locations."""
         if isinstance(self.value, str):
             self.value = texts.get(self.value, self.value)
         elif isinstance(self.value, dict | list):
@@ -39,6 +41,7 @@ class Node:
                 child.rename(texts)
 
     def plain(self) -> Any:
+        """The tree as ordinary dicts, lists and scalars."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         if isinstance(self.value, list):
@@ -57,7 +60,7 @@ class Node:
 
 
 def renamed(plain: Any, texts: Mapping[str, str]) -> Any:
-    """A copy of a plain tree, in which each of these texts is replaced by its new one."""
+    """A copy of a plain tree, with each string value that is a key of `texts` replaced."""
     if isinstance(plain, dict):
         return {key: renamed(value, texts) for key, value in plain.items()}
     if isinstance(plain, list):
@@ -79,8 +82,8 @@ def nest(flat: dict[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for dotted, value in flat.items():
         *parents, key = dotted.split(".")
-        holder = tree
+        mapping = tree
         for parent in parents:
-            holder = holder.setdefault(parent, {})
-        holder[key] = value
+            mapping = mapping.setdefault(parent, {})
+        mapping[key] = value
     return tree

@@ -12,7 +12,7 @@ from scipy import stats
 import qatune
 from benchmarks.false_alarms import first_alarm
 from benchmarks.study.jobs import PARTS, UNCHANGED, Job, changes, recipes, recurrent, rescued
-from search_spaces.distributions import show
+from search_spaces.display import show
 from search_spaces.tree import flatten
 
 

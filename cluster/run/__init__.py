@@ -1,1 +1,1 @@
-"""A run as it is stored: its record, who may write it, and what it takes from elsewhere."""
+"""A stored run: its record, its lease, its copies of inputs, and resuming and upgrading it."""

@@ -1,4 +1,4 @@
-"""Making a new run's record."""
+"""Create the record of a new run."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -38,13 +38,13 @@ def new_record(spec: Spec, folder: Folder) -> RunRecord:
 
 
 def adjustable_settings(plain: dict[str, Any]) -> dict[str, Any]:
-    """What a plain spec has besides its data and its space, by the key that `--set` takes."""
+    """The settings of a plain spec outside its data and search space, by their `--set` key."""
     flat = {f"{part}.{k}": v for part in ("search", "resources") for k, v in plain[part].items()}
     return flat | {"name": plain.get("name"), "retrain": plain.get("retrain")}
 
 
 def add_plan(record: RunRecord, plan: Plan) -> None:
-    """Note what is known only once the data has been read."""
+    """Record the rungs, fingerprints and data summary, which need the data to have been read."""
     hidden = ("fingerprints", "vectors_entry")
     record.info.data = {key: value for key, value in plan.data.summary.items() if key not in hidden}
     record.info.data["tokenizers"] = len(plan.spec.tokenizers())

@@ -1,4 +1,4 @@
-"""A submitted run's copies of its local data and models, which travel in the run's own folder."""
+"""Copy local data and base models into a submitted run, and fetch the copies on a node."""
 
 import gzip
 import hashlib
@@ -21,7 +21,7 @@ from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
 
-_LIST, _STARTS = "inputs.json", "starts.json"
+_DATA_MANIFEST, _MODEL_MANIFEST = "inputs.json", "starts.json"
 
 
 class _Copy(BaseModel):
@@ -29,16 +29,17 @@ class _Copy(BaseModel):
     sha256: str
 
 
-_SHAPES: dict[str, TypeAdapter[Any]] = {
-    _LIST: TypeAdapter(dict[Literal["train", "validation", "test", "vectors"], _Copy]),
+_SCHEMAS: dict[str, TypeAdapter[Any]] = {
+    _DATA_MANIFEST: TypeAdapter(dict[Literal["train", "validation", "test", "vectors"], _Copy]),
     # Only a local folder is ever copied, so no copy can pose as a model of the Hub.
-    _STARTS: TypeAdapter(dict[Annotated[str, Field(pattern="^/")], _Copy]),
+    _MODEL_MANIFEST: TypeAdapter(dict[Annotated[str, Field(pattern="^/")], _Copy]),
 }
 
 
-def _listed(run: Folder, file: str) -> dict[str, _Copy]:
+def _read_manifest(run: Folder, file: str) -> dict[str, _Copy]:
+    """Read a manifest of copies: `inputs.json` or `starts.json`."""
     try:
-        return _SHAPES[file].validate_json(run.read(file)) if run.has(file) else {}
+        return _SCHEMAS[file].validate_json(run.read(file)) if run.has(file) else {}
     except ValidationError as error:
         first = error.errors()[0]
         cause = " ".join([*map(str, first["loc"]), first["msg"]])
@@ -82,7 +83,7 @@ def _gzipped(path: Path, member: str) -> bytes:
 
 
 def refuse_local_start(spec: Spec, run: str) -> None:
-    """Unlike data, an earlier run is not sent along. It must be where the new one is."""
+    """Refuse a local `search.start_from` for a run on S3: unlike data, it is not uploaded."""
     earlier = spec.search.start_from or ""
     if earlier and "://" not in earlier and "://" in run:
         raise spec.place("search.start_from").error(
@@ -91,20 +92,22 @@ def refuse_local_start(spec: Spec, run: str) -> None:
 
 
 def ship(run: Folder, inputs: dict[str, tuple[str, bytes]]) -> None:
+    """Write the result of `local_inputs` into the run, with a manifest."""
     listed = {}
     for role, (name, content) in inputs.items():
         (run / "inputs").write(name, content)
         listed[role] = {"name": name, "sha256": hashlib.sha256(content).hexdigest()}
-    run.write_json(_LIST, listed)
+    run.write_json(_DATA_MANIFEST, listed)
 
 
 def local_starts(spec: Spec) -> dict[str, str]:
-    """For each folder that trials start from, a name for its copy."""
+    """Map each local base model's folder to the name of its copy."""
     local = [name for name in spec.starts() if Path(name).is_absolute()]
     return {name: f"model-{number}" for number, name in enumerate(local)}
 
 
 def ship_starts(run: Folder, spec: Spec) -> None:
+    """Copy the local base models into the run, with a manifest."""
     listed = {}
     for name, copy in local_starts(spec).items():
         files = base_models.base_model_files(name)
@@ -115,17 +118,17 @@ def ship_starts(run: Folder, spec: Spec) -> None:
             for path in files:
                 (run / "inputs" / copy).write(path.name, path.read_bytes())
     if listed:
-        run.write_json(_STARTS, listed)
+        run.write_json(_MODEL_MANIFEST, listed)
 
 
 def use_shipped_starts(run: Folder) -> None:
-    for name, entry in _listed(run, _STARTS).items():
+    for name, entry in _read_manifest(run, _MODEL_MANIFEST).items():
         base_models.use_copy(
-            name, _fetched_start(run / "inputs" / entry.name.partition("#")[0], entry)
+            name, _fetch_base_model(run / "inputs" / entry.name.partition("#")[0], entry)
         )
 
 
-def _fetched_start(copy: Folder, entry: _Copy) -> Path:
+def _fetch_base_model(copy: Folder, entry: _Copy) -> Path:
     def write(folder: Path) -> None:
         copy.copy_to(LocalFolder(folder))
         if base_models.base_model_digest(str(folder)) != entry.sha256:
@@ -135,34 +138,38 @@ def _fetched_start(copy: Folder, entry: _Copy) -> Path:
 
 
 def has_shipped(run: Folder) -> bool:
-    return run.has(_LIST)
+    return run.has(_DATA_MANIFEST)
 
 
 def shipped_names(run: Folder) -> list[str]:
     """The files in `inputs/`."""
-    names = [entry.name for entry in _listed(run, _LIST).values()]
-    for entry in _listed(run, _STARTS).values():
+    names = [entry.name for entry in _read_manifest(run, _DATA_MANIFEST).values()]
+    for entry in _read_manifest(run, _MODEL_MANIFEST).values():
         names += [f"{entry.name}/{name}" for name in (run / "inputs" / entry.name).names()]
     return [f"inputs/{name}" for name in names]
 
 
 def shipped_digests(run: Folder) -> dict[str, str]:
-    """The fingerprints of the copies. They are not the originals' where those hold more."""
-    models = {f"model {name}": entry for name, entry in _listed(run, _STARTS).items()}
-    return {key: entry.sha256 for key, entry in (_listed(run, _LIST) | models).items()}
+    """The copies' fingerprints. They differ from the originals' where only a part was copied."""
+    models = {
+        f"model {name}": entry for name, entry in _read_manifest(run, _MODEL_MANIFEST).items()
+    }
+    return {
+        key: entry.sha256 for key, entry in (_read_manifest(run, _DATA_MANIFEST) | models).items()
+    }
 
 
 def shipped_roles(run: Folder) -> list[str]:
-    return list(_listed(run, _LIST))
+    return list(_read_manifest(run, _DATA_MANIFEST))
 
 
 def shipped(run: Folder) -> dict[str, str]:
     """Overrides that point a run's data at its own copies, fetched into this machine's cache."""
-    listed = _listed(run, _LIST)
-    return {f"data.{role}": _fetched(run / "inputs", entry) for role, entry in listed.items()}
+    listed = _read_manifest(run, _DATA_MANIFEST)
+    return {f"data.{role}": _fetch_data(run / "inputs", entry) for role, entry in listed.items()}
 
 
-def _fetched(inputs: Folder, entry: _Copy) -> str:
+def _fetch_data(inputs: Folder, entry: _Copy) -> str:
     file, mark, member = entry.name.partition("#")
 
     def write(folder: Path) -> None:

@@ -1,8 +1,8 @@
-"""Only one driver may write a run. It holds a lease: a file that it rewrites every two seconds.
+"""A lease that lets only one driver write a run: a file that it rewrites every two seconds.
 
-Each time, it also looks for a file that asks it to stop. So both work on any storage, and from any
-machine that can write the run. On a disk that has locks the driver holds one too, which tells the
-next driver on its machine at once whether it lives.
+At each heartbeat the driver also looks for a file that asks it to stop. Both work on any storage,
+and from any machine that can write the run. Where the file system has locks, the driver holds one
+too, so the next driver on that machine knows at once whether it is alive.
 """
 
 import os
@@ -20,27 +20,29 @@ from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
 
 _LEASE, _STOP, _LOCK = ".driver.json", ".stop.json", ".driver.lock"
-_BEAT_SECONDS = 2.0
-_SILENT_SECONDS = 20.0  # a driver that has not renewed its lease for this long is dead
+_HEARTBEAT_SECONDS = 2.0
+_EXPIRY_SECONDS = 20.0  # a driver that has not renewed its lease for this long is dead
 _CLOCK_SKEW = 60.0
 _LOCK_TRIES = 10  # a driver that has just ended may hold its lock a moment longer
 
 
 class Holder(BaseModel):
+    """The content of the lease file: which process holds it, and when it last renewed it."""
+
     id: str
     host: str
     pid: int = Field(gt=0, lt=2**31)
     renewed: float
 
-    def surely_gone(self) -> bool:
-        if time.time() - self.renewed > _SILENT_SECONDS + _CLOCK_SKEW:
+    def is_dead(self) -> bool:
+        if time.time() - self.renewed > _EXPIRY_SECONDS + _CLOCK_SKEW:
             return True
         try:
             if self.host == socket.gethostname():
                 os.kill(self.pid, 0)
         except ProcessLookupError:
             return True
-        except PermissionError:  # it lives, as another user's
+        except PermissionError:  # alive, and owned by another user
             pass
         return False
 
@@ -52,13 +54,13 @@ class Lease:
 
 
 def holder(folder: Folder) -> Holder | None:
-    """The driver that is working on a folder, as far as can be told without waiting."""
+    """The driver that holds the lease, or None if there is none or it is known to be dead."""
     found = _read(folder)
-    return None if found is None or found.surely_gone() else found
+    return None if found is None or found.is_dead() else found
 
 
 def ask_to_stop(folder: Folder) -> bool:
-    """Returns whether there is a driver to ask."""
+    """Ask the lease's holder to stop. Returns whether there is one."""
     if found := holder(folder):
         folder.write_json(_STOP, found.id)
     return found is not None
@@ -66,14 +68,15 @@ def ask_to_stop(folder: Folder) -> bool:
 
 @contextmanager
 def driving(folder: Folder) -> Iterator[Lease]:
+    """Hold the folder's lease during the block. Raises `InputError` if another driver has it."""
     me = Holder(id=uuid.uuid4().hex, host=socket.gethostname(), pid=os.getpid(), renewed=0)
     lease, done = Lease(), threading.Event()
 
     def renew() -> None:
         folder.write_json(_LEASE, me.model_dump() | {"renewed": time.time()})
 
-    def beat() -> None:
-        while not done.wait(_BEAT_SECONDS) and not lease.lost:
+    def heartbeat() -> None:
+        while not done.wait(_HEARTBEAT_SECONDS) and not lease.lost:
             with suppress(OSError, ValueError):
                 lease.stop_asked |= folder.has(_STOP) and folder.read_json(_STOP) == me.id
                 lease.lost = (_read(folder) or me).id != me.id
@@ -82,13 +85,13 @@ def driving(folder: Folder) -> Iterator[Lease]:
 
     with ExitStack() as stack:
         locked = isinstance(folder, LocalFolder) and _lock(folder, stack)
-        _outwait(folder, me, locked)
+        _wait_for_expiry(folder, me, locked)
         renew()
         if not locked:
             time.sleep(1)  # if two drivers start together, the one that wrote last keeps it
             if (found := _read(folder)) and found.id != me.id:
-                raise _taken(folder, found)
-        thread = threading.Thread(target=beat, daemon=True)
+                raise _in_use_error(folder, found)
+        thread = threading.Thread(target=heartbeat, daemon=True)
         thread.start()
         try:
             yield lease
@@ -123,18 +126,18 @@ def _lock(folder: LocalFolder, stack: ExitStack) -> bool:
             time.sleep(0.05)
         except OSError as error:
             raise InputError(f"{folder}: cannot be written ({error.strerror}).") from None
-    raise _taken(folder, _read(folder))
+    raise _in_use_error(folder, _read(folder))
 
 
-def _outwait(folder: Folder, me: Holder, locked: bool) -> None:
-    """Return once the last driver is known to be dead. Refuse as soon as it shows life."""
+def _wait_for_expiry(folder: Folder, me: Holder, locked: bool) -> None:
+    """Wait until the previous driver's lease has expired. Raise if it renews the lease."""
     before = holder(folder)
     if before is None or (locked and before.host == me.host):
         return  # on one machine, holding the lock is proof enough
-    deadline = time.monotonic() + _SILENT_SECONDS
+    deadline = time.monotonic() + _EXPIRY_SECONDS
     while time.monotonic() < deadline and (now := _read(folder)):
         if now != before:
-            raise _taken(folder, now)
+            raise _in_use_error(folder, now)
         time.sleep(0.5)
 
 
@@ -145,6 +148,6 @@ def _read(folder: Folder) -> Holder | None:
         return None
 
 
-def _taken(folder: Folder, by: Holder | None) -> InputError:
+def _in_use_error(folder: Folder, by: Holder | None) -> InputError:
     who = f" (process {by.pid} on {by.host})" if by else ""
     return InputError(f"{folder}: another qatune is working on it{who}. Wait, or stop it.")

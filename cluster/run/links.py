@@ -1,4 +1,4 @@
-"""Refusing a run whose files lead out of its folder."""
+"""Refuse a run that holds symbolic links or special files, which could lead out of it."""
 
 import os
 import re
@@ -16,7 +16,7 @@ RUN_ENTRIES = re.compile(
 
 
 def refuse_links(run: Folder) -> None:
-    """The run's folder may itself be a link, since the user has named it."""
+    """Check everything inside a local run. The folder itself may be a link: the user named it."""
     if not isinstance(run, LocalFolder):
         return
     try:

@@ -1,7 +1,8 @@
-"""Finding a run's local data and models again after its project was moved or copied.
+"""Find a run's local data and base models again after its project was moved or copied.
 
-A run keeps the absolute paths that it began with. Another path stands in for one only if it has the
-content that the run recorded, so a run from elsewhere can have no other file trained on or sent.
+A run stores the absolute paths that it began with. Another path replaces one only if its content
+matches the stored fingerprint, so a run from elsewhere cannot make qatune train on or upload an
+unrelated file.
 """
 
 import os
@@ -27,33 +28,33 @@ from search_spaces.tree import renamed
 from trainables.storage import Folder, LocalFolder
 
 _ROLES = ("train", "validation", "test", "vectors")
-_MODEL = "model "  # begins the key of a start's fingerprint
+_MODEL = "model "  # the prefix of a base model's key in `RunInfo.fingerprints`
 
 
 def locate_starts(record: RunRecord) -> None:
-    """Make the run's saved models and encoders usable under the names that it has for them."""
-    for name, digest in _start_digests(record.info).items():
-        if found := _find(name, _anchors(record.folder), partial(_is_start, {digest})):
+    """Map the run's stored names of saved models and encoders to where those are now."""
+    for name, digest in _base_model_digests(record.info).items():
+        if found := _find(name, _search_roots(record.folder), partial(_is_base_model, {digest})):
             base_models.use_copy(name, Path(found))
     inputs.use_shipped_starts(record.folder)
 
 
 def locate_data(record: RunRecord) -> dict[str, str]:
     """Overrides that point the run's data to where it is now, or to the run's own copies."""
-    info, anchors, located = record.info, _anchors(record.folder), inputs.shipped(record.folder)
+    info, roots, located = record.info, _search_roots(record.folder), inputs.shipped(record.folder)
     for role in _ROLES:
         source, key = info.spec["data"].get(role), f"data.{role}"
         if not isinstance(source, str) or key in located:
             continue
-        if found := _find(source, anchors, partial(_is_data, info, role)):
+        if found := _find(source, roots, partial(_is_data, info, role)):
             located[key] = found
     return located
 
 
 def refuse_lost_data(record: RunRecord, spec: Spec) -> None:
-    """Say why a file that lies where a move would have put it has not been taken."""
+    """Raise if a source is gone and the file at its likely new location has other content."""
     for role, source in spec.data.paths().items():
-        if not exists(source) and (others := moved_paths(source, _anchors(record.folder))):
+        if not exists(source) and (others := moved_paths(source, _search_roots(record.folder))):
             raise InputError(
                 f"{record.folder}: data.{role} ({source}) is gone, and {others[0]} has changed "
                 "since the search began, or is another file. Put the original back, or give its "
@@ -62,11 +63,13 @@ def refuse_lost_data(record: RunRecord, spec: Spec) -> None:
 
 
 def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
-    """The plain spec, with the run's own name for each model and earlier run that has moved."""
-    plain, stored, names = spec.plain(), _start_digests(record.info), dict[str, str]()
+    """The plain spec, with each moved model and earlier run renamed to the path the run stored."""
+    plain, stored, names = spec.plain(), _base_model_digests(record.info), dict[str, str]()
     given = set(_paths(plain))
     for old in set(_paths(record.info.spec)) - given - stored.keys():
-        names |= dict.fromkeys(given.intersection(moved_paths(old, _anchors(record.folder))), old)
+        names |= dict.fromkeys(
+            given.intersection(moved_paths(old, _search_roots(record.folder))), old
+        )
     unnamed = {name: digest for name, digest in stored.items() if name not in given}
     for new in sorted(inputs.local_starts(spec).keys() - stored.keys()) if unnamed else ():
         digest = base_models.base_model_digest(new)
@@ -78,16 +81,16 @@ def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
 
 
 def start_names(earlier: RunInfo, later: RunInfo) -> dict[str, str]:
-    """For each start of an earlier run that a later one has under another name, that name."""
-    ours = _start_digests(later)
+    """Map an earlier run's names of base models to a later run's, where the content is equal."""
+    ours = _base_model_digests(later)
     names = {digest: name for name, digest in ours.items()}
-    theirs = _start_digests(earlier).items()
+    theirs = _base_model_digests(earlier).items()
     return {name: names[digest] for name, digest in theirs if name not in ours and digest in names}
 
 
 def open_spec(source: SpecSource, overrides: Overrides = ()) -> Spec:
-    """Load a user's spec. One that a run has written, such as `next.yaml`, follows the run."""
-    base_models.forget_copies()  # they stood in for the paths of some run that was opened before
+    """Load a user's spec. In one that a run wrote, such as `next.yaml`, follow moved paths."""
+    base_models.forget_copies()  # those belong to a run that was opened earlier
     if isinstance(source, dict):
         return load_spec(source, overrides, moved=_moved_paths(source, Path.cwd()))
     path, plain = Path(source).expanduser().absolute(), yaml_io.load(source).plain()
@@ -97,7 +100,7 @@ def open_spec(source: SpecSource, overrides: Overrides = ()) -> Spec:
 
 
 def _moved_paths(plain: Any, folder: Path) -> dict[str, str]:
-    """The new place of each path that is gone, in a spec that lies in or builds on a run."""
+    """Map each missing path to its new location, for a spec inside or based on a run."""
     if not isinstance(plain, dict):
         return {}
     search, data = (plain.get(key) for key in ("search", "data"))
@@ -112,23 +115,25 @@ def _moved_paths(plain: Any, folder: Path) -> dict[str, str]:
     if not (home and gone and _is_run(home)):
         return {}
     run = open_run_folder(home)
-    info, anchors = read_info(run), _anchors(run)
+    info, roots = read_info(run), _search_roots(run)
     for path in (path for path in gone if path not in found):
         if roles := [role for role in _ROLES if data.get(role) == path]:
-            found[path] = _find(path, anchors, partial(_is_data, info, roles[0]))
+            found[path] = _find(path, roots, partial(_is_data, info, roles[0]))
         elif path in _paths([search.get("learn_from")], ()):
-            found[path] = _find(path, anchors, _is_run)
+            found[path] = _find(path, roots, _is_run)
         else:
-            found[path] = _find(path, anchors, partial(_is_start, {*_start_digests(info).values()}))
+            found[path] = _find(
+                path, roots, partial(_is_base_model, {*_base_model_digests(info).values()})
+            )
     return {old: new for old, new in found.items() if new}
 
 
-def _find(source: str, anchors: list[Path], is_right: Callable[[str], bool]) -> str | None:
-    """Where `source` is now; None if it is where it was, or nowhere to be found."""
-    others = moved_paths(source, anchors)
+def _find(source: str, roots: list[Path], matches: Callable[[str], bool]) -> str | None:
+    """The new location of `source`, or None if it has not moved or cannot be found."""
+    others = moved_paths(source, roots)
     for path in [source, *others] if others and exists(source) else others:
         with suppress(InputError, OSError):
-            if is_right(path):
+            if matches(path):
                 return None if path == source else path
     return None
 
@@ -144,7 +149,7 @@ def _is_data(info: RunInfo, role: str, source: str) -> bool:
     return has_format1_fingerprint(info, role, source)
 
 
-def _is_start(digests: set[str], path: str) -> bool:
+def _is_base_model(digests: set[str], path: str) -> bool:
     return Path(path).is_dir() and base_models.folder_digest(Path(path)) in digests
 
 
@@ -152,14 +157,14 @@ def _is_run(path: str | Path) -> bool:
     return exists(str(Path(path, "run.json")))
 
 
-def _start_digests(info: RunInfo) -> dict[str, str]:
-    """Of the local starts that the run's spec names."""
+def _base_model_digests(info: RunInfo) -> dict[str, str]:
+    """The digest of each local base model that the run's spec names, by its path."""
     keys = {name: _MODEL + name for name in _paths(info.spec)}
     return {name: info.fingerprints[key] for name, key in keys.items() if key in info.fingerprints}
 
 
-def _anchors(run: Folder) -> list[Path]:
-    """A run that is kept apart from its project is worked on from the project's folder."""
+def _search_roots(run: Folder) -> list[Path]:
+    """The folders from which to look for moved paths: the run's, and the working directory."""
     own = [Path(os.path.normpath(run.path.absolute()))] if isinstance(run, LocalFolder) else []
     return [*own, Path.cwd()]
 

@@ -1,4 +1,4 @@
-"""The validation questions by which a search, and the searches that it builds on, chose."""
+"""Store the validation questions that a search used, so that test scores can leave them out."""
 
 from contextlib import suppress
 
@@ -11,7 +11,10 @@ from qa_models.scoring.seen import SEEN_FILE, Seen
 
 
 def save_chosen(record: RunRecord, plan: Plan) -> None:
-    """Keep them in the run, since a retraining may be given other data."""
+    """Write the validation questions of this run, and of those it builds on, to `seen.json`.
+
+    They are stored because a retraining may be given other data.
+    """
     search, seen = plan.spec.search, Seen(chosen=plan.data.seen().chosen)
     for location in filter(None, (search.start_from, *search.learn_from)):
         with suppress(InputError):  # a submitted run may not reach those that it learns from
@@ -20,7 +23,7 @@ def save_chosen(record: RunRecord, plan: Plan) -> None:
 
 
 def read_chosen(record: RunRecord, data: DataConfig) -> Seen:
-    """The validation questions that the run chose by. `data` is what is trained on now."""
+    """The validation questions that the run selected by. `data` is what is trained on now."""
     if record.folder.has(SEEN_FILE):
         return Seen.from_json(record.folder.read(SEEN_FILE), record.folder / SEEN_FILE)
     return reconstruct_chosen(record.folder, record.info.spec["data"], data)

@@ -1,4 +1,4 @@
-"""Starting a search from an earlier run's trials."""
+"""Warm-start a search from an earlier run's trials (`search.start_from`)."""
 
 from collections.abc import Callable
 
@@ -12,37 +12,37 @@ from search_spaces.space import Config
 from search_spaces.tree import renamed
 from trainables.state.config import TrialConfig
 
-_RETRIED = 3
+_MAX_RETRIED = 3  # how many of the top trials may be tried again, if they cannot be copied
 
 
 def inherit(
     plan: Plan, record: RunRecord, earlier: RunRecord, allows: Callable[[TrialConfig], bool]
 ) -> str:
-    """Fill a new record, and say what was done.
+    """Copy an earlier run's trials into a new record, and return a summary for the user.
 
-    An earlier trial is taken over whole if its config is in the new space and its scores mean the
-    same: same data, same rungs. The best of the others are tried first, as far as they fit.
-    `allows` tells whether a config keeps within the new search's limits.
+    A trial is copied with its scores if its config is in the new space and the data and rungs are
+    the same. The best of the others are queued to be tried first, with those of their values that
+    the new space has. `allows` tells whether a config is within `search.limits`.
     """
-    _rename_starts(earlier, start_names(earlier.info, record.info))
+    _rename_base_models(earlier, start_names(earlier.info, record.info))
     upgrade_data(earlier.info, plan)
-    comparable = _basis(earlier.info) == _basis(record.info)
+    comparable = _comparability_key(earlier.info) == _comparability_key(record.info)
     first = record.info.spec["search"]["first"]
     reference = record.info.spec["search"]["reference"]
     same_reference = bool(reference) and reference == earlier.info.spec["search"]["reference"]
     allowed, retried = Allowlist(record.info.spec), 0
-    for place, trial in enumerate(earlier.info.ranked(earlier.trials)):
+    for rank, trial in enumerate(earlier.info.ranked(earlier.trials)):
         if trial.state == "failed" or not (trial.evaluations or trial.broken):
             continue
-        fitting = _fitting(plan, trial.config)
+        values = _values_in_space(plan, trial.config)
         is_reference = same_reference and trial.listed == 0
-        # Its own config is looked into only if the new spec names the same reader and start.
+        # Validating a config imports its reader, so the new spec must allow it first.
         usable = comparable and not allowed.fault(trial)
         usable = usable and allows(TrialConfig.from_flat(trial.config))
-        if usable and (is_reference or _is_same(plan, fitting, trial)):
-            _take_over(record, earlier, trial, is_reference)
-        elif place < _RETRIED and not trial.broken and _can_be_run(plan, fitting):
-            first.append(fitting)
+        if usable and (is_reference or _is_same(plan, values, trial)):
+            _copy_trial(record, earlier, trial, is_reference)
+        elif rank < _MAX_RETRIED and not trial.broken and _can_be_run(plan, values):
+            first.append(values)
             retried += 1
     why = "" if comparable else ", since its data, its rungs or its seeds differ"
     return (
@@ -51,8 +51,8 @@ def inherit(
     )
 
 
-def _rename_starts(earlier: RunRecord, names: dict[str, str]) -> None:
-    """In memory only. A model that has moved since is still the same start."""
+def _rename_base_models(earlier: RunRecord, names: dict[str, str]) -> None:
+    """Give moved base models their new paths in the earlier run, in memory only."""
     info, keys = earlier.info, {f"model {old}": f"model {new}" for old, new in names.items()}
     info.spec = renamed(info.spec, names)
     info.fingerprints = {keys.get(key, key): value for key, value in info.fingerprints.items()}
@@ -60,17 +60,17 @@ def _rename_starts(earlier: RunRecord, names: dict[str, str]) -> None:
         trial.config = renamed(trial.config, names)
 
 
-def _basis(info: RunInfo) -> list[object]:
+def _comparability_key(info: RunInfo) -> list[object]:
     """What must be equal in two runs for their scores to be comparable."""
-    prints = {role: value for role, value in info.fingerprints.items() if role != "test"}
-    share = None if "validation" in prints else info.spec["data"]["validation"]
+    fingerprints = {role: value for role, value in info.fingerprints.items() if role != "test"}
+    share = None if "validation" in fingerprints else info.spec["data"]["validation"]
     keys = ("validation_limit", "language", "version")
     settings = [info.spec["data"][key] for key in keys]
     questions = info.data.get("validation_digest")
-    return [info.rungs, prints, share, settings, questions, info.spec["search"]["seeds"]]
+    return [info.rungs, fingerprints, share, settings, questions, info.spec["search"]["seeds"]]
 
 
-def _fitting(plan: Plan, config: Config) -> Config:
+def _values_in_space(plan: Plan, config: Config) -> Config:
     """The searched values of `config` that the new space has too."""
     variant = plan.spec.space.best_variants(config)[0]
     searched = plan.spec.space.searched_keys()
@@ -80,16 +80,16 @@ def _fitting(plan: Plan, config: Config) -> Config:
     }
 
 
-def _is_same(plan: Plan, fitting: Config, trial: Trial) -> bool:
-    found = plan.resolve(plan.spec.space.draw(lambda _, domain: domain.landmarks()[0], fitting))
+def _is_same(plan: Plan, values: Config, trial: Trial) -> bool:
+    found = plan.resolve(plan.spec.space.draw(lambda _, domain: domain.landmarks()[0], values))
     return found is not None and found.identity() == TrialConfig.from_flat(trial.config).identity()
 
 
-def _can_be_run(plan: Plan, fitting: Config) -> bool:
-    return bool(fitting) and bool(plan.sample(1, fitting))
+def _can_be_run(plan: Plan, values: Config) -> bool:
+    return bool(values) and bool(plan.sample(1, values))
 
 
-def _take_over(record: RunRecord, earlier: RunRecord, trial: Trial, is_reference: bool) -> None:
+def _copy_trial(record: RunRecord, earlier: RunRecord, trial: Trial, is_reference: bool) -> None:
     changes: dict[str, object] = {
         "number": len(record.trials),
         "listed": 0 if is_reference else None,

@@ -1,4 +1,4 @@
-"""The settings that the training data decides, wherever a spec leaves them out."""
+"""Defaults that are derived from the training data, for settings that a spec leaves out."""
 
 import numpy as np
 from pydantic import Field, PositiveInt
@@ -13,14 +13,14 @@ from search_spaces.space import Config
 from trainables.state.config import LENGTHS, TrialConfig
 
 FROM_THE_DATA = ("model.max_answer", "model.max_question", "train.windows_per_question")
-# In a context of more words than this, a window that falls anywhere mostly misses the answer.
+# In words. In a longer context, a randomly placed window usually misses the answer.
 _LONG_DOCUMENT = 800
 
 
 class DataDefaults(Settings):
-    """What some training data needs. `DataDefaults()` changes no default."""
+    """The length limits and training length that a data set needs. Empty, it changes nothing."""
 
-    # In the tokens of each saved model or encoder that a trial may start from; under "", in words.
+    # By base model, in its tokens. The key "" is for training from scratch, in words.
     max_answer: dict[str, PositiveInt] = Field(default_factory=dict)
     max_question: dict[str, PositiveInt] = Field(default_factory=dict)
     windows_per_question: PositiveInt = 1
@@ -40,20 +40,20 @@ class DataDefaults(Settings):
         return cls(max_answer=answers, max_question=questions, windows_per_question=2, epochs=3)
 
     def complete(self, given: Config) -> Config:
-        """`given` with the settings that it lacks."""
+        """`given`, with these defaults for the settings that it lacks."""
         config = TrialConfig.from_flat(given)
         limits = self.limits(config.model, config.start, config.train.init_from)
         return {f"model.{key}": n for key, n in limits.items()} | self.lengths(given) | given
 
     def lengths(self, given: Config) -> Config:
-        """What the data decides under `train`. It is `given` that may override it."""
+        """The defaults under `train`. `epochs` is left out if `given` has a length in any unit."""
         found = {"train.windows_per_question": self.windows_per_question}
         if self.epochs and not any(f"train.{key}" in given for key in LENGTHS):
             found["train.epochs"] = self.epochs
         return found
 
     def limits(self, model: ReaderConfig, start: str, saved: str | None) -> dict[str, int]:
-        """Never less than the reader's defaults, or than the saved model's that it starts from."""
+        """`max_answer` and `max_question`, never below the reader's or the saved model's own."""
         before = saved_settings(saved) if saved else {}
         return {
             key: max(before.get(key, getattr(model, key)), getattr(self, key).get(start, 0))
@@ -62,7 +62,7 @@ class DataDefaults(Settings):
 
 
 def start_positions(data: PreparedData) -> int:
-    """How many tokens the reader of this data can read at once; 0 if there is no limit."""
+    """The base model's maximum sequence length in tokens, or 0 if there is no limit."""
     if data.base_model_folder is None or data.train.table is not None:
         return 0
     return encoders.positions(encoders.read_settings(data.base_model_folder))

@@ -14,7 +14,7 @@ _TRIES = 4000
 
 
 def largest_configs(plan: Plan) -> list[TrialConfig]:
-    """One for each model in the space."""
+    """The config that needs the most memory, for each model in the space."""
     largest: dict[str, TrialConfig] = {}
     corners = [plan.spec.typed(c) for v in plan.spec.space.variants for c in _corners(plan, v)]
     for config in sorted(corners, key=lambda c: parameter_count(plan, c) * c.train.batch_size):
@@ -23,7 +23,7 @@ def largest_configs(plan: Plan) -> list[TrialConfig]:
 
 
 def smallest_draws(plan: Plan) -> list[Config]:
-    """One for each model of each branch."""
+    """The smallest config for each model of each branch."""
     return [config for v in plan.spec.space.variants for config in _corners(plan, v, sign=-1)]
 
 
@@ -33,7 +33,7 @@ def parameter_count(plan: Plan, config: TrialConfig) -> int:
 
 
 def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
-    """From a valid config, raise each size in turn as far as the others allow, or lower it."""
+    """For each model, maximise each size of a valid config in turn. `sign=-1` minimises them."""
     choose, corners = random_chooser(random.Random(0)), []
     sizes = {
         key: sorted(filter(_is_size, leaf.domain.landmarks()), reverse=sign > 0)

@@ -1,9 +1,9 @@
-"""What the writer of a spec may have meant by a key that is not a setting."""
+""" "Did you mean" hints for a key in a spec that is not a setting."""
 
 import re
 from collections.abc import Collection
 
-from cluster.spec.other_names import our_setting, remark
+from cluster.spec.other_names import migration_advice, our_setting
 from cluster.spec.settings import Resources, SearchSettings
 from qa_models.dataset.config import DataConfig
 from qa_models.readers.registry import READERS
@@ -12,23 +12,23 @@ from trainables.state.config import TrainConfig
 
 
 def hint_for_key(name: str, section: str, known: Collection[str]) -> str:
-    """`known` are the keys that `section` has. The spec's top level is the section ""."""
-    meant = our_setting(name, section) or _elsewhere(name, known)
+    """A hint for an unknown key. `known` are the keys of `section`, which is "" at the top."""
+    meant = our_setting(name, section) or _in_other_section(name, known)
     if meant is None:
-        return remark(name) or suggest(name, known)
+        return migration_advice(name) or suggest(name, known)
     home, _, key = meant.rpartition(".")
     if home == section and key not in known:
         owners = readers_with(key)
         hint = f"Did you mean {key}? Only {' and '.join(owners)} can have that."
         return hint if section == "model" and owners else suggest(name, known)
-    return f"Did you mean {key if home == section else meant}? {remark(name)}".strip()
+    return f"Did you mean {key if home == section else meant}? {migration_advice(name)}".strip()
 
 
 def readers_with(key: str) -> list[str]:
     return [name for name, config in READERS.items() if key in config.model_fields]
 
 
-def _elsewhere(name: str, known: Collection[str]) -> str | None:
+def _in_other_section(name: str, known: Collection[str]) -> str | None:
     """The dotted key of a setting that has this name in another section."""
     plain = re.sub("[- ]", "_", name.lower())
     if plain in known:

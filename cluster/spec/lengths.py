@@ -1,4 +1,4 @@
-"""What a spec's windows and length limits mean for its data, as lines and warnings for a plan."""
+"""Warnings about truncation and validation cost, from a spec's windows and length limits."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,15 +15,15 @@ from qa_models.dataset.prepared import PreparedData
 from qa_models.reader import WORDS, ReaderConfig
 from qa_models.readers.registry import config_class
 
-# Training on a window takes about as long as reading this many.
+# Training on a window takes about as long as validating on this many.
 _READS_PER_EXAMPLE = 3
 _LIMITS = ("window", "stride", "max_answer", "max_question")
 
 
 def readers_by_start(spec: Spec) -> dict[str, list[ReaderConfig]]:
-    """For each start ("" for none), configs with the limits that trials may have.
+    """Reader configs with each combination of length limits, by base model ("" for none).
 
-    Only their limits and their tokenizer mean anything, and they are not validated.
+    They are not validated, and only their limits and tokenizer are meaningful.
     """
     keys = ("model.name", "model.encoder", "train.init_from", *(f"model.{k}" for k in _LIMITS))
     found = defaultdict(list)
@@ -41,11 +41,11 @@ def readers_by_start(spec: Spec) -> dict[str, list[ReaderConfig]]:
 def length_notes(
     spec: Spec, data: PreparedData, test: list[Question], rungs: list[int]
 ) -> list[str]:
-    return [*_cut_notes(spec, data, test), *_validation_notes(spec, data, rungs)]
+    return [*_truncation_notes(spec, data, test), *_validation_notes(spec, data, rungs)]
 
 
-def _cut_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator[str]:
-    """One for each tokenizer and limit. A limit that is searched counts at its lowest."""
+def _truncation_notes(spec: Spec, data: PreparedData, test: list[Question]) -> Iterator[str]:
+    """A warning for each tokenizer and limit that truncates, at its lowest searched value."""
     for start, models in readers_by_start(spec).items():
         lowest = LengthLimits(
             window=min(model.window for model in models),

@@ -1,4 +1,4 @@
-"""Refusing a space whose largest model is over the limit on parameters, before any data is read."""
+"""Refuse a space whose largest model has too many parameters, before any data is read."""
 
 from functools import cache
 from typing import Any
@@ -13,10 +13,10 @@ _VECTOR_WIDTH = 300  # a usual one, since the vectors have not been read
 
 
 def check_model_size(space: Space, fixed: Config, place: Place | None = None) -> None:
-    """`fixed` is a listed config, written at `place`. Each value must be known to be valid alone.
+    """Raise if the largest model with the `fixed` values, written at `place`, is too large.
 
-    An encoder is checked when its config.json is read. A user's own reader is not built here, since
-    only a trial's process runs its code.
+    Each value must already be valid on its own. An encoder is checked when its config.json is read.
+    A custom reader is not built here, since only a trial's process runs its code.
     """
     for variant in space.best_variants(fixed):
         options = _options(variant, fixed)
@@ -39,9 +39,9 @@ def _options(variant: Variant, fixed: Config) -> dict[str, list[Any]]:
 
 
 def _largest_count(kind: type[ReaderConfig], options: dict[str, list[Any]]) -> int:
-    """With each size at its highest, and each other choice at whatever adds the most.
+    """The parameter count with every size at its maximum, and other choices maximised greedily.
 
-    The search for that ends at the first config that is over the limit.
+    It stops at the first config that is over the limit.
     """
     chosen: dict[str, Any] = {}
     choices = {}

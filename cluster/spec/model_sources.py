@@ -1,4 +1,4 @@
-"""The parts of a spec that come from outside qatune: users' readers, saved models, encoders."""
+"""Resolve the custom readers, saved models and encoders that a spec names."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +12,7 @@ from qa_models.readers import plugins, registry
 from search_spaces.space import ONE_OF, Space
 from search_spaces.tree import Node
 
-# The learning rates if the spec gives none. The usual default would wipe out what was learned.
+# The learning rates if the spec gives none. The usual default would destroy trained weights.
 _PRETRAINED_LR, _SAVED_LR = 5e-5, 5e-4
 
 
@@ -22,24 +22,24 @@ def resolve_origins(model: Node, train: Node, search: Node) -> None:
         if node.value not in registry.READERS:
             plugins.look_for_code_in(node.place.folder)
     for node in [*_values(model, "encoder"), *_values(search, "encoder")]:
-        if Path(_anchored(node)).is_dir() or node.value.startswith((".", "~")):
-            node.value = _anchored(node)
+        if Path(_absolute_path(node)).is_dir() or node.value.startswith((".", "~")):
+            node.value = _absolute_path(node)
     saved = list(_values(train, "init_from"))
     for node in [*saved, *_values(search, "init_from")]:
-        node.value = _anchored(node)
+        node.value = _absolute_path(node)
     if saved:
         _inherit(model, saved[0])
     names = {node.value for node in _values(model, "name")}
     rate = _PRETRAINED_LR if names == {"pretrained"} else _SAVED_LR if saved else None
-    for holder in _lacking(train, "lr") if rate else ():
-        holder.value["lr"] = Node(rate, train.place)
+    for mapping in _mappings_without(train, "lr") if rate else ():
+        mapping.value["lr"] = Node(rate, train.place)
 
 
 def names_own_reader(model: Node) -> bool:
     return any(node.value not in registry.READERS for node in _values(model, "name"))
 
 
-def _anchored(node: Node) -> str:
+def _absolute_path(node: Node) -> str:
     return str(node.place.folder / Path(node.value).expanduser())
 
 
@@ -48,7 +48,7 @@ def saved_settings(name: str) -> dict[str, Any]:
 
 
 def _inherit(model: Node, saved: Node) -> None:
-    """The saved model's settings hold wherever the spec gives none."""
+    """Fill in the saved model's settings wherever the spec gives none."""
     try:
         settings = saved_settings(saved.value)
     except InputError as error:
@@ -60,30 +60,30 @@ def _inherit(model: Node, saved: Node) -> None:
             "code. If you trust it, name it as model.name."
         )
     for key, value in settings.items() if named <= {name} else ():
-        # These limits may have to grow with the new data, which `DataDefaults` sees to.
+        # These limits may have to grow with the new data, so `DataDefaults` sets them.
         grows = key == "max_answer" or (key == "max_question" and not _is_short(value))
-        for holder in () if grows else _lacking(model, key):
-            holder.value[key] = Node.of(value, saved.place)
+        for mapping in () if grows else _mappings_without(model, key):
+            mapping.value[key] = Node.of(value, saved.place)
 
 
 def _is_short(max_question: Any) -> bool:
-    """A limit below the default was the user's own choice, and the window may depend on it."""
+    """Whether the limit is below the default. It then stays, as the window may depend on it."""
     return not isinstance(max_question, int) or max_question < DEFAULT_MAX_QUESTION
 
 
-def _lacking(section: Node, key: str) -> Iterator[Node]:
-    """Where `key` has to be put for every branch to have it."""
+def _mappings_without(section: Node, key: str) -> Iterator[Node]:
+    """The mappings to which `key` must be added for every branch to have it."""
     if not isinstance(section.value, dict) or key in section.value:
         return
     branches = section.value[ONE_OF].value if ONE_OF in section.value else None
     if not isinstance(branches, list):
         yield section
     for branch in branches if isinstance(branches, list) else ():
-        yield from _lacking(branch, key)
+        yield from _mappings_without(branch, key)
 
 
 def _values(node: Node, key: str, inside: bool = False) -> Iterator[Node]:
-    """Each text that `key` may be, in any branch or choice."""
+    """The string nodes of `key`, in every branch and choice."""
     if isinstance(node.value, dict):
         for name, child in node.value.items():
             yield from _values(child, key, inside or name.rpartition(".")[2] == key)
@@ -95,7 +95,7 @@ def _values(node: Node, key: str, inside: bool = False) -> Iterator[Node]:
 
 
 def possible(space: Space, listed: list[dict[str, Any]], *keys: str) -> set[tuple[Any, ...]]:
-    """The combinations that some keys may have in a space, with None where one is not given."""
+    """The combinations of values that `keys` may take, with None for a key that is not set."""
     found: set[tuple[Any, ...]] = set()
     for fixed in [{}, *listed]:
         for variant in space.best_variants(fixed):

@@ -5,7 +5,7 @@ The nearest spelling is often the wrong setting: `warmup_ratio` is nearest to `w
 
 import re
 
-# Our setting, and the others' names for it. A dotted one means that only in its section.
+# Our setting, and the others' names for it. A dotted name applies only in that section.
 _SETTINGS = {
     "name": "run_name project experiment_name study_name search.name",
     "data.train": "train_file dataset dataset_name train_dataset",
@@ -109,19 +109,20 @@ _VALUES["search.rung_metric"] = _VALUES["search.metric"]
 
 def our_setting(name: str, section: str = "") -> str | None:
     """The dotted key of the setting that another tool calls `name`."""
-    return _OURS.get(f"{section}.{_plain(name)}") or _OURS.get(_plain(name))
+    return _OURS.get(f"{section}.{_normalise(name)}") or _OURS.get(_normalise(name))
 
 
-def remark(name: str) -> str:
-    """What a user of another tool's setting should know; empty if nothing."""
-    advice = (text for names, text in _ADVICE.items() if _plain(name) in names.split())
-    return _DIFFERENCES.get(_plain(name)) or next(advice, "")
+def migration_advice(name: str) -> str:
+    """Advice for a user who wrote another tool's setting, or "" if there is none."""
+    advice = (text for names, text in _ADVICE.items() if _normalise(name) in names.split())
+    return _DIFFERENCES.get(_normalise(name)) or next(advice, "")
 
 
 def our_value(key: str, value: object) -> str | None:
+    """qatune's name for another tool's value of the setting `key`, such as `asha`."""
     found = _VALUES.get(key, {}).items()
-    return next((ours for ours, names in found if _plain(str(value)) in names.split()), None)
+    return next((ours for ours, names in found if _normalise(str(value)) in names.split()), None)
 
 
-def _plain(name: str) -> str:
+def _normalise(name: str) -> str:
     return re.sub(r"[-/ ]", "_", name.lower())

@@ -1,4 +1,4 @@
-"""Numbers that a spec has in quotes, as a spreadsheet or a template may write them."""
+"""Convert numbers that a spec has in quotes, as a spreadsheet or a template may write them."""
 
 import re
 from typing import get_args
@@ -14,7 +14,7 @@ _SHARE = re.compile(r" *([0-9]*[.,]?[0-9]+(?:[eE]-[0-9]+)?) *(%?) *")
 
 
 def unquote_share(data: Node) -> None:
-    """`data.validation` is a share or a file. A file that is named like a share comes first."""
+    """Convert a `data.validation` such as "10%" to a number, unless a file has that name."""
     node = data.value.get("validation") if isinstance(data.value, dict) else None
     share = _SHARE.fullmatch(node.value) if node and isinstance(node.value, str) else None
     if node and share and not (node.place.folder / node.value).exists():
@@ -22,9 +22,10 @@ def unquote_share(data: Node) -> None:
 
 
 def unquote_numbers(sections: list[Node], own_readers: bool) -> None:
-    """Turn text into a number wherever a setting takes one, in branches and distributions too.
+    """Convert strings to numbers for numeric settings, in branches and distributions too.
 
-    A reader of the user's own may take text for any setting that is not common to all readers.
+    With `own_readers`, only the settings common to all readers are converted, since a custom reader
+    may take a string for any other.
     """
     kinds = [TrainConfig, *([WordReaderConfig] if own_readers else READERS.values())]
     numeric = {

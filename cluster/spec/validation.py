@@ -1,4 +1,4 @@
-"""Judging settings, with pydantic's errors put into a spec's words."""
+"""Validate settings, and turn pydantic's errors into messages about the spec."""
 
 import re
 from pathlib import Path
@@ -45,7 +45,7 @@ def judge(
     needs: DataDefaults | None = None,
     size_limits: bool = True,
 ) -> Problem | None:
-    """What is wrong with a trial's config. A length in epochs needs `train_questions`."""
+    """The problem with a config, or None. Checking a length in epochs needs `train_questions`."""
     for key in config:
         if not re.fullmatch(r"(model|train)\.[^.]+", key):
             return Problem((key,), f"{key} is not a setting under model or train.")
@@ -53,7 +53,7 @@ def judge(
     sections: dict[str, Any] = {"model": {}, "train": {}} | nest(config)
     name = sections["model"].get("name")
     if not is_reader(name):
-        return _no_reader(sections["model"])
+        return _unknown_reader(sections["model"])
     try:
         kinds: dict[str, type[BaseModel]] = {"model": config_class(name), "train": TrainConfig}
     except InputError as error:
@@ -71,10 +71,10 @@ def judge(
             problems.append(_conflict(conflict))
     if problems:
         return min(problems, key=lambda problem: problem.conflict)
-    return _start_problem(TrialConfig(**valid))
+    return _base_model_problem(TrialConfig(**valid))
 
 
-def _no_reader(model: dict[str, Any]) -> Problem:
+def _unknown_reader(model: dict[str, Any]) -> Problem:
     name = model.get("name")
     hint = suggest(name, reader_names())
     if name is None:
@@ -89,8 +89,8 @@ def _no_reader(model: dict[str, Any]) -> Problem:
     return Problem(("model.name",), f"model.name {what}. {hint}")
 
 
-def _start_problem(config: TrialConfig) -> Problem | None:
-    """What keeps a config from starting with its saved model's or its encoder's weights."""
+def _base_model_problem(config: TrialConfig) -> Problem | None:
+    """Why a config cannot load the weights of its saved model or encoder, or None."""
     model, saved = config.model, config.train.init_from
     key = "train.init_from" if saved else "model.encoder"
     try:
@@ -130,14 +130,14 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, Conflict):
         return _conflict(cause)
-    if not detail["loc"]:  # a rule of the user's own reader, raised as a plain ValueError
+    if not detail["loc"]:  # a custom reader's validator, raised as a plain ValueError
         return Problem((f"{section}.name",), f"{section}: {cause}.", conflict=True)
     name, value = str(detail["loc"][0]), detail["input"]
     if (section, name) == ("search", "limits") and detail["loc"][1:]:
         kind, section, name = Limits, "search.limits", str(detail["loc"][1])
     key = f"{section}.{name}"
     if detail["type"] == "extra_forbidden":
-        message = _unknown(kind, section, name)
+        message = _unknown_key(kind, section, name)
     elif detail["type"] == "missing":
         message = f"is missing. Add it, or pass --set {key}=..."
     elif isinstance(value, dict) and value.keys() & set(KINDS):
@@ -161,7 +161,7 @@ def _problem(kind: type[BaseModel], section: str, error: ValidationError) -> Pro
     return Problem((key,), f"{key} {message}")
 
 
-def _unknown(kind: type[BaseModel], section: str, name: str) -> str:
+def _unknown_key(kind: type[BaseModel], section: str, name: str) -> str:
     if section == "model":
         model = kind.model_fields["name"].default
         if owners := readers_with(name):

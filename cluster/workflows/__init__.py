@@ -1,1 +1,1 @@
-"""What a command does from start to end: search, retrain, submit, and ask how a run is doing."""
+"""The steps of each command: search, resume, retrain, submit, check, status and stop."""

@@ -1,4 +1,4 @@
-"""`check`: on this machine, on a cluster that it has joined, or as a job on one."""
+"""The `check` command: on this machine, connected to a cluster, or as a job on one."""
 
 import json
 import sys
@@ -28,13 +28,13 @@ _RESULT = "qatune check: "  # begins the line of a job's output that holds its r
 
 def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
     if address and is_jobs_address(address):
-        return _checked_by_a_job(spec, address, smoke)
+        return _check_in_job(spec, address, smoke)
     notes = [] if address else list(map(str, preflight.shortfalls(spec)))
     backend = ray_backend(address) if address not in (None, "local") else InProcess()
     with notes_to(notes.append, exclusive=True), backend:
         backend.inspect(spec, None)
         plan = make_plan(spec)
-        if smoke and isinstance(backend, InProcess):  # as a search would have this machine
+        if smoke and isinstance(backend, InProcess):  # the slots that a local search would get
             slots = max(1, backend.trial_resources.slots_here(plan))
         elif smoke:
             backend.admit(plan, None)
@@ -44,16 +44,15 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
         if smoke or not (address or notes):  # what is measured here must hold for the search
             measure_costs(plan, backend)
         tried = smoke_test(plan, backend, slots) if smoke else None
-    shown = [
-        row["reason"] for row in backend.trial_resources.rows()
-    ]  # with the smoke test's figures
+    # These are shown with the smoke test's figures, so they are not repeated as notes.
+    shown = [row["reason"] for row in backend.trial_resources.rows()]
     notes = [note for note in notes if not note.endswith(tuple(shown))]
     return replace(
         plan, notes=plan.notes + notes, smoke=tried, outlook=describe_budget(plan, slots, tried)
     )
 
 
-def _checked_by_a_job(spec: Spec, address: str, smoke: bool) -> Plan:
+def _check_in_job(spec: Spec, address: str, smoke: bool) -> Plan:
     jobs_api.check_cluster(address)
     plan = make_plan(spec)
     with tempfile.TemporaryDirectory() as scratch:
@@ -69,8 +68,8 @@ def _checked_by_a_job(spec: Spec, address: str, smoke: bool) -> Plan:
     return replace(plan, notes=plan.notes + result["notes"], smoke=tried, outlook=result["outlook"])
 
 
-def _as_a_job(smoke: bool) -> None:
-    """The job's working folder holds the bundle."""
+def _job_main(smoke: bool) -> None:
+    """The job's entry point. Its working directory holds the bundle."""
     try:
         spec = load_spec("spec.yaml")
         plan = check(spec, "auto", smoke)
@@ -85,4 +84,4 @@ def _as_a_job(smoke: bool) -> None:
 
 
 if __name__ == "__main__":
-    _as_a_job("smoke" in sys.argv)
+    _job_main("smoke" in sys.argv)

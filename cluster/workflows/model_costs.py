@@ -1,4 +1,4 @@
-"""Before a search with `search.limits`: measuring its shapes, and refusing it if none fits."""
+"""Measure latency and size for `search.limits`, and refuse a search in which no model fits."""
 
 import math
 
@@ -18,7 +18,10 @@ logger = get_logger(__name__)
 
 
 def measure_costs(plan: Plan, backend: Backend) -> dict[str, Cost]:
-    """By shape, measured in one slot while no trial runs. Empty if the spec has no limits."""
+    """The cost of each architecture by its digest, or {} if the spec has no limits.
+
+    They are measured in one slot while no trial runs.
+    """
     limits, place = plan.spec.search.limits, plan.spec.place("search.limits")
     if not limits.given:
         return {}
@@ -40,15 +43,15 @@ def measure_costs(plan: Plan, backend: Backend) -> dict[str, Cost]:
         )
         raise place.error(
             f"search.limits: no config keeps within them. The nearest is "
-            f"{_named(plan, configs[nearest], measured[nearest])}. Raise {' and '.join(needed)}, "
-            "or add smaller models to the space."
+            f"{_describe(plan, configs[nearest], measured[nearest])}. "
+            f"Raise {' and '.join(needed)}, or add smaller models to the space."
         )
     costs = {digest: measured[n] for n, digest in enumerate(shapes) if n in measured}
     _check_listed(plan, LimitFilter(plan, costs))
     slowest = max(fitting, key=lambda n: measured[n])
     logger.info(
         f"{len(fitting):,} of the {len(measured):,} shapes of model that were measured keep within "
-        f"search.limits. The slowest is {_named(plan, configs[slowest], measured[slowest])}."
+        f"search.limits. The slowest is {_describe(plan, configs[slowest], measured[slowest])}."
     )
     if errors := [error for error in found.values() if isinstance(error, str)]:
         logger.warning(f"{len(errors):,} more could not be built, and are left out. {errors[0]}")
@@ -56,18 +59,19 @@ def measure_costs(plan: Plan, backend: Backend) -> dict[str, Cost]:
 
 
 def _check_listed(plan: Plan, within: LimitFilter) -> None:
+    """Refuse a `search.reference` over the limits, and warn of such a `search.first` config."""
     for position, listed in enumerate(plan.spec.listed()):
         drawn = [plan.spec.typed(config) for config in plan.sample(20, listed)]
         known = [(cost, config) for config in drawn if (cost := within.cost(config))]
         if known and not any(map(within.allows, drawn)):
             cost, config = min(known, key=lambda each: each[0])
-            over = f"{_named(plan, config.flat(), cost)}, is over search.limits"
+            over = f"{_describe(plan, config.flat(), cost)}, is over search.limits"
             if position == 0 and plan.spec.search.reference:
                 raise plan.spec.place("search.reference").error(f"search.reference: {over}.")
             logger.warning(f"search.first: {over}, and is left out.")
 
 
-def _named(plan: Plan, config: Config, cost: Cost) -> str:
+def _describe(plan: Plan, config: Config, cost: Cost) -> str:
     keys = [key for key in plan.spec.space.searched_keys() if affects_cost(key) and key in config]
     settings = " ".join(f"{key.partition('.')[2]}={show(config[key])}" for key in keys)
     return f"{settings or config['model.name']}, with {cost[0]:.1f} ms and {cost[1]:,} parameters"

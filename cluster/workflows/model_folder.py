@@ -1,4 +1,4 @@
-"""Writing a model's folder: the model itself, its exact spec, its scores and a card."""
+"""Write a model's folder: the weights, the exact spec, the scores and a model card."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def write_model(
     documents: dict[str, Any],
     findings: list[str],
 ) -> None:
-    """`documents` are further JSON files by their stem, and `findings` go into the card."""
+    """Write the folder. `documents` are JSON files by stem, and `findings` go into the card."""
     exported = single_spec(spec.name, spec.data, config, spec.resources)
     folder.write("spec.yaml", dump(exported).encode())
     folder.write("README.md", _card(spec, config, documents["result"], findings).encode())
@@ -55,7 +55,7 @@ def replacing_best(run: Folder) -> Iterator[Folder]:
             with filling_folder(best.path) as draft:
                 yield LocalFolder(draft)
         return
-    # An object store cannot rename, so what was begun is taken back.
+    # An object store cannot rename, so a failed write is rolled back by hand.
     if has_model:
         with _deleted_on_failure(run / kept):
             best.copy_to(run / kept)

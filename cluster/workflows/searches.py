@@ -1,4 +1,4 @@
-"""Starting a search, and continuing one. Both end in the same loop over the run record."""
+"""Start or resume a search. Both end in the same driver loop over the run record."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""How a run is doing, and stopping it. Ray is needed only for a run that was submitted."""
+"""Report a run's status, and stop it. Ray is needed only for a run that was submitted."""
 
 import time
 from collections import Counter
@@ -14,8 +14,8 @@ from cluster.run.trial import Trial
 from qa_models.errors import InputError
 from trainables.storage import Folder, Location
 
-RETRAINING = "retraining"  # a run of its own, inside the run
-CONCLUDED = "concluded.json"  # is in that folder once the retraining has saved its model
+RETRAINING = "retraining"  # the subfolder that holds the retraining's own run record
+CONCLUDED = "concluded.json"  # written there once the retraining has saved its model
 _STOP_SECONDS = 120
 
 
@@ -33,12 +33,13 @@ class Status:
         return self.state in ("pending", "running", "retraining")
 
 
-def open_as_it_stands(run: Location) -> RunRecord:
-    return _as_it_stands(RunRecord.open(run))
+def open_for_reading(run: Location) -> RunRecord:
+    """Open a run for reading. Trials that a killed driver left running show as interrupted."""
+    return _mark_orphaned_trials(RunRecord.open(run))
 
 
-def _as_it_stands(record: RunRecord) -> RunRecord:
-    """A killed driver leaves its trials marked as running, though they are not."""
+def _mark_orphaned_trials(record: RunRecord) -> RunRecord:
+    """Mark running trials as interrupted, in memory, if no driver holds the lease."""
     running = [trial for trial in record.trials if trial.state == "running"]
     if running and not lease.holder(record.folder):
         for trial in running:
@@ -47,7 +48,7 @@ def _as_it_stands(record: RunRecord) -> RunRecord:
 
 
 def statuses(run: Location, address: str | None = None) -> Iterator[Status]:
-    """The status at each moment that one is asked for. Unchanged trials are read only once."""
+    """Yield the current status at each iteration. Unchanged trials are read only once."""
     folder = open_run_folder(run)
     reader = TrialReader(folder)
     while True:
@@ -58,7 +59,7 @@ def _status(folder: Folder, reader: TrialReader, job: SubmittedJob | None) -> St
     # The record is read last: a driver that ends in between has then written all it will.
     job_state, job_message = _job_state(job)
     driven, retraining = lease.holder(folder), lease.holder(folder / RETRAINING)
-    record = _as_it_stands(RunRecord.read(folder, reader))
+    record = _mark_orphaned_trials(RunRecord.read(folder, reader))
     info, message = record.info, ""
     state: Any
     if driven or retraining:
@@ -69,7 +70,7 @@ def _status(folder: Folder, reader: TrialReader, job: SubmittedJob | None) -> St
         state, message = "failed", _last_error(job) or info.error or job_message
     elif info.error:
         state, message = "failed", info.error
-    elif info.finished and _has_open_retraining(folder):
+    elif info.finished and _has_unfinished_retraining(folder):
         error = read_info(folder / RETRAINING).error
         state = "failed" if error else "interrupted"
         message = f"Its retraining did not end; give `qatune retrain` again. {error}".strip()
@@ -83,22 +84,22 @@ def _status(folder: Folder, reader: TrialReader, job: SubmittedJob | None) -> St
         message=message,
         seconds=info.seconds,
         trials=dict(Counter(trial.state for trial in record.trials)),
-        leader=next((_standing(trial) | {"rule": info.rule} for trial in leaders), None),
+        leader=next((_last_scores(trial) | {"rule": info.rule} for trial in leaders), None),
         job={"address": job.address, "id": job.id, "state": job_state} if job else None,
     )
 
 
-def _has_open_retraining(folder: Folder) -> bool:
+def _has_unfinished_retraining(folder: Folder) -> bool:
     return (folder / RETRAINING).has("run.json") and not (folder / RETRAINING).has(CONCLUDED)
 
 
-def _standing(trial: Trial) -> dict[str, Any]:
+def _last_scores(trial: Trial) -> dict[str, Any]:
     last = trial.evaluations[-1]
     return {"trial": trial.number, "examples": last.examples, **last.scores()}
 
 
 def stop(run: Location, address: str | None = None) -> bool:
-    """Interrupt whatever works on a run, and wait for it. Returns whether anything did."""
+    """Interrupt the run's driver or job, and wait for it. Returns whether there was one."""
     folder = open_run_folder(run)
     read_info(folder)
     job, places = SubmittedJob.of(folder, address), (folder, folder / RETRAINING)
@@ -120,7 +121,7 @@ def stop(run: Location, address: str | None = None) -> bool:
 def _has_ended(folder: Folder, job: SubmittedJob) -> bool:
     """Whether the run's own files show that the job's work is over."""
     if job.command == "retrain":
-        return (folder / "best").has("model.json") and not _has_open_retraining(folder)
+        return (folder / "best").has("model.json") and not _has_unfinished_retraining(folder)
     info = read_info(folder)
     return info.finished or bool(info.error)
 

@@ -1,4 +1,4 @@
-"""Handing a run to a cluster through the Jobs API. The record is written here and driven there."""
+"""Submit a run to a cluster through Ray's Jobs API. The record is created here and run there."""
 
 from contextlib import suppress
 
@@ -59,7 +59,7 @@ def resubmit(
 
 
 def ship_if_local(record: RunRecord, spec: Spec) -> None:
-    """Copy the data into a run that began on this machine, so that a cluster can go on with it."""
+    """Copy the data into a run that began on this machine, so that a cluster can resume it."""
     if not inputs.has_shipped(record.folder):
         plan = make_plan(spec)
         upgrade_data(record.info, plan)  # the job repeats its warnings
@@ -78,10 +78,10 @@ def shipped_files(run: Location) -> list[str]:
     return [*(job.code if job else ()), *inputs.shipped_names(folder)]
 
 
-def take_back(folder: Folder, *commands: str) -> None:
-    """Forget an earlier job for one of `commands`, since this process is about to do its work.
+def forget_job(folder: Folder, *commands: str) -> None:
+    """Forget the run's submitted job for one of `commands`, before doing that work locally.
 
-    Otherwise `status` would go on reporting how that job ended.
+    Otherwise `status` would keep reporting how that job ended.
     """
     job = SubmittedJob.of(folder)
     if job and job.command in commands and not is_submitted():

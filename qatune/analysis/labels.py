@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from search_spaces.distributions import show
+from search_spaces.display import show
 
 
 class Labels:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
-from cluster.workflows.status import open_as_it_stands, statuses
+from cluster.workflows.status import open_for_reading, statuses
 from qa_models.errors import InputError
 from qatune.analysis import optuna_export, tensorboard_export
 from qatune.analysis.audit import findings
@@ -174,7 +174,7 @@ def _write(target: OutputFile, content: bytes) -> Path:
 
 def load_run(folder: Location) -> Run:
     """Open a run, whether it is finished, interrupted or still going."""
-    return Run(open_as_it_stands(folder))
+    return Run(open_for_reading(folder))
 
 
 def compare(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from cluster import text
 from qatune.analysis.labels import Labels
-from search_spaces.distributions import show
+from search_spaces.display import show
 
 if TYPE_CHECKING:
     import pandas

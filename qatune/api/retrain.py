@@ -5,7 +5,7 @@ from typing import Any
 
 from cluster.search.observer import Observer, notifying
 from cluster.workflows.retraining import flow
-from cluster.workflows.retraining.verdicts import retraining_sentences
+from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.api.train import Scores
 from qatune.io.progress import RetrainingMeter
 from search_spaces.overrides import Overrides

@@ -86,7 +86,7 @@ def resume(
     address = address or (job.checked_address() if job else None)
     if address and is_jobs_address(address):
         return Run(submission.resubmit(folder, address, trials, time, overrides))
-    submission.take_back(folder, "resume", "retrain")
+    submission.forget_job(folder, "resume", "retrain")
     backend = ray_backend(address, callbacks)
     return _with_next_spec(
         searches.resume(folder, backend, observer or Observer(), trials, time, overrides)

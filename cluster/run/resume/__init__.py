@@ -1,1 +1,1 @@
-"""Going on with a stored run: its spec, and which changes to it are allowed."""
+"""Resuming a stored run: loading its spec, and checking the changes made to it."""

@@ -1,8 +1,8 @@
-"""What may not change while a run goes on, and saying how it has."""
+"""Refuse to resume a run whose search space, fixed settings or data have changed."""
 
 from typing import Any
 
-from cluster.run.integrity import vet_spec
+from cluster.run.integrity import verify_spec
 from cluster.run.record import RunRecord
 from cluster.run.upgrade.specs import drop_default_max_question
 from cluster.spec.data_defaults import FROM_THE_DATA
@@ -19,15 +19,16 @@ _FIXED = {
 
 
 def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
-    vet_spec(record)
+    """Raise if the plain spec `now` differs from the run's in a setting that cannot change."""
+    verify_spec(record)
     stored = load_spec(record.backed_up_spec(), label=str(record.folder / "run.backup.json"))
     old, new = _fixed_part(stored.plain()), _fixed_part(now)
-    if record.info.rungs:  # so it has taken over that run's trials
+    if record.info.rungs:  # the warm start has already happened
         old["search.start_from"] = stored.search.start_from or "not set"
         new["search.start_from"] = now["search"]["start_from"] or "not set"
     for key in set(FROM_THE_DATA) & (new.keys() - old.keys()):
         if all(trial.config.get(key) == new[key] for trial in record.trials):
-            del new[key]  # it only spells out what the data decided
+            del new[key]  # equal to the default derived from the data
     drop_default_max_question(old, new, record.info.data)
     changed = [
         f"{key} was {old.get(key, 'not set')}, and is now {new.get(key, 'not set')}"
@@ -42,8 +43,9 @@ def refuse_changed_spec(record: RunRecord, now: dict[str, Any]) -> None:
 
 
 def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> None:
+    """Raise if a base model has changed, or the data of a role that is not in `apart_from`."""
     info = record.info
-    _refuse_changed_starts(record, plan)
+    _refuse_changed_base_models(record, plan)
     for role in ("train", "validation", "test", "vectors") if info.fingerprints else ():
         before, now = info.fingerprints.get(role), plan.fingerprints.get(role)
         if role not in apart_from and before != now:
@@ -59,7 +61,7 @@ def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> 
             )
 
 
-def _refuse_changed_starts(record: RunRecord, plan: Plan) -> None:
+def _refuse_changed_base_models(record: RunRecord, plan: Plan) -> None:
     for key, now in plan.fingerprints.items():
         if key.startswith("model ") and record.info.fingerprints.get(key, now) != now:
             raise InputError(
@@ -69,6 +71,7 @@ def _refuse_changed_starts(record: RunRecord, plan: Plan) -> None:
 
 
 def _fixed_part(spec: dict[str, Any]) -> dict[str, Any]:
+    """The settings that a resume cannot change, by dotted key."""
     flat = _leaves({"model": spec["model"], "train": spec["train"]}, "")
     flat |= {f"{part}.{key}": spec[part][key] for part in _FIXED for key in _FIXED[part]}
     if isinstance(spec["data"].get("validation"), float):

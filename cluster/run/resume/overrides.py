@@ -1,4 +1,4 @@
-"""A stored run's spec, with the changes that a resume asks for."""
+"""Load a stored run's spec, and apply the overrides and new budget of a resume."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cluster.run import inputs, moves
-from cluster.run.integrity import vet_spec, vet_trials
+from cluster.run.integrity import verify_spec, verify_trials
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_spec
 from cluster.spec.data_defaults import DataDefaults
@@ -17,17 +17,17 @@ from search_spaces.overrides import Overrides, read_overrides
 
 
 def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
-    """A run's spec as this machine can use it."""
-    vet_spec(record)
+    """Load a run's spec, with its data and base models resolved to paths on this machine."""
+    verify_spec(record)
     moves.locate_starts(record)
     changes = [*read_overrides(moves.locate_data(record)), *read_overrides(overrides)]
     spec = load_spec(record.info.spec, changes, str(record.folder / "run.json"))
-    vet_trials(record)
-    return replace(spec, needs=_stored_needs(record))
+    verify_trials(record)
+    return replace(spec, needs=_stored_defaults(record))
 
 
-def _stored_needs(record: RunRecord) -> DataDefaults | None:
-    """A run keeps what its data decided when it began."""
+def _stored_defaults(record: RunRecord) -> DataDefaults | None:
+    """The defaults that were derived from the data when the run began."""
     if not record.info.rungs:  # no driver has seen the data yet
         return None
     try:
@@ -39,8 +39,8 @@ def _stored_needs(record: RunRecord) -> DataDefaults | None:
 def amend(
     record: RunRecord, trials: int | None, time: str | float | None, overrides: Overrides
 ) -> Spec:
-    """Put a resume's changes into the record, not yet saved, and return the spec to go on with."""
-    vet_spec(record)
+    """Apply a resume's changes to the record, without saving it, and return the new spec."""
+    verify_spec(record)
     info, changes = record.info, read_overrides(overrides)
     changes += read_overrides(_new_budget(record, trials, time))
     moves.locate_starts(record)
@@ -62,9 +62,10 @@ def amend(
 
 
 def _new_budget(record: RunRecord, trials: int | None, time: str | float | None) -> dict[str, Any]:
+    """Overrides for `--trials`, a new total, and `--time`, which is added to what is left."""
     info, budget = record.info, dict[str, Any]()
     search, own = info.spec["search"], sum(trial.origin is None for trial in record.trials)
-    # Asking for more of one limit would do nothing if the other is what ended the search.
+    # If the other limit ended the search, it is lifted: raising one alone would have no effect.
     spent_trials = info.finished and own >= (search["trials"] or float("inf"))
     spent_time = info.seconds >= (search["time"] or float("inf"))
     if trials is not None:

@@ -18,7 +18,7 @@ from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 
 _RUNS = Path("runs")
-# A setting that is newer than a run had its default there.
+# The values assumed for settings that a run did not record.
 _DEFAULTS = {"search": SearchSettings().model_dump(), "resources": Resources().model_dump()}
 
 
@@ -29,7 +29,7 @@ def new_run_folder(spec: Spec) -> Path:
 
 
 def run_to_continue(spec: Spec) -> Path | None:
-    """Of the runs with its name: an unfinished one, then one that it fits, then the newest."""
+    """Pick among the runs with the spec's name: unfinished first, then compatible, then newest."""
     ranked = []
     for path in _RUNS.glob(f"{spec.slug}*"):
         named = re.fullmatch(rf"{spec.slug}(?:-([0-9]+))?", path.name)
@@ -39,21 +39,23 @@ def run_to_continue(spec: Spec) -> Path | None:
         info = record.info
         if slug_of(str(info.spec.get("name"))) == spec.slug:  # "a-2" may be a name of its own
             unfinished = not info.finished or bool(info.error)
-            ranked.append((unfinished, _fits(record, spec), info.created, int(named[1] or 1), path))
+            ranked.append(
+                (unfinished, _is_compatible(record, spec), info.created, int(named[1] or 1), path)
+            )
     return max(ranked)[-1] if ranked else None
 
 
-def _fits(record: RunRecord, spec: Spec) -> bool:
+def _is_compatible(record: RunRecord, spec: Spec) -> bool:
     with suppress(InputError, SpecError):
         return bool(spec_changes(record, spec))
     return False
 
 
 def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The overrides that `resume` would need, and the run's new `given`. Refuses any other change.
+    """Return the overrides for `resume` and the new `RunInfo.given`, or refuse the spec.
 
-    A setting counts as changed if it differs from what `search` was given the last time. So a
-    restarted job does not undo a budget that `resume` has extended in between.
+    A setting counts as changed if it differs from what `search` was given last time. So a restarted
+    job does not undo a budget that `resume` has extended in between.
     """
     locate_starts(record)
     info, given = record.info, under_stored_names(record, spec)

@@ -1,6 +1,6 @@
-"""The upgrade step: what earlier releases stored in a run, brought to today's format as it is read.
+"""Convert the JSON files of earlier releases to today's format as they are read.
 
-The rest of qatune knows only today's format. Files are rewritten only when the run goes on.
+The rest of qatune knows only today's format. Files are rewritten only when the run is resumed.
 """
 
 import re
@@ -21,7 +21,7 @@ RELABELLED = re.compile("labellers disagree|and are read so|either of two dates"
 
 
 def upgrade_info(stored: Any) -> Any:
-    """The content of a `run.json`. Anything but a well-formed one of format 1 is left as it is."""
+    """Upgrade the content of a `run.json`. Anything but well-formed format 1 is left as it is."""
     match stored:
         case {"format": 1, "spec": {"data": dict() as data, "model": dict() as model}}:
             stored["format"], data["version"] = FORMAT, 1
@@ -60,7 +60,7 @@ def next_spec_changes(content: bytes, plain: Any) -> dict[str, Any]:
 
 
 def upgrade_trial(trial: Trial) -> Trial:
-    """Give a cause to a trial that has only the sentence that says why it ended."""
+    """Derive `cause` for a trial that stored only the text of its `reason`."""
     if trial.reason and trial.cause is None:
         trial.cause = Sentence(text=trial.reason, group=_cause_group(trial))
         trial.model_fields_set.discard("cause")
@@ -93,12 +93,12 @@ def version1_reading(summary: dict[str, Any], is_split: bool) -> tuple[Any, ...]
 
 
 def named_rule(spec: dict[str, Any]) -> str:
-    """The rule of scores that were stored without one: only `data.language` chose it then."""
+    """The scoring rule of a run that did not store one, when only `data.language` chose it."""
     return RULES.get(str(spec.get("data", {}).get("language")), RULES[""]).name
 
 
 def upgrade_result(stored: dict[str, Any], spec: dict[str, Any]) -> dict[str, Any]:
-    """The content of a retrained model's `result.json`. `spec` is its run's."""
+    """Upgrade the content of a retrained model's `result.json`. `spec` is its run's."""
     if "candidates" in stored:
         stored.setdefault("validation_rule", named_rule(spec))
         stored.setdefault("test_rule", named_rule(spec) if stored.get("test") else None)

@@ -1,1 +1,1 @@
-"""Training a search's best configs again, and saving the best of those. `flow.py` has the steps."""
+"""Retrain a search's best configs, and save the best model. `flow.py` has the steps."""

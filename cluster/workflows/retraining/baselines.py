@@ -1,4 +1,4 @@
-"""What the user would have had without searching, for the winner to be compared with."""
+"""The baselines for the winner: the default config, and the base model before fine-tuning."""
 
 from typing import Any
 
@@ -11,18 +11,18 @@ from search_spaces.tree import nest
 from trainables.state.config import LENGTHS, TrialConfig
 
 LABEL = "the default config"
-# These have no default that the spec's author would have meant, so the first that it names stands.
-_ORIGINS = ("model.name", "model.encoder", "train.init_from")
+# These have no meaningful default, so the first value in the spec is used.
+_MODEL_KEYS = ("model.name", "model.encoder", "train.init_from")
 
 
 def default_spec(searched: Spec, winner: Config, needs: DataDefaults) -> dict[str, Any]:
-    """The spec's first model with the settings that it fixes, and no word on those it searches.
+    """A spec of the first model, with fixed settings kept and searched ones at their defaults.
 
-    Where the length is searched, it is the winner's.
+    A searched training length is set to the winner's.
     """
     flat: Config = {}
     for key, leaf in searched.space.variants[0].leaves.items():
-        if key in _ORIGINS or not leaf.searched:
+        if key in _MODEL_KEYS or not leaf.searched:
             flat[key] = leaf.domain.landmarks()[0]
         elif key.removeprefix("train.") in LENGTHS:
             flat[key] = winner[key]
@@ -34,7 +34,7 @@ def default_spec(searched: Spec, winner: Config, needs: DataDefaults) -> dict[st
 
 
 def untuned_config(winner: TrialConfig, data: PreparedData) -> Config | None:
-    """That of the model which the winner started from, if it could answer questions already."""
+    """The config of the winner's base model, or None if that cannot answer questions as it is."""
     if winner.train.init_from:
         return winner.flat()
     start = PreparedData(data.folder, winner.start).base_model_folder

@@ -1,4 +1,4 @@
-"""How much of a score is luck: that of the questions drawn, and that of the seeds."""
+"""Bootstrap confidence intervals for scores, over the sample of questions and over seeds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,21 +11,23 @@ _DRAWS = 10_000
 def interval(scores: np.ndarray, articles: Sequence[str]) -> list[float]:
     """The 95% bootstrap interval for the mean of `[seeds, questions]` scores.
 
-    Whole articles are resampled, since the questions on one article rise and fall together.
+    Whole articles are resampled, since the questions on one article are correlated.
     """
-    return _middle(_resampled(scores.mean(0), articles, np.random.default_rng(0)))
+    return _percentile_interval(
+        _bootstrap_means(scores.mean(0), articles, np.random.default_rng(0))
+    )
 
 
 def compare(
     ours: np.ndarray, theirs: np.ndarray, articles: Sequence[str], trained: bool = True
 ) -> dict[str, Any]:
-    """The gain of one config over another on the same questions, and whether it is real.
+    """The paired gain of one config over another, with its 95% interval and a verdict.
 
-    The interval adds the seeds' uncertainty (Student's t) to that of the paired articles. If theirs
-    has one seed, it is taken to vary as ours does. One that is not `trained` does not vary.
+    The interval adds the seeds' uncertainty (Student's t) to that of the resampled articles. If
+    `theirs` has one seed, it is assumed to vary as `ours` does, or not at all if not `trained`.
     """
     rng = np.random.default_rng(0)
-    draws = _resampled(ours.mean(0) - theirs.mean(0), articles, rng)
+    draws = _bootstrap_means(ours.mean(0) - theirs.mean(0), articles, rng)
     seeds_known = len(ours) > 1
     if seeds_known:
         variances = np.array(
@@ -37,7 +39,7 @@ def compare(
             shares = variances / variances.sum()
             freedom = 1 / (shares**2 / [len(ours) - 1, len(theirs) - 1]).sum()  # Welch
         draws += np.sqrt(variances.sum()) * rng.standard_t(freedom, _DRAWS)
-    low, high = _middle(draws)
+    low, high = _percentile_interval(draws)
     if low <= 0 <= high:
         verdict = "noise"
     elif not seeds_known:
@@ -47,12 +49,14 @@ def compare(
     return {"gain": float(ours.mean() - theirs.mean()), "interval": [low, high], "verdict": verdict}
 
 
-def _resampled(values: np.ndarray, articles: Sequence[str], rng: np.random.Generator) -> np.ndarray:
+def _bootstrap_means(
+    values: np.ndarray, articles: Sequence[str], rng: np.random.Generator
+) -> np.ndarray:
     _, groups = np.unique(articles, return_inverse=True)
     sums, sizes = np.bincount(groups, values), np.bincount(groups)
     picks = (rng.integers(len(sums), size=len(sums)) for _ in range(_DRAWS))
     return np.array([sums[pick].sum() / sizes[pick].sum() for pick in picks])
 
 
-def _middle(draws: np.ndarray) -> list[float]:
+def _percentile_interval(draws: np.ndarray) -> list[float]:
     return np.percentile(draws, [2.5, 97.5]).tolist()

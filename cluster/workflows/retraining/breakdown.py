@@ -1,4 +1,4 @@
-"""Where a model does well and badly, stored with it so that a report needs no model."""
+"""Scores by question type and length, and sample answers, stored for the report."""
 
 import random
 import re
@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from qa_models.inference.answers import Prediction
 
 _TYPES = ("what", "which", "who", "when", "where", "why", "how many", "how")
-_ASKING = re.compile(r"\b(how many|how much|what|which|whom?|whose|when|where|why|how)\b")
+_QUESTION_WORD = re.compile(r"\b(how many|how much|what|which|whom?|whose|when|where|why|how)\b")
 _SAME_TYPE = {"whom": "who", "whose": "who", "how much": "how many"}
 _SAMPLES = 4  # of each: right, partly right, wrong
 _MARGIN = 300  # characters of context around a sample's answers
 
-Group = tuple[int, str]  # its place among the groups, and its label
+Group = tuple[int, str]  # sort key and label
 
 
 def breakdown(questions: Sequence[Question], predictions: Sequence["Prediction"]) -> dict[str, Any]:
@@ -51,7 +51,7 @@ def breakdown(questions: Sequence[Question], predictions: Sequence["Prediction"]
 
 
 def _question_type(question: Question) -> Group:
-    match = _ASKING.search(question.question.lower())
+    match = _QUESTION_WORD.search(question.question.lower())
     kind = _SAME_TYPE.get(match[0], match[0]) if match else "other"
     return _TYPES.index(kind) if match else len(_TYPES), kind
 

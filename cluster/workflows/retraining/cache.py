@@ -1,4 +1,4 @@
-"""Every training that a run's retrainings have begun, so that none of them is done twice."""
+"""Reuse the trainings of earlier retrainings, so that none is done twice."""
 
 from functools import partial
 from typing import Any
@@ -12,21 +12,21 @@ from qa_models.dataset.config import DataConfig
 from trainables.state.config import TrialConfig
 from trainables.training import checkpoints
 
-_TERMS = "terms.json"
+_KEY_FILE = "terms.json"
 
 
-class _Terms(BaseModel):
-    """What a training rests on, besides its config. Each `retrain` may have its own."""
+class _CacheKey(BaseModel):
+    """The data and rungs of a training. Together with its config, they identify it."""
 
     data: dict[str, Any]
     rungs: list[int]
 
     @classmethod
-    def of(cls, info: RunInfo, training: Trial) -> "_Terms":
+    def of(cls, info: RunInfo, training: Trial) -> "_CacheKey":
         start = training.config.get("train.init_from") or training.config.get("model.encoder")
         roles = ("train", "validation", "vectors", f"model {start}")
         sizes = ("train_questions", "validation_questions", "chance_loss")
-        # Files count by their content, wherever they lie.
+        # Files are identified by fingerprint, not by path.
         files = {"train", "test", "vectors"} | (info.fingerprints.keys() & {"validation"})
         settings = DataConfig.model_validate(info.spec["data"])
         data = {
@@ -40,53 +40,59 @@ class _Terms(BaseModel):
         return cls(data=data, rungs=info.rungs)
 
 
-def pick_up(record: RunRecord, wanted: list[Trial], search: RunInfo) -> list[Trial]:
-    """Give each training its folder, and what progress is there. Returns those with work left.
+def restore_cached(record: RunRecord, wanted: list[Trial], search: RunInfo) -> list[Trial]:
+    """Give each training a folder and any cached progress. Returns those with work left.
 
-    `record` is new, and not yet saved. Trainings that are not wanted this time stay as they are.
+    `record` is new, and not yet saved. Cached trainings that are not wanted stay as they are.
     """
-    kept = _kept(record, search)
+    cached = _stored_trainings(record, search)
     names = (record.folder / "trials").names()
-    used = [int(name) for name in names if name.isdecimal()] + [t.number for t, _ in kept]
+    used = [int(name) for name in names if name.isdecimal()] + [t.number for t, _ in cached]
     number = max(used, default=-1) + 1
     for training in wanted:
-        config, data = TrialConfig.from_flat(training.config), _Terms.of(record.info, training).data
+        config, data = (
+            TrialConfig.from_flat(training.config),
+            _CacheKey.of(record.info, training).data,
+        )
         same = (
-            each for each in kept if each[1].data == data and is_same_config(config, each[0].config)
+            each
+            for each in cached
+            if each[1].data == data and is_same_config(config, each[0].config)
         )
         if found := next(same, None):
-            kept.remove(found)  # two leaders can come to the same config, and need a folder each
-            _take(record, training, *found)
+            cached.remove(found)  # two leaders can come to the same config, and need a folder each
+            _restore(record, training, *found)
         else:
             training.number, number = number, number + 1
     unfinished = [training for training in wanted if training.state == "interrupted"]
     for training in unfinished:
-        terms = _Terms.of(record.info, training)
-        record.trial_folder(training).write_json(_TERMS, terms.model_dump())
+        key = _CacheKey.of(record.info, training)
+        record.trial_folder(training).write_json(_KEY_FILE, key.model_dump())
         record.save_trial(training)
     return unfinished
 
 
-def _kept(record: RunRecord, search: RunInfo) -> list[tuple[Trial, _Terms]]:
+def _stored_trainings(record: RunRecord, search: RunInfo) -> list[tuple[Trial, _CacheKey]]:
+    """The stored trainings, each with its cache key in today's format."""
     before = read_info(record.folder) if record.folder.has("run.json") else None
 
     def derive(training: Trial) -> dict[str, Any]:
-        return _Terms.of(before, training).model_dump() if before else {}
+        return _CacheKey.of(before, training).model_dump() if before else {}
 
     found = []
     for training in TrialReader(record.folder).read([]):
         folder = record.trial_folder(training)
-        add_cache_key(folder, _TERMS, partial(derive, training))
+        add_cache_key(folder, _KEY_FILE, partial(derive, training))
         try:
-            terms = _Terms.model_validate_json(folder.read(_TERMS))
+            key = _CacheKey.model_validate_json(folder.read(_KEY_FILE))
         except ValueError:
-            terms = _Terms(data={}, rungs=[])  # matches no training
-        terms.data = upgrade_cache_key(terms.data, search)
-        found.append((training, terms))
+            key = _CacheKey(data={}, rungs=[])  # matches no training
+        key.data = upgrade_cache_key(key.data, search)
+        found.append((training, key))
     return found
 
 
-def _take(record: RunRecord, training: Trial, stored: Trial, terms: _Terms) -> None:
+def _restore(record: RunRecord, training: Trial, stored: Trial, key: _CacheKey) -> None:
     training.number, saved = stored.number, record.checkpoints(stored)
     if stored.state in ("diverged", "collapsed"):  # with the same seed, it would do so again
         return training.take(stored)
@@ -100,5 +106,5 @@ def _take(record: RunRecord, training: Trial, stored: Trial, terms: _Terms) -> N
         training.interrupt()
         # A driver needs a rung for every score that a training has.
         rungs = record.info.rungs
-        record.info.rungs = sorted({*rungs, *(rung for rung in terms.rungs if rung < rungs[-1])})
+        record.info.rungs = sorted({*rungs, *(rung for rung in key.rungs if rung < rungs[-1])})
     return None

@@ -1,4 +1,4 @@
-"""Which of a search's configs are trained again, and on which seeds."""
+"""Choose which of a search's configs are retrained, and on which seeds."""
 
 import re
 from dataclasses import dataclass
@@ -35,16 +35,16 @@ class Candidate:
 
     @property
     def broken(self) -> list[Trial]:
-        """The trainings whose end the config is to blame for."""
+        """The trainings that diverged, collapsed or ran out of memory, which the config caused."""
         return [each for each in self.trainings if each.state in UNHEALTHY]
 
     @property
     def unfinished(self) -> list[Trial]:
-        """Those that an error or a dead process ended, which says nothing about the config."""
+        """The trainings that an error or a dead process ended, through no fault of the config."""
         return [each for each in self.trainings if each.state not in ("completed", *UNHEALTHY)]
 
-    def merit(self, objective: Objective) -> tuple[bool, int, float]:
-        """Sorts best first. A config that broke on some seed ranks below one that never did."""
+    def sort_key(self, objective: Objective) -> tuple[bool, int, float]:
+        """A sort key, best first. A config that broke on a seed ranks below all that did not."""
         if not self.completed:
             return True, 0, 0.0
         return False, len(self.broken), -objective.mean_quality(self.completed)
@@ -55,8 +55,8 @@ def candidates(
 ) -> list[Candidate]:
     """The `top` trials or the `chosen` one, and the reference if the spec has one.
 
-    They get seeds that the search has not used, so that its luck is not repeated. Only a single
-    leader for which no `seeds` are asked keeps its own.
+    They get seeds that the search has not used, to avoid selection bias. A single trial keeps its
+    own seed unless `seeds` is given.
     """
     for flag, count, limit in (("--top", top, MAX_TOP), ("--seeds", seeds, MAX_SEEDS)):
         if count is not None and count < 1:
@@ -110,29 +110,29 @@ def _chosen(record: RunRecord, number: int, top: int) -> Trial:
 
 
 def default_candidate(
-    record: RunRecord, entrants: list[Candidate], overrides: Overrides
+    record: RunRecord, selected: list[Candidate], overrides: Overrides
 ) -> Candidate:
-    """The default config, to be trained once. Raises `SpecError` if the spec leaves no room for it.
+    """The default config, to be trained once. Raises `SpecError` if it is invalid in this spec.
 
-    If it is one of the entrants, that one is returned.
+    If one of `selected` has that config, that candidate is returned.
     """
-    searched, first = stored_spec(record), entrants[0].trainings[0].config
-    best = next(trial for trial in record.trials if trial.number == entrants[0].trial)
+    searched, first = stored_spec(record), selected[0].trainings[0].config
+    best = next(trial for trial in record.trials if trial.number == selected[0].trial)
     needs = DataDefaults.model_validate(record.info.data.get("needs", {}))
     given = default_spec(searched, best.config, needs)
     spec = load_spec(given, _changes(searched, overrides), LABEL)
     config = spec.single().flat() | {"train.seed": first["train.seed"]}
     identity = TrialConfig.from_flat(config).identity()
-    for each in entrants:
+    for each in selected:
         if TrialConfig.from_flat(each.trainings[0].config).identity() == identity:
             return each
-    number = sum(len(each.trainings) for each in entrants)
+    number = sum(len(each.trainings) for each in selected)
     training = Trial(number=number, state="interrupted", config=config)
     return Candidate(None, spec, [training], leader=False, reference=False)
 
 
 def _changes(searched: Spec, overrides: Overrides) -> Overrides:
-    """What sets a retraining apart from a trial: the spec's `retrain`, and then `--set`."""
+    """The overrides of a retraining: the spec's `retrain` section, then `--set`."""
     given = read_overrides(overrides)
     for key, node in given:
         if key.partition(".")[0] == "search":

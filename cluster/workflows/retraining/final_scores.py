@@ -1,4 +1,4 @@
-"""Scoring a retraining's winner and its rivals on the test data, once everything is chosen."""
+"""Score the winner, the runner-up and the baselines on test data, after the selection."""
 
 from statistics import fmean, stdev
 from typing import Any
@@ -9,7 +9,7 @@ from cluster.workflows.retraining import bootstrap
 from cluster.workflows.retraining.baselines import untuned_config
 from cluster.workflows.retraining.breakdown import breakdown
 from cluster.workflows.retraining.candidates import Candidate
-from cluster.workflows.retraining.selection import Choice
+from cluster.workflows.retraining.selection import Selection
 from cluster.workflows.retraining.trainings import Retraining
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Question
@@ -20,13 +20,13 @@ from trainables.state.config import TrialConfig
 from trainables.worker.jobs import answers, untuned_answers
 
 
-def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]:
-    """The model folder's `result` and `breakdown`. They are on validation if not on test."""
-    plan, winner, kept, rivals = trained.plan, choice.winner, choice.kept, choice.rivals
+def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str, Any]:
+    """The model folder's `result` and `breakdown`: on test data if any, or else on validation."""
+    plan, winner, kept, rivals = trained.plan, selection.winner, selection.kept, selection.rivals
     test_set = plan.test_set()
     test = test_set.questions if test_set else []
     questions = test or plan.data.validation_questions
-    compared = winner, *rivals.values(), *choice.unsearched.values()
+    compared = winner, *rivals.values(), *selection.baselines.values()
     scored = {training.number: training for each in compared for training in each.completed}
     jobs = [trained.job(training) for training in scored.values()]
     corpora = {
@@ -45,7 +45,7 @@ def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]
         "trial": winner.trial,
         "seed": kept.config["train.seed"],
         "seeds": [each.config["train.seed"] for each in winner.completed],
-        "validation": _candidate(winner)["validation"],
+        "validation": _candidate_summary(winner)["validation"],
         "test": _means(scores) if test else None,
         "validation_rule": plan.data.summary["rule"],
         "test_rule": rule_of(questions) if test else None,
@@ -53,18 +53,20 @@ def score(trained: Retraining, choice: Choice, baseline: bool) -> dict[str, Any]
         **plan.question_counts(test_set),
         "by_seed": scores,
         "spread": {k: stdev(s[k] for s in scores) for k in ("em", "f1")} if scores[1:] else None,
-        **_luck(choice, questions, predictions, untuned),
-        "candidates": [_candidate(each) for each in choice.ranked],
+        **_uncertainty(selection, questions, predictions, untuned),
+        "candidates": [_candidate_summary(each) for each in selection.ranked],
     }
     return {"result": details, "breakdown": breakdown(questions, predictions[kept.number])}
 
 
-def _luck(
-    choice: Choice,
+def _uncertainty(
+    selection: Selection,
     questions: list[Question],
     predictions: dict[int, list[Prediction]],
     untuned: list[Prediction] | None,
 ) -> dict[str, Any]:
+    """The winner's confidence intervals, and its paired comparisons with the other configs."""
+
     def scores_of(seeds: list[list[Prediction]]) -> np.ndarray:
         """`[seeds, questions, (em, f1)]`"""
         pairs = [zip(questions, seed, strict=True) for seed in seeds]
@@ -80,11 +82,11 @@ def _luck(
     articles = [question.title or question.context for question in questions]
     if len(set(articles)) < 2:
         articles = [question.id for question in questions]
-    ours, baselines = by_question(choice.winner), []
+    ours, baselines = by_question(selection.winner), []
     if untuned:
         baselines.append({"against": "untuned"} | gain_over(scores_of([untuned]), trained=False))
-    for role, each in choice.unsearched.items():
-        if each is choice.winner:
+    for role, each in selection.baselines.items():
+        if each is selection.winner:
             outcome: dict[str, Any] = {"verdict": "same"}
         elif each.completed:
             outcome = gain_over(by_question(each))
@@ -97,13 +99,13 @@ def _luck(
         },
         "comparisons": [
             {"against": role, "trial": rival.trial} | gain_over(by_question(rival))
-            for role, rival in choice.rivals.items()
+            for role, rival in selection.rivals.items()
         ],
         "baselines": baselines,
     }
 
 
-def _candidate(candidate: Candidate) -> dict[str, Any]:
+def _candidate_summary(candidate: Candidate) -> dict[str, Any]:
     scores = [each.evaluations[-1].scores() for each in candidate.completed]
     return {
         "trial": candidate.trial,

@@ -1,4 +1,4 @@
-"""A retraining from start to end: train, choose by validation, and only then score on test."""
+"""The steps of a retraining: train, select by validation score, then score on test data."""
 
 import json
 from dataclasses import replace
@@ -21,9 +21,9 @@ from cluster.workflows import submission
 from cluster.workflows.model_folder import plain_history, replacing_best, write_model
 from cluster.workflows.retraining.candidates import Candidate, candidates, default_candidate
 from cluster.workflows.retraining.final_scores import score
-from cluster.workflows.retraining.selection import Choice, choose
+from cluster.workflows.retraining.selection import Selection, choose
+from cluster.workflows.retraining.summary import retraining_sentences
 from cluster.workflows.retraining.trainings import Retraining, retraining
-from cluster.workflows.retraining.verdicts import retraining_sentences
 from qa_models.scoring.seen import SEEN_FILE
 from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
@@ -31,7 +31,7 @@ from trainables.storage import Location
 
 logger = get_logger(__name__)
 
-_RAY_SECONDS = 30  # about what it takes to start Ray and its workers
+_RAY_STARTUP_SECONDS = 30  # about what it takes to start Ray and its workers
 
 
 def retrain(
@@ -44,37 +44,37 @@ def retrain(
     baseline: bool = True,
     trial: int | None = None,
 ) -> tuple[Location, dict[str, Any]] | None:
-    """The model's folder and its result.json, or None if the work was submitted to a cluster.
+    """Return the model's folder and its result.json, or None if a job was submitted instead.
 
     With `baseline`, a spec that has no reference gets one more training, of the default config.
     """
     record, overrides = RunRecord.open(run), read_overrides(overrides)
-    entrants = candidates(record, top, seeds, overrides, trial)
+    selected = candidates(record, top, seeds, overrides, trial)
     if address and is_jobs_address(address):
         given = {"top": top, "seeds": seeds, "trial": trial}
         flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
         _submit(record, address, flags + ([] if baseline else ["--no-baseline"]), overrides)
         return None
-    submission.take_back(record.folder, "retrain")
-    default = _default(record, entrants, overrides) if baseline else None
+    submission.forget_job(record.folder, "retrain")
+    default = _default(record, selected, overrides) if baseline else None
     added = [default] if default and default.trial is None else []
-    backend = _backend(address, record, entrants, added)
-    with retraining(record, entrants + added, overrides, backend, observer) as trained:
-        choice = choose(record, entrants, default)
+    backend = _backend(address, record, selected, added)
+    with retraining(record, selected + added, overrides, backend, observer) as trained:
+        selection = choose(record, selected, default)
         if any(affects_cost(key) for key, _ in overrides):
-            _note_broken_limits(record, choice)
-        documents = score(trained, choice, baseline)
-        documents["result"]["compute"] = _compute(record, entrants + added)
-        return _save(record, trained, choice, documents), documents["result"]
+            _warn_over_limits(record, selection)
+        documents = score(trained, selection, baseline)
+        documents["result"]["compute"] = _compute(record, selected + added)
+        return _save(record, trained, selection, documents), documents["result"]
 
 
 def _default(
-    record: RunRecord, entrants: list[Candidate], overrides: Overrides
+    record: RunRecord, selected: list[Candidate], overrides: Overrides
 ) -> Candidate | None:
-    if any(each.reference for each in entrants):
+    if any(each.reference for each in selected):
         return None
     try:
-        default = default_candidate(record, entrants, overrides)
+        default = default_candidate(record, selected, overrides)
         default.spec.audit(record.info.data["train_questions"])
     except SpecError as error:
         logger.warning(f"The winner cannot be compared with {error} Name a search.reference.")
@@ -88,9 +88,9 @@ def _default(
     return default
 
 
-def _note_broken_limits(run: RunRecord, choice: Choice) -> None:
+def _warn_over_limits(run: RunRecord, selection: Selection) -> None:
     for name, limit in stored_spec(run).search.limits:
-        if limit and (value := getattr(choice.kept, name) or 0) > limit:
+        if limit and (value := getattr(selection.kept, name) or 0) > limit:
             logger.warning(
                 f"With --set, the model is over search.limits.{name}: "
                 f"{round(value, 1):,} against {limit:,}."
@@ -118,14 +118,14 @@ def _submit(record: RunRecord, address: str, flags: list[str], overrides: Overri
 
 
 def _backend(
-    address: str | None, run: RunRecord, entrants: list[Candidate], added: list[Candidate]
+    address: str | None, run: RunRecord, selected: list[Candidate], added: list[Candidate]
 ) -> Backend:
-    """Without an address, Ray is worth starting only if trainings can run side by side."""
-    several = sum(len(each.trainings) for each in entrants) > 1
-    # For the added training alone, it must also be a long one, and no GPU be lost to the winner.
+    """Choose the back end. Without an address, use Ray only if trainings can run in parallel."""
+    several = sum(len(each.trainings) for each in selected) > 1
+    # The baseline alone justifies Ray only if it is long, and takes no GPU from the winner.
     if added and not preflight.this_machine()["gpus"]:
-        several |= max(trial.seconds for trial in run.trials) > _RAY_SECONDS
-    spec, have = entrants[0].spec, preflight.this_machine()
+        several |= max(trial.seconds for trial in run.trials) > _RAY_STARTUP_SECONDS
+    spec, have = selected[0].spec, preflight.this_machine()
     may_share = (
         spec.resources.measures_gpus and have["gpus"] and have["cpus"] >= 2 * spec.resources.cpus
     )
@@ -135,15 +135,15 @@ def _backend(
 
 
 def _save(
-    run: RunRecord, trained: Retraining, choice: Choice, documents: dict[str, Any]
+    run: RunRecord, trained: Retraining, selection: Selection, documents: dict[str, Any]
 ) -> Location:
     plan = trained.plan
-    job = trained.job(choice.kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
+    job = trained.job(selection.kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
     training = job.load_finished(None)
     # A submitted run trains on copies in a node's cache, and its spec should name the originals.
     copies, given = inputs.shipped(run.folder), run.info.spec["data"]
     originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}
-    spec = replace(choice.winner.spec, data=plan.spec.data.model_copy(update=originals))
+    spec = replace(selection.winner.spec, data=plan.spec.data.model_copy(update=originals))
     findings = retraining_sentences(documents["result"])
     documents = documents | {"history": plain_history(training.history)}
     model = training.model()

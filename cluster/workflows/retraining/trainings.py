@@ -1,4 +1,4 @@
-"""The candidates' trainings, which are a small run of their own inside the search's folder."""
+"""Train the candidates, as a run of their own in the search's `retraining` folder."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +19,7 @@ from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
 from cluster.spec.spec import Spec
-from cluster.workflows.retraining.cache import pick_up
+from cluster.workflows.retraining.cache import restore_cached
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.status import CONCLUDED, RETRAINING
 from qa_models.errors import InputError
@@ -44,20 +44,20 @@ class Retraining:
 @contextmanager
 def retraining(
     run: RunRecord,
-    entrants: list[Candidate],
+    candidates: list[Candidate],
     overrides: Overrides,
     backend: Backend,
     observer: Observer,
 ) -> Iterator[Retraining]:
-    """Train what no earlier retraining has. Trainings that could not finish are left as they are.
+    """Run the trainings that are not cached, then yield. Those that fail stay unfinished.
 
-    The retraining counts as concluded once the block has ended without error.
+    The retraining is marked as concluded once the block has ended without error.
     """
-    folder, spec = run.folder / RETRAINING, entrants[0].spec
-    trainings = [training for each in entrants for training in each.trainings]
+    folder, spec = run.folder / RETRAINING, candidates[0].spec
+    trainings = [training for each in candidates for training in each.trainings]
     with backend:
         backend.inspect(spec, run.folder)
-        plan = _plan(entrants, len(trainings), read_chosen(run, spec.data))
+        plan = _plan(candidates, len(trainings), read_chosen(run, spec.data))
         changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
         warnings = upgrade_data(run.info, plan)
         refuse_changed_data(run, plan, apart_from=changed)
@@ -68,7 +68,7 @@ def retraining(
         with driving(folder) as lease:
             record = new_record(plan.spec, folder)
             add_plan(record, plan)
-            unfinished = pick_up(record, trainings, run.info)
+            unfinished = restore_cached(record, trainings, run.info)
             record.save_info()
             (folder / CONCLUDED).delete()
             if done := len(trainings) - len(unfinished):
@@ -85,46 +85,46 @@ def retraining(
             folder.write_json(CONCLUDED, [training.number for training in trainings])
 
 
-def _plan(entrants: list[Candidate], count: int, chosen: Seen) -> Plan:
-    """Its last rung is the longest candidate's length. A shorter one ends at its own."""
-    specs = [each.spec for each in entrants]
+def _plan(candidates: list[Candidate], count: int, chosen: Seen) -> Plan:
+    """A plan whose last rung is the longest candidate's length. Shorter ones end at their own."""
+    specs = [each.spec for each in candidates]
     lengths = [spec.single().train for spec in specs]
     if len({length.batch_size for length in lengths if length.steps}) > 1:
         raise InputError(
             "the leaders' batch sizes differ, so a length in steps would give them different "
             "amounts of data. Give it in examples or epochs."
         )
-    plan = make_plan(_finishing_all(specs[0], count), specs, chosen)
+    plan = make_plan(_without_pruning(specs[0], count), specs, chosen)
     questions = len(plan.data.train)
     for spec in specs:
         spec.audit(questions)
     longest = max(specs, key=lambda spec: spec.single().train.total_examples(questions))
-    return replace(plan, rungs=plan_rungs(_finishing_all(longest, count), questions))
+    return replace(plan, rungs=plan_rungs(_without_pruning(longest, count), questions))
 
 
-def _finishing_all(spec: Spec, count: int) -> Spec:
-    """With a search that trains `count` given trials to their end, and proposes none."""
+def _without_pruning(spec: Spec, count: int) -> Spec:
+    """The spec with a search that trains `count` given trials to the end, and proposes none."""
     return replace(
         spec, search=SearchSettings(trials=count, scheduler="none", keep_checkpoints=count)
     )
 
 
 def _train(trained: Retraining, waiting: list[Trial], lease: Lease, observer: Observer) -> None:
-    """A driver halts after a row of failures. Another then takes the trainings it did not reach."""
+    """Run the trainings. If a driver gives up after repeated failures, another runs the rest."""
     record = trained.record
     while waiting:
-        spells = {training.number: len(training.spells) for training in waiting}
+        attempts = {training.number: len(training.spells) for training in waiting}
         record.trials = list(waiting)
-        plan = replace(trained.plan, spec=_finishing_all(trained.plan.spec, len(waiting)))
+        plan = replace(trained.plan, spec=_without_pruning(trained.plan.spec, len(waiting)))
         with suppress(SearchFailed):  # each training has its own cause, which the result gives
             trained.backend.drive(Driver(plan, record, lease, observer))
-        blameless = [
+        remaining = [
             each
             for each in waiting
             if each.state == "interrupted"
-            and (each.cause is None or len(each.spells) == spells[each.number])
+            and (each.cause is None or len(each.spells) == attempts[each.number])
         ]
-        if len(blameless) == len(waiting):  # so the fault lies in none of them
+        if len(remaining) == len(waiting):  # no training caused the failure
             raise SearchFailed(f"{record.folder}: {record.info.error}")
-        waiting = blameless
+        waiting = remaining
     record.info.error = ""

@@ -17,7 +17,7 @@ from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.failure_rates import fragile_values
 from qatune.analysis.table import measured
 from qatune.analysis.tables import views
-from search_spaces.distributions import show
+from search_spaces.display import show
 
 _MIN_TRIALS_FOR_WARMUPS = 8
 _MIN_Z_SCORE = 1.64  # one-sided, p < 0.05

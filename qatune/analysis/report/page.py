@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from cluster.run.record import RunRecord
 from cluster.spec.settings import show_duration
 from cluster.text import printable
-from cluster.workflows.retraining.verdicts import retraining_sentences
+from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.analysis.audit import findings, setting_findings
 from qatune.analysis.audit.next_spec import next_spec
 from qatune.analysis.report import charts, setting_charts

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from qatune.analysis.table import cell
-from search_spaces.distributions import show
+from search_spaces.display import show
 
 Chart = dict[str, Any]  # title, data, layout and perhaps a note
 Line = Sequence[tuple[Any, Any, str]]  # x, y and the text on hover

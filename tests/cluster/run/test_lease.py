@@ -22,7 +22,7 @@ def flock(descriptor, operation):
 
 if int(sys.argv[2]):
     fcntl.flock = flock
-lease._BEAT_SECONDS = 0.1
+lease._HEARTBEAT_SECONDS = 0.1
 with lease.driving(open_folder(sys.argv[1])):
     print("driving", flush=True)
     sys.stdin.read()

@@ -32,8 +32,8 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     ]
     baselines = result["baselines"]
     worse = [each for each in baselines if each.get("gain", 0) < 0]
-    lines[:0] = [_against(each) for each in worse]
-    lines += [_against(each) for each in baselines if each not in worse]
+    lines[:0] = [_baseline_sentence(each) for each in worse]
+    lines += [_baseline_sentence(each) for each in baselines if each not in worse]
     if compute := result["compute"]:
         lines.append(
             f"That took {show_duration(compute['search_seconds'])} of training in "
@@ -63,7 +63,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _against(baseline: dict[str, Any]) -> str:
+def _baseline_sentence(baseline: dict[str, Any]) -> str:
     name, verdict = _BASELINES[baseline["against"]], baseline["verdict"]
     if verdict == "same":
         return f"The winner is {name}, so the search has found nothing better."
