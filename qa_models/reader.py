@@ -9,7 +9,7 @@ from pydantic import Field
 from safetensors import safe_open
 from torch import Tensor, nn
 
-from qa_models.settings import WindowConfig, size_limit
+from qa_models.settings import Equivalent, WindowConfig, size_limit
 from qa_models.size_limits import MAX_REPEATS, MAX_TRAINED_WORDS, MAX_WIDTH
 
 WORDS = "words"
@@ -71,9 +71,21 @@ class ReaderConfig(WindowConfig, ABC):
     def check_against(self, start: str) -> None:
         """Raise any `Conflict` with the saved model or the encoder that training starts from."""
 
-    def unused(self) -> set[str]:
-        """The settings that have no effect, given the others."""
-        return set()
+    def unused(self) -> dict[str, str]:
+        """The settings of parts that are switched off, each with the reason.
+
+        Runs store hashes of the remaining settings. To keep them valid, add a new case of a
+        built-in reader to `equivalents`, and not here.
+        """
+        return {}
+
+    def equivalents(self, start: str) -> dict[str, Equivalent]:
+        """Canonical values for further settings, where several values give the same training.
+
+        `start` is the saved model or encoder that training starts from. Only qatune's own readers
+        are asked, since a subclass may read any setting.
+        """
+        return {}
 
 
 class WordReaderConfig(ReaderConfig):
@@ -104,5 +116,6 @@ class WordReaderConfig(ReaderConfig):
     def width(self, reader: Reader) -> int:
         return self.hidden_size
 
-    def unused(self) -> set[str]:
-        return set() if self.char_filters else {"char_size", "char_kernel"}
+    def unused(self) -> dict[str, str]:
+        keys = () if self.char_filters else ("char_size", "char_kernel")
+        return dict.fromkeys(keys, "char_filters is 0")

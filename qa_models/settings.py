@@ -1,6 +1,6 @@
 """The base of every typed config, and the error for settings that do not go together."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pydantic import (
@@ -47,6 +47,13 @@ class Conflict(ValueError):
         self.keys = keys
         self.never = never
         self.tolerated = tolerated
+
+
+class Equivalent(NamedTuple):
+    """A value that gives the same training as a setting's own. It is only compared, never used."""
+
+    value: Any  # None for a setting that nothing reads
+    reason: str  # for the user, to follow "makes no difference, since"
 
 
 class Settings(BaseModel):

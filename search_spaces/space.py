@@ -1,9 +1,10 @@
 """A search space: settings under dotted keys, some of them only inside a branch of a `one_of`."""
 
+import copy
 import itertools
 import math
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ class Leaf:
     name: str  # the key, with the branch it is in: "model[1].heads"
     value: Any  # plain, or a distribution
     place: Place
+    written: Distribution | None = None  # if `fixed_at` has put a value in its place
 
     @property
     def searched(self) -> bool:
@@ -32,6 +34,10 @@ class Leaf:
     @property
     def domain(self) -> Distribution:
         return self.value if self.searched else Choice((self.value,))
+
+    def fixed_at(self, value: Any) -> "Leaf":
+        """It gets another name, since other variants may still search the leaf of this one."""
+        return Leaf(f"{self.name} (fixed)", value, self.place, self.domain)
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,11 @@ class Variant:
 
     def __or__(self, other: "Variant") -> "Variant":
         return Variant(self.leaves | other.leaves, self.branches | other.branches)
+
+    def with_fixed(self, values: Mapping[str, Any]) -> "Variant":
+        """A copy in which these searched settings have one value each."""
+        fixed = {key: self.leaves[key].fixed_at(value) for key, value in values.items()}
+        return Variant(self.leaves | fixed, self.branches)
 
     def draw(self, choose: Chooser, fixed: Mapping[str, Any] | None = None) -> Config:
         fixed = fixed or {}
@@ -67,7 +78,11 @@ class Variant:
     def fit(self, config: Mapping[str, Any]) -> tuple[int, int]:
         """A sort key for how well `config` matches: fixed values first, then searched ones."""
         given = [(leaf, config[key]) for key, leaf in self.leaves.items() if key in config]
-        clashes = [leaf.searched for leaf, value in given if value not in leaf.domain]
+        clashes = [
+            leaf.searched or leaf.written is not None
+            for leaf, value in given
+            if value not in (leaf.written or leaf.domain)
+        ]
         return -clashes.count(False), len(given) - 2 * len(clashes)
 
 
@@ -79,11 +94,40 @@ class Space:
     def __init__(self, sections: Mapping[str, Node]) -> None:
         """Each section maps keys to leaves. A key beside a `one_of` holds in all its branches."""
         self._sections = list(sections)
+        self._written: Space | None = None
         self.variants = [Variant({}, {})]
         for key, node in sections.items():
             parts = _variants(node, key, key)
             _check_count(len(self.variants) * len(parts), node)
             self.variants = [left | right for left in self.variants for right in parts]
+
+    @property
+    def as_written(self) -> "Space":
+        """The space as the spec gives it, before any `with_fixed`."""
+        return self._written or self
+
+    def with_fixed(self, values: Sequence[Mapping[str, Any]]) -> "Space":
+        """The space with some settings no longer searched. `values` has those of each variant.
+
+        They may come from a stored run, so a value that the space does not search is ignored.
+        """
+        written = self.as_written
+        if len(values) != len(written.variants):
+            return written
+        space = copy.copy(written)
+        space._written, space.variants = written, []
+        for variant, given in zip(written.variants, values, strict=True):
+            searched = {key: leaf.value for key, leaf in variant.leaves.items() if leaf.searched}
+            known = {key: value for key, value in given.items() if value in searched.get(key, ())}
+            space.variants.append(variant.with_fixed(known))
+        return space
+
+    def fixed_values(self) -> list[Config]:
+        """What `with_fixed` has fixed in each variant."""
+        return [
+            {key: leaf.value for key, leaf in variant.leaves.items() if leaf.written}
+            for variant in self.variants
+        ]
 
     def searched_keys(self) -> list[str]:
         leaves = [item for variant in self.variants for item in variant.leaves.items()]
@@ -95,7 +139,7 @@ class Space:
         if any(leaf and leaf.searched for leaf in leaves):
             return True
         # A fixed value varies only if two branches give the key different values.
-        return len({leaf.value for leaf in leaves if leaf}) > 1
+        return len({leaf.value for leaf in leaves if leaf and not leaf.written}) > 1
 
     def draw(self, choose: Chooser, fixed: Mapping[str, Any] | None = None) -> Config:
         """Sample a config. `fixed` values are kept, and select the best-matching branches."""

@@ -49,4 +49,7 @@ def add_plan(record: RunRecord, plan: Plan) -> None:
     record.info.data = {key: value for key, value in plan.data.summary.items() if key not in hidden}
     record.info.data["tokenizers"] = len(plan.spec.tokenizers())
     record.info.data["needs"] = (plan.spec.needs or DataDefaults()).model_dump()
+    if any(fixed := plan.spec.space.fixed_values()):
+        record.info.data["fixed"] = fixed
+        record.info.searched = plan.spec.space.searched_keys()
     record.info.rungs, record.info.fingerprints = plan.rungs, plan.fingerprints

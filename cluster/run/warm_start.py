@@ -72,8 +72,8 @@ def _comparability_key(info: RunInfo) -> list[object]:
 
 def _values_in_space(plan: Plan, config: Config) -> Config:
     """The searched values of `config` that the new space has too."""
-    variant = plan.spec.space.best_variants(config)[0]
-    searched = plan.spec.space.searched_keys()
+    variant = plan.spec.space.as_written.best_variants(config)[0]
+    searched = plan.spec.space.as_written.searched_keys()
     leaves = [(key, leaf) for key, leaf in variant.leaves.items() if key in searched]
     return {
         key: config[key] for key, leaf in leaves if key in config and config[key] in leaf.domain

@@ -25,7 +25,7 @@ class Proposer:
         self._listed = plan.spec.listed()
         names = dict.fromkeys((search.settings.sampler, "random", "grid"))
         self._samplers = {name: load_sampler(name, plan) for name in names}
-        self._tried = {TrialConfig.from_flat(trial.config).identity() for trial in search.trials}
+        self._tried = {plan.identity(TrialConfig.from_flat(t.config)) for t in search.trials}
 
     def propose(self) -> Trial | None:
         """The next new trial; None if the space is exhausted."""
@@ -41,9 +41,9 @@ class Proposer:
             if config and not limits.allows(config):
                 moves = listed is None and (is_known_good or not limits.cost(config))
                 config = self._plan.resolve(limits.nearest(candidate.config)) if moves else None
-            if config and limits.allows(config) and config.identity() not in self._tried:
+            if config and limits.allows(config) and self._plan.identity(config) not in self._tried:
                 cost = limits.cost(config)
-                self._tried.add(config.identity())
+                self._tried.add(self._plan.identity(config))
                 length = config.train.total_examples(len(self._plan.data.train))
                 return Trial(
                     number=number,

@@ -3,10 +3,13 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from cluster.spec.data_defaults import DataDefaults, has_long_documents
+from cluster.spec.equivalence import Equivalence
 from cluster.spec.lengths import length_notes, readers_by_start, validation_windows
+from cluster.spec.no_effect import without_no_effect
 from cluster.spec.settings import Slot, show_duration
 from cluster.spec.spec import Spec
 from qa_models.data.examples.questions import Question
@@ -75,6 +78,14 @@ class Plan:
         problem = self.spec.problem(config, len(self.data.train))
         return None if problem else self.spec.typed(config)
 
+    def identity(self, config: TrialConfig) -> tuple[tuple[str, Any], ...]:
+        """Equal for two configs that give the same weights and validation scores on this data."""
+        return self._equivalence.identity(config)
+
+    @cached_property
+    def _equivalence(self) -> Equivalence:
+        return Equivalence(self.data, self.spec.resources)
+
     def job(self, config: Config, data: str, slot: Slot | None = None) -> Job:
         """What a worker needs to train a config: paths, never data."""
         slot = slot or self.spec.resources.slot
@@ -96,10 +107,10 @@ class Plan:
         misses = 0
         while len(found) < count and misses < 2000:
             config = self.resolve(self.spec.space.draw(choose, fixed))
-            fresh = config is not None and config.identity() not in found
+            fresh = config is not None and self.identity(config) not in found
             misses = 0 if fresh else misses + 1
             if config and fresh:
-                found[config.identity()] = config.flat()
+                found[self.identity(config)] = config.flat()
         return list(found.values())
 
     def describe(self) -> dict[str, str]:
@@ -158,6 +169,8 @@ class Plan:
         texts = []
         for variant in variants:
             leaf, name = variant.leaves[key], variant.leaves["model.name"]
+            if leaf.written:  # it has no effect in this variant, as a note says
+                continue
             text = str(leaf.value) if leaf.searched else show_exactly(leaf.value)
             owned = key.startswith("model.") and leaf is not name and not (everywhere and alike)
             texts.append(f"{text} for {name.value}" if owned else text)
@@ -178,8 +191,11 @@ def make_plan(spec: Spec, others: Sequence[Spec] = (), chosen: Seen | None = Non
         kept, notes = spec.data.test_set(_seen_by_any(data, chosen))
         test = kept.questions
     notes += chosen.notes
+    is_resumed = spec.needs is not None
     spec = replace(spec, needs=spec.needs or DataDefaults.of(data))
     notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
+    spec, no_effect = without_no_effect(spec, data, keep_space=is_resumed)
+    notes += no_effect
     rungs = plan_rungs(spec, len(data.train))
     notes += length_notes(spec, data, test, rungs)
     fingerprints = data.summary["fingerprints"] | fingerprints

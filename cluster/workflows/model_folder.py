@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 
-from cluster.spec.spec import Spec, single_spec
+from cluster.spec.plain_specs import single_spec
+from cluster.spec.spec import Spec
 from cluster.text import markdown
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.readers.registry import READERS

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from qa_models.layers.positions import Positions, distance_penalty, rotate, sinusoids
 from qa_models.reader import WordReaderConfig
-from qa_models.settings import Conflict, size_limit
+from qa_models.settings import Conflict, Equivalent, size_limit
 from qa_models.size_limits import MAX_BLOCKS, MAX_KERNEL, MAX_REPEATS
 
 _ACTIVATIONS = {"relu": nn.ReLU, "leaky_relu": nn.LeakyReLU, "gelu": nn.GELU}
@@ -34,8 +34,13 @@ class AttentionConfig(WordReaderConfig):
     skips: bool = False
     survival: float = Field(1.0, gt=0, le=1)  # of the last layer, under stochastic depth
 
-    def unused(self) -> set[str]:
-        return super().unused() | (set() if self.convolutions else {"kernel"})
+    def unused(self) -> dict[str, str]:
+        return super().unused() | ({} if self.convolutions else {"kernel": "convolutions is 0"})
+
+    def equivalents(self, start: str) -> dict[str, Equivalent]:
+        if self.positions == "rotary" and self.heads == self.hidden_size:
+            return {"positions": Equivalent("none", "a head of one channel cannot be rotated")}
+        return {}
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

@@ -1,6 +1,7 @@
 """What differs between families of Hugging Face encoders: their settings, blocks and dropout."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -78,16 +79,26 @@ def missing_head(folder: Path, name: str) -> list[str]:
 
 
 @cache
-@quiet_transformers()
 def has_separate_blocks(folder: Path, blocks: int | None) -> bool:
-    """False where blocks share their weights, as ALBERT's do. No weights are read or made."""
+    """False where blocks share their weights, as ALBERT's do."""
+    return len(_blocks(_skeleton(folder, blocks))) > 0
+
+
+@cache
+def dropout_rates(folder: Path) -> frozenset[float]:
+    """The encoder's own values of the rates that `set_dropout` replaces."""
+    return frozenset(getattr(*place) for place in _dropout_attributes(_skeleton(folder, None)))
+
+
+@quiet_transformers()
+def _skeleton(folder: Path, blocks: int | None) -> Any:
+    """The network on the meta device. No weights are read or made."""
     auto_model = import_transformers().AutoModelForQuestionAnswering
     try:
         with torch.device("meta"):
-            network = auto_model.from_config(read_settings(folder, blocks))
+            return auto_model.from_config(read_settings(folder, blocks))
     except Exception as error:  # the library raises many kinds, with no common base
         raise Unbuildable(str(error).strip().partition("\n")[0]) from error
-    return len(_blocks(network)) > 0
 
 
 def by_depth(network: Any) -> list[list[nn.Parameter]]:
@@ -107,9 +118,14 @@ def _blocks(network: Any) -> nn.ModuleList:
 
 
 def set_dropout(network: nn.Module, rate: float) -> None:
+    for module, key in _dropout_attributes(network):
+        setattr(module, key, rate)
+
+
+def _dropout_attributes(network: nn.Module) -> Iterator[tuple[nn.Module, str]]:
     for module in network.modules():
         if isinstance(module, nn.Dropout):
-            module.p = rate
+            yield module, "p"
         for key in ("dropout", "attention_dropout"):  # Longformer's and ModernBERT's attention
             if isinstance(getattr(module, key, None), float):
-                setattr(module, key, rate)
+                yield module, key

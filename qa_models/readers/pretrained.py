@@ -14,7 +14,7 @@ from qa_models.data.tokenization.subwords import Piece, PretrainedTokenizer, sav
 from qa_models.lengths import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.readers import encoders, hf_checkpoints
-from qa_models.settings import MAX_TOKENS, Conflict, size_limit
+from qa_models.settings import MAX_TOKENS, Conflict, Equivalent, size_limit
 from qa_models.size_limits import MAX_BLOCKS
 
 
@@ -58,6 +58,17 @@ class PretrainedConfig(ReaderConfig):
         if positions:
             self._check_lengths(positions)
         self._check_blocks(folder, start)
+
+    def equivalents(self, start: str) -> dict[str, Equivalent]:
+        folder, found = base_model_folder(start), {}
+        blocks, _ = encoders.sizes(folder, start)
+        if self.blocks == blocks:
+            found["blocks"] = Equivalent(None, f"the encoder has {blocks} blocks")
+        if self.frozen_blocks == (self.blocks or blocks):
+            found["layer_decay"] = Equivalent(None, "every block is frozen")
+        if self.dropout is not None and encoders.dropout_rates(folder) <= {self.dropout}:
+            found["dropout"] = Equivalent(None, "that is the encoder's own dropout")
+        return found
 
     def _check_lengths(self, positions: int) -> None:
         """A usual question has to fit beside the whole window. A long one gets a shorter window."""

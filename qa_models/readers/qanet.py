@@ -29,8 +29,9 @@ class QANetConfig(AttentionConfig):
     def build(self, vector_width: int) -> Reader:
         return QANet(self, vector_width)
 
-    def unused(self) -> set[str]:
-        return super().unused() | (set() if self.embedding_convolutions else {"embedding_kernel"})
+    def unused(self) -> dict[str, str]:
+        keys = () if self.embedding_convolutions else ("embedding_kernel",)
+        return super().unused() | dict.fromkeys(keys, "embedding_convolutions is 0")
 
 
 class QANet(Reader):

@@ -13,7 +13,7 @@ from qa_models.layers.fusion import AttentionFlow, dot_attention
 from qa_models.layers.output import PairedOutput, blended_output
 from qa_models.layers.positions import Positions
 from qa_models.reader import Reader
-from qa_models.settings import size_limit
+from qa_models.settings import Equivalent, size_limit
 from qa_models.size_limits import MAX_BLOCKS
 
 
@@ -31,8 +31,27 @@ class TransformerConfig(AttentionConfig):
     def build(self, vector_width: int) -> Reader:
         return Transformer(self, vector_width)
 
-    def unused(self) -> set[str]:
-        return super().unused() | ({"cross_blocks"} if self.join in ("dot", "flow") else set())
+    def unused(self) -> dict[str, str]:
+        keys = ("cross_blocks",) if self.join in ("dot", "flow") else ()
+        return super().unused() | dict.fromkeys(keys, "only a multihead or stacked join reads it")
+
+    def equivalents(self, start: str) -> dict[str, Equivalent]:
+        found = super().equivalents(start)
+        if self.blocks:
+            return found
+        if self.norm == "post":  # with `pre`, an encoder without blocks still has a LayerNorm
+            found["shared_encoder"] = Equivalent(None, "blocks is 0")
+        if self.modelling_blocks:
+            return found
+        unread = Equivalent(None, "blocks and modelling_blocks are 0")
+        if self.join != "stacked":  # which has three blocks of its own, without sinusoids
+            found |= dict.fromkeys(("convolutions", "kernel", "positions"), unread)
+        elif self.positions == "sinusoidal":
+            found["positions"] = Equivalent("none", unread.reason)
+        if self.join in ("dot", "flow"):
+            keys = ("heads", "feedforward", "activation", "skips", "survival")
+            found |= dict.fromkeys(keys, unread)
+        return found
 
 
 def _stack(config: TransformerConfig, blocks: int, sinusoid_blocks: int = 0) -> Encoder:

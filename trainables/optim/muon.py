@@ -12,7 +12,7 @@ from trainables.state.config import TrainConfig
 
 # Newton-Schulz iteration: five steps take all but the smallest singular values to 0.7 to 1.2.
 _NEWTON_SCHULZ_STEPS, _COEFFICIENTS = 5, (3.4445, -4.775, 2.0315)
-_MIN_MATRIX_WIDTH = 16  # narrower matrices (input features, output logits) are left to AdamW
+MIN_MATRIX_WIDTH = 16  # narrower matrices (input features, output logits) are left to AdamW
 _ADAM_UPDATE_RMS = 0.2  # the root mean square of a usual Adam update, so that one rate serves both
 
 
@@ -29,6 +29,13 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     return x
 
 
+def muon_matrices(reader: Reader) -> set[Tensor]:
+    """The parameters that Muon updates itself."""
+    embeddings = {module.weight for module in reader.modules() if isinstance(module, nn.Embedding)}
+    wide = (p for p in reader.parameters() if p.ndim == 2 and min(p.shape) >= MIN_MATRIX_WIDTH)
+    return {p for p in wide if p not in embeddings}
+
+
 class Muon(torch.optim.AdamW):
     """Muon for weight matrices, and AdamW for embeddings, biases and all other parameters.
 
@@ -40,11 +47,7 @@ class Muon(torch.optim.AdamW):
         super().__init__(groups, config.lr, betas, config.eps, config.weight_decay, fused=True)
         # The loss scaler must skip a step that overflowed, and not leave that to the fused kernel.
         self._step_supports_amp_scaling = False
-        embeddings = {
-            module.weight for module in reader.modules() if isinstance(module, nn.Embedding)
-        }
-        wide = {p for p in reader.parameters() if p.ndim == 2 and min(p.shape) >= _MIN_MATRIX_WIDTH}
-        self._matrices = wide - embeddings
+        self._matrices = muon_matrices(reader)
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:

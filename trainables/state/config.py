@@ -81,12 +81,18 @@ class TrainConfig(Length):
                 ("train.warmup_steps",),
             )
 
-    def unused(self) -> set[str]:
-        """The settings that have no effect, given the others."""
-        unused = {"beta1", "beta2"} if self.optimizer == "adadelta" else {"rho"}
-        unused |= set(WARMUP_LENGTHS) if self.warmup == "none" else set()
-        unused |= set() if self.warmup == "exponential" else {"warmup_start"}
-        return unused | (set() if self.decay == "wsd" else {"decay_share"})
+    def unused(self) -> dict[str, str]:
+        """The settings that nothing reads, given the others, each with the reason."""
+        unused = {"rho": "only the adadelta optimizer reads it"}
+        if self.optimizer == "adadelta":
+            unused = dict.fromkeys(("beta1", "beta2"), "the adadelta optimizer does not read it")
+        if self.warmup == "none":
+            unused |= dict.fromkeys(WARMUP_LENGTHS, "warmup is none")
+        if self.warmup != "exponential":
+            unused["warmup_start"] = "only an exponential warm-up reads it"
+        if self.decay != "wsd":
+            unused["decay_share"] = "only the wsd decay reads it"
+        return unused
 
     @field_validator("compile", mode="plain")
     @classmethod
@@ -142,7 +148,10 @@ class TrialConfig:
         return {f"{name}.{key}": value for name, part in sections.items() for key, value in part}
 
     def identity(self) -> tuple[tuple[str, Any], ...]:
-        """Equal for two configs that would train alike."""
+        """The settings without the unused ones. Runs store hashes of its `model` part.
+
+        Configs that agree in it train alike on any data. `Plan.identity` finds more such pairs.
+        """
         unused = {f"model.{key}" for key in self.model.unused()}
         unused |= {f"train.{key}" for key in self.train.unused()}
         return tuple(item for item in self.flat().items() if item[0] not in unused)

@@ -14,6 +14,7 @@ _MIN_GAIN_LEARNED = 0.07
 # A segment is long enough to average out the noise of batches.
 _MIN_SEGMENT_STEPS = 30
 _MIN_SEGMENT_EXAMPLES = 480
+_MIN_SEGMENTS = 3
 # Segments at full rate that a training is given to leave chance: few where the rate has visibly
 # blown up the weights, and more where it may only be slow.
 _PATIENCE_SEGMENTS_IF_BLOWN_UP, _PATIENCE_SEGMENTS = 4, 10
@@ -26,8 +27,8 @@ def diagnose(
     history: Sequence[Point], warmup_steps: int, batch_size: int
 ) -> FellBack | NeverLearned | None:
     """The evidence and the likely cause if the training has collapsed, or None."""
-    segments = _segments(history, max(_MIN_SEGMENT_STEPS, _MIN_SEGMENT_EXAMPLES // batch_size))
-    if len(segments) < 3 or max(map(_gain, segments[-2:])) >= _MAX_GAIN_AT_CHANCE:
+    segments = _segments(history, _segment_steps(batch_size))
+    if len(segments) < _MIN_SEGMENTS or max(map(_gain, segments[-2:])) >= _MAX_GAIN_AT_CHANCE:
         return None
     best, now, first = max(segments[:-2], key=_gain), segments[-1], history[0]
     growth, peak = now[-1].parameter_norm / first.parameter_norm, max(p.lr for p in history)
@@ -55,6 +56,15 @@ def diagnose(
     elif growth < 1.001:
         suspect = "rate too low"
     return NeverLearned(suspect=suspect, warmup_steps=warmup_steps, now=evidence)
+
+
+def min_steps_to_diagnose(batch_size: int) -> int:
+    """A shorter training is never found to have collapsed."""
+    return _MIN_SEGMENTS * _segment_steps(batch_size)
+
+
+def _segment_steps(batch_size: int) -> int:
+    return max(_MIN_SEGMENT_STEPS, _MIN_SEGMENT_EXAMPLES // batch_size)
 
 
 def _improving(segments: Sequence[Sequence[Point]]) -> bool:

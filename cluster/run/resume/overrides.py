@@ -23,7 +23,16 @@ def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     changes = [*read_overrides(moves.locate_data(record)), *read_overrides(overrides)]
     spec = load_spec(record.info.spec, changes, str(record.folder / "run.json"))
     verify_trials(record)
-    return replace(spec, needs=_stored_defaults(record))
+    space = spec.space.with_fixed(_stored_fixed(record))
+    return replace(spec, space=space, needs=_stored_defaults(record))
+
+
+def _stored_fixed(record: RunRecord) -> list[dict[str, Any]]:
+    """The settings that the run does not search, since they have no effect, for each variant."""
+    fixed = record.info.data.get("fixed", [])
+    if not isinstance(fixed, list) or not all(isinstance(each, dict) for each in fixed):
+        raise InputError(f"{record.folder / 'run.json'}: is damaged (data.fixed).")
+    return fixed
 
 
 def _stored_defaults(record: RunRecord) -> DataDefaults | None:

@@ -21,7 +21,7 @@ def default_spec(searched: Spec, winner: Config, needs: DataDefaults) -> dict[st
     A searched training length is set to the winner's.
     """
     flat: Config = {}
-    for key, leaf in searched.space.variants[0].leaves.items():
+    for key, leaf in searched.space.as_written.variants[0].leaves.items():
         if key in _MODEL_KEYS or not leaf.searched:
             flat[key] = leaf.domain.landmarks()[0]
         elif key.removeprefix("train.") in LENGTHS:

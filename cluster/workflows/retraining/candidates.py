@@ -8,8 +8,9 @@ from cluster.run.record import RunRecord
 from cluster.run.resume.overrides import stored_spec
 from cluster.run.trial import Trial
 from cluster.spec.data_defaults import DataDefaults
+from cluster.spec.plain_specs import single_spec
 from cluster.spec.settings import MAX_SEEDS
-from cluster.spec.spec import Spec, load_spec, single_spec
+from cluster.spec.spec import Spec, load_spec
 from cluster.workflows.retraining.baselines import LABEL, default_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides

@@ -99,7 +99,8 @@ class Evidence:
     @cached_property
     def space(self) -> Space:
         place = Place("run.json", Path())
-        return Space({key: Node.of(self.info.spec[key], place) for key in ("model", "train")})
+        space = Space({key: Node.of(self.info.spec[key], place) for key in ("model", "train")})
+        return space.with_fixed(self.info.data.get("fixed", []))
 
     def scored_at(self, rung: int) -> list[Trial]:
         """The trials that were scored at a rung, best first by the objective at that rung."""

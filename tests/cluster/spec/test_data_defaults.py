@@ -8,8 +8,9 @@ import qatune
 from cluster.run.record import RunRecord, TrialReader
 from cluster.run.resume.changes import refuse_changed_spec
 from cluster.run.resume.overrides import amend, stored_spec
+from cluster.spec.plain_specs import single_spec
 from cluster.spec.plan import make_plan
-from cluster.spec.spec import load_spec, single_spec
+from cluster.spec.spec import load_spec
 from qa_models.errors import InputError
 from tests.support.commands import tiny
 from tests.support.paths import STORED

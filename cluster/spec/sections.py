@@ -1,0 +1,96 @@
+"""Reading a spec's YAML tree, and its `data` and `search` sections."""
+
+from pathlib import Path
+from typing import Any
+
+from cluster.spec.hints import hint_for_key
+from cluster.spec.model_sources import names_own_reader, resolve_origins
+from cluster.spec.quoted_numbers import unquote_numbers, unquote_share
+from cluster.spec.settings import SearchSettings
+from cluster.spec.validation import read_section
+from qa_models.dataset import sources
+from qa_models.dataset.config import DataConfig
+from qa_models.errors import InputError
+from qa_models.readers.registry import config_class
+from search_spaces import overrides, yaml_io
+from search_spaces.overrides import Overrides
+from search_spaces.tree import Node, Place
+from trainables.state.config import LENGTHS, WARMUP_LENGTHS
+
+_SECTIONS = ("name", "data", "model", "train", "search", "resources", "retrain")
+
+
+def read_tree(
+    source: str | Path | dict[str, Any],
+    changes: Overrides,
+    label: str,
+    moved: dict[str, str] | None,
+) -> tuple[Node, str]:
+    """The spec's tree, with `changes` applied and every section present, and the spec's name."""
+    if isinstance(source, dict):
+        root, stem = Node.of(source, Place(label, Path.cwd())), "search"
+    else:
+        root, stem = yaml_io.load(source), Path(source).stem
+    if not isinstance(root.value, dict):
+        raise root.place.error("a spec is a mapping with at least `data` and `model`.")
+    root.rename(moved or {})
+    for key, value in overrides.read_overrides(changes):
+        overrides.apply(root, key, value, _accepts, (LENGTHS, WARMUP_LENGTHS))
+    for key, node in root.value.items():
+        if key not in _SECTIONS:
+            hint = "Nest dotted keys." if "." in key else hint_for_key(key, "", _SECTIONS)
+            raise node.place.error(f"{key} is not a section of a spec. {hint}")
+    for key in _SECTIONS[1:]:
+        if key not in root.value or root.value[key].value is None:
+            root.value[key] = Node({}, root.place)
+
+    nodes = root.value
+    name = nodes["name"].plain() if "name" in nodes else stem
+    if isinstance(name, dict | list) or name in (None, ""):
+        raise nodes["name"].place.error("name must be a word or a few.")
+    resolve_origins(nodes["model"], nodes["train"], nodes["search"])
+    unquote_numbers(
+        [nodes["model"], nodes["train"], nodes["search"]], names_own_reader(nodes["model"])
+    )
+    return root, str(name)
+
+
+def _accepts(model: Any, key: str) -> bool:
+    """Whether a branch with this `model.name` has the setting that `--set` names."""
+    if not isinstance(model, str) or not key.startswith("model."):
+        return True
+    try:
+        return key.removeprefix("model.") in config_class(model).model_fields
+    except InputError:  # which is reported later, with its place
+        return True
+
+
+def data_config(node: Node) -> DataConfig:
+    """The `data` section, with absolute paths."""
+    unquote_share(node)
+    data = read_section(DataConfig, "data", node)
+    paths = data.paths()
+    return data.model_copy(
+        update={k: sources.absolute_source(v, node.value[k].place.folder) for k, v in paths.items()}
+    )
+
+
+def search_settings(node: Node) -> SearchSettings:
+    """The `search` section, with absolute paths to earlier runs."""
+    search = read_section(SearchSettings, "search", node)
+
+    def anchored(run: str, place: Place) -> str:
+        return run if "://" in run else str(place.folder / Path(run).expanduser())
+
+    runs: dict[str, Any] = {}
+    if search.start_from:
+        runs["start_from"] = anchored(search.start_from, node.value["start_from"].place)
+    if search.learn_from:
+        place = node.value["learn_from"].place
+        runs["learn_from"] = list(dict.fromkeys(anchored(run, place) for run in search.learn_from))
+        if search.sampler != "guided":
+            raise place.error(
+                f"search.learn_from: only the guided sampler learns from earlier runs, so "
+                f"search.sampler cannot be {search.sampler}."
+            )
+    return search.model_copy(update=runs)
