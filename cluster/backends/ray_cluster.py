@@ -46,8 +46,8 @@ class RayCluster(PrivateRay):
 
     def inspect(self, spec: Spec, run: Folder | None) -> None:
         if self._address and not ray_is_running():
-            self.enter_context(joined_ray(self._address))
-            if not is_submitted() and (code := code_bundle.reader_files()):
+            self.enter_context(joined_ray(self._address, spec.readers))
+            if not is_submitted() and (code := code_bundle.reader_files(spec.readers)):
                 logger.info(f"Sent to the nodes, beside qatune's code: {', '.join(code)}.")
         from cluster.backends.node_health import no_node_fits_error
         from cluster.ray_runtime.nodes import live_nodes

@@ -34,10 +34,10 @@ def write_bundle(spec: Spec, out: Path) -> None:
     (out / "spec.yaml").write_text(dump(plain), encoding="utf-8")
 
 
-def write_code(out: Path) -> None:
-    """Copy qatune's packages, and those of the user's readers, into `code/`."""
-    code_bundle.copy_code(out / "code")
-    if declaration := code_bundle.data_declaration():
+def write_code(spec: Spec, out: Path) -> None:
+    """Copy qatune's packages, and those of the spec's own readers, into `code/`."""
+    code_bundle.copy_code(spec.readers, out / "code")
+    if declaration := code_bundle.data_declaration(spec.readers):
         (out / "code" / "pyproject.toml").write_text(declaration, encoding="utf-8")
 
 

@@ -41,7 +41,9 @@ def requirements(spec: Spec, target: str) -> list[str]:
     return links + sorted(pins.values()) + _CLOUD_LIBRARIES.get(target, [])
 
 
-def resolve_name(given: str | None, default: str, registry: str, contents: list[str]) -> Image:
+def resolve_name(
+    given: str | None, default: str, registry: str, contents: list[str], readers: set[str]
+) -> Image:
     """The image's full name. One without a slash becomes a repository in `registry`.
 
     The default tag is a hash of `contents` and the code.
@@ -49,13 +51,13 @@ def resolve_name(given: str | None, default: str, registry: str, contents: list[
     if given and "/" in given:
         return Image(given, given.partition("/")[0], "")
     repository, _, tag = (given or default).partition(":")
-    name = f"{registry}/{repository}:{tag or _digest(contents)}"
+    name = f"{registry}/{repository}:{tag or _digest(contents, readers)}"
     return Image(name, registry.partition("/")[0], repository)
 
 
-def _digest(contents: list[str]) -> str:
+def _digest(contents: list[str], readers: set[str]) -> str:
     """A tag that changes with the content, so that two searches do not replace each other's."""
     digest = hashlib.sha256("\n".join(contents).encode())
-    for path in code_files().values():
+    for path in code_files(readers).values():
         digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

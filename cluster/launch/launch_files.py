@@ -77,7 +77,7 @@ def write_launch_files(
     )
     templates.filters |= {"sh": lambda text: shlex.quote(str(text)), "yaml": json.dumps}
     write_bundle(spec, draft)
-    write_code(draft)
+    write_code(spec, draft)
     write_manifest(draft)
     (draft / "requirements.txt").write_text(
         "".join(f"{n}\n" for n in requirements), encoding="utf-8"
@@ -172,7 +172,9 @@ def _region_and_image(
         "gcp": f"{region}-docker.pkg.dev/{options.project}/qatune",
     }[target]
     own = uuid.uuid4().hex if options.data_in_image else f"{target} {bool(spec.resources.gpus)}"
-    found = image.resolve_name(options.image, _name(spec), registry, [*requirements, own])
+    found = image.resolve_name(
+        options.image, _name(spec), registry, [*requirements, own], spec.readers
+    )
     ecr = re.fullmatch(r"\w+\.dkr\.ecr\.([\w-]+)\.amazonaws\.com", found.registry)
     return {
         "region": region,

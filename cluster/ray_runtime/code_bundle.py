@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 from importlib import machinery, metadata
 from pathlib import Path, PurePath
@@ -29,21 +29,21 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 Files = dict[str, Path]  # by their path in the copy, such as "my_package/readers.py"
 
 
-def code_files() -> Files:
-    """The files of qatune and of the user's readers."""
+def code_files(readers: Set[str]) -> Files:
+    """The files of qatune and of the user's own `readers`."""
     found: Files = {}
     for name in PACKAGES:
         package = Path(__file__).parents[2] / name
         data = [path for pattern in _OWN_DATA.get(name, ()) for path in package.glob(pattern)]
         marker = package / "py.typed"  # by which a node tells our packages from the user's
         found |= _by_name(package, [*_modules(package), *data, marker])
-    return found | reader_files()
+    return found | reader_files(readers)
 
 
-def reader_files() -> Files:
-    """The modules and the declared data of each package that a reader was imported from."""
+def reader_files(readers: Set[str]) -> Files:
+    """The modules and the declared data of each package that `readers` were imported from."""
     found = {}
-    for package in plugins.code_paths():
+    for package in plugins.code_paths(readers):
         if package.is_file():
             found[package.name] = package
         elif package.name not in PACKAGES:
@@ -52,19 +52,19 @@ def reader_files() -> Files:
     return found
 
 
-def copy_code(target: Path) -> list[Path]:
+def copy_code(readers: Set[str], target: Path) -> list[Path]:
     """Copy all code files into `target`. Returns its top-level packages and modules."""
-    files = code_files()
+    files = code_files(readers)
     for name, source in files.items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, target / name)
     return sorted({target / PurePath(name).parts[0] for name in files})
 
 
-def data_declaration() -> str:
+def data_declaration(readers: Set[str]) -> str:
     """A pyproject.toml for a copy of the code, so that its data is shipped on from there too."""
     data: dict[str, list[str]] = {}
-    for name in reader_files():
+    for name in reader_files(readers):
         if not name.endswith(_MODULE_SUFFIXES):
             package, _, inside = name.partition("/")
             data.setdefault(package, []).append(glob.escape(inside))

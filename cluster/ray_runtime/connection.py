@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -50,7 +50,7 @@ def authenticated(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def joined_ray(address: str) -> Iterator[None]:
+def joined_ray(address: str, readers: Set[str]) -> Iterator[None]:
     """`address` is `auto`, or the head's HOST:PORT. This machine must be one of the nodes."""
     with authenticated(address), tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         if address != "auto":
@@ -58,7 +58,7 @@ def joined_ray(address: str) -> Iterator[None]:
         import ray
 
         # A submitted job's code came with the job, and its workers inherit it.
-        code = [] if is_submitted() else code_bundle.copy_code(Path(scratch))
+        code = [] if is_submitted() else code_bundle.copy_code(readers, Path(scratch))
         sent = {"py_modules": list(map(str, code)), "env_vars": plugins.worker_variables()}
         private.keep_working_folder_local()
         stack.enter_context(log_level("ray", logging.ERROR))  # ray.init would set it for good

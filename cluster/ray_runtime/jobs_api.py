@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -91,20 +91,23 @@ def check_cluster(address: str) -> None:
         raise InputError(f"{address}: runs Ray {theirs}, and this machine has {ours}.")
 
 
-def send(address: str, run: Folder, command: str, arguments: list[str]) -> SubmittedJob:
-    """Have the cluster's head run `qatune COMMAND RUN`, with this machine's code."""
+def send(
+    address: str, run: Folder, readers: Set[str], command: str, arguments: list[str]
+) -> SubmittedJob:
+    """Have the cluster's head run `qatune COMMAND RUN`, with our code and that of `readers`."""
     with _client(address) as client, tempfile.TemporaryDirectory() as scratch:
         line = ["qatune", command, str(run), "--address", "auto", *arguments]
-        job_id, code = _submit(client, line, Path(scratch)), list(code_bundle.reader_files())
+        job_id = _submit(client, line, Path(scratch), readers)
+        code = list(code_bundle.reader_files(readers))
         job = SubmittedJob(address=address, id=job_id, command=command, code=code)
     run.write_json(_FILE, job.model_dump())
     return job
 
 
-def run_and_wait(address: str, line: list[str], folder: Path) -> str:
+def run_and_wait(address: str, line: list[str], folder: Path, readers: Set[str]) -> str:
     """Have the head run `python -m LINE` in a copy of `folder`. Returns what it printed."""
     with _client(address) as client:
-        job = _submit(client, line, folder)
+        job = _submit(client, line, folder, readers)
         try:
             while not client.get_job_status(job).is_terminal():
                 time.sleep(1)
@@ -114,13 +117,13 @@ def run_and_wait(address: str, line: list[str], folder: Path) -> str:
         return redacted(client.get_job_logs(job) or client.get_job_info(job).message)
 
 
-def _submit(client: Any, line: list[str], folder: Path) -> str:
+def _submit(client: Any, line: list[str], folder: Path, readers: Set[str]) -> str:
     # By default Ray kills a job 3 seconds after asking it to stop.
     variables = {SUBMITTED: "1", "RAY_JOB_STOP_WAIT_TIME_S": "60"} | plugins.worker_variables()
     variables[PRETEND_GPUS] = os.environ.get(PRETEND_GPUS, "")
     job, entrypoint = f"qatune-{uuid.uuid4().hex[:12]}", shlex.join(["exec", "python", "-m", *line])
     with tempfile.TemporaryDirectory() as scratch:
-        code = code_bundle.copy_code(Path(scratch))
+        code = code_bundle.copy_code(readers, Path(scratch))
         packages = [str(path) for path in code if path.is_dir()]
         sent: dict[str, Any] = {"py_modules": packages, "env_vars": variables}
         # The Jobs API takes no single file as a module, but its working folder is on the path.

@@ -48,6 +48,12 @@ class Spec:
         """The name in a form that is valid for a folder, a job or a Kubernetes object."""
         return slug_of(self.name)
 
+    @property
+    def readers(self) -> set[str]:
+        """Every value that `model.name` can take."""
+        names = (variant.leaves["model.name"].domain for variant in self.space.variants)
+        return {name for domain in names for name in domain.landmarks()}
+
     def place(self, dotted: str) -> Place:
         """Where a setting was written, for error messages."""
         return self.root.nearest(tuple(dotted.split("."))).place

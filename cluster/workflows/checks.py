@@ -57,8 +57,9 @@ def _check_in_job(spec: Spec, address: str, smoke: bool) -> Plan:
     plan = make_plan(spec)
     with tempfile.TemporaryDirectory() as scratch:
         write_bundle(spec, Path(scratch))
-        output = jobs_api.run_and_wait(address, [__name__, *["smoke"] * smoke], Path(scratch))
-    results = [line for line in output.splitlines() if line.startswith(_RESULT)]
+        line = [__name__, "smoke"] if smoke else [__name__]
+        output = jobs_api.run_and_wait(address, line, Path(scratch), spec.readers)
+    results = [each for each in output.splitlines() if each.startswith(_RESULT)]
     if not results:
         raise SearchFailed(f"{address}: the check failed on the head:\n{output[-2000:]}")
     result = json.loads(results[-1].removeprefix(_RESULT))

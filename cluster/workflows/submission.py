@@ -39,7 +39,7 @@ def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
             for name in folder.names():  # so that the same command can be given again
                 (folder / name).delete()
             raise
-    jobs_api.send(address, folder, "resume", [])
+    jobs_api.send(address, folder, spec.readers, "resume", [])
     return record
 
 
@@ -51,10 +51,11 @@ def resubmit(
     refuse_active_job(folder)
     with driving(folder):
         record = RunRecord.open(folder.location)
-        ship_if_local(record, amend(record, trials, time, overrides))
+        spec = amend(record, trials, time, overrides)
+        ship_if_local(record, spec)
         record.save_info()
     if not record.info.finished or record.info.error:
-        jobs_api.send(address, folder, "resume", [])
+        jobs_api.send(address, folder, spec.readers, "resume", [])
     return record
 
 

@@ -6,6 +6,7 @@ A reader is named as `module:Class`, or by an entry point in the group `qatune.r
 import json
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module, metadata
@@ -74,15 +75,15 @@ def import_reader(name: str) -> Any:
     return found
 
 
-def code_paths() -> list[Path]:
-    """The top-level packages, or single modules, of the readers imported so far."""
-    return sorted({path for _, paths in _imported.values() for path in paths})
+def code_paths(readers: Iterable[str]) -> list[Path]:
+    """The top-level packages, or single modules, of those of `readers` that are the user's."""
+    return sorted({path for name in _imported.keys() & readers for path in _imported[name][1]})
 
 
 def worker_variables() -> dict[str, str]:
     """Environment variables that let another process import the same readers."""
     names = {name: target for name, (target, _) in _imported.items() if name != target}
-    folders = [str(path.parent) for path in code_paths()]
+    folders = [str(path.parent) for path in code_paths(_imported)]
     return (
         {_READERS_VARIABLE: json.dumps({"names": names, "folders": folders})} if _imported else {}
     )

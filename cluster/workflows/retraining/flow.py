@@ -53,7 +53,8 @@ def retrain(
     if address and is_jobs_address(address):
         given = {"top": top, "seeds": seeds, "trial": trial}
         flags = [f"--{name}={value}" for name, value in given.items() if value is not None]
-        _submit(record, address, flags + ([] if baseline else ["--no-baseline"]), overrides)
+        flags += [] if baseline else ["--no-baseline"]
+        _submit(record, selected, address, flags, overrides)
         return None
     submission.forget_job(record.folder, "retrain")
     default = _default(record, selected, overrides) if baseline else None
@@ -108,13 +109,21 @@ def _compute(run: RunRecord, retrained: list[Candidate]) -> dict[str, float]:
     }
 
 
-def _submit(record: RunRecord, address: str, flags: list[str], overrides: Overrides) -> None:
+def _submit(
+    record: RunRecord,
+    selected: list[Candidate],
+    address: str,
+    flags: list[str],
+    overrides: Overrides,
+) -> None:
     submission.refuse_other_data(overrides)
     jobs_api.check_cluster(address)
     submission.refuse_active_job(record.folder)
-    submission.ship_if_local(record, stored_spec(record))
+    spec = stored_spec(record)
+    submission.ship_if_local(record, spec)
+    readers = spec.readers.union(*(candidate.spec.readers for candidate in selected))
     changes = [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
-    jobs_api.send(address, record.folder, "retrain", flags + changes)
+    jobs_api.send(address, record.folder, readers, "retrain", flags + changes)
 
 
 def _backend(

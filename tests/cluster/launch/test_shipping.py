@@ -74,8 +74,14 @@ def test_launch_files_hold_and_list_code_and_declared_data(spec, tmp_path, capfd
     copied = {name for name in files_in(out) if name.startswith(("code/", "data/", "spec."))}
     assert set((out / "shipped.txt").read_text().splitlines()) == copied
     # The search that the launch files start sends this copy on to the other nodes.
-    monkeypatch.setattr(plugins, "code_paths", lambda: [out / "code/mine"])
-    assert code_bundle.reader_files().keys() == SHIPPED
+    monkeypatch.setattr(plugins, "code_paths", lambda _: [out / "code/mine"])
+    assert code_bundle.reader_files(set()).keys() == SHIPPED
+
+
+def test_the_reader_of_another_spec_in_the_same_program_is_not_shipped(spec, tmp_path):
+    assert code_bundle.reader_files(load_spec(spec).readers).keys() == SHIPPED
+    qatune.launch_files("slurm", tiny(), out=tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out/code").iterdir()} == set(PACKAGES)
 
 
 def test_a_submitted_job_gets_the_same_files(spec, tmp_path, monkeypatch):
@@ -84,8 +90,8 @@ def test_a_submitted_job_gets_the_same_files(spec, tmp_path, monkeypatch):
         submit_job=lambda runtime_env, **_: sent.append(users_files(runtime_env["py_modules"]))
     )
     monkeypatch.setattr(jobs_api, "_client", lambda _: nullcontext(client))
-    load_spec(spec)
-    job = jobs_api.send("http://127.0.0.1:1", open_folder(tmp_path / "run"), "resume", [])
+    run, readers = open_folder(tmp_path / "run"), load_spec(spec).readers
+    job = jobs_api.send("http://127.0.0.1:1", run, readers, "resume", [])
     assert sent == [SHIPPED] == [set(job.code)]
 
 
@@ -99,8 +105,7 @@ def test_a_joined_cluster_gets_the_same_files_also_under_uv(spec, monkeypatch):
         ray, "init", lambda runtime_env, **_: sent.append(users_files(runtime_env["py_modules"]))
     )
     monkeypatch.setattr(connection, "authenticated", lambda _: nullcontext())
-    load_spec(spec)
-    with connection.joined_ray("auto"):
+    with connection.joined_ray("auto", load_spec(spec).readers):
         assert sent == [SHIPPED]
     assert not constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
 
@@ -109,8 +114,8 @@ def test_an_installed_package_keeps_the_data_that_pip_installed(tmp_path, monkey
     for name in ("own/__init__.py", "own/words.txt", "own/key.pem", "own-1.dist-info/RECORD"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text("own/__init__.py,,\nown/words.txt,,\n")
-    monkeypatch.setattr(plugins, "code_paths", lambda: [tmp_path / "own"])
-    assert list(code_bundle.reader_files()) == ["own/__init__.py", "own/words.txt"]
+    monkeypatch.setattr(plugins, "code_paths", lambda _: [tmp_path / "own"])
+    assert list(code_bundle.reader_files(set())) == ["own/__init__.py", "own/words.txt"]
 
 
 def test_all_of_our_own_package_data_is_shipped():
@@ -122,7 +127,7 @@ def test_all_of_our_own_package_data_is_shipped():
         for path in ROOT.joinpath(*package.split(".")).glob(pattern)
     }
     assert declared
-    assert declared <= set(code_bundle.code_files().values())
+    assert declared <= set(code_bundle.code_files(set()).values())
 
 
 def test_only_what_is_read_is_copied_of_a_model_folder_and_a_zip(tmp_path):
