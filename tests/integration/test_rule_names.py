@@ -28,6 +28,14 @@ def korean(inputs):
 
 
 @pytest.fixture(scope="module")
+def unseen(korean, tmp_path_factory):
+    """The same questions, about other years."""
+    path = tmp_path_factory.mktemp("unseen") / "korean.csv"
+    path.write_text(korean.read_text("utf-8").replace(" 19", " 18").replace(",19", ",18"), "utf-8")
+    return path
+
+
+@pytest.fixture(scope="module")
 def trained(korean, tmp_path_factory, private_cache):
     spec = {
         "name": "korean",
@@ -38,9 +46,9 @@ def trained(korean, tmp_path_factory, private_cache):
     return qatune.train(spec, tmp_path_factory.mktemp("korean") / "model")
 
 
-def test_a_word_reader_learns_to_leave_off_a_particle(trained, korean):
+def test_a_word_reader_learns_to_leave_off_a_particle(trained, unseen):
     assert trained.validation["em"] == 100
-    assert qatune.evaluate(korean, qatune.load_model(trained.folder)).em == 100
+    assert qatune.evaluate(unseen, qatune.load_model(trained.folder)).em == 100
 
 
 def test_a_model_names_the_rules_of_validation_and_test(trained):
@@ -51,8 +59,8 @@ def test_a_model_names_the_rules_of_validation_and_test(trained):
     assert "on test, by the rules of SQuAD." in card
 
 
-def test_an_export_keeps_the_tokenizer_and_names_the_rule(trained, korean, tmp_path):
-    result = qatune.export_onnx(trained.folder, tmp_path / "onnx", data=korean)
+def test_an_export_keeps_the_tokenizer_and_names_the_rule(trained, unseen, tmp_path):
+    result = qatune.export_onnx(trained.folder, tmp_path / "onnx", data=unseen)
     assert (result.changed, result.export.f1, result.rule) == (0, 100, KORQUAD)
     assert f"F1: 100.0, against 100.0, by the rules of {KORQUAD}." in result.sentences()
 

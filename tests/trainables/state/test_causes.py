@@ -1,5 +1,7 @@
 import pytest
 
+from cluster.run.trial import Trial
+from cluster.run.upgrade.records import upgrade_trial
 from trainables.state import causes
 from trainables.state.progress import Progress
 
@@ -28,7 +30,8 @@ def test_a_cause_survives_storage_with_its_facts_or_as_a_sentence(cause, state, 
     progress = Progress()
     progress.mark_broken(cause)
     assert Progress.model_validate_json(progress.model_dump_json()).cause == cause
-    sentence_only = Progress.model_validate(progress.model_dump(exclude={"cause"}))
+    stored = progress.model_dump(exclude={"cause"}) | {"number": 0, "config": {}}
+    sentence_only = upgrade_trial(Trial.model_validate(stored))
     for each in (progress, sentence_only):
         assert (each.state, each.reason, each.cause.label) == (state, str(cause), label)
         assert each.unstable == (label == "rate too high")
