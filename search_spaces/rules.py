@@ -71,7 +71,9 @@ def _audit(variant: Variant, validate: Validator, fallback: Place) -> Iterator[s
             raise error(problem, f"{problem.keys[0]}: {never}.")
         raise error(problem, problem.message)
     for key, leaf in variant.leaves.items():
-        for value in leaf.value.landmarks() if leaf.searched else ():
+        if not leaf.searched:
+            continue
+        for value in leaf.value.landmarks():
             if problem := find_conflict({key: value}, _TRIES):
                 if not problem.tolerated:
                     raise error(problem, problem.message)

@@ -98,9 +98,10 @@ def driving(folder: Folder) -> Iterator[Lease]:
         finally:
             done.set()
             thread.join()
-            with suppress(OSError):
-                for name in () if lease.lost else (_STOP, _LEASE):
-                    (folder / name).delete()
+            if not lease.lost:
+                with suppress(OSError):
+                    (folder / _STOP).delete()
+                    (folder / _LEASE).delete()
 
 
 @contextmanager

@@ -71,7 +71,9 @@ def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
             given.intersection(moved_paths(old, _search_roots(record.folder))), old
         )
     unnamed = {name: digest for name, digest in stored.items() if name not in given}
-    for new in sorted(inputs.local_starts(spec).keys() - stored.keys()) if unnamed else ():
+    for new in sorted(inputs.local_starts(spec).keys() - stored.keys()):
+        if not unnamed:
+            break
         digest = base_models.base_model_digest(new)
         if same := min((name for name in unnamed if unnamed[name] == digest), default=None):
             names[new] = same

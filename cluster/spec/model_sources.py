@@ -31,8 +31,9 @@ def resolve_origins(model: Node, train: Node, search: Node) -> None:
         _inherit(model, saved[0])
     names = {node.value for node in _values(model, "name")}
     rate = _PRETRAINED_LR if names == {"pretrained"} else _SAVED_LR if saved else None
-    for mapping in _mappings_without(train, "lr") if rate else ():
-        mapping.value["lr"] = Node(rate, train.place)
+    if rate:
+        for mapping in _mappings_without(train, "lr"):
+            mapping.value["lr"] = Node(rate, train.place)
 
 
 def names_own_reader(model: Node) -> bool:
@@ -59,10 +60,13 @@ def _inherit(model: Node, saved: Node) -> None:
             f"train.init_from: its reader, {name}, is not qatune's own, and training it runs that "
             "code. If you trust it, name it as model.name."
         )
-    for key, value in settings.items() if named <= {name} else ():
+    if named - {name}:
+        return
+    for key, value in settings.items():
         # These limits may have to grow with the new data, so `DataDefaults` sets them.
-        grows = key == "max_answer" or (key == "max_question" and not _is_short(value))
-        for mapping in () if grows else _mappings_without(model, key):
+        if key == "max_answer" or (key == "max_question" and not _is_short(value)):
+            continue
+        for mapping in _mappings_without(model, key):
             mapping.value[key] = Node.of(value, saved.place)
 
 
@@ -78,7 +82,8 @@ def _mappings_without(section: Node, key: str) -> Iterator[Node]:
     branches = section.value[ONE_OF].value if ONE_OF in section.value else None
     if not isinstance(branches, list):
         yield section
-    for branch in branches if isinstance(branches, list) else ():
+        return
+    for branch in branches:
         yield from _mappings_without(branch, key)
 
 

@@ -105,8 +105,10 @@ class _Prober:
 
     def branch_notes(self, variants: Sequence[Variant]) -> Iterator[str]:
         """Notes on variants that hold the same trainings as an earlier one."""
+        if len(variants) < 2:
+            return
         by_first: dict[Hashable, Variant] = {}
-        for variant in variants if len(variants) > 1 else ():
+        for variant in variants:
             ours = self._identities(variant)
             other = by_first.setdefault(next(ours, None) or id(variant), variant)
             if other is not variant and {*self._identities(variant)} == {*self._identities(other)}:

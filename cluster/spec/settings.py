@@ -54,12 +54,12 @@ class Limits(Settings):
         return bool(self.latency_ms or self.parameters)
 
     @property
-    def most(self) -> tuple[float, float]:
-        """Of the measured latency, and of the parameters."""
+    def bounds(self) -> tuple[float, float]:
+        """The largest measured latency and number of parameters that are allowed."""
         return (self.latency_ms or math.inf) / LATENCY_MARGIN, self.parameters or math.inf
 
     def allow(self, latency_ms: float, parameters: int) -> bool:
-        return latency_ms <= self.most[0] and parameters <= self.most[1]
+        return latency_ms <= self.bounds[0] and parameters <= self.bounds[1]
 
 
 class SearchSettings(Settings):

@@ -94,8 +94,8 @@ def _base_model_problem(config: TrialConfig) -> Problem | None:
     model, saved = config.model, config.train.init_from
     key = "train.init_from" if saved else "model.encoder"
     try:
-        ours = model.model_dump()
-        for name, value in saved_settings(saved).items() if saved else ():
+        ours, theirs = model.model_dump(), saved_settings(saved) if saved else {}
+        for name, value in theirs.items():
             # A saved model holds its encoder, so a local one may have been moved since.
             moved = name == "encoder" and _same_folder_name(value, ours.get(name))
             if name not in model.ADJUSTABLE and ours.get(name) != value and not moved:

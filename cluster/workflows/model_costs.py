@@ -29,18 +29,19 @@ def measure_costs(plan: Plan, backend: Backend) -> dict[str, Cost]:
     configs = [plan.spec.typed(config).flat() for config in shapes.values()]
     features = cube.features(np.array([cube.locate(config) for config in shapes.values()]))
     job = plan.job(configs[0], backend.data(plan))
-    (found,) = backend.map(measure_model_costs, plan, [job], configs, features, limits.most)
+    (found,) = backend.map(measure_model_costs, plan, [job], configs, features, limits.bounds)
     measured = {n: cost for n, cost in found.items() if not isinstance(cost, str)}
     if not measured:
         raise place.error(f"search.limits: no config could be measured. {found[0]}")
     fitting = [n for n in measured if limits.allow(*measured[n])]
     if not fitting:
-        nearest = min(measured, key=lambda n: max(np.divide(measured[n], limits.most)))
+        nearest = min(measured, key=lambda n: max(np.divide(measured[n], limits.bounds)))
         latency, size = measured[nearest]
-        needed = [f"latency_ms to {math.ceil(10 * LATENCY_MARGIN * latency) / 10:g}"]
-        needed = needed * (latency > limits.most[0]) + [f"parameters to {size}"] * (
-            size > limits.most[1]
-        )
+        needed = []
+        if latency > limits.bounds[0]:
+            needed.append(f"latency_ms to {math.ceil(10 * LATENCY_MARGIN * latency) / 10:g}")
+        if size > limits.bounds[1]:
+            needed.append(f"parameters to {size}")
         raise place.error(
             f"search.limits: no config keeps within them. The nearest is "
             f"{_describe(plan, configs[nearest], measured[nearest])}. "

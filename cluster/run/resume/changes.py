@@ -46,7 +46,9 @@ def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> 
     """Raise if a base model has changed, or the data of a role that is not in `apart_from`."""
     info = record.info
     _refuse_changed_base_models(record, plan)
-    for role in ("train", "validation", "test", "vectors") if info.fingerprints else ():
+    if not info.fingerprints:
+        return
+    for role in ("train", "validation", "test", "vectors"):
         before, now = info.fingerprints.get(role), plan.fingerprints.get(role)
         if role not in apart_from and before != now:
             count = "vectors" if role == "vectors" else f"{role}_questions"
