@@ -60,7 +60,7 @@ def test_a_real_training_is_ended_unless_the_check_is_off(data, stop, state):
     config = {"model.name": "transformer", "model.hidden_size": 16, "model.heads": 1}
     config |= {"model.norm": "post", "model.join": "dot", "model.modelling_blocks": 0}
     config |= {"model.positions": "sinusoidal", "model.word_match": False}
-    config |= {"train.lr": 0.5, "train.steps": 200, "train.batch_size": 16}
+    config |= {"train.lr": 2, "train.steps": 200, "train.batch_size": 16}
     config |= {"train.decay": "constant", "train.stop_on_collapse": stop}
     training = Trainer(TrialConfig.from_flat(config), data)
     training.advance()
