@@ -15,6 +15,14 @@ def question_capacity(positions: int) -> int:
     return room - room // 4 if positions else MAX_QUESTION
 
 
+def fitted_lengths(window: int, positions: int) -> tuple[int, int]:
+    """The `window` and the default `max_question`, shortened for an encoder with few positions."""
+    room = positions - SPARE_POSITIONS
+    usual_question = min(DEFAULT_MAX_QUESTION, room // 4)
+    max_question = min(DEFAULT_MAX_QUESTION, question_capacity(positions))
+    return min(window, room - usual_question), max_question
+
+
 def window_sizes(window: int, asked: np.ndarray, positions: int) -> np.ndarray:
     """Each question's window: shorter than `window` if the encoder cannot read both at once."""
     if not positions:

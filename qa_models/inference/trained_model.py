@@ -14,6 +14,7 @@ from qa_models.errors import InputError
 from qa_models.inference.abstention import was_trained_to_abstain
 from qa_models.inference.model import Model
 from qa_models.inference.model_json import FORMAT, read_description
+from qa_models.lengths import fitted_lengths
 from qa_models.reader import WORDS, Reader, ReaderConfig
 from qa_models.readers import encoders, hf_checkpoints
 from qa_models.readers.pretrained import PretrainedConfig
@@ -62,7 +63,10 @@ class TrainedModel(Model):
     def from_transformers(cls, name: str) -> "TrainedModel":
         """A model that transformers has trained to answer, in a folder or on the Hub."""
         config, folder = PretrainedConfig(encoder=name), base_model_folder(name)
-        config.check_against(name)
+        _, positions = encoders.sizes(folder, name)
+        if positions:
+            window, max_question = fitted_lengths(config.window, positions)
+            config = config.model_copy(update={"window": window, "max_question": max_question})
         hf_checkpoints.require_head(encoders.missing_head(folder, name), name)
         model = replace(cls._from_folder(config, folder, None), source=name)
         return model.with_abstention() if was_trained_to_abstain(model) else model

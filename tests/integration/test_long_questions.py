@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import transformers
 
 import qatune
 from cluster.run.resume.changes import refuse_changed_spec
@@ -127,3 +128,14 @@ def test_a_transformers_model_gives_a_long_answer_if_it_is_sure(stored, tmp_path
     assert sure.answer("Which?", context).answer == context
     for limited in (unsure, qatune.load_model(sure, max_answer=30)):
         assert len(limited.answer("Which?", context).answer.split()) <= 30
+
+
+@pytest.mark.parametrize(("positions", "window"), [(64, 36), (128, 84), (384, 304), (512, 384)])
+def test_a_transformers_model_gets_a_window_that_it_can_hold(positions, window, stored, tmp_path):
+    ignored = shutil.ignore_patterns("model.json")
+    folder = shutil.copytree(stored / "pretrained", tmp_path / "model", ignore=ignored)
+    config = transformers.AutoConfig.from_pretrained(folder, max_position_embeddings=positions)
+    transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(folder)
+    model = qatune.load_model(folder, always_answer=True)
+    assert model.config.window == window
+    assert all(qatune.predict(model, [row(5), row(positions // 2)], warn=pytest.fail).values())
