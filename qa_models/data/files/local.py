@@ -45,8 +45,11 @@ def translate_read_errors(path: Path) -> Iterator[None]:
 
 def split_member(source: str) -> tuple[str, str]:
     """Split `FILE#MEMBER`, which names a file in a zip or a sheet of a workbook."""
-    name, mark, member = source.rpartition("#")
-    return (name, member) if mark and not Path(source).exists() else (source, "")
+    if "#" not in source or Path(source).exists():
+        return source, ""
+    # Either part may have a "#" of its own, as in `book.xlsx#Batch #2`.
+    splits = [(source[:n], source[n + 1 :]) for n, mark in enumerate(source) if mark == "#"]
+    return next((each for each in reversed(splits) if Path(each[0]).is_file()), splits[-1])
 
 
 @contextmanager

@@ -31,7 +31,9 @@ def local_paths(sources: Iterable[object]) -> Iterator[Path]:
     for source in sources:
         if isinstance(source, str | os.PathLike):
             name = os.fspath(source)
-            names = (name, name.rpartition("#")[0], re.sub(r":\w+$", "", name))
+            # A member's name may have a "#" too, so each one is tried as the separator.
+            files = [name[:n] for n in reversed(range(len(name))) if name[n] == "#"]
+            names = (name, *files, re.sub(r":\w+$", "", name))
             paths = (Path(each).expanduser() for each in names if each)
             if found := next(filter(os.path.exists, paths), None):
                 yield found

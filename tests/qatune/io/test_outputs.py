@@ -85,6 +85,7 @@ def test_only_an_earlier_output_is_replaced_unasked_and_it_keeps_its_mode(line):
     [
         "data book.xlsx#Sheet --out book.xlsx",
         "data all.zip#rows.csv --out all.zip",
+        "data all.zip#batch#2.csv --out all.zip",
         "data folder --out folder/train.csv",
         "data folder:train --out folder/train.csv",
         "data folder --out hard.csv",
@@ -125,6 +126,12 @@ def test_an_input_is_never_replaced(line, capsys):
     assert status(f"{line} --overwrite") == 2
     assert ("never overwritten" in capsys.readouterr().err) != ("missing" in line)
     assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["book.xlsx", "week #1.xlsx"])
+def test_a_sheet_may_have_a_hash_sign_in_its_name(name):
+    pd.DataFrame(ROWS).to_excel(name, sheet_name="Batch #2", index=False)
+    assert qatune.inspect_data(f"{name}#Batch #2")["questions"] == 3
 
 
 def test_labels_are_not_taken_for_an_earlier_output():
