@@ -18,6 +18,7 @@ from qa_models.scoring.scoring_set import left_out_sentences, scoring_set
 from qa_models.scoring.seen import Seen
 from qatune.io.batch.runner import new_job
 from qatune.io.data_source import Data, data_name, read_data
+from qatune.io.outputs.inputs import data_folder_of, local_paths
 
 _MAX_UNMATCHED_SHARE = 0.01  # of ids; above it, the two files may not belong together
 
@@ -52,7 +53,13 @@ def evaluate(
     elif hasattr(predictions, "to_dict") and hasattr(predictions, "dtype"):  # a Series, by id
         answers = checked_predictions(predictions.to_dict(), name)
     elif isinstance(predictions, str | os.PathLike):
-        answers = read_predictions(Path(predictions).expanduser())
+        path = Path(predictions).expanduser()
+        answers = read_predictions(path)
+        if folder := data_folder_of(path, local_paths([data])):
+            raise InputError(
+                f"{name}: is part of the data in {folder}, so its answers would count as right. "
+                "Move it out of that folder."
+            )
     else:
         answers = predictions_in(list(in_memory.records(predictions, name)), name)
     kept = scoring_set(questions, seen, parsed.marks_impossible, answers)

@@ -66,18 +66,31 @@ def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[s
     return chosen, [note + (", ..." if unassigned[1:] else "")]
 
 
+def is_shard(folder: Path, path: Path) -> bool:
+    """Whether a file at `path`, which need not exist, is read as part of the data in `folder`."""
+    folder, path = folder.resolve(), path.resolve()
+    if folder not in path.parents or needs_datasets(folder):
+        return False
+    name = path.relative_to(folder)
+    if not _is_data_name(name):
+        return False
+    others = (each.relative_to(folder).as_posix() for each in _data_files(folder))
+    return bool(_split_of(name.as_posix())) or not any(map(_split_of, others))
+
+
+def _is_data_name(name: Path) -> bool:
+    """Whether a file with this path inside a folder counts as data."""
+    is_hidden = any(part.startswith((".", "__", "~$")) for part in name.parts)
+    extension = Path(name.name.removesuffix(".gz")).suffix.lower()
+    return extension in EXTENSIONS and not is_hidden and name.name not in _NOT_DATA
+
+
 def _data_files(folder: Path) -> list[Path]:
     found: dict[Path, tuple[int, Path]] = {}
     for path in sorted(folder.rglob("*"), key=str):
-        unpacked = path.with_name(path.name.removesuffix(".gz"))
-        is_hidden = any(p.startswith((".", "__", "~$")) for p in path.relative_to(folder).parts)
-        extension = unpacked.suffix.lower()
-        if (
-            extension in EXTENSIONS
-            and path.is_file()
-            and not is_hidden
-            and path.name not in _NOT_DATA
-        ):
+        if _is_data_name(path.relative_to(folder)) and path.is_file():
+            unpacked = path.with_name(path.name.removesuffix(".gz"))
+            extension = unpacked.suffix.lower()
             ranked, stem = (EXTENSIONS.index(extension), path), unpacked.with_suffix("")
             found[stem] = min(found.get(stem, ranked), ranked)
     return [path for _, path in found.values()]

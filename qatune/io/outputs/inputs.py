@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from cluster.run.links import RUN_ENTRIES
 from cluster.run.record import RunRecord
+from qa_models.data.files.shards import is_shard
 from qatune.io.outputs.kinds import is_model
 
 if TYPE_CHECKING:  # it imports torch, which reading a run must not
@@ -43,6 +44,12 @@ def is_run(folder: Path) -> bool:
     return (folder / "run.backup.json").is_file() or (
         (folder / "run.json").is_file() and (folder / "trials").is_dir()
     )
+
+
+def data_folder_of(path: Path, sources: Iterable[Path]) -> Path | None:
+    """The folder among `sources` that reads a file at `path` as part of its data, if any."""
+    folders = (source for source in sources if not (is_model(source) or is_run(source)))
+    return next((folder for folder in folders if is_shard(folder, path)), None)
 
 
 def holds(source: Path, target: Path) -> bool:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from qa_models.errors import InputError
-from qatune.io.outputs.inputs import holds, is_run, local_paths, owner
+from qatune.io.outputs.inputs import data_folder_of, holds, is_run, local_paths, owner
 from qatune.io.outputs.kinds import Kind, is_model
 from trainables.storage import Folder, LocalFolder, Location
 from trainables.storage.atomic import filling_folder, replacing_file
@@ -44,6 +44,11 @@ class OutputFile:
         """Raise an `InputError` unless the file may be written."""
         path = self.path
         if not _exists(path):
+            if folder := data_folder_of(path, self.inputs):
+                raise InputError(
+                    f"{path}: would be read as part of the data in {folder} from now on. Write it "
+                    "outside that folder."
+                )
             return _refuse_unwritable(path)
         if path.is_dir():
             raise InputError(f"{path}: is a folder. Name a file.")

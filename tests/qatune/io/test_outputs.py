@@ -151,6 +151,34 @@ def test_labels_are_not_taken_for_an_earlier_output():
     assert contents() == before
 
 
+@pytest.mark.parametrize(
+    ("labels", "out", "expected"),
+    [
+        ("a.csv", "answers.csv", 2),
+        ("a.csv", "a.json", 2),
+        ("a.csv", "out/answers.parquet", 2),
+        ("test.csv", "test-answers.csv", 2),
+        ("test.csv", "answers.csv", 0),
+    ],
+)
+def test_an_output_never_becomes_part_of_its_input_folder(labels, out, expected):
+    Path("folder").mkdir()
+    shutil.copy("rows.csv", f"folder/{labels}")
+    for command in ("data", "predict model"):
+        Path("folder", out).unlink(missing_ok=True)
+        assert status(f"{command} folder --out folder/{out}") == expected
+    assert Path("folder", out).exists() == (expected == 0)
+
+
+def test_answers_are_not_scored_against_a_folder_that_holds_them(capsys):
+    Path("folder").mkdir()
+    shutil.copy("rows.csv", "folder/test.csv")
+    for name, expected in (("answers.csv", 0), ("test-answers.csv", 2)):
+        qatune.predict("model", "rows.csv", f"folder/{name}")
+        assert status(f"evaluate folder folder/{name}") == expected
+    assert "would count as right" in capsys.readouterr().err
+
+
 def test_answers_may_be_kept_beside_the_model():
     assert [status("predict model rows.csv --out model/answers.json") for _ in range(2)] == [0, 0]
 
