@@ -61,7 +61,11 @@ def from_word_offsets(questions: list[Question]) -> tuple[list[Question], list[s
 
 
 def _fits(answer: Answer, context: str) -> bool:
-    return context.startswith(answer.text, answer.start)
+    """Whether the answer is at its offset in characters, however it is spelt."""
+    if context.startswith(answer.text, answer.start):
+        return True
+    found = locate_answer(answer, context)
+    return found is not None and found.start == answer.start
 
 
 class _WordNumbering:

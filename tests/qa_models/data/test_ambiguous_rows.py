@@ -46,6 +46,7 @@ def trained(reading):
 def test_sample_files(inputs, name, answers):
     reading = read_source(str(inputs / "faults" / name), "train")
     assert trained(reading) == [[answer] for answer in answers]
+    assert any("count words" in note for note in reading.notes) == (name == "word-offsets.jsonl")
 
 
 @pytest.mark.parametrize(
