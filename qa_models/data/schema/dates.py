@@ -42,6 +42,7 @@ def _patterns(*forms: str) -> list[re.Pattern[str]]:
 
 _FULL_DATES = _patterns(
     "YEAR4[-/.]MONTH[-/.]DAY",
+    r"YEAR4\. MONTH\. DAY",
     "DAY[-/.] ?MONTH[-/.] ?YEAR",
     "MONTH[-/.]DAY[-/.]YEAR",
     "DAYGAPNAMEGAPYEAR",
@@ -73,6 +74,7 @@ _TIME = re.compile(rf"{_CLOCK}(?!:?\d)(?:\s?(?P<half>[ap])(?:\.\s?m\.|\.?m\b))?"
 _DATE_TO_TIME = re.compile(r"T|,?\s+(?:at\s+)?")
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+", re.I)
 _MIDNIGHT = re.compile(r"[ T](?:0?0:00(?::00(?:\.0+)?)?|12:00(?::00)?\sAM)$", re.I)
+_CLOSING_DOT = re.compile(r"(?<=\d)\.$")  # as in Korean "2021. 3. 24." and Croatian "24.3.2021."
 _UTC = re.compile(r"(?<=:\d\d)(?:\.0+)?(?:Z|\+00:00)$")
 
 
@@ -93,6 +95,7 @@ class Day(NamedTuple):
 def date_matches(stored: str, context: str) -> Iterator[list[Mention]]:
     """The context's mentions of the date or time `stored`, in groups of decreasing confidence."""
     stored = _MIDNIGHT.sub("", _UTC.sub("", _WEEKDAY.sub("", stored)))
+    stored = _CLOSING_DOT.sub("", stored)
     if days := _full_match_values(stored, _dates(stored, _FULL_DATES)):
         full = list(_dates(context, _FULL_DATES))
         yield _with_values(full, days)
