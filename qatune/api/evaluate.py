@@ -1,6 +1,7 @@
 """Scoring predictions as the official scripts do."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,8 @@ from qatune.io.data_source import Data, data_name, read_data
 from qatune.io.outputs.inputs import data_folder_of, local_paths
 
 _MAX_UNMATCHED_SHARE = 0.01  # of ids; above it, the two files may not belong together
+# How SQL, R, pandas, Python and Excel write a missing value as text.
+_NULL = re.compile(r"null|NULL|\\N|NA|<NA>|nan|NaN|None|#N/A")
 
 
 def evaluate(
@@ -71,6 +74,7 @@ def evaluate(
         answers = _answers_of(predictions, questions, data_name(data), notes)
     unscored = {q.id for q in parsed.questions} - {q.id for q in questions}
     answers = {key: answer for key, answer in answers.items() if key not in unscored}
+    answers |= {q.id: "" for q in questions if _is_null(answers.get(q.id, ""), q)}
     notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
     return replace(score(questions, answers), notes=notes, left_out=kept.left_out)
 
@@ -83,6 +87,15 @@ def _answers_of(
             job.questions.add(question)
         job.answer(place)
         return {question.id: found[0].answer for question, found in job}
+
+
+def _is_null(prediction: str, question: Question) -> bool:
+    """Whether it is a missing value written as text, and not a word of the context or a label."""
+    if not _NULL.fullmatch(prediction):
+        return False
+    texts = (question.context, *(answer.text for answer in question.answers))
+    word = re.compile(rf"(?<![a-z]){re.escape(prediction)}(?![a-z])", re.IGNORECASE)
+    return not any(map(word.search, texts))
 
 
 def _mismatches(questions: list[Question], answers: dict[str, str]) -> list[str]:

@@ -38,6 +38,16 @@ def test_what_holds_no_predictions_is_refused(exports, tmp_path, content, messag
         qatune.evaluate(exports / "sheet.csv", tmp_path / "p.json")
 
 
+@pytest.mark.parametrize("null", ["null", "NULL", "NA", "nan", "None", r"\N"])
+def test_a_null_in_a_table_is_no_answer_unless_the_context_has_that_word(null, tmp_path):
+    rows = [
+        {"id": 1, "question": "Why?", "context": "Nancy annulled it.", "answer": ""},
+        {"id": 2, "question": "What?", "context": f"It returns {null} here.", "answer": null},
+    ]
+    (tmp_path / "p.csv").write_text(f"id,prediction\n1,{null}\n2,{null}\n")
+    assert qatune.evaluate(rows, tmp_path / "p.csv").f1 == 100
+
+
 def test_ids_that_do_not_match_are_warned_of(exports, capsys):
     files = [str(exports / name) for name in ("sheet.csv", "de.pred.json")]
     with pytest.raises(SystemExit, match="0"):
