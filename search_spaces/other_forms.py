@@ -42,7 +42,7 @@ def nearest_kind(name: object, argument: Any = None) -> str | None:
         return kind
     # Typos of "log": "luniform", "oguniform", "qlgouniform".
     misspelt = plain not in _KIND_OF and re.search("^(q|int)?(l|.?og|ol|gl)", plain)
-    if misspelt or "log" in plain or _asks_for_log(argument):
+    if misspelt or re.search("log|exp|geom", plain) or _asks_for_log(argument):
         return "log_int" if kind in ("int", "log_int") else "log"
     return kind
 

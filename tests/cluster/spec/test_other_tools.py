@@ -75,6 +75,8 @@ def refusal(value):
         "{suggest_float: [1e-5, 0.1, log=True]}",
         "{uniform: [1e-5, 0.1, log]}",
         "{uniform_log: [1e-5, 0.1]}",
+        "{exp_uniform: [1e-5, 0.1]}",
+        "{geom_uniform: [1e-5, 0.1]}",
         "trial.suggest_float('lr', 1e-5, 0.1, log=True)",
         "trial.suggest_int('lr', 1, 9, log = True)",
         "optuna.distributions.FloatDistribution(1e-5, 0.1, True)",
