@@ -1,10 +1,10 @@
 """What differs between families of Hugging Face encoders: their settings, blocks and dropout."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
@@ -21,10 +21,28 @@ _PER_BLOCK_SETTINGS = ("layer_types", "attention_window")
 # The parameters below the first block. DeBERTa has a norm for its relative positions, and may have
 # a convolution.
 _BELOW_THE_BLOCKS = re.compile(r"embed|\.encoder\.(LayerNorm|conv)\.")
+_Result = TypeVar("_Result")
 
 
 class Unbuildable(Exception):
     """transformers cannot build a network from these settings."""
+
+
+def _cached_until_changed(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Cache a function of a folder until its files change, as when a notebook saves over them."""
+
+    @cache
+    def cached(_: frozenset[tuple[str, int, int]], *arguments: Any) -> _Result:
+        return function(*arguments)
+
+    @wraps(function)
+    def checked(folder: Path, *arguments: Any) -> _Result:
+        paths = (*folder.glob("*.json"), *folder.glob("*.safetensors"))
+        files = {path.name: path.stat() for path in paths if path.is_file()}
+        state = frozenset((name, each.st_size, each.st_mtime_ns) for name, each in files.items())
+        return cached(state, folder, *arguments)
+
+    return checked
 
 
 @quiet_transformers()
@@ -41,7 +59,7 @@ def read_settings(folder: Path, blocks: int | None = None) -> Any:
     return settings
 
 
-@cache
+@_cached_until_changed
 def sizes(folder: Path, name: str) -> tuple[int, int]:
     """Check that the encoder is usable, and return its blocks and positions (0 if unlimited)."""
     library = import_transformers()
@@ -71,20 +89,20 @@ def positions(settings: Any) -> int:
     return max(0, getattr(settings, "max_position_embeddings", 0))
 
 
-@cache
+@_cached_until_changed
 def missing_head(folder: Path, name: str) -> list[str]:
     """The weights of the answer head that the checkpoint lacks; none if it can answer."""
     with torch.random.fork_rng(devices=[]):
         return hf_checkpoints.load_network(folder, read_settings(folder), name)[1]
 
 
-@cache
+@_cached_until_changed
 def has_separate_blocks(folder: Path, blocks: int | None) -> bool:
     """False where blocks share their weights, as ALBERT's do."""
     return len(_blocks(_skeleton(folder, blocks))) > 0
 
 
-@cache
+@_cached_until_changed
 def dropout_rates(folder: Path) -> frozenset[float]:
     """The encoder's own values of the rates that `set_dropout` replaces."""
     return frozenset(getattr(*place) for place in _dropout_attributes(_skeleton(folder, None)))

@@ -102,3 +102,13 @@ def test_only_an_encoder_that_is_to_be_trained_may_lack_the_head(saved, rewritte
             qatune.load_model(folder)
     with pytest.raises(qatune.SpecError, match=r"answer head \(qa_outputs.bias"):
         load_spec({"data": {"train": "synthetic:a:30"}, "train": {"init_from": str(ours)}})
+
+
+def test_a_folder_is_checked_again_once_it_is_saved_over(saved, rewritten):
+    folder, weights = rewritten(dict), load_file(saved / "model.safetensors")
+    wanted = qatune.load_model(folder).answer(*ASKED).score
+    save_file(without("qa_outputs")(weights), folder / "model.safetensors")
+    with pytest.raises(qatune.InputError, match="answer head"):
+        qatune.load_model(folder)
+    save_file(weights, folder / "model.safetensors")
+    assert qatune.load_model(folder).answer(*ASKED).score == wanted
