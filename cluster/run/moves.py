@@ -5,7 +5,6 @@ matches the stored fingerprint, so a run from elsewhere cannot make qatune train
 unrelated file.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cluster.run import inputs
-from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info
+from cluster.run.record import RunInfo, RunRecord, open_run_folder, read_info, search_roots
 from cluster.run.upgrade.data import has_format1_fingerprint
 from cluster.run.upgrade.records import next_spec_changes
 from cluster.spec.spec import Spec, SpecSource, load_spec
@@ -25,7 +24,6 @@ from qa_models.errors import InputError
 from search_spaces import yaml_io
 from search_spaces.overrides import Overrides, read_overrides
 from search_spaces.tree import renamed
-from trainables.storage import Folder, LocalFolder
 
 _ROLES = ("train", "validation", "test", "vectors")
 _MODEL = "model "  # the prefix of a base model's key in `RunInfo.fingerprints`
@@ -34,14 +32,14 @@ _MODEL = "model "  # the prefix of a base model's key in `RunInfo.fingerprints`
 def locate_starts(record: RunRecord) -> None:
     """Map the run's stored names of saved models and encoders to where those are now."""
     for name, digest in _base_model_digests(record.info).items():
-        if found := _find(name, _search_roots(record.folder), partial(_is_base_model, {digest})):
+        if found := _find(name, search_roots(record.folder), partial(_is_base_model, {digest})):
             base_models.use_copy(name, Path(found))
     inputs.use_shipped_starts(record.folder)
 
 
 def locate_data(record: RunRecord) -> dict[str, str]:
     """Overrides that point the run's data to where it is now, or to the run's own copies."""
-    info, roots, located = record.info, _search_roots(record.folder), inputs.shipped(record.folder)
+    info, roots, located = record.info, search_roots(record.folder), inputs.shipped(record.folder)
     for role in _ROLES:
         source, key = info.spec["data"].get(role), f"data.{role}"
         if not isinstance(source, str) or key in located:
@@ -54,7 +52,7 @@ def locate_data(record: RunRecord) -> dict[str, str]:
 def refuse_lost_data(record: RunRecord, spec: Spec) -> None:
     """Raise if a source is gone and the file at its likely new location has other content."""
     for role, source in spec.data.paths().items():
-        if not exists(source) and (others := moved_paths(source, _search_roots(record.folder))):
+        if not exists(source) and (others := moved_paths(source, search_roots(record.folder))):
             raise InputError(
                 f"{record.folder}: data.{role} ({source}) is gone, and {others[0]} has changed "
                 "since the search began, or is another file. Put the original back, or give its "
@@ -68,7 +66,7 @@ def under_stored_names(record: RunRecord, spec: Spec) -> dict[str, Any]:
     given = set(_paths(plain))
     for old in set(_paths(record.info.spec)) - given - stored.keys():
         names |= dict.fromkeys(
-            given.intersection(moved_paths(old, _search_roots(record.folder))), old
+            given.intersection(moved_paths(old, search_roots(record.folder))), old
         )
     unnamed = {name: digest for name, digest in stored.items() if name not in given}
     for new in sorted(inputs.local_starts(spec).keys() - stored.keys()):
@@ -117,7 +115,7 @@ def _moved_paths(plain: Any, folder: Path) -> dict[str, str]:
     if not (home and gone and _is_run(home)):
         return {}
     run = open_run_folder(home)
-    info, roots = read_info(run), _search_roots(run)
+    info, roots = read_info(run), search_roots(run)
     for path in (path for path in gone if path not in found):
         if roles := [role for role in _ROLES if data.get(role) == path]:
             found[path] = _find(path, roots, partial(_is_data, info, roles[0]))
@@ -163,12 +161,6 @@ def _base_model_digests(info: RunInfo) -> dict[str, str]:
     """The digest of each local base model that the run's spec names, by its path."""
     keys = {name: _MODEL + name for name in _paths(info.spec)}
     return {name: info.fingerprints[key] for name, key in keys.items() if key in info.fingerprints}
-
-
-def _search_roots(run: Folder) -> list[Path]:
-    """The folders from which to look for moved paths: the run's, and the working directory."""
-    own = [Path(os.path.normpath(run.path.absolute()))] if isinstance(run, LocalFolder) else []
-    return [*own, Path.cwd()]
 
 
 def _paths(tree: Any, skipped: tuple[str, ...] = ("data", "name")) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """The run record: `run.json` and a folder for each trial. It is the only source of truth."""
 
 import json
+import os
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -105,6 +107,12 @@ def open_run_folder(location: Location) -> Folder:
     folder = open_folder(location)
     refuse_links(folder)
     return folder
+
+
+def search_roots(run: Folder) -> list[Path]:
+    """The folders from which to look for moved paths: the run's, and the working directory."""
+    own = [Path(os.path.normpath(run.path.absolute()))] if isinstance(run, LocalFolder) else []
+    return [*own, Path.cwd()]
 
 
 def read_info(folder: Folder, notes: list[str] | None = None) -> RunInfo:

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cluster.run.links import RUN_ENTRIES
-from cluster.run.record import RunRecord
+from cluster.run.record import RunRecord, search_roots
 from qa_models.data.files.shards import is_shard
+from qa_models.dataset.relocation import exists, moved_paths
 from qatune.io.outputs.kinds import is_model
 
 if TYPE_CHECKING:  # it imports torch, which reading a run must not
@@ -22,9 +23,19 @@ def spec_inputs(source: object, spec: "Spec") -> list[object]:
 
 
 def run_inputs(record: RunRecord) -> list[object]:
-    """A run's folder, and the data and vectors that it was searched on."""
-    data = record.info.spec["data"]
-    return [record.folder.location, *map(data.get, ("train", "validation", "test", "vectors"))]
+    """A run's folder, and its data and vectors, also where a move of the project may have put them.
+
+    Their content is not compared with the run's fingerprints: edited data is still the user's.
+    """
+    data, roots = record.info.spec["data"], search_roots(record.folder)
+    sources = map(data.get, ("train", "validation", "test", "vectors"))
+    found: list[object] = [record.folder.location]
+    for source in (source for source in sources if isinstance(source, str)):
+        moved = moved_paths(source, roots)
+        if exists(source):  # then a folder that only shares its name is not worth searching
+            moved = [path for path in moved if not Path(path).is_dir()]
+        found += [source, *moved]
+    return found
 
 
 def local_paths(sources: Iterable[object]) -> Iterator[Path]:

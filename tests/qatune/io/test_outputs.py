@@ -128,6 +128,20 @@ def test_an_input_is_never_replaced(line, capsys):
     assert contents() == before
 
 
+@pytest.mark.parametrize("source", ["data/train.csv", "data", "data:train"])
+@pytest.mark.parametrize("command", ["audit run --out", "report run --out", "export run --optuna"])
+def test_the_data_of_a_moved_project_is_never_replaced(command, source, tmp_path, capsys):
+    info = json.loads(Path("run/run.json").read_text())
+    info["spec"]["data"]["train"] = str(tmp_path / "before" / source)
+    for name in ("run.json", "run.backup.json"):
+        Path("run", name).write_text(json.dumps(info))
+    Path("data").mkdir()
+    shutil.copy("rows.csv", "data/train.csv")
+    assert status(f"{command} data/train.csv --overwrite") == 2
+    assert "an input is never overwritten" in capsys.readouterr().err
+    assert Path("data/train.csv").read_bytes() == Path("rows.csv").read_bytes()
+
+
 @pytest.mark.parametrize("name", ["book.xlsx", "week #1.xlsx"])
 def test_a_sheet_may_have_a_hash_sign_in_its_name(name):
     pd.DataFrame(ROWS).to_excel(name, sheet_name="Batch #2", index=False)
