@@ -13,6 +13,11 @@ from trainables.storage import Folder, LocalFolder
 RUN_ENTRIES = re.compile(
     r"trials|retraining|inputs|best(-\d+)?|.*\.json|\.driver\.lock", re.IGNORECASE
 )
+# The JSON files among those that are the run's own. Any other may be a user's.
+RUN_JSON_FILES = {
+    *("run.json", "run.backup.json", "job.json", "inputs.json", "starts.json", "seen.json"),
+    *("lessons.json", ".driver.json", ".stop.json"),
+}
 
 
 def refuse_links(run: Folder) -> None:

@@ -24,7 +24,7 @@ _MODEL_PATTERNS = ("*.safetensors", "*.json", "*.txt", "*.model")
 _NOT_IN_DIGEST = ("history.json", "result.json", "breakdown.json")
 # The subset that qatune and transformers read. Only these are copied, since a model's folder may
 # also hold notes, predictions or a key file.
-_COPIED_PATTERNS = (
+COPIED_PATTERNS = (
     *("*.safetensors", "*.safetensors.index.json", "*.model", "model.json", "words.json"),
     "seen.json",
     *("config.json", "tokenizer*.json", "special_tokens_map.json", "added_tokens.json"),
@@ -62,7 +62,7 @@ def base_model_files(name: str) -> list[Path]:
     """The files that a copy of the model needs."""
     return [
         path
-        for path in _matching(base_model_folder(name), _COPIED_PATTERNS)
+        for path in _matching(base_model_folder(name), COPIED_PATTERNS)
         if not path.name.startswith(".")
     ]
 

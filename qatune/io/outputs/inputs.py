@@ -4,14 +4,16 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cluster.run.links import RUN_ENTRIES
+from cluster.run.links import RUN_ENTRIES, RUN_JSON_FILES
 from cluster.run.record import RunRecord, search_roots
+from qa_models.data.files.base_models import COPIED_PATTERNS
 from qa_models.data.files.shards import is_shard
 from qa_models.dataset.relocation import exists, moved_paths
-from qatune.io.outputs.kinds import is_model
+from qatune.io.outputs.kinds import MODEL, is_model
 
 if TYPE_CHECKING:  # it imports torch, which reading a run must not
     from cluster.spec.spec import Spec
@@ -89,5 +91,23 @@ def owner(target: Path) -> Path | None:
             return path.parent
         for inner in (path, *path.parents):
             if RUN_ENTRIES.fullmatch(inner.name) and is_run(inner.parent):
+                return inner.parent
+    return None
+
+
+def reader_of(target: Path) -> Path | None:
+    """The model or the run that would take `target`, which need not exist, for a part of itself."""
+    patterns = (*MODEL.entries, *COPIED_PATTERNS, "spec.yaml")
+    for path in map(Path, (os.path.abspath(target), os.path.realpath(target))):  # noqa: PTH100
+        for inner in (path, *path.parents):
+            name = inner.name.lower()
+            if any(fnmatchcase(name, each) for each in patterns) and is_model(inner.parent):
+                return inner.parent
+            if name.endswith(".json"):
+                is_reserved = name in RUN_JSON_FILES
+            else:  # a user may keep files in a run's best model, as in any other
+                is_in_best = name.startswith("best") and inner != path and is_model(inner)
+                is_reserved = bool(RUN_ENTRIES.fullmatch(name)) and not is_in_best
+            if is_reserved and is_run(inner.parent):
                 return inner.parent
     return None

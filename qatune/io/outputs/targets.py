@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from qa_models.errors import InputError
-from qatune.io.outputs.inputs import data_folder_of, holds, is_run, local_paths, owner
+from qatune.io.outputs.inputs import data_folder_of, holds, is_run, local_paths, owner, reader_of
 from qatune.io.outputs.kinds import Kind, is_model
 from trainables.storage import Folder, LocalFolder, Location
 from trainables.storage.atomic import filling_folder, replacing_file
@@ -43,6 +43,7 @@ class OutputFile:
     def check(self) -> None:
         """Raise an `InputError` unless the file may be written."""
         path = self.path
+        _refuse_reserved(path)
         if not _exists(path):
             if folder := data_folder_of(path, self.inputs):
                 raise InputError(
@@ -98,6 +99,7 @@ class OutputFolder:
 
     def check(self) -> None:
         path = self.path
+        _refuse_reserved(path)
         if not _exists(path):
             return _refuse_unwritable(path)
         if not path.is_dir():
@@ -233,6 +235,15 @@ def _refuse_owned(path: Path) -> None:
         what = "run" if is_run(found) else "model"
         raise InputError(
             f"{path}: is part of the {what} {found}, and is never overwritten. Choose another name."
+        )
+
+
+def _refuse_reserved(path: Path) -> None:
+    if found := reader_of(path):
+        what = "run" if is_run(found) else "model"
+        raise InputError(
+            f"{path}: would be read as part of the {what} {found}, whose files are never "
+            "overwritten or added to. Choose another name."
         )
 
 

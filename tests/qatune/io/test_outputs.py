@@ -193,6 +193,31 @@ def test_answers_are_not_scored_against_a_folder_that_holds_them(capsys):
     assert "would count as right" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "report run --out run/trials/0007/trial.json",
+        "report run --out link/0007/trial.json",
+        "audit run --out run/seen.json",
+        "data rows.csv --out run/retraining/run.json",
+        "data rows.csv --out run/best-1/rows.csv",
+        "predict model rows.csv --out run/best/seen.json",
+        "predict model rows.csv --out model/tokenizer.json",
+        "export run --tensorboard run/trials/0007",
+    ],
+)
+def test_nothing_is_added_to_what_a_run_or_a_model_reads(line):
+    Path("link").symlink_to("run/trials")
+    before = contents()
+    assert status(f"{line} --overwrite") == 2
+    assert contents() == before
+
+
+@pytest.mark.parametrize("name", ["table.csv", "answers.json", "mine/seen.json", "best/a.csv"])
+def test_other_files_may_be_added_to_a_run(name):
+    assert status(f"predict model rows.csv --out run/{name}") == 0
+
+
 def test_answers_may_be_kept_beside_the_model():
     assert [status("predict model rows.csv --out model/answers.json") for _ in range(2)] == [0, 0]
 
