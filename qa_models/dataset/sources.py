@@ -11,6 +11,7 @@ from qa_models.data.files import hub, shards
 from qa_models.data.files.local import split_member
 from qa_models.data.formats import file_types
 from qa_models.data.formats.headers import RequiredColumns
+from qa_models.data.formats.own_files import is_answers
 from qa_models.data.schema import layouts
 from qa_models.data.schema.columns import Columns, column_option_hint, quote_names
 from qa_models.data.schema.rows import ParsedSource
@@ -62,7 +63,7 @@ def _read(source: str, role: str, columns: Columns, read: layouts.RecordReader) 
         return read(records, str(path), columns)
     name, split = name_and_split(str(path))
     if Path(name).is_dir() and not shards.needs_datasets(Path(name)):
-        paths, notes = shards.shard_files(Path(name), split, role)
+        paths, notes = shards.shard_files(Path(name), split, role, is_answers)
         parsed = read(_shard_records(Path(name), paths, columns), source, columns)
         return replace(parsed, notes=notes + parsed.notes)
     if Path(name).is_dir() or _is_hub_name(name):

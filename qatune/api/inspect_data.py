@@ -9,12 +9,12 @@ from qa_models.data.batching.truncation import LengthLimits, truncation_notes
 from qa_models.data.examples.questions import Question
 from qa_models.data.examples.repairs import repair
 from qa_models.data.formats import writers
+from qa_models.data.formats.checksum import with_checksum
 from qa_models.data.tokenization.vectors import find_vectors, read_vectors
 from qa_models.dataset import sources, statistics
 from qa_models.scoring.metrics import rule_of
 from qatune.io.data_source import read_data
 from qatune.io.outputs import kinds
-from qatune.io.outputs.checksum import with_checksum
 from qatune.io.outputs.targets import OutputFile, output_file
 
 

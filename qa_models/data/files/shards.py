@@ -1,6 +1,7 @@
 """Select the data files of one split from a folder, by their names."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from qa_models.errors import InputError
@@ -46,10 +47,20 @@ def needs_datasets(folder: Path) -> bool:
     return any(any(folder.glob(pattern)) for pattern in patterns)
 
 
-def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[str]]:
-    """The files of one split in the order of their names, and a note if some belong to none."""
+def shard_files(
+    folder: Path, split: str, role: str, is_answers: Callable[[Path], bool]
+) -> tuple[list[Path], list[str]]:
+    """The files of one split in the order of their names, and notes on those not read."""
+    files, answers = _data_files(folder, is_answers)
+    notes = [
+        f"{path.relative_to(folder)} holds answers of `predict`, and is not read. To use them as "
+        "labels, name the file itself."
+        for path in answers
+    ]
+    if notes and not files:
+        raise InputError(f"{folder}: {notes[0]}")
     splits: dict[str, list[Path]] = {}
-    for path in _data_files(folder):
+    for path in files:
         splits.setdefault(_split_of(path.relative_to(folder).as_posix()), []).append(path)
     if not splits:
         raise InputError(f"{folder}: holds no files that end in {', '.join(EXTENSIONS)}.")
@@ -59,22 +70,22 @@ def shard_files(folder: Path, split: str, role: str) -> tuple[list[Path], list[s
         split = _split_of(split) or split
     chosen = splits[choose_split(str(folder), list(splits), split, role)]
     if not unassigned or unassigned is chosen:
-        return chosen, []
+        return chosen, notes
     note = (
         f"{len(unassigned):,} files are named after no split and are not read: {unassigned[0].name}"
     )
-    return chosen, [note + (", ..." if unassigned[1:] else "")]
+    return chosen, [*notes, note + (", ..." if unassigned[1:] else "")]
 
 
-def is_shard(folder: Path, path: Path) -> bool:
+def is_shard(folder: Path, path: Path, is_answers: Callable[[Path], bool]) -> bool:
     """Whether a file at `path`, which need not exist, is read as part of the data in `folder`."""
     folder, path = folder.resolve(), path.resolve()
     if folder not in path.parents or needs_datasets(folder):
         return False
     name = path.relative_to(folder)
-    if not _is_data_name(name):
+    if not _is_data_name(name) or is_answers(path):
         return False
-    others = (each.relative_to(folder).as_posix() for each in _data_files(folder))
+    others = (each.relative_to(folder).as_posix() for each in _data_files(folder, is_answers)[0])
     return bool(_split_of(name.as_posix())) or not any(map(_split_of, others))
 
 
@@ -85,15 +96,20 @@ def _is_data_name(name: Path) -> bool:
     return extension in EXTENSIONS and not is_hidden and name.name not in _NOT_DATA
 
 
-def _data_files(folder: Path) -> list[Path]:
+def _data_files(folder: Path, is_answers: Callable[[Path], bool]) -> tuple[list[Path], list[Path]]:
+    """The folder's data files, and its files of a model's answers."""
+    answers = []
     found: dict[Path, tuple[int, Path]] = {}
     for path in sorted(folder.rglob("*"), key=str):
         if _is_data_name(path.relative_to(folder)) and path.is_file():
+            if is_answers(path):
+                answers.append(path)
+                continue
             unpacked = path.with_name(path.name.removesuffix(".gz"))
             extension = unpacked.suffix.lower()
             ranked, stem = (EXTENSIONS.index(extension), path), unpacked.with_suffix("")
             found[stem] = min(found.get(stem, ranked), ranked)
-    return [path for _, path in found.values()]
+    return [path for _, path in found.values()], answers
 
 
 def _split_of(name: str) -> str:

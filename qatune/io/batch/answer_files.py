@@ -6,9 +6,9 @@ from typing import IO, Any
 
 from qa_models.data.examples.questions import Question
 from qa_models.data.formats import writers
+from qa_models.data.formats.checksum import with_checksum
+from qa_models.data.formats.own_files import ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS
 from qa_models.inference.answers import Prediction
-from qatune.io.outputs.checksum import with_checksum
-from qatune.io.outputs.kinds import ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS
 
 Answers = Iterable[tuple[Question, list[Prediction]]]
 _MAX_CHUNK_ROWS, _MAX_CHUNK_CHARACTERS = 10_000, 8_000_000

@@ -12,6 +12,7 @@ from cluster.run.links import RUN_ENTRIES, RUN_JSON_FILES
 from cluster.run.record import RunRecord, search_roots
 from qa_models.data.files.base_models import COPIED_PATTERNS
 from qa_models.data.files.shards import is_shard
+from qa_models.data.formats.own_files import is_answers
 from qa_models.dataset.relocation import exists, moved_paths
 from qatune.io.outputs.kinds import MODEL, is_model
 
@@ -62,7 +63,7 @@ def is_run(folder: Path) -> bool:
 def data_folder_of(path: Path, sources: Iterable[Path]) -> Path | None:
     """The folder among `sources` that reads a file at `path` as part of its data, if any."""
     folders = (source for source in sources if not (is_model(source) or is_run(source)))
-    return next((folder for folder in folders if is_shard(folder, path)), None)
+    return next((folder for folder in folders if is_shard(folder, path, is_answers)), None)
 
 
 def holds(source: Path, target: Path) -> bool:

@@ -2,11 +2,10 @@
 
 import codecs
 import csv
-import io
 import re
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -14,19 +13,16 @@ from pathlib import Path
 from typing import Any
 
 from qa_models.data.formats import writers
-from qa_models.data.formats.csv_files import PREDICTIONS_HEADER, QUESTIONS_HEADER, escape_formula
-from qatune.io.outputs.checksum import has_checksum
+from qa_models.data.formats.checksum import has_checksum
+from qa_models.data.formats.csv_files import QUESTIONS_HEADER
+from qa_models.data.formats.own_files import first_bytes, is_answers, own_csv_rows
 
-ANSWER_COLUMNS = (*PREDICTIONS_HEADER, "score", "start", "end")
-RANKED_ANSWER_COLUMNS = (*ANSWER_COLUMNS, "rank")
 EVENTS_FILE = "events.out.tfevents.qatune"
 _NEXT_SPEC_HEADER = (
     "# Suggested by `qatune audit`. It builds on the trials of search.start_from.\n"
     "# Once you edit this file it is never overwritten. Checksum: {:08x}\n"
 )
 _REPORT_HEAD = re.compile(rb'\s*<!DOCTYPE html>\n<html lang="en">\n.*: qatune report</title>', re.S)
-_HEAD_BYTES = 4096
-_MAX_CELL = 2**30
 # Besides its weights and settings, a model has the files of its tokenizer.
 _MODEL_FILES = (
     *("model.json", "export.json", "config.json", "model.onnx", "words.json", "seen.json"),
@@ -71,52 +67,10 @@ def _is_export(folder: Path) -> bool:
     return (folder / "export.json").is_file() and (folder / "model.onnx").is_file()
 
 
-def _head(path: Path) -> bytes:
-    with path.open("rb") as stream:
-        return stream.read(_HEAD_BYTES)
-
-
-def _csv_rows(path: Path, *headers: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Raises `ValueError` unless the file begins exactly as qatune's do."""
-    if not _head(path).startswith(tuple(writers.csv_file(header, []) for header in headers)):
-        raise ValueError("another header")
-    csv.field_size_limit(_MAX_CELL)
-    with io.TextIOWrapper(path.open("rb"), "utf-8-sig", newline="") as text:
-        yield from csv.DictReader(text)
-
-
-def _is_answers(path: Path) -> bool:
-    """Whether the file is an unedited output of `predict`.
-
-    In a table, an answer that a user has corrected no longer matches its offsets.
-    """
-    head, headers = _head(path), (ANSWER_COLUMNS, RANKED_ANSWER_COLUMNS)
-    if head.startswith(codecs.BOM_UTF8):
-        return all(map(_is_prediction, _csv_rows(path, *headers)))
-    if head.startswith(b"PAR1"):
-        from pyarrow import parquet
-
-        with path.open("rb") as stream:
-            table = parquet.ParquetFile(stream)
-            rows = (row for batch in table.iter_batches(1000) for row in batch.to_pylist())
-            return tuple(table.schema_arrow.names) in headers and all(map(_is_prediction, rows))
-    return has_checksum(path, "predict")
-
-
-def _is_prediction(row: dict[str, Any]) -> bool:
-    if None in row or row["score"] in ("", None):  # a cell or a row was added
-        return False
-    if row["start"] in ("", None):
-        return not row["answer"]
-    span = slice(int(row["start"]), int(row["end"]))
-    texts = row["context"][span], row["context"].removeprefix("'")[span]  # CSV guards formulas
-    return row["answer"] in (*texts, *map(escape_formula, texts))
-
-
 def _is_clean_copy(path: Path) -> bool:
-    head = _head(path)
+    head = first_bytes(path)
     if head.startswith(codecs.BOM_UTF8):
-        return all(map(_is_repaired, _csv_rows(path, QUESTIONS_HEADER)))
+        return all(map(_is_repaired, own_csv_rows(path, QUESTIONS_HEADER)))
     if head.startswith(b"PAR1"):
         from pyarrow import parquet
 
@@ -151,7 +105,7 @@ def _is_journal(path: Path) -> bool:
 
 
 def _is_next_spec(path: Path) -> bool:
-    if not _head(path).startswith(b"# Suggested by"):
+    if not first_bytes(path).startswith(b"# Suggested by"):
         return False
     content = path.read_bytes()
     return content == next_spec_file(content.decode().split("\n", 2)[-1])
@@ -171,19 +125,19 @@ def _is_curves(folder: Path) -> bool:
 def _is_failed_training(folder: Path) -> bool:
     names = {path.name for path in folder.glob("[!.]*")}
     return names == {"history.json", "result.json"} and all(
-        key in _head(folder / "result.json") for key in (b'"state"', b'"examples_per_second"')
+        key in first_bytes(folder / "result.json") for key in (b'"state"', b'"examples_per_second"')
     )
 
 
 ANSWERS = Kind(
-    "an unedited output of `predict`", _is_answers, endings=(".json", ".jsonl", ".csv", ".parquet")
+    "an unedited output of `predict`", is_answers, endings=(".json", ".jsonl", ".csv", ".parquet")
 )
 JOURNAL = Kind("a journal of `predict`", _is_journal)
 CLEAN_COPY = Kind(
     "an unedited output of `data`", _is_clean_copy, endings=(".jsonl", ".csv", ".parquet")
 )
 NEXT_SPEC = Kind("an unedited output of `audit`", _is_next_spec)
-REPORT = Kind("a report of qatune's", lambda path: bool(_REPORT_HEAD.match(_head(path))))
+REPORT = Kind("a report of qatune's", lambda path: bool(_REPORT_HEAD.match(first_bytes(path))))
 OPTUNA_STORAGE = Kind("an Optuna database", _is_optuna_storage)
 ONNX_EXPORT = Kind("an ONNX export and nothing else", _is_export, _MODEL_FILES)
 CURVES = Kind("an export for TensorBoard", _is_curves, ("trial-[0-9][0-9][0-9][0-9]*",))

@@ -47,8 +47,8 @@ class OutputFile:
         if not _exists(path):
             if folder := data_folder_of(path, self.inputs):
                 raise InputError(
-                    f"{path}: would be read as part of the data in {folder} from now on. Write it "
-                    "outside that folder."
+                    f"{path}: would lie among the data files of {folder}. Write it outside that "
+                    "folder."
                 )
             return _refuse_unwritable(path)
         if path.is_dir():

@@ -19,8 +19,8 @@ from hypothesis import strategies as st
 
 import qatune
 from cluster.workflows.model_folder import replacing_best
+from qa_models.data.formats.checksum import has_checksum, with_checksum
 from qatune.cli.main import main
-from qatune.io.outputs.checksum import has_checksum, with_checksum
 from tests.support.commands import spec_file, tiny
 from tests.support.paths import STORED
 from trainables.storage import LocalFolder
@@ -184,15 +184,6 @@ def test_an_output_never_becomes_part_of_its_input_folder(labels, out, expected)
     assert Path("folder", out).exists() == (expected == 0)
 
 
-def test_answers_are_not_scored_against_a_folder_that_holds_them(capsys):
-    Path("folder").mkdir()
-    shutil.copy("rows.csv", "folder/test.csv")
-    for name, expected in (("answers.csv", 0), ("test-answers.csv", 2)):
-        qatune.predict("model", "rows.csv", f"folder/{name}")
-        assert status(f"evaluate folder folder/{name}") == expected
-    assert "would count as right" in capsys.readouterr().err
-
-
 @pytest.mark.parametrize(
     "line",
     [
@@ -216,6 +207,28 @@ def test_nothing_is_added_to_what_a_run_or_a_model_reads(line):
 @pytest.mark.parametrize("name", ["table.csv", "answers.json", "mine/seen.json", "best/a.csv"])
 def test_other_files_may_be_added_to_a_run(name):
     assert status(f"predict model rows.csv --out run/{name}") == 0
+
+
+@pytest.mark.parametrize("name", ["b.csv", "b.json", "a.jsonl", "a.parquet", "test.csv"])
+def test_a_folder_does_not_read_a_models_answers_as_labels(name):
+    Path("folder").mkdir()
+    pd.DataFrame(ROWS).assign(answer="opened it").to_csv("folder/a.csv", index=False)
+    answers = qatune.predict("model", "rows.csv", f"folder/{name}")
+    scores = qatune.evaluate("folder", f"folder/{name}")
+    assert scores == qatune.evaluate("folder/a.csv", answers)
+    assert scores.em == 0 and f"{name} holds answers of `predict`" in scores.notes[0]
+    Path("folder/a.csv").unlink()
+    with pytest.raises(qatune.InputError, match="name the file itself"):
+        qatune.inspect_data("folder")
+    if name != "b.json":  # which has no questions
+        assert qatune.inspect_data(f"folder/{name}")["questions"] == 3
+
+
+def test_another_tools_answers_are_not_scored_against_a_folder_that_holds_them():
+    Path("folder").mkdir()
+    shutil.copy("rows.csv", "folder/answers.csv")
+    with pytest.raises(qatune.InputError, match="would count as right"):
+        qatune.evaluate("folder", "folder/answers.csv")
 
 
 def test_answers_may_be_kept_beside_the_model():
