@@ -12,7 +12,7 @@ from qa_models.dataset import sources, split, split_v1
 from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError
 from qa_models.scoring.scoring_set import ScoringSet, left_out_sentences, scoring_set
-from qa_models.scoring.seen import Seen, question_digests
+from qa_models.scoring.seen import Seen, is_among
 
 MIN_VALIDATION_QUESTIONS = 20  # a smaller split gets a warning
 # The default share holds out this many questions, within these bounds.
@@ -83,10 +83,9 @@ def _split(
     try:
         if config.version == 1:
             return split_v1.split(questions, share)
-        train_only = set()
-        if len(inherited.trained):
-            is_trained = np.isin(question_digests(questions), inherited.trained)
-            train_only = {questions[n].id for n in np.flatnonzero(is_trained)}
+        train_only = {
+            questions[n].id for n in np.flatnonzero(is_among(questions, inherited.trained))
+        }
         return split.split(questions, share, train_only)
     except InputError as error:
         raise InputError(f"{config.train}: {error}") from None

@@ -37,7 +37,7 @@ from qa_models.scoring.rules import rule_name
 from qa_models.scoring.seen import SEEN_FILE, Seen, question_digests
 
 # Increase this when file parsing, the tokenizer, the word table or the split changes.
-_CACHE_VERSION = 10
+_CACHE_VERSION = 11
 _VECTORS_VERSION = 2
 _WORD_TOKENIZER_FILE = "word_tokenizer.json"
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qa_models.data.examples.questions import Question
-from qa_models.scoring.seen import Seen, question_digests
+from qa_models.scoring.seen import Seen, is_among
 from qa_models.scoring.withheld import withheld_ids
 
 _CAUSES = {
@@ -36,12 +36,11 @@ def scoring_set(
 ) -> ScoringSet:
     """Leave out the questions that the model has `seen`, and those whose answers are withheld."""
     withheld = withheld_ids(labelled, marks_impossible, predictions or {})
-    digests = question_digests(labelled)
     causes = np.select(
         [
             np.array([question.id in withheld for question in labelled], bool),
-            np.isin(digests, seen.trained),
-            np.isin(digests, seen.chosen),
+            is_among(labelled, seen.trained),
+            is_among(labelled, seen.chosen),
         ],
         ["withheld", "trained", "chosen"],
         "",

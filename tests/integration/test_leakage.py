@@ -73,7 +73,7 @@ def test_train_leaves_seen_questions_out_and_counts_them(first):
     assert "leaves out 12 of 42" in card and "leaves out 3 of 33" in card
     model = qatune.load_model(first.folder)
     assert first.test["f1"] == pytest.approx(qatune.evaluate("synthetic:c:30", model).f1)
-    assert (first.folder / "seen.json").stat().st_size < 12 * 60
+    assert (first.folder / "seen.json").stat().st_size < 12 * 60 * 10  # sentences
 
 
 def test_validation_data_gives_no_test_score(tmp_path):
