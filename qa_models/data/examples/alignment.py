@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 _SPACE = re.compile(r"[^\S ]")
@@ -18,6 +19,9 @@ _TOKEN_MARKS = {
     **{"``": '"', "''": '"', "@-@": "-", "@,@": ",", "@.@": ".", " ##": "", "@@ ": ""},
 }
 _TOKEN_MARK = re.compile("|".join(map(re.escape, _TOKEN_MARKS)), re.IGNORECASE | re.ASCII)
+_SPECIAL_TOKEN = r"\[(?:cls|sep|pad)\]|</?s>|<(?:cls|sep|pad|bos|eos|\|endoftext\|)>"
+_SPECIAL_TOKENS = re.compile(rf"(?:(?:{_SPECIAL_TOKEN})\s*)+", re.IGNORECASE)
+_JOINED_WORDS = re.compile(r"(?<=[^\s_])_(?=[^\s_])")  # as Vietnamese segmenters write Hà_Nội
 _SPLIT_WORD = re.compile(
     r" (?=n['’]t\b)|(?<=\bcan) (?=not\b)|(?<=\b(?:gon|wan|got)) (?=[nt]a\b)", re.IGNORECASE
 )
@@ -34,6 +38,17 @@ class Location:
 
 def locate_text(answer: str, offset: int | None, context: str) -> Location | None:
     """Find the occurrence nearest to `offset` or, without one, the first whole-word occurrence."""
+    if found := _locate(answer, offset, context):
+        return found
+    text = answer.strip()
+    bare = _SPECIAL_TOKENS.sub(lambda m: m[0] if m.start() and m.end() < len(text) else "", text)
+    if bare != text and (found := _locate(bare, offset, context)):
+        return Location(found.start, found.end, True)
+    spans = _unaccented_spans(_SPACE.sub(" ", bare), _SPACE.sub(" ", context))
+    return Location(*min(spans, key=lambda s: abs(s[0] - (offset or 0))), True) if spans else None
+
+
+def _locate(answer: str, offset: int | None, context: str) -> Location | None:
     text = answer.strip()
     if not text:
         return None
@@ -119,6 +134,28 @@ def _loose_spans(forms: list[str], context: str) -> list[tuple[int, int]]:
     return []
 
 
+def _unaccented_spans(text: str, context: str) -> list[tuple[int, int]]:
+    """Loose matches in which one side has lost its accents. Other accents make another word."""
+    if text.isascii() and context.isascii():
+        return []
+    plain, letters = "".join(map(_unaccented, text)), [*map(_unaccented, context)]
+    offsets = [*(n for n, letter in enumerate(letters) for _ in letter), len(context)]
+    spans = [(offsets[a], offsets[b]) for a, b in _loose_spans([plain], "".join(letters))]
+    if plain == text:
+        return spans
+    return [
+        (start, end) for start, end in spans if "".join(letters[start:end]) == context[start:end]
+    ]
+
+
+@cache
+def _unaccented(character: str) -> str:
+    parts = unicodedata.normalize("NFD", character)
+    return unicodedata.normalize(
+        "NFC", "".join(c for c in parts if unicodedata.category(c) != "Mn")
+    )
+
+
 def _loose_pattern(text: str) -> str:
     return " +".join("".join(map(_lookalike_pattern, word)) for word in text.split())
 
@@ -133,15 +170,17 @@ def _tokenized_pattern(text: str) -> str:
     plain = _TOKEN_MARK.sub(lambda mark: _TOKEN_MARKS[mark[0].lower()], html.unescape(text))
     if plain.startswith(("▁", "Ġ")) or " ▁" in plain:
         plain = re.sub("[▁Ġ]", " ", plain.replace(" ", ""))
+    plain = _JOINED_WORDS.sub(" ", plain)
     plain = " ".join(_SPLIT_WORD.sub("", plain).split()) or text
     pattern = _lookalike_pattern(plain[0])
     for match in re.finditer(r"(?<=(\S))( ?)(\S)", plain):
         before, space, after = match.groups()
         is_one_word = cuts_word(before + after, 1) and before.isdigit() == after.isdigit()
+        gap = "[ _]" if space and "_" not in (before, after) else " "
         if not is_one_word or re.match(r"n['’]t\b", plain[match.start(3) : match.end() + 3]):
-            pattern += " *"
+            pattern += f"{gap}*"
         elif space:
-            pattern += " +"
+            pattern += f"{gap}+"
         pattern += _lookalike_pattern(after)
     return pattern
 

@@ -168,6 +168,13 @@ def test_an_answer_that_stands_in_its_context_is_kept(text, data):
         ("play ##ing @-@ field", "playing-field"),
         ("▁play ing ▁field", "playing field"),
         ("R &amp; D", "R&D"),
+        ("cafe zoe", "Café Zoë"),
+        ("cafe zoe", "Cafe\u0301 Zoe\u0308"),
+        ("Café", "Cafe"),
+        ("Hà_Nội", "Hà Nội"),
+        ("Hà Nội", "Hà_Nội"),
+        ("[CLS] zoe ' s [SEP] [PAD]", "Zoë's"),
+        ("<s>Ada</s>", "Ada"),
         ("北京 大学", "北京大学"),
         ("isn't screw-on", "is n't screw - on"),
     ],
@@ -175,6 +182,11 @@ def test_an_answer_that_stands_in_its_context_is_kept(text, data):
 def test_a_tokenizers_spaces_are_undone(tokenized, text):
     row = {"question": "?", "context": f"So {text} it is", "answer": tokenized}
     assert trained(read(row)) == [[(text, 3)]]
+
+
+def test_other_accents_or_an_inner_special_token_are_not_matched():
+    row = {"question": "?", "context": "Ada mà Eve", "answer": ["má", "Ada [SEP] mà", "[SEP]"]}
+    assert trained(read(row)) == []
 
 
 def test_separate_words_and_numbers_are_not_joined():
