@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from qa_models.data.examples.duplicates import canonical, plain_words
 from qa_models.data.examples.questions import Question, locate
+from qa_models.scoring.rules import RULES
 
 _PLACEHOLDERS = {
     *("hidden", "withheld", "redacted", "masked", "removed", "private", "secret", "unknown"),
@@ -44,6 +45,8 @@ def withheld_ids(
         if 2 * (suspects + sum(uses[label] for label in found)) > len(labelled):
             found |= set(filter(is_mostly_absent, misses))
     ids = {name for name, label in labels.items() if label in found}
+    if all(_has_no_word(question) for question in labelled if question.id not in ids):
+        ids = set(labels)  # no answer could earn any F1
     if len(ids) == len(labelled) and not marks_impossible:
         return {question.id for question in questions}  # the empty answers are withheld ones too
     return ids
@@ -52,6 +55,11 @@ def withheld_ids(
 def _is_placeholder(text: str) -> bool:
     word = canonical(text).strip("<>")
     return text in ("-1", "-1.0", "-100") or word in _PLACEHOLDERS or not plain_words(text)
+
+
+def _has_no_word(question: Question) -> bool:
+    """Whether the scoring rules reduce every answer to nothing, as SQuAD's do with "a"."""
+    return not any(RULES[question.language].normalised(a.text) for a in question.answers)
 
 
 def _shares_no_word(question: Question) -> bool:

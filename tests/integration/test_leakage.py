@@ -185,6 +185,13 @@ def test_withheld_answers_give_no_score(tmp_path, answer):
         prepare(config)
 
 
+def test_labels_that_all_normalise_to_nothing_give_no_score():
+    for data in (rows("a"), rows("a", C[:10]) + rows("The", C[10:20]) + rows("hidden", C[20:])):
+        with pytest.raises(qatune.InputError, match=r"no test score.*withheld"):
+            qatune.evaluate(data, RIGHT)
+    assert qatune.evaluate(rows("a", C[:3]) + rows(lambda q: RIGHT[q.id], C[3:]), RIGHT).f1 == 90
+
+
 def test_a_training_goes_on_without_a_test_score(tmp_path):
     data = {"train": "synthetic:a:30", "validation": 0.2}
     result = trained(tmp_path / "model", data | {"test": as_file(tmp_path / "t.json", rows(""))})
