@@ -2,7 +2,8 @@
 
 import regex
 
-_END = regex.compile(r"""[.!?…।؟]+["'”’)\]]*(?:\[\w+\])*\s+|[。！？]+[”’」』）]*\s*|\n\s*""")
+_FOOTNOTE = r"\[[\w ]{1,30}\]|:\d[\d–-]*"  # Wikipedia's "[citation needed]" and ":134"
+_END = regex.compile(rf"""[.!?…।؟]["'”’)\]]*(?:{_FOOTNOTE})*\s+|[。！？]+[”’」』）]*\s*|\n\s*""")
 # A full stop that may end an abbreviation, as in "Dr. Who", "U.S. Army" and "etc. and".
 _DOUBTFUL = regex.compile(r"(?<=\b\p{Lu}\p{Ll}{0,3}|\b\p{L})\.|\.\s+[\p{Ll}\d]")
 _MAX_PIECES = 4  # that doubtful full stops may cut one sentence into

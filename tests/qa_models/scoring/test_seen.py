@@ -7,7 +7,7 @@ from qa_models.scoring.scoring_set import scoring_set
 from qa_models.scoring.seen import Seen
 
 FIRST, ANSWERED, LAST = "We run a shop.", "We keep your email.", "Ask Dr. Lee of the U.S. office."
-OTHER = "Cookies expire after a year."
+OTHER = "Cookies expire after a year.[citation needed]"
 
 
 def asked(*sentences, answer="email"):
