@@ -43,7 +43,7 @@ def main() -> None:
         jobs = [job for part in parts if part in PARTS for job in PARTS[part]()]
         for task in tasks + [pool.submit(run_job, job, out, data) for job in jobs]:
             task.result()
-    if not arguments.only:
-        print(tables(out))
+    print(tables(out, parts))
+    if "recipes" in parts:
         draw(out, out / "curves.png")
         print(f"The curves are in {out / 'curves.png'}")

@@ -1,7 +1,7 @@
 """The study's results as Markdown tables."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -11,7 +11,7 @@ from scipy import stats
 
 import qatune
 from benchmarks.false_alarms import first_alarm
-from benchmarks.study.jobs import PARTS, UNCHANGED, Job, changes, recipes, recurrent, rescued
+from benchmarks.study.jobs import PARTS, UNCHANGED, Job, changes, recipes
 from search_spaces.display import show
 from search_spaces.tree import flatten
 
@@ -26,20 +26,19 @@ def alarm(out: Path, job: Job) -> int | None:
     return first_alarm(config, read(out, job, "history"))
 
 
-def tables(out: Path) -> str:
-    jobs = [job for part in PARTS.values() for job in part()]
-    seconds = sum(read(out, job)["cpu_seconds"] for job in jobs)
-    return "\n\n".join(
-        [
-            _recipes(out),
-            _symptoms(out),
-            _changes(out, "from-0.001"),
-            _changes(out, "from-0.2"),
-            _search(out),
-            _longer(out),
-            f"The {len(jobs)} trainings took {seconds / 3600:.1f} core-hours.",
-        ]
-    )
+def tables(out: Path, parts: Collection[str]) -> str:
+    found = []
+    if "recipes" in parts:
+        found += [_recipes(out), _symptoms(out)]
+    if "changes" in parts:
+        found += [_changes(out, "from-0.001"), _changes(out, "from-0.2")]
+    if "search" in parts:
+        found.append(_search(out))
+    if longer := [
+        job for name in ("rescued", "recurrent") if name in parts for job in PARTS[name]()
+    ]:
+        found.append(_longer(out, longer))
+    return "\n\n".join(found)
 
 
 def _markdown(header: str, rows: Iterable[Sequence[Any]]) -> str:
@@ -125,11 +124,10 @@ def _search(out: Path) -> str:
     return f"{_markdown(header, rows)}\n\n{len(run.trials)} trials, {minutes:.1f} core-minutes."
 
 
-def _longer(out: Path) -> str:
+def _longer(out: Path, jobs: list[Job]) -> str:
     def row(job: Job) -> list[Any]:
         result = read(out, job)
         minutes = f"{result['cpu_seconds'] / 60:.1f}"
         return [job.label, f"{result['examples']:,}", _pair(result["test"]), minutes]
 
-    jobs = rescued() + recurrent()
     return _markdown("Reader | Examples | EM / F1 | Core-minutes", map(row, jobs))
