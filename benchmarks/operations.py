@@ -5,6 +5,7 @@ It counts on a CPU whatever torch's dispatcher runs, apart from views, which com
 
 import argparse
 import tempfile
+from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -28,12 +29,14 @@ _STEPS = 20  # stochastic depth makes steps differ
 class Counter(TorchDispatchMode):
     count = 0
 
-    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+    def __torch_dispatch__(
+        self, operation: Any, types: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
         self.count += not operation.is_view
         return operation(*arguments, **(options or {}))
 
 
-def operations_a_step(config: TrialConfig, data, half: bool, steps: int = _STEPS) -> float:
+def operations_a_step(config: TrialConfig, data: Any, half: bool, steps: int = _STEPS) -> float:
     # A CPU takes a GRU apart into its time steps. An LSTM is one call there, as both are on a GPU.
     flat = config.flat() | ({"model.cell": "lstm"} if "model.cell" in config.flat() else {})
     usual = devices.half_type

@@ -33,7 +33,7 @@ MEASURES = {
 }
 
 
-def findings(numbers, cache):
+def findings(numbers: range, cache: Path | None) -> None:
     cases = {kind: defaultdict(list) for kind in KINDS}
     for kind, own in cases.items():
         for number in numbers:
@@ -44,7 +44,7 @@ def findings(numbers, cache):
         print(f"| {title} | {' | '.join(_rate(own[name]) for own in cases.values())} |")
 
 
-def following(numbers, cache):
+def following(numbers: range, cache: Path | None) -> None:
     print("| First search | In `next.yaml` | Tasks | Gain in F1 | Better | Worse | Compute |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for kind in ("default, 20", "default, 40"):
@@ -63,17 +63,17 @@ def following(numbers, cache):
             )
 
 
-def recorded(numbers, _cache):
+def recorded(numbers: range, _cache: Path | None) -> None:
     print(
         f"A decoy among real trainings is said to matter, per cent: {_rate(false_alarms(numbers))}"
     )
 
 
-def _rate(cases):
+def _rate(cases: list[float]) -> str:
     return f"{100 * fmean(cases):.1f} ({len(cases):,})" if cases else ""
 
 
-def main():
+def main() -> None:
     parts = {part.__name__: part for part in (findings, following, recorded)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

@@ -1,43 +1,49 @@
 """Check the audit's claims, intervals and advice for one search against the ground truth."""
 
 import itertools
+from collections.abc import Sequence
 from statistics import NormalDist, fmean, pstdev
+from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration.truth import MODEL, TRAIN
+from benchmarks.calibration.truth import MODEL, TRAIN, Truth
+from cluster.run.record import RunRecord
 from qatune.analysis.audit import advice
 from qatune.analysis.audit.next_spec import widened_ranges
 from qatune.analysis.stats.best_ranges import plateau
-from qatune.analysis.stats.effects import effects
+from qatune.analysis.stats.effects import Effect, effects
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.failure_rates import fragile_values
 from qatune.analysis.tables import marginals, views
+from search_spaces.space import Config
+
+Cases = dict[str, list[float]]  # for each measure, the outcome of each case
+Values = dict[str, list[Any]]  # by setting
 
 MIN_GAIN_F1 = 0.25  # a smaller gain counts as none
 _CROSSED = ("model.heads", "model.blocks")
 
 
-def judge(record, truth):
-    """For each measure, a list with the outcome of each case in this search."""
+def judge(record: RunRecord, truth: Truth) -> Cases:
     evidence = Evidence(record.info, record.info.ranked(record.trials))
     seeded = record.info.spec["search"]["seeds"] > 1
     checks = (_claims, _intervals, _seeds if seeded else _advice)
     return {name: cases for check in checks for name, cases in check(evidence, truth).items()}
 
 
-def _share(evidence, rung):
+def _share(evidence: Evidence, rung: int) -> float:
     return evidence.info.rungs[rung] / evidence.info.rungs[-1]
 
 
-def _mean(evidence, truth, place, rung):
+def _mean(evidence: Evidence, truth: Truth, place: Values, rung: int) -> float:
     """The true F1 if the trials of a rung all had the values of `place`."""
     changes = [dict(zip(place, each, strict=True)) for each in itertools.product(*place.values())]
     configs = [{key: t.config[key] for key in _KEYS} for t in evidence.scored_at(rung)]
     return fmean(truth.f1(a | b, _share(evidence, rung)) for a in configs for b in changes)
 
 
-def _true_gap(evidence, truth, effect, rung):
+def _true_gap(evidence: Evidence, truth: Truth, effect: Effect, rung: int) -> float:
     better, worse = (
         _mean(evidence, truth, {effect.key: [value]}, rung)
         for value in (effect.better, effect.worse)
@@ -45,7 +51,7 @@ def _true_gap(evidence, truth, effect, rung):
     return better - worse
 
 
-def _claims(evidence, truth):
+def _claims(evidence: Evidence, truth: Truth) -> Cases:
     rung, claims = evidence.rung, {}
     for key, effect in effects(evidence, rung).items():
         if effect.matters:
@@ -71,7 +77,7 @@ def _claims(evidence, truth):
     return cases
 
 
-def ideal_power(evidence, truth):
+def ideal_power(evidence: Evidence, truth: Truth) -> float:
     """The chance of finding the planted effect if its shape, the noise and all other effects were
     known. It goes by the last rung that every scored trial reached."""
     scored = evidence.scored_at(0)
@@ -85,10 +91,10 @@ def ideal_power(evidence, truth):
     return NormalDist().cdf(signal / truth.deviation - needed)
 
 
-def _intervals(evidence, truth):
+def _intervals(evidence: Evidence, truth: Truth) -> Cases:
     rung = evidence.rung
 
-    def covered(keys):
+    def covered(keys: Sequence[str]) -> list[bool]:
         rows, groups = (
             marginals.by_keys(evidence, keys, rung).rows,
             marginals.grouped(evidence, keys),
@@ -114,7 +120,7 @@ def _intervals(evidence, truth):
         surface = evidence.surface(rung)
         rates = surface.axes["train.lr"].points(13)
 
-        def at(rate, **place):
+        def at(rate: float, **place: list[Any]) -> float:
             return _mean(evidence, truth, {"train.lr": [rate]} | place, rung)
 
         cases["at best rate"] = [
@@ -129,7 +135,7 @@ def _intervals(evidence, truth):
     return cases
 
 
-def _seeds(evidence, truth):
+def _seeds(evidence: Evidence, truth: Truth) -> Cases:
     rows = views.leaderboard(evidence, None).rows
     return {
         "gain": [
@@ -140,12 +146,12 @@ def _seeds(evidence, truth):
     }
 
 
-def _advice(evidence, truth):
+def _advice(evidence: Evidence, truth: Truth) -> Cases:
     """Each kind of advice, where it would gain nothing and where it would gain."""
     space = {key: _VALUES[key] for key in evidence.settings}
     winner = evidence.trials[0].config
 
-    def top(values, share=1.0):
+    def top(values: Values, share: float = 1.0) -> Config:
         return best_config(truth, winner, space | values, share)
 
     best = truth.f1(top({}))
@@ -176,7 +182,7 @@ def _advice(evidence, truth):
     return cases
 
 
-def best_config(truth, start, space, share):
+def best_config(truth: Truth, start: Config, space: Values, share: float) -> Config:
     """The truly best config after `share` of the training.
 
     Only the rate and the kind of warm-up interact, so the others are taken one at a time.
@@ -190,7 +196,7 @@ def best_config(truth, start, space, share):
     return config
 
 
-_VALUES = {
+_VALUES: Values = {
     "model.heads": MODEL["heads"]["choice"],
     "model.blocks": [1, 2, 3, 4],
     "model.dropout": np.linspace(*MODEL["dropout"]["uniform"], 13).tolist(),
@@ -200,7 +206,7 @@ _VALUES = {
 }
 _KEYS = list(_VALUES)
 # What a range would gain by growing, for each setting and whether that is upwards.
-_BEYOND = {
+_BEYOND: dict[tuple[str, bool], list[Any]] = {
     ("model.heads", True): [8],
     ("model.blocks", True): [5, 6],
     ("model.dropout", True): [0.45, 0.55],

@@ -4,6 +4,8 @@ import copy
 from typing import NamedTuple
 
 from benchmarks.calibration.searches import continued
+from benchmarks.calibration.truth import Truth
+from cluster.run.record import RunRecord
 from qatune.analysis.audit.next_spec import next_spec
 from qatune.analysis.stats.evidence import Evidence
 
@@ -14,7 +16,7 @@ class Outcome(NamedTuple):
     change: str
 
 
-def follow(record, truth):
+def follow(record: RunRecord, truth: Truth) -> Outcome | None:
     """Run a second search with `next.yaml` and one with the old spec, and compare the winners.
 
     Both inherit the first search's trials and have the same seed. None if all those trials broke,

@@ -1,6 +1,7 @@
 """The audit's false positives on recorded trainings, whose noise is not normal or uniform."""
 
 from random import Random
+from typing import Any
 
 from benchmarks.record_curves import CURVES, read_curves
 from cluster.run.record import RunInfo
@@ -15,7 +16,9 @@ TABLES = ("attention", "mixed", "readers")
 _DECOYS = {"train.decoy_level": {"choice": [1, 2, 4]}, "train.decoy_share": {"uniform": [0, 1]}}
 
 
-def decoys_said_to_matter(runs, spec, number, count=40):
+def decoys_said_to_matter(
+    runs: list[dict[str, Any]], spec: dict[str, Any], number: int, count: int = 40
+) -> bool:
     """Add two settings that training never saw to some of the recorded runs, and judge them."""
     rng, trials = Random(number), []
     for run in rng.sample(runs, count):
@@ -40,11 +43,11 @@ def decoys_said_to_matter(runs, spec, number, count=40):
     return any(found[key].verdict in ("matters", "mattered early") for key in _DECOYS)
 
 
-def _spec(name):
+def _spec(name: str) -> dict[str, Any]:
     return parse((CURVES / f"{name}.yaml").read_text(), lambda _: Place(name, CURVES)).plain()
 
 
-def false_alarms(numbers):
+def false_alarms(numbers: range) -> list[bool]:
     tables = [(read_curves(n), _spec(n)) for n in TABLES]
     alarms = []
     for number in numbers:

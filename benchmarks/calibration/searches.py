@@ -2,15 +2,19 @@
 
 import copy
 import math
-import pickle
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from benchmarks.calibration.truth import MODEL, TRAIN, Truth
 from cluster.backends.simulated import Simulated
 from cluster.run.create import add_plan, new_record
-from cluster.run.record import RunRecord
+from cluster.run.record import RunInfo, RunRecord
 from cluster.run.resume.overrides import stored_spec
+from cluster.run.trial import Trial
 from cluster.run.warm_start import inherit
 from cluster.search.limits import LimitFilter
 from cluster.spec.plan import make_plan
@@ -22,6 +26,8 @@ from trainables.storage.memory import MemoryFolder
 from trainables.worker.jobs import Report
 
 _SLOTS = 2
+_QUESTIONS = 1000  # in a validation set whose noise is about that of `Truth`
+_STORED = TypeAdapter(tuple[RunInfo, list[Trial]])
 _GRID = {
     "model": MODEL | {"dropout": 0.2, "blocks": {"int": [1, 4]}},
     "train": TRAIN | {"lr": 3e-3, "warmup_share": 0.05},
@@ -40,39 +46,40 @@ KINDS = {
 }
 
 
-def searched(kind, number, cache=None):
+def searched(kind: str, number: int, cache: Path | None = None) -> RunRecord:
     """The record of one search of task `number`. It is kept in the folder `cache`, if given."""
-    path = cache and cache / f"{'-'.join(kind.replace(',', '').split()[:2])}-{number}.pickle"
+    path = cache and cache / f"{'-'.join(kind.replace(',', '').split()[:2])}-{number}.json"
     if path and path.exists():
-        return RunRecord(MemoryFolder(), *pickle.loads(path.read_bytes()))
+        return RunRecord(MemoryFolder(), *_STORED.validate_json(path.read_bytes()))
     sections = {"model": MODEL, "train": TRAIN} | KINDS[kind]
     sections["search"] = sections["search"] | {"seed": number}
     record = play(tiny(**sections), Truth(number))
     if path:
         cache.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(pickle.dumps((record.info, record.trials)))
+        path.write_bytes(_STORED.dump_json((record.info, record.trials)))
     return record
 
 
-def continued(spec, earlier, truth):
+def continued(spec: dict[str, Any], earlier: RunRecord, truth: Truth) -> RunRecord:
     """A search of `spec` that takes over the earlier trials, and has as much time as they had."""
     spec = copy.deepcopy(spec)
     spec["search"] |= {"trials": None, "time": earlier.info.seconds, "start_from": None}
     return play(spec, truth, earlier)
 
 
-def play(spec, truth, earlier=None):
+def play(spec: dict[str, Any], truth: Truth, earlier: RunRecord | None = None) -> RunRecord:
     """Run a simulated search, with `truth` in place of training."""
     plan = make_plan(load_spec(spec))
     record = new_record(plan.spec, MemoryFolder())
     add_plan(record, plan)
+    record.info.data["validation_questions"] = _QUESTIONS
     if earlier:
         inherit(plan, record, earlier, LimitFilter(plan, record.info.costs).allows)
         plan = replace(plan, spec=stored_spec(record))
 
     seeds = plan.spec.search.seeds
 
-    def advance(trial):
+    def advance(trial: Trial) -> tuple[float, Report]:
         examples = plan.rungs[len(trial.evaluations)]
         share, step = examples / plan.rungs[-1], math.ceil(examples / 8)
         seconds = share * (70 + 10 * trial.config["model.blocks"])

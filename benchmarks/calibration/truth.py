@@ -3,14 +3,17 @@
 import math
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
-MODEL = {
+from search_spaces.space import Config
+
+MODEL: dict[str, Any] = {
     "name": "qanet",
     "heads": {"choice": [1, 2, 4]},
     "blocks": {"int": [1, 4]},
     "dropout": {"uniform": [0.1, 0.4]},
 }
-TRAIN = {
+TRAIN: dict[str, Any] = {
     "lr": {"log": [1e-4, 3e-2]},
     "warmup": {"choice": ["linear", "exponential", "logarithmic"]},
     "warmup_share": {"log": [0.01, 0.3]},
@@ -36,7 +39,7 @@ class Effect:
     size: float  # in F1, between the best and the worst value in the range
     reversed_early: bool = False
 
-    def at(self, position, earliness):
+    def at(self, position: float, earliness: float) -> float:
         return self.size * _SHAPES[self.shape](position) * (1 - 2 * earliness * self.reversed_early)
 
 
@@ -47,7 +50,7 @@ class Truth:
     the `planted` setting has an effect of twice the seeds' deviation. The rest is random.
     """
 
-    def __init__(self, number):
+    def __init__(self, number: int) -> None:
         rng = Random(f"truth {number}")
         self.number, self.flat = number, number % 5 == 0
         self.deviation = rng.uniform(0.5, 1.5)  # as between the real seeds of docs/study.md
@@ -65,7 +68,7 @@ class Truth:
         self.early_scale, self.early_rate = rng.uniform(0.7, 1.2), rng.uniform(0, 0.3)
         self.early_warmup = rng.choice([0, rng.uniform(1, 4)])
 
-    def f1(self, config, share=1.0):
+    def f1(self, config: Config, share: float = 1.0) -> float:
         """The noise-free F1 after a share of the training."""
         earliness = min(1, math.log(share) / math.log(1 / 9)) ** 2
         base = 60 - 25 * earliness**0.5
@@ -80,16 +83,16 @@ class Truth:
         slow_start = self.early_warmup * earliness * config["train.warmup_share"] / 0.3
         return base + gain * (1 + (self.early_scale - 1) * earliness) - slow_start
 
-    def breaks(self, config):
+    def breaks(self, config: Config) -> bool:
         return not self.flat and math.log10(config["train.lr"]) > self.breaks_above
 
-    def has_effect(self, key, share):
+    def has_effect(self, key: str, share: float) -> bool:
         if key == "train.warmup_share":
             return not self.flat and share < 1 and self.early_warmup > 0
         moves_rate = key == "train.lr" or (key == "train.warmup" and self.rate_shift != 0)
         return not self.flat and (moves_rate or key in self.effects)
 
-    def scores(self, config, share, seed):
+    def scores(self, config: Config, share: float, seed: int) -> dict[str, float]:
         """What one training measures. The loss has some noise of its own."""
         training = f"{self.number} {seed} {sorted(config.items())}"
         rng = Random(f"{training} {share}")

@@ -65,7 +65,9 @@ def stock_search(plan: Plan, seed: int, seconds: float, workers: int) -> list[Ma
         from ray.tune.search.optuna import OptunaSearch
 
         class Marker(tune.Callback):
-            def on_trial_result(self, iteration, trials, trial, result, **info):
+            def on_trial_result(
+                self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **info: Any
+            ) -> None:
                 examples[trial.trial_id] = result["examples"]
                 if result["rung"] and (trial.trial_id, result["rung"]) not in seen:
                     seen.add((trial.trial_id, result["rung"]))
