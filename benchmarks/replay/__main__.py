@@ -3,7 +3,6 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.record_curves import CURVES
 from benchmarks.replay import contest, summary
 
 _OUTSIDE = ("lcbench", "taskset")
@@ -12,12 +11,21 @@ _OUTSIDE = ("lcbench", "taskset")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "table", choices=[*(path.stem for path in CURVES.glob("*.yaml")), *_OUTSIDE]
+        "table",
+        help=f"one in benchmarks/curves/, {contest.POOLED} for those pooled, or one of {_OUTSIDE}",
     )
     parser.add_argument("--curves", type=Path, help="the folder of the outside tables")
     parser.add_argument("--part", choices=("design", "report"), default="report", help="of those")
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--slow-seeds", type=int, default=0, help="for CQR and PriorBand")
+    parser.add_argument(
+        "--fewer",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("TEXT", "SEEDS"),
+        help="for the policies with TEXT in their name",
+    )
     parser.add_argument("--workers", type=int, nargs="+", default=contest.WORKERS, help="simulated")
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/replay"), help="empty it to rerun")
@@ -26,10 +34,14 @@ def main() -> None:
     if (given.table in _OUTSIDE) != bool(given.curves):
         parser.error(f"--curves goes with {' and '.join(_OUTSIDE)}, and with no other table")
     arena = contest.Arena(given.table, given.curves, given.part)
-    results = contest.hold(
-        arena, given.seeds, given.slow_seeds, given.workers, given.out, given.processes
-    )
-    if not given.curves:
+    slow = contest.SLOW_PEERS | contest.SLOW_INFORMED_PEERS
+    seeds = {
+        name: given.slow_seeds if name in slow else given.seeds for name in contest.entries(arena)
+    }
+    for text, count in given.fewer:
+        seeds |= {name: min(int(count), seeds[name]) for name in seeds if text in name}
+    results = contest.hold(arena, seeds, given.workers, given.out, given.processes)
+    if not given.curves and given.table != contest.POOLED:
         table = contest.load_table(given.table)
         print(
             f"The best F1 is {table.best:.1f}, and the top 5% start at {table.top:.1f}. Left out, "

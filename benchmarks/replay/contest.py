@@ -10,24 +10,26 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from benchmarks.replay import ours, peers
+from benchmarks.record_curves import DESIGN_TABLES
+from benchmarks.replay import ours, peers, priors
 from benchmarks.replay.clock import Outcome, Player, play
 from benchmarks.replay.outside import outside_tasks
 from benchmarks.replay.table import Table, Task
-from cluster.run.transfer_history import PastTrial, TransferHistory, lesson_of
+from cluster.run.transfer_history import PastTrial, TransferHistory, history_of
 from cluster.search.surrogate.cube import Cube
 from search_spaces.space import Config
 
 BUDGETS = (4, 8, 16, 32)  # in full trainings, for each 8 workers where there are more
 WORKERS = (1, 8, 64)
 OURS = "qatune"
+POOLED = "design"  # the name under which the design tables are replayed together
 _EARLIER_SEARCHES, _EARLIER_BUDGET = 3, 16
 
 load_table = cache(Table)
 
 
 class Arena(NamedTuple):
-    """One of the project's tables, or with `curves`, a part of an outside one."""
+    """One of the project's tables or `POOLED`, or with `curves`, a part of an outside one."""
 
     table: str
     curves: Path | None = None
@@ -36,7 +38,7 @@ class Arena(NamedTuple):
     def tasks(self) -> Sequence[Task]:
         if self.curves:
             return outside_tasks(self.curves, self.table, self.part)
-        return [load_table(self.table)]
+        return list(map(load_table, DESIGN_TABLES if self.table == POOLED else [self.table]))
 
 
 class Match(NamedTuple):
@@ -46,12 +48,13 @@ class Match(NamedTuple):
     task: Task
     seed: int
     workers: int
+    out: Path  # where results and priors are kept
 
     @property
     def budgets(self) -> list[float]:
         return [budget * max(1, self.workers / 8) for budget in BUDGETS]
 
-    def lessons(self) -> list[TransferHistory]:
+    def histories(self) -> list[TransferHistory]:
         """The transfer history of qatune's searches on three other design tasks."""
         design = self.arena._replace(part="design").tasks()
         others = [task for task in design if task.name != self.task.name]
@@ -60,23 +63,29 @@ class Match(NamedTuple):
     def known_configs(self) -> list[Config]:
         """What qatune tries first: those searches' winners, or else its recipes."""
         if self.arena.curves:
-            return [lesson.trials[0].config for lesson in self.lessons()]
+            return [history.trials[0].config for history in self.histories()]
         models = len(self.task.spec.space.variants)
-        return [trial.config for trial in ours.search(self.task, self.seed, models, 1e-3)[0].trials]
+        return [
+            trial.config
+            for trial in ours.search(self.task, self.seed, models, 1e-3)[0].record.trials
+        ]
 
 
 @cache
 def _earlier_search(task: Task) -> TransferHistory:
-    record, _ = ours.search(task, 10**6, 1, _EARLIER_BUDGET * task.training_seconds)
-    return lesson_of(record, list(task.spec.space.variants[0].leaves))
+    record = ours.search(task, 10**6, 1, _EARLIER_BUDGET * task.training_seconds)[0].record
+    return history_of(record, list(task.spec.space.variants[0].leaves))
 
 
-def _qatune(match: Match, **changes: Any) -> Outcome:
+def _qatune(
+    match: Match, prior: Callable[[str, Path], Path | None] = priors.left_out, **changes: Any
+) -> Outcome:
+    changes["prior"] = prior(match.task.name, match.out)
     return ours.play(match.task, match.seed, match.workers, match.budgets, **changes)
 
 
 def _with_transfer(match: Match) -> Outcome:
-    return _qatune(match, lessons=match.lessons())
+    return _qatune(match, histories=match.histories())
 
 
 def _with_mirrored_transfer(match: Match) -> Outcome:
@@ -87,10 +96,11 @@ def _with_mirrored_transfer(match: Match) -> Outcome:
         config = tried.config | cube.choices(1 - cube.locate(tried.config))
         return PastTrial(config=config, scores=tried.scores)
 
-    lessons = [
-        TransferHistory(run="", trials=list(map(mirrored, each.trials))) for each in match.lessons()
+    histories = [
+        TransferHistory(run="", trials=list(map(mirrored, each.trials)))
+        for each in match.histories()
     ]
-    return _qatune(match, lessons=lessons)
+    return _qatune(match, histories=histories)
 
 
 def _peer(make: Callable[[Task, int], Player], match: Match) -> Outcome:
@@ -134,8 +144,9 @@ PEERS: Entries = {
     "Random and ASHAScheduler": partial(_peer, peers.RandomAsha),
     "TPE and HyperbandPruner": partial(_peer, peers.Hyperband),
     "Top few after a short rung": _top_few,
+    "GPSampler and ASHAScheduler": partial(_peer, partial(peers.Stock, gp=True)),
 }
-# These need packages of their own, and get fewer seeds.
+# These need packages of their own.
 SLOW_PEERS: Entries = {"NePS PriorBand": _priorband, "Syne Tune CQR": _cqr}
 # The peers that can take qatune's prior get it too: the earlier searches' winners, or the recipes.
 INFORMED_PEERS: Entries = {
@@ -144,14 +155,21 @@ INFORMED_PEERS: Entries = {
 }
 SLOW_INFORMED_PEERS: Entries = {"PriorBand, given the same": partial(_priorband, informed=True)}
 TAUGHT, MISLED = "qatune, given three earlier searches", "qatune, given those mirrored"
+WRONG_PRIOR, NO_PRIOR = "qatune, with a wrong prior", "qatune, with no prior"
 Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for each seed
 
 
-def entries(arena: Arena, slow: bool = True) -> Entries:
-    ours = {OURS: _qatune} | (
-        {TAUGHT: _with_transfer, MISLED: _with_mirrored_transfer} if arena.curves else {}
+def entries(arena: Arena) -> Entries:
+    """The policies to replay there. A policy is any function from a match to its outcome."""
+    variants: Entries = (
+        {TAUGHT: _with_transfer, MISLED: _with_mirrored_transfer}
+        if arena.curves
+        else {
+            WRONG_PRIOR: partial(_qatune, prior=priors.wrong),
+            NO_PRIOR: partial(_qatune, prior=priors.flat),
+        }
     )
-    return ours | PEERS | INFORMED_PEERS | (SLOW_PEERS | SLOW_INFORMED_PEERS if slow else {})
+    return {OURS: _qatune} | variants | PEERS | INFORMED_PEERS | SLOW_PEERS | SLOW_INFORMED_PEERS
 
 
 def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
@@ -161,21 +179,25 @@ def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
     path = out / f"{arena.table}-{arena.part}" / f"{name}-{workers}-{seed}.json"
     if not path.exists():
         tasks = arena.tasks()
-        outcome = entries(arena)[policy](Match(arena, tasks[seed % len(tasks)], seed, workers))
+        match = Match(arena, tasks[seed % len(tasks)], seed, workers, out)
+        outcome = entries(arena)[policy](match)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(outcome))
     return Outcome(*json.loads(path.read_text()))
 
 
 def hold(
-    arena: Arena, seeds: int, slow_seeds: int, workers: list[int], out: Path, processes: int
+    arena: Arena, seeds: dict[str, int], workers: list[int], out: Path, processes: int
 ) -> Results:
-    """Run all replays. Outcomes are cached in `out`, so an interrupted contest resumes."""
+    """Replay each policy on its number of seeds. An interrupted contest resumes from `out`."""
     cases = [
         (seed, count, policy)
-        for seed, count in product(range(seeds), workers)
-        for policy in entries(arena, slow=seed < slow_seeds)
+        for seed, count in product(range(max(seeds.values())), workers)
+        for policy in seeds
+        if seed < seeds[policy]
     ]
+    for task, make in product([] if arena.curves else arena.tasks(), (priors.wrong, priors.flat)):
+        make(task.name, out)  # before the processes would all learn the same prior
     results: Results = {}
     with ProcessPoolExecutor(processes) as pool:
         outcomes = pool.map(partial(_stored, out, arena), cases)

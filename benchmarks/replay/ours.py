@@ -4,15 +4,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from benchmarks.replay.clock import Outcome
 from benchmarks.replay.table import Curve, Task
 from cluster.backends.simulated import Simulated
 from cluster.run.create import add_plan, new_record
-from cluster.run.record import RunRecord
-from cluster.run.transfer_history import TransferHistory, save_lessons
+from cluster.run.transfer_history import TransferHistory, save_history
 from cluster.run.trial import Trial
+from cluster.search.driver import Driver
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
 from cluster.spec.spec import load_spec
@@ -24,6 +25,7 @@ from trainables.worker.jobs import Report
 
 # Only its size matters: as on SQuAD, a table's trials must be shorter than an epoch.
 _DATA = DataConfig(train="synthetic:train:10000")
+_MANY_QUESTIONS = 10_000  # assumed of a task whose spec has no `validation_limit`
 
 
 @cache
@@ -41,17 +43,21 @@ def search(
     table: Task,
     seed: int,
     workers: int,
-    seconds: float,
-    lessons: Sequence[TransferHistory] = (),
+    seconds: float | None,
+    histories: Sequence[TransferHistory] = (),
+    prior: Path | None = None,
     **changes: Any,
-) -> tuple[RunRecord, dict[int, Curve]]:
+) -> tuple[Driver, dict[int, Curve]]:
     """Simulate a search of `seconds`, with the default search settings except for `changes`."""
     given = {"seed": seed, "time": seconds} | changes
     spec = replace(table.spec, search=_default_search().model_copy(update=given))
-    plan = replace(_plan(table), spec=spec, rungs=plan_rungs(spec, len(_plan(table).data.train)))
+    plan = replace(
+        _plan(table), spec=spec, rungs=plan_rungs(spec, len(_plan(table).data.train)), prior=prior
+    )
     record = new_record(spec, MemoryFolder())
     add_plan(record, plan)
-    save_lessons(record.folder, list(lessons))
+    record.info.data["validation_questions"] = table.spec.data.validation_limit or _MANY_QUESTIONS
+    save_history(record.folder, list(histories))
     curves, trainer = dict[int, Curve](), table.trainer()
 
     def advance(trial: Trial) -> tuple[float, Report]:
@@ -82,18 +88,24 @@ def search(
             progress.complete()
         return spent, Report(progress=progress)
 
-    Simulated(advance, workers, until=seconds).search(plan, record)
-    return record, curves
+    return Simulated(advance, workers, until=seconds or math.inf).search(plan, record), curves
+
+
+def final_pick(driver: Driver) -> Trial:
+    """The trial that a search which was cut off at its deadline would have ended with."""
+    leader, winner = driver.dispatcher.best_candidate(), driver.record.winner()
+    if leader and (leader.state == "interrupted" or not winner):
+        return leader
+    return winner or driver.record.trials[0]
 
 
 def play(table: Task, seed: int, workers: int, budgets: list[float], **changes: Any) -> Outcome:
     """Replay qatune. It plans for its budget, so each budget is a separate search."""
     unit, regrets = table.training_seconds / workers, []
     for budget in budgets:
-        record, curves = search(table, seed, workers, budget * unit, **changes)
-        scored = [trial for trial in record.trials if trial.evaluations and not trial.broken]
-        pick = max(scored, key=lambda trial: trial.evaluations[-1].f1, default=record.trials[0])
+        driver, curves = search(table, seed, workers, budget * unit, **changes)
+        record, pick = driver.record, final_pick(driver)
         regrets.append(table.regret(curves[pick.number]))
     completed = [trial for trial in record.trials if trial.state == "completed"]
-    ends = [t.spells[-1].ended for t in completed if t.evaluations[-1].f1 >= table.top]
+    ends = [t.spells[-1].ended for t in completed if curves[t.number].final_f1 >= table.top]
     return Outcome(regrets, min(ends, default=math.inf) / unit)

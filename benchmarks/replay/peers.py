@@ -117,11 +117,15 @@ class Stock(RandomAsha):
     failures.
     """
 
-    def __init__(self, table: Task, seed: int, first: Sequence[Config] = ()) -> None:
+    def __init__(
+        self, table: Task, seed: int, first: Sequence[Config] = (), gp: bool = False
+    ) -> None:
+        """With `gp`, the sampler is Optuna's `GPSampler` in place of its TPE."""
         super().__init__(table, seed)
+        chosen = {"sampler": optuna.samplers.GPSampler(seed=seed)} if gp else {"seed": seed}
         space = table.spec.space
         points = [{name: at[1] for name, at in space.locate(each).items()} for each in first]
-        self._searcher = OptunaSearch(partial(define_by_run, space), "f1", "max", points, seed=seed)
+        self._searcher = OptunaSearch(partial(define_by_run, space), "f1", "max", points, **chosen)
 
     def start(self) -> Run | None:
         run = super().start()

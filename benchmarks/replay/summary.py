@@ -1,7 +1,7 @@
 """A contest's results as tables and a picture."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import numpy as np
@@ -30,30 +30,34 @@ def paired_ratio(ours: np.ndarray, theirs: np.ndarray) -> tuple[float, float, fl
 def tables(results: Results) -> str:
     workers = sorted({count for _, count in results})
     policies = list(dict.fromkeys(policy for policy, _ in results))
+    seeds = {policy: len(results[policy, workers[0]]) for policy in policies}
     head = [f"{count} worker{'s' * (count > 1)}" for count in workers]
 
-    def by_policy(title: str, cell) -> str:
-        rows = [[policy, *(cell(policy, count) for count in workers)] for policy in policies]
-        return _markdown([title, *head], rows)
+    def by_policy(title: str, cell: Callable[[str, int], str]) -> str:
+        rows = [[p, str(seeds[p]), *(cell(p, count) for count in workers)] for p in policies]
+        return _markdown([title, "Seeds", *head], rows)
 
     def to_top(policy: str, count: int) -> str:
         middle = np.median([outcome.to_top for outcome in results[policy, count]])
         return f"{middle:.1f}" if math.isfinite(middle) else "never"
 
     with_prior = TAUGHT if TAUGHT in policies else OURS
-    slow = [(OURS, peer) for peer in contest.SLOW_PEERS]
+    # A peer with fewer seeds is compared on its own, so that it does not cut the others' short.
+    cold = [peer for peer in PEERS if seeds.get(peer) == seeds[OURS]]
+    slow = [(OURS, peer) for peer in PEERS | contest.SLOW_PEERS if peer not in cold]
     slow += [(with_prior, peer) for peer in contest.SLOW_INFORMED_PEERS]
     comparisons = [
-        (OURS, "the best cold peer", PEERS),
-        (TAUGHT, "the best cold peer", PEERS),
+        (OURS, "the best cold peer", cold),
+        (TAUGHT, "the best cold peer", cold),
         (with_prior, "the best peer given the same", contest.INFORMED_PEERS),
         (MISLED, "qatune with none", [OURS]),
+        (contest.WRONG_PRIOR, "qatune with none", [contest.NO_PRIOR]),
         *((policy, peer, [peer]) for policy, peer in slow if peer in policies),
     ]
     ratios = [
         [policy, against, str(count), *_ratios(results, policy, rivals, count)]
         for policy, against, rivals in comparisons
-        if policy in policies
+        if policy in policies and seeds.keys() & rivals
         for count in workers
     ]
     budgets = ["All budgets", *map(str, BUDGETS)]
@@ -68,7 +72,8 @@ def tables(results: Results) -> str:
 
 def _ratios(results: Results, policy: str, rivals: Collection[str], workers: int) -> list[str]:
     """The seeds that all have run, and at each budget the ratio to the rival that is best there."""
-    seeds = min(len(results[rival, workers]) for rival in rivals)
+    rivals = [rival for rival in rivals if (rival, workers) in results]
+    seeds = min(len(results[each, workers]) for each in (policy, *rivals))
     cells = [str(seeds)]
     for budgets in (slice(None), *(slice(n, n + 1) for n in range(len(BUDGETS)))):
         means = {
@@ -90,7 +95,7 @@ def draw(results: Results, picture: Path) -> None:
     panels = figure.subplots(1, len(workers), sharey=True, squeeze=False)[0]
     for axes, count in zip(panels, workers, strict=True):
         compute = [round(budget * max(1, count / 8)) for budget in BUDGETS]
-        for policy in (OURS, *PEERS):
+        for policy in (name for name in (OURS, *PEERS) if (name, count) in results):
             scores = regrets(results, policy, count)
             error = scores.std(0) / math.sqrt(len(scores))
             style = {"color": "black", "linewidth": 2.5} if policy == OURS else {}

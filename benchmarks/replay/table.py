@@ -26,10 +26,14 @@ class Curve:
     train_seconds: list[float]
     validation_seconds: float  # of one validation
     config: Config  # what was trained, which may only be near to what was asked for
+    test_f1: float | None = None  # at the end, on questions that no search sees
 
     @property
     def final_f1(self) -> float:
-        return self.f1[-1] if len(self.f1) == len(self.train_seconds) else 0.0
+        """What a search is judged by: the test score, or else the last on validation."""
+        if len(self.f1) < len(self.train_seconds):
+            return 0.0
+        return self.f1[-1] if self.test_f1 is None else self.test_f1
 
 
 class Task(Protocol):
@@ -56,7 +60,7 @@ class Table:
 
     def __init__(self, name: str) -> None:
         self.name, self.spec = name, load_spec(CURVES / f"{name}.yaml")
-        runs = read_curves(name)
+        runs = [run for run in read_curves(name) if not run["config"]["train.seed"]]
         whole = next(run for run in runs if run["state"] == "completed")["evaluations"]
         self.rungs: list[int] = [scores["examples"] for scores in whole]
         located = [self.spec.space.locate(run["config"]) for run in runs]
@@ -76,7 +80,11 @@ class Table:
         spent = [run["evaluations"][-1]["seconds"] / run["train_seconds"] - 1 for run in completed]
         self._validation_examples = float(np.median(spent)) * self.rungs[-1] / len(self.rungs)
 
-        finals = self._f1[:, -1]
+        tested = any("test" in run for run in runs)
+        self._test = (
+            np.array([run.get("test", {}).get("f1", 0) for run in runs]) if tested else None
+        )
+        finals = self._f1[:, -1] if self._test is None else self._test
         self._score_weights, self.fidelity = self._fit(finals)
         self._cost_weights, _ = self._fit(np.log(self._pace))
         self.best, self.top = float(finals.max()), float(np.quantile(finals, 0.95))
@@ -95,10 +103,13 @@ class Table:
         near, shares = _nearest(self._distances(gaps, self._score_weights))
         reached = self._reached[near[0]]
         loss, f1 = (shares @ scores[near, :reached] for scores in (self._loss, self._f1))
+        test = None if self._test is None else float(shares @ self._test[near])
         near, shares = _nearest(self._distances(gaps, self._cost_weights))
         pace = float(shares @ self._pace[near])
         seconds = [pace * examples for examples in self.rungs]
-        return Curve(loss.tolist(), f1.tolist(), seconds, pace * self._validation_examples, config)
+        return Curve(
+            loss.tolist(), f1.tolist(), seconds, pace * self._validation_examples, config, test
+        )
 
     def _scores(self, run: dict[str, Any], metric: str, diverged: float) -> list[float]:
         scores = [each[metric] for each in run["evaluations"]]

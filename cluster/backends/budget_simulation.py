@@ -13,7 +13,8 @@ from cluster.spec.settings import show_duration
 from trainables.state.progress import Evaluation, Progress
 from trainables.worker.jobs import Report
 
-_MAX_TRIALS = 600  # this many take a second or two to simulate
+_MAX_TRIALS = 150  # this many take a second or two to simulate
+_SCORE_RANGE = 20  # in F1, from the worst simulated config to the best
 
 
 class BudgetSimulation(NamedTuple):
@@ -34,7 +35,7 @@ def synthetic_training(
         examples, score = plan.rungs[rung], rung + quality(trial)
         seconds = _seconds_to(plan, rung, trial_seconds, validation_seconds)
         scores = Evaluation(
-            examples=examples, step=0, seconds=seconds, f1=score, em=score, loss=-score
+            examples=examples, step=0, seconds=seconds, f1=score, em=score, loss=-score / 10
         )
         progress = Progress(
             examples=examples, seconds=seconds, evaluations=[*trial.evaluations, scores]
@@ -80,9 +81,10 @@ def simulate_budget(
         "time": search.time and search.time / time_scale,
     }
 
-    advance = synthetic_training(
-        plan, trial_seconds, lambda trial: random.Random(trial.number).random(), validation_seconds
-    )
+    def quality(trial: Trial) -> float:
+        return _SCORE_RANGE * random.Random(trial.number).random()
+
+    advance = synthetic_training(plan, trial_seconds, quality, validation_seconds)
     spec = replace(plan.spec, search=search.model_copy(update=smaller))
     record = Simulated(advance, fewer_slots).search(replace(plan, spec=spec)).record
     reached = [sum(len(t.evaluations) > n for t in record.trials) for n in range(len(plan.rungs))]
@@ -97,9 +99,11 @@ def describe_budget(plan: Plan, slots: int, smoke: Smoke | None) -> str:
     if plan.spec.search.time and not measured:
         return "follows from a trial's time, which `check --smoke` measures"
     reached, seconds = simulate_budget(plan, slots, *(measured or (1.0, 0.0)))
+    time = f", in {show_duration(seconds)} at the slowest config's pace" if measured else ""
+    if reached[0] == 1:
+        return "one config is trained to the end" + time
     steps = [f"{reached[0]:,} configs are tried"]
     for count, examples in zip(reached[1:-1], plan.rungs[1:-1], strict=True):
         steps.append(f"{count:,} go on to {examples:,} examples")
     steps.append(f"{reached[-1]:,} are trained to the end")
-    time = f", in {show_duration(seconds)} at the slowest config's pace" if measured else ""
     return f"about {', '.join(steps)}{time}"

@@ -19,7 +19,7 @@ from qa_models.readers import plugins
 
 # As in our own pyproject.toml, which an installed or shipped qatune does not have.
 _OWN_DATA = {
-    "cluster": ["launch/templates/*.jinja"],
+    "cluster": ["launch/templates/*.jinja", "search/surrogate/prior.json"],
     "qatune": ["analysis/report/page.html"],
     "search_spaces": ["presets/*.yaml"],
 }

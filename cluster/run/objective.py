@@ -11,7 +11,7 @@ from trainables.state.progress import Evaluation
 
 # For each metric: 1 if more is better and -1 if less is, and a difference that is clearly no noise.
 _SIGNS = {"f1": 1, "em": 1, "loss": -1}
-_CLEAR_GAPS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
+CLEAR_GAPS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,18 @@ class Objective:
     losses_compare: bool  # false if the trials cut their text into different tokens
 
     @property
+    def sign(self) -> int:
+        """1 if more of the metric is better, and -1 if less is."""
+        return _SIGNS[self.metric]
+
+    @property
     def direction(self) -> Literal["maximize", "minimize"]:
         return "maximize" if _SIGNS[self.metric] > 0 else "minimize"
 
     @property
     def clear_gap(self) -> float:
         """A difference in `quality` that noise does not explain."""
-        return _CLEAR_GAPS[self.metric]
+        return CLEAR_GAPS[self.metric]
 
     def quality(self, scores: Evaluation) -> float:
         """The search's metric, signed so that more is better."""
@@ -45,7 +50,7 @@ class Objective:
         scores, metric = trial.evaluations[rung], self.metric_at(rung)
         tie_break = scores.loss if self.losses_compare else -scores.em
         if metric == "both":  # each counts in its own clear gaps, so that neither drowns the other
-            score = self.quality(scores) - scores.loss * self.clear_gap / _CLEAR_GAPS["loss"]
+            score = self.quality(scores) - scores.loss * self.clear_gap / CLEAR_GAPS["loss"]
         else:
             score = _SIGNS[metric] * getattr(scores, metric)
         return -score, tie_break, trial.number
@@ -54,7 +59,7 @@ class Objective:
         """Its deciding score at each rung, in clear gaps and with more better; none if it broke."""
         reached = 0 if trial.broken else len(trial.evaluations)
         return [
-            -self.merit(trial, n)[0] / _CLEAR_GAPS.get(self.metric_at(n), self.clear_gap)
+            -self.merit(trial, n)[0] / CLEAR_GAPS.get(self.metric_at(n), self.clear_gap)
             for n in range(reached)
         ]
 

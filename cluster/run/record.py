@@ -35,6 +35,10 @@ class RunInfo(BaseModel):
     # Under `search.limits`: the latency in milliseconds and the parameters, by a digest of a shape.
     costs: dict[str, tuple[float, int]] = {}
     seconds: float = 0.0  # spent searching, over all resumes
+    # By trial number, if the scheduler uses them: the predicted final value of `search.metric`, and
+    # its standard deviation. They are of the newest complete trial's time, or of the search's end.
+    predictions: dict[int, tuple[float, float]] = {}
+    sampler: str = ""  # the class of the Optuna sampler that the last driver was given, if any
     finished: bool = False
     error: str = ""  # why the last driver gave up
     suspects: list[int] | None = None  # the failed trials that this may explain; None for all
@@ -55,7 +59,12 @@ class RunInfo(BaseModel):
         return self.objective.merit(trial, rung)
 
     def ranked(self, trials: list[Trial]) -> list[Trial]:
-        return self.objective.ranked(trials)
+        """Best first. Complete trials go by their predictions, where the search has made those."""
+        ranked, sign = self.objective.ranked(trials), self.objective.sign
+        predicted = [t for t in ranked if t.state == "completed" and t.number in self.predictions]
+        predicted.sort(key=lambda trial: -sign * self.predictions[trial.number][0])
+        first = {trial.number for trial in predicted}
+        return predicted + [trial for trial in ranked if trial.number not in first]
 
 
 class _Format(BaseModel):

@@ -24,10 +24,10 @@ class TransferHistory(BaseModel):
     trials: list[PastTrial]  # best first
 
 
-_LESSONS = TypeAdapter(list[TransferHistory])
+_HISTORIES = TypeAdapter(list[TransferHistory])
 
 
-def lesson_of(earlier: RunRecord, keys: Sequence[str]) -> TransferHistory:
+def history_of(earlier: RunRecord, keys: Sequence[str]) -> TransferHistory:
     """Only the record's JSON is read, so none of that run's code is imported."""
     objective = earlier.info.objective
     # A failure may have been the machine's, and says nothing about another run's configs.
@@ -42,34 +42,34 @@ def lesson_of(earlier: RunRecord, keys: Sequence[str]) -> TransferHistory:
     return TransferHistory(run=str(earlier.folder), trials=trials)
 
 
-def gather_lessons(spec: Spec) -> list[TransferHistory]:
+def collect_history(spec: Spec) -> list[TransferHistory]:
     """Read the runs of `search.learn_from`, and refuse any that has nothing to teach."""
     keys = list({key: None for variant in spec.space.variants for key in variant.leaves})
-    searched, place, lessons = spec.space.searched_keys(), spec.place("search.learn_from"), []
+    searched, place, histories = spec.space.searched_keys(), spec.place("search.learn_from"), []
     for location in spec.search.learn_from:
         try:
-            lesson = lesson_of(RunRecord.open(location), keys)
+            history = history_of(RunRecord.open(location), keys)
         except InputError as error:
             raise place.error(f"search.learn_from: {error}") from None
-        if not any(trial.scores for trial in lesson.trials):
+        if not any(trial.scores for trial in history.trials):
             raise place.error(f"search.learn_from: no trial of {location} has a score yet.")
-        if not any(key in trial.config for trial in lesson.trials for key in searched):
+        if not any(key in trial.config for trial in history.trials for key in searched):
             raise place.error(
                 f"search.learn_from: the trials of {location} have none of the settings that this "
                 f"spec searches ({', '.join(searched) or 'it searches none'})."
             )
-        lessons.append(lesson)
-    return lessons
+        histories.append(history)
+    return histories
 
 
-def save_lessons(run: Folder, lessons: list[TransferHistory]) -> None:
-    if lessons:
-        run.write(_FILE, _LESSONS.dump_json(lessons))
+def save_history(run: Folder, histories: list[TransferHistory]) -> None:
+    if histories:
+        run.write(_FILE, _HISTORIES.dump_json(histories))
 
 
-def read_lessons(run: Folder) -> list[TransferHistory]:
+def read_history(run: Folder) -> list[TransferHistory]:
     try:
-        return _LESSONS.validate_json(run.read(_FILE)) if run.has(_FILE) else []
+        return _HISTORIES.validate_json(run.read(_FILE)) if run.has(_FILE) else []
     except ValidationError:
         raise InputError(
             f"{run / _FILE}: is damaged. Remove it to go on without what the earlier runs taught."

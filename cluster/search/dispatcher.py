@@ -5,6 +5,7 @@ enforces the budget, resumes interrupted trials first, and makes sure that one t
 trained.
 """
 
+import math
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
@@ -58,25 +59,46 @@ class Dispatcher:
     def best_candidate(self) -> Trial | None:
         """The trial that would be trained to the end if time ran out now.
 
-        That is the best at the highest rung, unless the best at a lower rung has a better score
-        with less training: the first trial to get far is often only the fastest. A completed trial
-        must be beaten by `Objective.clear_gap`, since finishing another may overrun the budget.
+        A trial that would overrun the budget must clearly lead the others.
         """
         self._rung_results.refresh()
-        objective = self._search.objective
-        leaders = [
-            ranked[0]
+        search = self._search
+        if search.predicts:
+            # Predictions are less noisy than scores, so a smaller lead is a clear one.
+            scores, margin = self._predicted_candidates(), search.objective.clear_gap / 2
+        else:
+            scores, margin = self._rung_leaders(), search.objective.clear_gap
+        if not scores:
+            return next(iter(self._rung_results.unscored()), None)
+
+        def adjusted_score(candidate: tuple[Trial, float]) -> float:
+            trial, score = candidate
+            fits = trial.state == "completed" or (search.predicts and self._can_finish(trial))
+            return score + (margin if fits else 0)
+
+        return max(scores, key=adjusted_score)[0]
+
+    def _predicted_candidates(self) -> list[tuple[Trial, float]]:
+        """The trials that can be finished in time or are near their end, with their predictions."""
+        search = self._search
+        forecasts = search.predictor.forecasts()
+        furthest = min(search.last_rung, max((len(t.evaluations) for t, _ in forecasts), default=0))
+        return [
+            (trial, -forecast.gap * search.objective.clear_gap)
+            for trial, forecast in forecasts
+            if len(trial.evaluations) >= furthest or self._can_finish(trial)
+        ]
+
+    def _rung_leaders(self) -> list[tuple[Trial, float]]:
+        """Each rung's best, with its score there: the first trial to get far is often only fast."""
+        return [
+            (ranked[0], self._search.objective.quality(ranked[0].evaluations[-1]))
             for rung, ranked in reversed(list(enumerate(self._rung_results.by_rung)))
             if ranked and len(ranked[0].evaluations) == rung + 1
         ]
-        if not leaders:
-            return next(iter(self._rung_results.unscored()), None)
 
-        def adjusted_score(trial: Trial) -> float:
-            bonus = objective.clear_gap if trial.state == "completed" else 0
-            return objective.quality(trial.evaluations[-1]) + bonus
-
-        return max(leaders, key=adjusted_score)
+    def _can_finish(self, trial: Trial) -> bool:
+        return self._search.seconds_to(trial, self._search.last_rung) <= self._search.budget.left
 
     def checkpoints_to_keep(self) -> list[Trial]:
         """The trials whose checkpoints may be needed: the unfinished, and the best at each rung."""
@@ -99,8 +121,8 @@ class Dispatcher:
         """The trials that are trained to the end even if that takes longer than the budget."""
         if self._reference:
             yield self._reference
-        search, best_candidate = self._search, self.best_candidate()
-        left = search.budget.left
+        search, left = self._search, self._search.budget.left
+        best_candidate = self.best_candidate() if left < math.inf else None
         if not best_candidate or left > _FINISH_TIME_MARGIN * search.seconds_to(
             best_candidate, search.last_rung
         ):

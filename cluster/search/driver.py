@@ -191,6 +191,7 @@ class Driver:
         if self._lease.lost:
             return
         info = self.record.info
+        self._predict()
         if self.error:
             info.suspects = sorted({trial.number for trial in self._failures.suspects})
         info.finished = ran_to_the_end and not self.halted
@@ -238,7 +239,21 @@ class Driver:
         self._save(trial, backup=True)
         if trial.state not in ("running", "interrupted") and not self.halted:
             self._prune_checkpoints(trial)
+        if trial.state == "completed" and self._state.predicts and not self._lease.lost:
+            self._predict()
+            with self._halt_on_storage_error():
+                self.record.save_info()
         self.observer.changed(trial)
+
+    def _predict(self) -> None:
+        """Put the newest predictions into the record, once a complete trial gives them a scale."""
+        state, found = self._state, {}
+        if state.predicts and any(trial.state == "completed" for trial in state.trials):
+            found = state.predictor.final_scores(every=False)
+        self.record.info.predictions = {
+            number: (round(state.objective.sign * mean, 4), round(deviation, 4))
+            for number, (mean, deviation) in found.items()
+        }
 
     def _save(self, trial: Trial, backup: bool) -> None:
         trial.spells[-1].ended = self.budget.spent

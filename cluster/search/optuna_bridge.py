@@ -1,73 +1,142 @@
-"""Converting a run's trials to Optuna's, and asking Optuna for configs.
+"""A search's trials as a live Optuna study, from which any Optuna sampler can propose configs.
 
-A sampler creates a new study for each proposal, so that the run stays the only state.
+The study is kept in memory and derived from the run, which stays the only state.
 """
 
-from copy import copy
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution
-from optuna.trial import FrozenTrial, TrialState
+from optuna.samplers import BaseSampler
+from optuna.storages import BaseStorage, InMemoryStorage
+from optuna.study import StudyDirection
+from optuna.trial import TrialState
 
+from cluster.run.objective import Objective
 from cluster.run.trial import Trial
-from cluster.search.studies import to_optuna
+from cluster.search.studies import quiet_optuna, to_optuna
 from search_spaces.distributions import Choice, Distribution
-from search_spaces.space import Space
+from search_spaces.space import Config, Space
+
+# User attributes of a study's trials: set if it broke; its seconds to the first rung, if time is
+# the budget; and the values of a listed config that lie outside the space.
+BROKEN, SECONDS, OUTSIDE = "broken", "seconds", "outside"
 
 
-class _ShallowCopiedTrial(FrozenTrial):
-    """A trial that `Study.add_trial` copies shallowly. Deep copies cost a third of a proposal."""
+class _RevisableStorage(InMemoryStorage):
+    """Lets a finished trial change, since a stopped trial may be promoted later."""
 
-    def __deepcopy__(self, memo: object) -> "_ShallowCopiedTrial":
-        return copy(self)
+    def check_trial_is_updatable(self, trial_id: int, trial_state: TrialState) -> None:
+        return None
+
+    get_best_trial = BaseStorage.get_best_trial  # the cached one may have been revised since
 
 
-class OptunaBridge:
-    """Converts trials to Optuna's `FrozenTrial`, and caches each trial's parameters."""
+class _Study(optuna.Study):
+    def stop(self) -> None:
+        """A sampler that has run out of configs calls this, but only the budget ends a search."""
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
-        self._located: dict[int, tuple[dict[str, Any], dict[str, BaseDistribution]]] = {}
 
-    def frozen_trial(
-        self,
-        trial: Trial,
-        state: TrialState,
-        value: float | None = None,
-        intermediate_values: dict[int, float] | None = None,
-        user_attrs: dict[str, Any] | None = None,
-    ) -> FrozenTrial:
-        """The trial for Optuna. Its parameters are `Space.draw`'s choices that lie in the space."""
-        if trial.number not in self._located:
-            choices = self._space.locate(trial.config)
-            self._located[trial.number] = (
-                {name: value for name, (_, value) in choices.items()},
-                {name: to_optuna(domain) for name, (domain, _) in choices.items()},
-            )
-        params, distributions = self._located[trial.number]
-        now = datetime.now()
-        return _ShallowCopiedTrial(
-            number=-1,  # the study assigns the number and the id
-            trial_id=-1,
-            state=state,
-            value=value,
-            datetime_start=now,
-            datetime_complete=now if state.is_finished() else None,
-            params=params,
-            distributions=distributions,
-            user_attrs=user_attrs or {},
-            system_attrs={},
-            intermediate_values=intermediate_values or {},
+class LiveStudy:
+    """The study maximises, so a loss is negated. Its steps are the rungs, counted from 0."""
+
+    def __init__(
+        self, space: Space, trials: list[Trial], objective: Objective, timed: bool
+    ) -> None:
+        self._space, self._trials, self._objective, self._timed = space, trials, objective, timed
+        self._storage = _RevisableStorage()
+        with quiet_optuna():
+            self._id = self._storage.create_new_study([StudyDirection.MAXIMIZE], "search")
+        self._study = _Study("search", self._storage)
+        self.numbers: dict[int, int] = {}  # the study's, by the run's; they are also its trial ids
+        self._written: dict[int, tuple[int, str]] = {}
+        self._changed: dict[int, Trial] = {}  # since the last proposal
+
+    def synced(self) -> optuna.Study:
+        """The study, with the run's newest configs and scores."""
+        for trial in self._trials:
+            stage = len(trial.evaluations), trial.state
+            if self._written.get(trial.number) != stage:
+                self._write(trial)
+                self._written[trial.number], self._changed[trial.number] = stage, trial
+        return self._study
+
+    def ask(
+        self, sampler: BaseSampler, tries: int, values: Mapping[int, float] | None = None
+    ) -> Iterator[Config]:
+        """Configs for the next trial. To ask for another is to turn the last one down.
+
+        Most samplers learn only from complete trials. For them, `values` gives the predicted final
+        score of the others, by the run's numbers.
+        """
+        study = self.synced()
+        study.sampler = sampler
+        for trial in self._trials if values else self._changed.values():
+            self._tell(trial, (values or {}).get(trial.number))
+        self._changed.clear()
+        number, turned_down = self._trials[-1].number + 1 if self._trials else 0, []
+        try:
+            for _ in range(tries):
+                with quiet_optuna():
+                    asked = study.ask()
+                    config = self._space.draw(partial(suggest, asked))
+                self.numbers[number] = asked.number
+                yield config
+                turned_down.append(self.numbers.pop(number))
+                # For this proposal only, it counts as the worst, so that the sampler steers away.
+                worst = [min(values.values())] if values else None
+                state = TrialState.COMPLETE if worst else TrialState.FAIL
+                self._storage.set_trial_state_values(asked.number, state, worst)
+        finally:
+            for each in turned_down:
+                self._storage.set_trial_state_values(each, TrialState.FAIL)
+
+    def _write(self, trial: Trial) -> None:
+        storage, objective = self._storage, self._objective
+        if trial.number not in self.numbers:
+            self.numbers[trial.number] = storage.create_new_trial(self._id)
+        at, located = self.numbers[trial.number], self._space.locate(trial.config)
+        if not self._written.get(trial.number, (0,))[0]:
+            for name, (domain, value) in located.items():
+                distribution = to_optuna(domain)
+                storage.set_trial_param(
+                    at, name, distribution.to_internal_repr(value), distribution
+                )
+            leaves = self._space.best_variants(trial.config)[0].leaves.items()
+            outside = {
+                leaf.name: trial.config.get(key)
+                for key, leaf in leaves
+                if leaf.searched and leaf.name not in located
+            }
+            storage.set_trial_user_attr(at, OUTSIDE, outside)
+        if trial.broken:
+            storage.set_trial_user_attr(at, BROKEN, True)
+        if trial.evaluations and self._timed:
+            storage.set_trial_user_attr(at, SECONDS, trial.evaluations[0].seconds)
+        for rung, score in enumerate(objective.curve(trial)):
+            storage.set_trial_intermediate_value(at, rung, score * objective.clear_gap)
+
+    def _tell(self, trial: Trial, predicted: float | None) -> None:
+        """Set a trial's state and value. One that is between two rungs counts as pruned so far."""
+        value = (
+            self._objective.quality(trial.evaluations[-1])
+            if trial.state == "completed"
+            else predicted
         )
-
-
-def best_and_newest(ranked: list[Trial], best: int, newest: int) -> list[tuple[int, Trial]]:
-    """The best and the newest trials with their ranks, oldest first, to cap a proposal's cost."""
-    recent = max((trial.number for trial in ranked), default=0) - newest
-    kept = [(rank, t) for rank, t in enumerate(ranked) if rank < best or t.number > recent]
-    return sorted(kept, key=lambda each: each[1].number)
+        if value is not None:
+            state = TrialState.COMPLETE
+        elif trial.broken:
+            state = TrialState.FAIL
+        elif trial.evaluations:
+            state = TrialState.PRUNED
+        else:
+            return
+        frozen = self._storage.get_trial(self.numbers[trial.number])
+        values = None if value is None else [value]
+        if frozen.state == TrialState.RUNNING:
+            self._study.sampler.after_trial(self._study, frozen, state, values)
+        self._storage.set_trial_state_values(frozen.number, state, values)
 
 
 def suggest(trial: optuna.Trial, name: str, distribution: Distribution) -> Any:

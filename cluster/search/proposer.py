@@ -4,7 +4,8 @@ import random
 from collections.abc import Iterator
 
 from cluster.run.trial import Trial
-from cluster.search.samplers import Candidate, load_sampler
+from cluster.search.samplers import Candidate, Sampler, load_sampler
+from cluster.search.samplers._optuna import OptunaSampler
 from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from search_spaces.space import random_chooser
@@ -23,8 +24,13 @@ class Proposer:
     def __init__(self, plan: Plan, search: SearchState) -> None:
         self._plan, self._search = plan, search
         self._listed = plan.spec.listed()
-        names = dict.fromkeys((search.settings.sampler, "random", "grid"))
-        self._samplers = {name: load_sampler(name, plan) for name in names}
+        chosen = search.settings.sampler
+        self._samplers: dict[str, Sampler] = (
+            {type(plan.sampler).__name__: OptunaSampler(plan)}
+            if plan.sampler
+            else {chosen: load_sampler(chosen, plan)}
+        )
+        self._samplers |= {name: load_sampler(name, plan) for name in ("random", "grid")}
         self._tried = {plan.identity(TrialConfig.from_flat(t.config)) for t in search.trials}
 
     def propose(self) -> Trial | None:
@@ -37,7 +43,7 @@ class Proposer:
             config = self._plan.resolve(candidate.config)
             # An unmeasured shape, or a known good config that is over the limits, is replaced by
             # the nearest shape that is within them.
-            is_known_good = candidate.proposer in ("recipe", "earlier run")
+            is_known_good = candidate.proposer in ("recipe", "probe", "earlier run")
             if config and not limits.allows(config):
                 moves = listed is None and (is_known_good or not limits.cost(config))
                 config = self._plan.resolve(limits.nearest(candidate.config)) if moves else None

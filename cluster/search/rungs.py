@@ -2,17 +2,11 @@
 
 from bisect import bisect_left, insort
 from collections import Counter
-from functools import cached_property, partial
-from statistics import correlation
+from functools import partial
 
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
 from trainables.state.progress import UNHEALTHY
-
-# The rank correlations at which the first rung is fully trusted, and not trusted at all.
-_TRUSTED_CORRELATION, _DISTRUSTED_CORRELATION = 0.87, 0.34
-# Before there are later scores, this correlation is assumed, with the weight of this many trials.
-_PRIOR_CORRELATION, _PRIOR_WEIGHT_TRIALS = 0.77, 6
 
 
 class RungResults:
@@ -48,8 +42,6 @@ class RungResults:
             for rung in range(self._rungs_recorded[number], len(trial.evaluations)):
                 insort(self.by_rung[rung], trial, key=partial(self._objective.merit, rung=rung))
                 self._rungs_recorded[number] += 1
-                if rung:
-                    self._invalidate_doubt()
             if trial.evaluations:
                 self._unscored.pop(number, None)
             else:
@@ -59,21 +51,6 @@ class RungResults:
         """The trial's rank at a rung. The best is 1."""
         key = partial(self._objective.merit, rung=rung)
         return bisect_left(self.by_rung[rung], key(trial), key=key) + 1
-
-    @cached_property
-    def doubt(self) -> float:
-        """How poorly the first rung predicts the order at later rungs, from 0 to 1.
-
-        It is based on Spearman's correlation between the order at each later rung and at the first.
-        """
-        total, weight = _PRIOR_CORRELATION * _PRIOR_WEIGHT_TRIALS, _PRIOR_WEIGHT_TRIALS
-        for ranked in self.by_rung[1:]:
-            if (size := len(ranked)) > 1:
-                at_first = sorted(range(size), key=lambda n: self._objective.merit(ranked[n], 0))
-                total += (size - 1) * correlation(range(size), at_first)
-                weight += size - 1
-        shortfall = _TRUSTED_CORRELATION - total / weight
-        return min(1.0, max(0.0, shortfall / (_TRUSTED_CORRELATION - _DISTRUSTED_CORRELATION)))
 
     def unscored(self) -> list[Trial]:
         """The trials that have neither broken nor reached a rung, the furthest first."""
@@ -94,9 +71,5 @@ class RungResults:
         for ranked in self.by_rung[: self._rungs_recorded.pop(trial.number, 0)]:
             ranked[:] = [other for other in ranked if other is not trial]
         self._broken.append(trial)
-        self._invalidate_doubt()
         if trial.state in UNHEALTHY:
             self.unhealthy[len(trial.evaluations)] += 1
-
-    def _invalidate_doubt(self) -> None:
-        vars(self).pop("doubt", None)

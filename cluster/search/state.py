@@ -1,11 +1,17 @@
 """The state of a search, which schedulers and samplers read and must not change."""
 
+from functools import cached_property
+
 from cluster.run.record import RunRecord
-from cluster.run.transfer_history import read_lessons
+from cluster.run.transfer_history import read_history
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.limits import LimitFilter
+from cluster.search.optuna_bridge import LiveStudy
+from cluster.search.predictor import Predictor
 from cluster.search.rungs import RungResults
+from cluster.search.surrogate.model import ScoreModel
+from cluster.search.surrogate.prior import load_prior
 from cluster.spec.plan import Plan
 
 
@@ -20,12 +26,38 @@ class SearchState:
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
         self.rung_results = RungResults(self.objective, self.trials)
-        self.transfer_history = read_lessons(record.folder)  # from the runs of `search.learn_from`
+        self.transfer_history = read_history(record.folder)  # from the runs of `search.learn_from`
         self.limit_filter = LimitFilter(plan, record.info.costs)  # applies `search.limits`
         self.slots = 1  # how many trials run at once; the back end keeps it up to date
         self.space_used_up = False
         self.new_configs_fail = False  # so many failed in a row that no new ones are tried for now
+        self.validation_questions: int = record.info.data["validation_questions"]
+        self._plan = plan
         self._inherited = sum(trial.origin is not None for trial in self.trials)
+
+    @cached_property
+    def study(self) -> LiveStudy:
+        timed = bool(self.settings.time)
+        return LiveStudy(self._plan.spec.space, self.trials, self.objective, timed)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The model of the trials' final scores."""
+        prior, cube = load_prior(self._plan.prior), self.limit_filter.cube
+        model = ScoreModel(
+            cube,
+            self.rungs,
+            self._plan.epochs,
+            self.validation_questions,
+            prior,
+            self.transfer_history,
+        )
+        return Predictor(model, self.study, self.trials, self.objective)
+
+    @property
+    def predicts(self) -> bool:
+        """Whether predictions of the final score choose the leader, and not the raw scores."""
+        return self.settings.scheduler == "planned"
 
     @property
     def own_trials(self) -> int:

@@ -4,6 +4,7 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from cluster.spec.data_defaults import DataDefaults, has_long_documents
@@ -51,6 +52,8 @@ class Plan:
     smoke: Smoke | None = None
     outlook: str = ""  # how the budget is expected to be spent; only `check` works that out
     chosen: Seen = field(default_factory=Seen)  # by the search that is being retrained
+    sampler: Any = None  # a caller's Optuna sampler, in place of `search.sampler`
+    prior: Path | None = None  # of the score model, in place of the shipped one; for benchmarks
 
     @property
     def epochs(self) -> float:

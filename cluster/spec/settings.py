@@ -12,7 +12,7 @@ from qa_models.settings import Conflict, Settings
 Metric = Literal["f1", "em", "loss"]
 RungMetric = Literal["f1", "em", "loss", "both"]  # both: the search's metric and the loss
 # Each name is a file in cluster/search/samplers/ or cluster/search/schedulers/.
-SamplerName = Literal["guided", "tpe", "random", "grid"]
+SamplerName = Literal["guided", "tpe", "gp", "cmaes", "random", "grid"]
 SchedulerName = Literal["planned", "asha", "none"]
 TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/
 DEFAULT_TRIALS = 20

@@ -1,6 +1,9 @@
 """Start or resume a search. Both end in the same driver loop over the run record."""
 
 from dataclasses import replace
+from typing import Any
+
+from optuna.samplers import BaseSampler
 
 from cluster.backends.backend import Backend
 from cluster.logs import get_logger
@@ -11,7 +14,7 @@ from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.resume.overrides import amend, stored_spec
 from cluster.run.resume.rerun import spec_changes
 from cluster.run.seen import save_chosen
-from cluster.run.transfer_history import gather_lessons, save_lessons
+from cluster.run.transfer_history import collect_history, save_history
 from cluster.run.upgrade.data import upgrade_data
 from cluster.run.warm_start import inherit
 from cluster.search.driver import Driver
@@ -21,6 +24,7 @@ from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
 from cluster.tracking.forwarder import refuse_missing_trackers, tracking
 from cluster.workflows.model_costs import measure_costs
+from qa_models.errors import InputError
 from search_spaces.overrides import Overrides
 from trainables.storage import Folder
 from trainables.system.signals import deferred_signals
@@ -28,12 +32,23 @@ from trainables.system.signals import deferred_signals
 logger = get_logger(__name__)
 
 
-def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> RunRecord:
+def check_sampler(sampler: object) -> None:
+    if sampler is not None and not isinstance(sampler, BaseSampler):
+        raise InputError(
+            f"sampler={sampler!r}: is not an Optuna sampler, such as optuna.samplers.TPESampler(). "
+            "To choose one by name, set search.sampler."
+        )
+
+
+def start(
+    spec: Spec, folder: Folder, backend: Backend, observer: Observer, sampler: Any = None
+) -> RunRecord:
+    """`sampler` is an Optuna sampler, in place of the spec's."""
     refuse_existing(folder)
     refuse_missing_trackers(spec)
     if spec.search.start_from:
         RunRecord.open(spec.search.start_from)
-    lessons = gather_lessons(spec)
+    histories = collect_history(spec)
     with notifying(observer), backend:
         plan = _planned(spec, folder, backend, observer)
         costs = measure_costs(plan, backend)
@@ -43,9 +58,9 @@ def start(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> R
             record = new_record(spec, folder)
             record.info.costs = costs
             with deferred_signals():
-                save_lessons(folder, lessons)
+                save_history(folder, histories)
                 record.save_info()
-            _drive(plan, record, lease, backend, observer)
+            _drive(replace(plan, sampler=sampler), record, lease, backend, observer)
     return record
 
 
@@ -57,6 +72,7 @@ def resume(
     time: str | float | None = None,
     overrides: Overrides = (),
     given: Spec | None = None,
+    sampler: Any = None,
 ) -> RunRecord:
     """`trials` is the new total, and `time` is added. `given` is the spec of `search --resume`."""
     with notifying(observer), driving(RunRecord.open(folder.location).folder) as lease, backend:
@@ -75,7 +91,7 @@ def resume(
         backend.stop_asked = lambda: lease.stop_asked
         plan = _planned(spec, folder, backend, observer)
         _check_data(record, plan)
-        _drive(plan, record, lease, backend, observer)
+        _drive(replace(plan, sampler=sampler), record, lease, backend, observer)
     return record
 
 
@@ -108,5 +124,11 @@ def _drive(
             allows = LimitFilter(plan, record.info.costs).allows
             logger.info(inherit(plan, record, RunRecord.open(earlier), allows))
             plan = replace(plan, spec=stored_spec(record))
+    if record.info.sampler and not plan.sampler:
+        logger.warning(
+            f"This run was searched with a {record.info.sampler}, and now goes on with "
+            f"`{plan.spec.search.sampler}`. To keep that, give it to qatune.resume as sampler=."
+        )
+    record.info.sampler = type(plan.sampler).__name__ if plan.sampler else ""
     with tracking(plan.spec, record, observer) as tracked:
         backend.drive(Driver(plan, record, lease, tracked))

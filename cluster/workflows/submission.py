@@ -11,7 +11,7 @@ from cluster.run.lease import driving
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.resume.overrides import amend
-from cluster.run.transfer_history import gather_lessons, save_lessons
+from cluster.run.transfer_history import collect_history, save_history
 from cluster.run.upgrade.data import upgrade_data
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import Spec
@@ -23,7 +23,7 @@ from trainables.storage import Folder, Location, open_folder
 def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
     refuse_existing(folder)
     jobs_api.check_cluster(address)
-    local, lessons = inputs.local_inputs(spec.data), gather_lessons(spec)
+    local, histories = inputs.local_inputs(spec.data), collect_history(spec)
     if spec.search.start_from:
         inputs.refuse_local_start(spec, str(folder))
         RunRecord.open(spec.search.start_from)
@@ -33,7 +33,7 @@ def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
         try:
             inputs.ship_starts(folder, spec)
             inputs.ship(folder, local)
-            save_lessons(folder, lessons)
+            save_history(folder, histories)
             record.save_info()
         except BaseException:
             for name in folder.names():  # so that the same command can be given again

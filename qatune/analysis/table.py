@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 _DIGITS = {"f1": 1, "em": 1, "mean_f1": 1, "best_f1": 1, "test_f1": 1, "test_em": 1, "seconds": 0}
-_DIGITS |= {"loss": 2, "mean_loss": 2, "importance": 2, "predicts_next": 2, "doubt": 2}
+_DIGITS |= {"loss": 2, "mean_loss": 2, "importance": 2, "predicts_next": 2, "predicted": 2}
 _DIGITS |= {"estimate": 1, "effect": 1, "behind": 1, "gain": 1, "seed_sd": 1, "latency_ms": 1}
 
 

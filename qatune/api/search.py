@@ -10,7 +10,7 @@ from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run.moves import open_spec
 from cluster.run.record import RunRecord
 from cluster.run.resume.rerun import new_run_folder, run_to_continue
-from cluster.run.transfer_history import gather_lessons
+from cluster.run.transfer_history import collect_history
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.spec import SpecSource
@@ -30,7 +30,7 @@ def check(
     `address` is a cluster to join, or its Jobs API.
     """
     loaded = open_spec(spec, overrides)
-    gather_lessons(loaded)
+    collect_history(loaded)
     return checks.check(loaded, address, smoke)
 
 
@@ -43,20 +43,24 @@ def search(
     resume: bool = False,
     observer: Observer | None = None,
     callbacks: Sequence[Any] = (),
+    sampler: Any = None,
 ) -> Run:
     """Run a search into the new folder `out`, by default `runs/NAME`.
 
     `address` joins a running Ray cluster. With `resume`, the run in `out` is continued, or by
     default the interrupted one of this name, with any changes that `resume` would take.
-    `callbacks` are Ray Tune's. Ctrl-C raises `KeyboardInterrupt`, once the run is in a
-    state that can be continued.
+    `callbacks` are Ray Tune's, and `sampler` is an Optuna sampler in place of `search.sampler`.
+    Ctrl-C raises `KeyboardInterrupt`, once the run is in a state that can be continued.
     """
+    searches.check_sampler(sampler)
     loaded, observer = open_spec(spec, overrides), observer or Observer()
     folder = open_folder(out or (resume and run_to_continue(loaded)) or new_run_folder(loaded))
     backend = ray_backend(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
-        return _with_next_spec(searches.start(loaded, folder, backend, observer))
-    return _with_next_spec(searches.resume(folder, backend, observer, given=loaded))
+        return _with_next_spec(searches.start(loaded, folder, backend, observer, sampler))
+    return _with_next_spec(
+        searches.resume(folder, backend, observer, given=loaded, sampler=sampler)
+    )
 
 
 def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
@@ -76,20 +80,30 @@ def resume(
     address: str | None = None,
     observer: Observer | None = None,
     callbacks: Sequence[Any] = (),
+    sampler: Any = None,
 ) -> Run:
     """Continue a search. `trials` raises its total, and `time` ("30m", or seconds) is added.
 
     A submitted run is submitted again, unless `address` says otherwise: "local" continues it here.
+    A run does not store the `sampler` that `search` was given, so give it again.
     """
+    searches.check_sampler(sampler)
     folder = RunRecord.open(run).folder
     job = jobs_api.SubmittedJob.of(folder)
     address = address or (job.checked_address() if job else None)
     if address and is_jobs_address(address):
+        if sampler:
+            raise InputError(
+                f"{folder}: is a submitted run, to which a sampler object cannot be sent. "
+                "Set search.sampler instead."
+            )
         return Run(submission.resubmit(folder, address, trials, time, overrides))
     submission.forget_job(folder, "resume", "retrain")
     backend = ray_backend(address, callbacks)
     return _with_next_spec(
-        searches.resume(folder, backend, observer or Observer(), trials, time, overrides)
+        searches.resume(
+            folder, backend, observer or Observer(), trials, time, overrides, sampler=sampler
+        )
     )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.record_curves import read_curves
-from benchmarks.replay import contest, ours, summary
+from benchmarks.replay import bowl, contest, ours, summary
 from benchmarks.replay.clock import play
 from benchmarks.replay.flat import FlatSpace
 from benchmarks.replay.outside import outside_tasks
@@ -59,9 +59,14 @@ def test_a_flat_point_gives_its_config_back():
 
 def test_nor_does_qatune(table):
     seconds = 12 * table.training_seconds
-    trials = ours.search(table, 0, 2, seconds / 2)[0].trials
+    trials = ours.search(table, 0, 2, seconds / 2)[0].record.trials
     assert 0.8 * seconds < sum(trial.seconds for trial in trials) <= seconds
     assert sum(trial.state == "stopped" for trial in trials) > len(trials) / 2
+
+
+@pytest.mark.parametrize("too_high", [1, 10, 100])
+def test_twelve_trials_find_the_best_rate_however_wrong_the_recipe(too_high):
+    assert np.mean(bowl.losses(too_high, seeds=5, workers=1)) < 2.5
 
 
 def test_a_paired_interval_ignores_what_the_seeds_share():
@@ -76,8 +81,8 @@ def test_an_outside_task_gives_each_row_once_and_tells_everybody_which(public_da
     assert first.config != second.config
     assert task.trainer()(second.config) is second
 
-    record, curves = ours.search(task, 0, 1, 2 * task.training_seconds)
-    assert all(curves[t.number].config.items() <= t.config.items() for t in record.trials)
+    driver, curves = ours.search(task, 0, 1, 2 * task.training_seconds)
+    assert all(curves[t.number].config.items() <= t.config.items() for t in driver.record.trials)
     play(peer := Hyperband(task, 0), 1, [2])
     assert [t.params for t in peer._study.trials] == [run.curve.config for run in peer.runs]
 

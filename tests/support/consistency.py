@@ -27,12 +27,9 @@ def assert_complete(run, trials):
     assert run.winner is not None
     for trial in found:
         assert [each.examples for each in trial.evaluations] == info.rungs[: len(trial.evaluations)]
-    for rung in range(len(info.rungs) - 1):  # the best of every rung have gone on
-        ranked = sorted((t for t in found if t.at(rung)), key=lambda t: info.merit(t, rung))
-        best = ranked[
-            : len(ranked) // 3 if len(ranked) < 15 else 2
-        ]  # the plan bounds a crowded rung's
-        assert all(trial.at(rung + 1) or trial.broken for trial in best)
+    # No trial that was left behind is expected to beat the winner.
+    expected = [mean for mean, _ in info.predictions.values()]
+    assert info.predictions[run.winner.number][0] == max(expected)
 
 
 def survivors(processes, seconds=60):

@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 from cluster.backends.simulated import Simulated
 from cluster.run.create import add_plan, new_record
-from cluster.run.transfer_history import gather_lessons, save_lessons
+from cluster.run.transfer_history import collect_history, save_history
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.dataset.prepared import prepare
@@ -37,6 +37,8 @@ def distance_from_best_rate(config):
 class Simulation:
     """A full trial takes 9 seconds. `loss` of a config may be None, and then it diverges."""
 
+    questions = 10**6  # the scores have no noise, as if there were this many to validate on
+
     def __init__(self, search, loss=distance_from_best_rate, **sections):
         train = {"lr": {"log": [1e-5, 1e-1]}} | sections.pop("train", {})
         spec = load_spec(tiny(search=search, train=train, **sections))
@@ -45,7 +47,7 @@ class Simulation:
         self.loss = loss
         self.record = new_record(self.plan.spec, MemoryFolder())
         add_plan(self.record, self.plan)
-        save_lessons(self.record.folder, gather_lessons(self.plan.spec))
+        save_history(self.record.folder, collect_history(self.plan.spec))
         self.info, self.trials = self.record.info, self.record.trials
 
     @property
@@ -58,7 +60,8 @@ class Simulation:
 
     def run(self, workers=1, until=math.inf, observer=None):
         """Go on from where it was. Returns the trials, best first."""
-        Simulated(self.advance, workers, until).search(self.plan, self.record, observer)
+        with patch.dict(self.info.data, validation_questions=self.questions):
+            Simulated(self.advance, workers, until).search(self.plan, self.record, observer)
         return self.info.ranked(self.trials)
 
     def save(self, folder):

@@ -222,7 +222,7 @@ class AwaitsRivals(_Cause):
 
 
 class HeldBack(_Cause):
-    """Paused at a rung while the scheduler starts more configs."""
+    """Paused at a rung while more configs were started. Only runs of 0.1.0 have it."""
 
     kind: Literal["held_back"] = "held_back"
     place: int  # counted from 1
@@ -252,6 +252,22 @@ class Outranked(_Cause):
         return (
             f"It was number {self.place} of {self.rivals} by {metric} after "
             f"{self.examples:,} examples{rule}."
+        )
+
+
+class PredictedWorse(_Cause):
+    """Stopped early, since the model of the scores expects other trials to end better."""
+
+    kind: Literal["predicted_worse"] = "predicted_worse"
+    examples: int  # the rung
+    chance: float  # of ending above the leader
+    leader: int  # that trial's number
+
+    def __str__(self) -> str:
+        chance = f"a {self.chance:.0%}" if self.chance >= 0.01 else "under a 1%"
+        return (
+            f"After {self.examples:,} examples, it was given {chance} chance of ending above "
+            f"trial {self.leader}, the leader then."
         )
 
 
@@ -285,6 +301,7 @@ Cause = Annotated[
     | AwaitsRivals
     | HeldBack
     | Outranked
+    | PredictedWorse
     | Sentence,
     Field(discriminator="kind"),
 ]

@@ -1,94 +1,112 @@
-"""Bayesian optimisation that starts from what is known: recipes, listed configs and earlier runs.
+"""Bayesian optimisation of the final score: Swersky et al. (2014), "Freeze-Thaw Bayesian
+Optimization".
 
-That prior fades as the scores come in, as in Hvarfner et al. (2022), "πBO: Augmenting Acquisition
-Functions with User Beliefs for Bayesian Optimization". The model is in `cluster/search/surrogate/`.
+The first trials are what is known to work, and probes of much lower learning rates. After them the
+model in `cluster/search/surrogate/` proposes.
 """
 
 import math
 from collections.abc import Iterator
-from functools import partial
 from random import Random
+from typing import Any
 
-import optuna
-from optuna.trial import FrozenTrial, TrialState
+import numpy as np
 
 from cluster.run.trial import Trial
-from cluster.search.optuna_bridge import OptunaBridge, best_and_newest, suggest
 from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
 from cluster.search.state import SearchState
-from cluster.search.studies import quiet_optuna
-from cluster.search.surrogate.optuna_sampler import COST, RungSampler
-from cluster.search.surrogate.prior import Guess, Prior
+from cluster.search.surrogate.acquisition import near_copies
+from cluster.search.surrogate.encoding import RATE
+from cluster.search.surrogate.optuna_sampler import ScoreModelSampler
 from cluster.spec.plan import Plan
+from search_spaces.distributions import Distribution
 from search_spaces.space import Config
 
 _MAX_RECIPES, _MAX_EARLIER_WINNERS = 4, 3
-# Until this many trials have a score or have broken, a proposal is mostly the prior's.
-_STARTUP = 7
-# After the first few trials this share is always random, in case prior and model are both wrong.
-_RANDOM_SHARE, _TRIALS_BEFORE_RANDOM = 0.05, 6
-_BEST_TOLD, _NEWEST_TOLD = 40, 70
+_PROBE_DIVISORS = 8, 64  # of the first recipe's rate
 _TRIES = 40
-_SCREENING_SHARE = 0.7  # roughly, of a time budget: the rest goes on finishing the best trials
+_TRIALS_IN_A_SHORT_TIME = 12  # the fewest that a time budget is assumed to have room for
 
 
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._bridge = OptunaBridge(self._space)
-        self._models = models_of(self._space)
-        self._prior: Prior | None = None
+        self._models = models_of(self._space)[:_MAX_RECIPES]
+        self._locations: dict[int, dict[str, tuple[Distribution, Any]]] = {}  # by trial
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
-        yield from self._openings(search, rng)
-        if rng.random() < _RANDOM_SHARE and len(search.trials) >= _TRIALS_BEFORE_RANDOM:
+        if not any(
+            trial.proposer in ("prior", "model") and not trial.origin for trial in search.trials
+        ):
+            yield from self._earlier_winners(search, rng)
+            yield from self._recipes(search, rng)
+            yield from self._probes(search)
+        if not search.limit_filter.cube.axes:
             return
-        cube = search.limit_filter.cube
-        self._prior = self._prior or Prior(cube, self._guesses(), search.transfer_history)
-        told = best_and_newest(search.rung_results.ranked(), _BEST_TOLD, _NEWEST_TOLD)
-        trials = [trial for _, trial in told if self._lies_inside(trial)]
-        informed = sum(bool(trial.evaluations or trial.broken) for trial in trials) >= _STARTUP
-        if not cube.axes:
-            return
-        seed, doubt = rng.getrandbits(32), search.rung_results.doubt
-        with quiet_optuna():
-            sampler = RungSampler(cube, self._prior, seed, _to_come(search), doubt)
-            study = optuna.create_study(sampler=sampler, direction="maximize")
-        study.add_trials(self._told(trial, search) for trial in trials)
-        for _ in range(_TRIES):
-            asked = study.ask()
-            config = self._space.draw(partial(suggest, asked))
-            yield Candidate(config, "model" if informed else "prior")
-            with quiet_optuna():
-                study.tell(asked, state=TrialState.PRUNED)  # it was invalid or a repeat
+        sampler = ScoreModelSampler(search.predictor.reader, rng.getrandbits(32))
+        proposer = "model" if search.rung_results.by_rung[0] else "prior"
+        for config in search.study.ask(sampler, _TRIES):
+            if untried := self._untried_options(search, config):
+                yield Candidate(config | untried, proposer)
+            yield Candidate(config, proposer)
 
-    def _openings(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
-        """The first trials are the earlier runs' winners, and then each model's recipe."""
-        turn = sum(trial.listed is None and trial.origin is None for trial in search.trials)
-        winners = [
-            lesson.trials[0].config for lesson in search.transfer_history[:_MAX_EARLIER_WINNERS]
-        ]
-        models, epochs = self._models[:_MAX_RECIPES], self._plan.epochs
-        for _ in range(_TRIES):
-            if turn < len(winners):
-                yield Candidate(self._nearest(winners[turn], rng), "earlier run")
-            elif turn - len(winners) < len(models):
-                config = nearest_to_recipe(*models[turn - len(winners)], epochs, rng)
+    def _earlier_winners(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
+        runs = search.transfer_history[:_MAX_EARLIER_WINNERS]
+        for run in runs[_count(search, "earlier run") :]:
+            for _ in range(_TRIES):
+                config = self._nearest(run.trials[0].config, rng)
+                if not _is_near_copy(search, config):
+                    yield Candidate(config, "earlier run")
+
+    def _recipes(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
+        epochs, turn = self._plan.epochs, sum(trial.recipe for trial in search.trials)
+        for model in self._models[turn:]:
+            for _ in range(_TRIES):
+                config = nearest_to_recipe(*model, epochs, rng)
                 known = recipe(config, epochs).keys() & self._space.searched_keys()
-                if known or len(models) > 1:
-                    yield Candidate(config, "recipe")
+                if not known and len(self._models) == 1:
+                    return
+                yield Candidate(config, "recipe")
 
-    def _guesses(self) -> list[Guess]:
-        epochs = self._plan.epochs
-        configs = [nearest_to_recipe(*model, epochs, Random(0)) for model in self._models]
-        guesses = [Guess(config, recipe(config, epochs)) for config in configs]
-        for listed in self._plan.spec.listed():  # one that names no model is a guess for each
-            fitting = self._space.best_variants(listed)
-            models = [(variant, name) for variant, name in self._models if variant in fitting]
-            named = [nearest_to_recipe(*model, epochs, Random(0)) | listed for model in models]
-            guesses += [Guess(config, listed) for config in named or [listed]]
-        return guesses
+    def _probes(self, search: SearchState) -> Iterator[Candidate]:
+        """The first recipe at much lower rates, in case it is far too high for this data."""
+        first = next((trial.config for trial in search.trials if trial.recipe), None)
+        if not first or RATE not in recipe(first, self._plan.epochs):
+            return
+        leaves = self._space.best_variants(first)[0].leaves
+        if RATE not in leaves:
+            return
+        for divisor in _PROBE_DIVISORS[_count(search, "probe") :]:
+            rate = leaves[RATE].domain.near(first[RATE] / divisor, Random(0), 0)
+            config = {key: first[key] for key in leaves} | {RATE: rate}
+            if not _is_near_copy(search, config):
+                yield Candidate(config, "probe")
+
+    def _untried_options(self, search: SearchState, config: Config) -> Config:
+        """For each discrete setting, a value that no trial has had; none if the space is large."""
+        cube, settings = search.limit_filter.cube, search.settings
+        options = {a.name: a.domain.values() or () for a in cube.axes if a.key and a.discrete}
+        expected = max(_TRIALS_IN_A_SHORT_TIME, len(search.trials)) if settings.time else math.inf
+        needed = sum(len(values) - 1 for values in options.values())
+        if 2 * needed > min(expected, settings.trials or math.inf):
+            return {}
+        tried = {
+            (name, value)
+            for trial in search.trials
+            for name, (_, value) in self._located(trial).items()
+        }
+        untried = {}
+        for key, leaf in self._space.best_variants(config)[0].leaves.items():
+            left = [each for each in options.get(leaf.name, ()) if (leaf.name, each) not in tried]
+            if left and config[key] not in left:
+                untried[key] = left[-1]
+        return untried
+
+    def _located(self, trial: Trial) -> dict[str, tuple[Distribution, Any]]:
+        if trial.number not in self._locations:
+            self._locations[trial.number] = self._space.locate(trial.config)
+        return self._locations[trial.number]
 
     def _nearest(self, config: Config, rng: Random) -> Config:
         """In this space, with the settings that `config` lacks drawn at random."""
@@ -98,34 +116,15 @@ class GuidedSampler:
             for key, leaf in leaves.items()
         }
 
-    def _lies_inside(self, trial: Trial) -> bool:
-        """A listed config may lie outside the space, where the model has no place for it."""
-        if trial.listed is None:
-            return True
-        leaves = self._space.best_variants(trial.config)[0].leaves
-        searched = ((key, leaf) for key, leaf in leaves.items() if leaf.searched)
-        return all(trial.config.get(key) in leaf.domain for key, leaf in searched)
 
-    def _told(self, trial: Trial, search: SearchState) -> FrozenTrial:
-        if trial.broken:
-            return self._bridge.frozen_trial(trial, TrialState.FAIL)
-        # Only time makes a slow config dearer. A budget of trials also stays repeatable so.
-        timed = search.budget.seconds < math.inf
-        return self._bridge.frozen_trial(
-            trial,
-            TrialState.RUNNING,  # even if it is stopped, since it may yet be promoted
-            intermediate_values=dict(enumerate(search.objective.curve(trial))),
-            user_attrs={COST: search.whole_seconds(trial)} if timed else {},
-        )
+def _count(search: SearchState, proposer: str) -> int:
+    return sum(trial.proposer == proposer for trial in search.trials)
 
 
-def _to_come(search: SearchState) -> float:
-    """About how many more configs the budget has room for, at the rate so far."""
-    budget, tried = search.budget, search.own_trials
-    by_count = budget.trials - tried
-    if budget.seconds == math.inf or not budget.spent or not search.rung_results.by_rung[0]:
-        return by_count
-    return min(by_count, _SCREENING_SHARE * tried * max(0, budget.left) / budget.spent)
+def _is_near_copy(search: SearchState, config: Config) -> bool:
+    cube = search.limit_filter.cube
+    tried = np.array([cube.locate(trial.config) for trial in search.trials])
+    return bool(near_copies(cube, cube.locate(config)[None], tried)[0])
 
 
 SAMPLER: type[Sampler] = GuidedSampler

@@ -1,1 +1,5 @@
-"""A model of how well any config of the space will score, and the Optuna sampler built on it."""
+"""The surrogate model: one Gaussian process over config and rung that predicts final scores.
+
+The `guided` sampler uses it to propose configs, and the `planned` scheduler to choose which trials
+go on and which one leads. Read `model.py` first.
+"""

@@ -1,7 +1,7 @@
 """A search space as points in a unit cube, where a model can measure how alike two configs are."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import Space, Variant
 
-_UNLIKE = 0.5  # each option without an order is a feature, which is this much where it is taken
+_ONE_HOT = 0.5  # an option without an order is a feature, which is this much where it is taken
+_MAX_DISCRETE_VALUES = 8  # a range of more whole numbers is treated like a continuous one
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,14 @@ class Axis:
     def ordered(self) -> bool:
         return bool(self.key) and all(map(_is_number, self.options))
 
+    @cached_property
+    def discrete(self) -> bool:
+        """Whether it is a choice, or a short range of whole numbers."""
+        domain = self.domain
+        return isinstance(domain, Choice) or (
+            domain.integer and domain.high - domain.low < _MAX_DISCRETE_VALUES
+        )
+
     def position(self, value: Any) -> float:
         """From 0 to 1 inside the domain, and NaN for a value that has no place on this axis."""
         if isinstance(self.domain, Range):
@@ -55,6 +64,18 @@ class Axis:
         value = math.exp(value) if self.domain.log else value
         value = min(max(value, self.domain.low), self.domain.high)
         return round(value) if self.domain.integer else float(value)
+
+    def values(self, positions: np.ndarray) -> np.ndarray:
+        """As `value` for many positions. Those of a range may lie outside it."""
+        if count := len(self.options):
+            return np.array(self.options, object)[
+                np.minimum(positions * count, count - 1).astype(int)
+            ]
+        assert isinstance(self.domain, Range)
+        low, high = self._ends
+        values = low + positions * (high - low)
+        values = np.exp(values) if self.domain.log else values
+        return values.round() if self.domain.integer else values
 
     def snap(self, positions: np.ndarray) -> np.ndarray:
         """Move positions between 0 and 1 to those of the values that they stand for."""
@@ -102,6 +123,7 @@ class Cube:
         self._free = np.array([[axis.name in own for axis in self.axes] for own in names], bool)
         widths = [1 if axis.ordered else len(axis.options) for axis in self.axes]
         self.feature_axes = np.repeat(np.arange(len(self.axes)), widths)  # each feature's axis
+        self.discrete = np.array([axis.discrete for axis in self.axes], bool)
 
     def point(self, choices: Mapping[str, Any]) -> np.ndarray:
         """`choices` are by the axes' names, as `Space.draw` asks for them."""
@@ -118,6 +140,28 @@ class Cube:
         variant = self.space.best_variants(config)[0]
         choices = {leaf.name: config[key] for key, leaf in variant.leaves.items() if key in config}
         return self.point(choices | _branches(variant))
+
+    def centres(self) -> np.ndarray:
+        """The middle of each variant of the space."""
+        return np.where(self._free, self._snapped(np.full(self._free.shape, 0.5)), self._fixed)
+
+    def variant_of(self, points: np.ndarray) -> np.ndarray:
+        """For each point, the index of its variant in the space."""
+        is_branch = np.array([not axis.key for axis in self.axes], bool)
+        return (points[:, None, is_branch] == self._fixed[:, is_branch]).sum(2).argmax(1)
+
+    def values(self, points: np.ndarray, keys: Iterable[str]) -> dict[str, np.ndarray]:
+        """Each point's value of each setting, searched or not; None where the spec gives none."""
+        variants, columns = self.variant_of(points), {}
+        for key in keys:
+            leaves = (variant.leaves.get(key) for variant in self.space.variants)
+            fixed = [leaf.domain.landmarks()[0] if leaf else None for leaf in leaves]
+            columns[key] = np.array(fixed, object)[variants]
+        for axis, at in zip(self.axes, points.T, strict=True):
+            if axis.key in columns:
+                placed = ~np.isnan(at)
+                columns[axis.key][placed] = axis.values(at[placed])
+        return columns
 
     def random(self, count: int, rng: np.random.Generator) -> np.ndarray:
         variants = rng.integers(len(self._fixed), size=count)
@@ -147,7 +191,7 @@ class Cube:
                 columns.append(np.nan_to_num(at - 0.5)[:, None])
             else:
                 taken = np.floor(at * len(axis.options))[:, None] == np.arange(len(axis.options))
-                columns.append(_UNLIKE * taken)
+                columns.append(_ONE_HOT * taken)
         return np.hstack(columns)
 
     def _snapped(self, points: np.ndarray) -> np.ndarray:

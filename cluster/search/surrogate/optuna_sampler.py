@@ -1,6 +1,5 @@
-"""The model of the scores, as a sampler for an Optuna study."""
+"""The score model as an Optuna sampler."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,32 +7,59 @@ import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution
 from optuna.samplers import BaseSampler, RandomSampler
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial
 
+from cluster.search.optuna_bridge import BROKEN, OUTSIDE, SECONDS
 from cluster.search.studies import to_optuna
-from cluster.search.surrogate.acquiring import Seen, best_points
-from cluster.search.surrogate.cube import Cube
-from cluster.search.surrogate.prior import Prior
-
-COST = "seconds"  # the user attribute that holds a trial's cost, if cheap configs are preferred
+from cluster.search.surrogate.acquisition import best_points
+from cluster.search.surrogate.model import Observation, ScoreModel
 
 
-class RungSampler(BaseSampler):
-    """Learns from a study's intermediate values: one for each rung, with more being better.
+class StudyReader:
+    """Reads a study's trials as the model's observations, and again only those that changed."""
 
-    A failed trial counts against its config. One that was pruned with no value is taken to have
-    been turned down untried, and the next best point is offered in its place.
+    def __init__(self, model: ScoreModel, unit: float) -> None:
+        """A trial has an intermediate value for each rung, which is divided by `unit`."""
+        self.model, self._unit = model, unit
+        self._read: dict[int, tuple[FrozenTrial, Observation]] = {}
+
+    def observations(self, trials: list[FrozenTrial]) -> list[Observation]:
+        """Without those that have no result and are not running, such as invalid configs."""
+        return [
+            self._observation(trial)
+            for trial in trials
+            if trial.intermediate_values
+            or BROKEN in trial.user_attrs
+            or not trial.state.is_finished()
+        ]
+
+    def _observation(self, trial: FrozenTrial) -> Observation:
+        before, known = self._read.get(trial.number, (None, None))
+        if known and before is trial:  # the storage replaces a trial that changes
+            return known
+        notes, broken = trial.user_attrs, BROKEN in trial.user_attrs
+        curve = tuple(
+            value / self._unit for value in trial.intermediate_values.values() if not broken
+        )
+        # Until a trial has a result, its parameters may still be corrected.
+        if not (known and (curve or broken) and (known.curve, known.broken) == (curve, broken)):
+            point = self.model.cube.point(trial.params | notes.get(OUTSIDE, {}))
+            known = Observation(trial.number, point, curve, broken, notes.get(SECONDS, np.nan))
+        self._read[trial.number] = trial, known
+        return known
+
+
+class ScoreModelSampler(BaseSampler):
+    """Proposes the config with the highest acquisition value.
+
+    Asked again before any trial has changed, it takes its last proposal to have been turned down,
+    and offers the next best.
     """
 
-    def __init__(
-        self, cube: Cube, prior: Prior, seed: int, to_come: float, doubt: float = 0.0
-    ) -> None:
-        """`to_come` is about how many trials the budget still has room for.
-
-        `doubt` is in the first rung, as `RungResults.doubt` gives it.
-        """
-        self._cube, self._prior, self._to_come, self._doubt = cube, prior, to_come, doubt
+    def __init__(self, reader: StudyReader, seed: int) -> None:
+        self._reader, self._cube = reader, reader.model.cube
         self._rng = np.random.default_rng(seed)
+        self._seen: list[Observation] | None = None
         self._offers: Iterator[np.ndarray] = iter(())
 
     def infer_relative_search_space(
@@ -44,12 +70,13 @@ class RungSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        earlier = [each for each in study.get_trials(deepcopy=False) if each.number < trial.number]
-        point = next(self._offers, None) if earlier and _was_turned_down(earlier[-1]) else None
+        others = [each for each in study.get_trials(deepcopy=False) if each.number != trial.number]
+        seen = self._reader.observations(others)
+        point = next(self._offers, None) if seen == self._seen else None
         if point is None:
-            self._offers = iter(
-                best_points(self._cube, self._prior, self._seen(earlier), self._rng, self._to_come)
-            )
+            pending = [each for each in seen if not each.curve and not each.broken]
+            self._seen = seen
+            self._offers = iter(best_points(self._reader.model, seen, pending, self._rng))
             point = next(self._offers)
         return self._cube.choices(point)
 
@@ -63,28 +90,3 @@ class RungSampler(BaseSampler):
         """Only for a parameter that is not in the cube."""
         chance = RandomSampler(int(self._rng.integers(2**32)))
         return chance.sample_independent(study, trial, param_name, param_distribution)
-
-    def _seen(self, trials: list[FrozenTrial]) -> Seen:
-        judged = [t for t in trials if t.intermediate_values or t.state == TrialState.FAIL]
-        running = [t for t in trials if not t.intermediate_values and t.state == TrialState.RUNNING]
-        return Seen(
-            self._points(judged),
-            [_curve(trial) for trial in judged],
-            np.array([trial.user_attrs.get(COST, math.nan) for trial in judged]),
-            self._points(running),
-            self._doubt,
-        )
-
-    def _points(self, trials: list[FrozenTrial]) -> np.ndarray:
-        points = [self._cube.point(trial.params) for trial in trials]
-        return np.reshape(points, (len(trials), len(self._cube.axes)))
-
-
-def _curve(trial: FrozenTrial) -> list[float]:
-    if trial.state == TrialState.FAIL:
-        return []
-    return [value for _, value in sorted(trial.intermediate_values.items())]
-
-
-def _was_turned_down(trial: FrozenTrial) -> bool:
-    return trial.state == TrialState.PRUNED and not trial.intermediate_values

@@ -70,7 +70,7 @@ def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
             margin = max(margin, 2 * math.sqrt(2) * surface.noise)
         if abs(score - second.evaluations[rung].f1) <= margin:
             text += " That gap may be luck, which `qatune retrain --top 3 --seeds 3` would test."
-    return Finding("winner", text)
+    return Finding("winner", f"{text} {views.overruled_score(evidence)}".rstrip())
 
 
 def _importance(evidence: Evidence) -> Iterator[Finding]:
@@ -116,8 +116,6 @@ def _rungs(evidence: Evidence) -> Iterator[Finding]:
         how = "well" if correlation >= 0.7 else "loosely" if correlation >= 0.3 else "poorly"
         text = f"Among the {row['went_on']} trials that went on, {span} {how} "
         text += f"(rank correlation {correlation:.2f})."
-        if row.get("doubt", 0) >= 0.5:
-            text += f" The search's doubt in its first rung rose to {row['doubt']:.2f} of 1."
         yield Finding("rungs", text)
     if found := reversal(evidence):
         label = Labels([found.favoured, found.better])

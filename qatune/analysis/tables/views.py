@@ -56,8 +56,20 @@ def leaderboard(evidence: Evidence, rung: int | None) -> Table:
             trial_row(trial, rung) | trial.evaluations[rung].model_dump(exclude={"by_seed"})
             for trial in evidence.scored_at(rung)
         ]
-    board = Table(title, rows, TRIAL_COLUMNS + evidence.settings)
+    notes = [overruled] if rung is None and (overruled := overruled_score(evidence)) else []
+    board = Table(title, rows, TRIAL_COLUMNS + evidence.settings, notes)
     return _with_seeds(board, evidence, rung) if any("seeds" in row for row in rows) else board
+
+
+def overruled_score(evidence: Evidence) -> str:
+    """A sentence, if the winner is not the complete trial with the best validation score."""
+    complete = [trial for trial in evidence.trials if trial.state == "completed"]
+    if not complete or (best := evidence.info.objective.ranked(complete)[0]) is complete[0]:
+        return ""
+    return (
+        f"Trial {best.number} scored no worse on validation, but by the scores of all trials, "
+        f"trial {complete[0].number} is predicted to do better on new questions."
+    )
 
 
 def _with_seeds(board: Table, evidence: Evidence, rung: int | None) -> Table:
@@ -95,6 +107,25 @@ def proposers(evidence: Evidence, rung: int | None) -> Table:
     return replace(board, columns=[*others, "proposer", *evidence.settings])
 
 
+def predictions(evidence: Evidence, _rung: int | None = None) -> Table:
+    """What the search's model expects of each trial when fully trained."""
+    info = evidence.info
+    rows = [
+        trial_row(trial) | dict(zip(("predicted", "predicted_sd"), found, strict=True))
+        for trial in evidence.trials
+        if (found := info.predictions.get(trial.number)) and not trial.broken
+    ]
+    metric = info.objective.metric
+    rows.sort(key=lambda row: -info.objective.sign * row["predicted"])
+    note = (
+        f"Predicted is the final {metric} on new questions, ± its standard deviation."
+        if rows
+        else "Only the scheduler `planned` predicts scores, once a trial is complete."
+    )
+    columns = ["trial", "state", "rung", "f1", "predicted", *evidence.settings]
+    return Table("Trials by predicted final score.", rows, columns, [note])
+
+
 def importance(evidence: Evidence, rung: int | None) -> Table:
     """How much each setting changes F1."""
     rung = evidence.rung if rung is None else rung
@@ -124,15 +155,6 @@ def importance(evidence: Evidence, rung: int | None) -> Table:
     return Table(title, rows, columns, notes)
 
 
-def doubt(evidence: Evidence) -> float | None:
-    """How little the search came to trust its first rung, from 0 to 1, if it stopped any trial."""
-    from cluster.search.rungs import RungResults
-
-    if not (evidence.stopped_any and evidence.scored_at(1)):
-        return None
-    return RungResults(evidence.info.objective, evidence.trials).doubt
-
-
 def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
     """How many trials reached each rung, and how well each rung predicted the next."""
     rows = []
@@ -156,11 +178,7 @@ def funnel(evidence: Evidence, _rung: int | None = None) -> Table:
         )
     columns = ["rung", "reached", "went_on", "stopped", "broke_before", "best_f1", "predicts_next"]
     note = "The last column is the rank correlation with the next rung, among trials that went on."
-    notes = [note]
-    if (doubted := doubt(evidence)) is not None:
-        rows[0]["doubt"] = doubted
-        notes.append(f"The search's doubt in its first rung is {doubted:.2f}, from 0 to 1.")
-    return Table("How many trials reached each rung.", rows, columns, notes)
+    return Table("How many trials reached each rung.", rows, columns, [note])
 
 
 def failures(evidence: Evidence, _rung: int | None = None) -> Table:
@@ -200,6 +218,7 @@ def pareto(evidence: Evidence, rung: int | None) -> Table:
 
 VIEWS = {
     "trials": leaderboard,
+    "predictions": predictions,
     "proposers": proposers,
     "importance": importance,
     "funnel": funnel,

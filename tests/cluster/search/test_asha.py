@@ -54,10 +54,6 @@ def test_the_rung_results_keep_the_order_of_a_full_sort(workers, seed, moment):
                 rung_results.watch(trial)
             rung_results.refresh()
             assert rung_results.ranked() == simulation.info.ranked(simulation.trials)
-            assert (
-                rung_results.doubt
-                == RungResults(simulation.info.objective, simulation.trials).doubt
-            )
             self.looks += 1
 
     earlier, follower = len(simulation.trials), Follower()

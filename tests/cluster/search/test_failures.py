@@ -130,9 +130,9 @@ def test_after_the_deadline_only_two_more_trials_get_the_chance_to_hang():
         def advance(self, trial):
             return (120, HANGS) if len(trial.evaluations) == 2 else super().advance(trial)
 
-    search = Hanging({"time": 100, "sampler": "random"})
+    search = Hanging({"time": 400, "sampler": "random"})
     search.whole_seconds = lambda config: 30
     search.run()
-    assert len(search.trials) >= 10
-    assert search.now < 100 + 3 * (120 + 30)
+    assert sum(t.broken and t.spells[-1].began >= 400 for t in search.trials) <= 2
+    assert 400 < search.now < 400 + 3 * (120 + 30)
     assert "no trial could be trained to the end" in search.info.error

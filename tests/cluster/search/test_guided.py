@@ -2,16 +2,12 @@
 
 import math
 import shutil
-from collections import Counter
-from statistics import fmean, median
+from itertools import combinations
+from statistics import fmean
 
-import numpy as np
 import pytest
 
 import qatune
-from cluster.search.surrogate.acquiring import Seen, best_points
-from cluster.search.surrogate.cube import Cube
-from cluster.search.surrogate.prior import Prior
 from qatune.cli.main import main
 from tests.support.commands import tiny
 from tests.support.simulation import Simulation
@@ -51,76 +47,24 @@ def test_the_scores_overrule_a_wrong_prior(workers):
     assert fmean(map(min, distances(guided))) < fmean(map(min, distances(chance)))
 
 
-def test_the_model_proposes_most_from_the_eighth_trial_on():
-    trials = searched(0, first=[{"model.dropout": 0.1}]).trials
-    assert [trial.proposer for trial in trials[:3]] == ["spec", "recipe", "prior"]
-    later = Counter(trial.proposer for trial in trials[7:])
-    assert later.keys() <= {"model", "random"}
-    assert later["model"] > 2 * later["random"]
+def test_the_recipe_and_far_lower_rates_come_before_the_model():
+    trials = searched(0, trials=8, first=[{"model.dropout": 0.4}]).trials
+    proposers = ["spec", "recipe", "probe", "probe", *["model"] * 4]
+    assert [trial.proposer for trial in trials] == proposers
+    rates = [trial.config["train.lr"] for trial in trials[1:4]]
+    assert rates == pytest.approx([0.3 / 8, 0.3 / 64, 0.3 / 512])
 
 
-def test_it_looks_elsewhere_than_where_trials_are_running():
-    cube = Cube(Simulation({}).plan.spec.space)
-    prior, running = Prior(cube, [], []), np.linspace(0.3, 0.7, 9)[:, None]
-
-    def share_in_the_middle(running):
-        seen = Seen(np.array([[0.0], [1.0]]), [[1], [1]], np.zeros(2), running)
-        picks = [best_points(cube, prior, seen, np.random.default_rng(n))[0, 0] for n in range(60)]
-        return fmean(0.3 < pick < 0.7 for pick in picks)
-
-    assert share_in_the_middle(running) < 0.6 * share_in_the_middle(running[:0])
-
-
-def test_the_first_trials_do_not_all_repeat_the_recipe():
-    runs = [Simulation({"trials": 7, "seed": n}).run(7) for n in range(4)]
-    rates = [t.config["train.lr"] for run in runs for t in run if t.proposer == "prior"]
-    factors = [math.exp(abs(math.log(rate / (0.3 / 8)))) for rate in rates]
-    assert 1.3 < median(factors) < 3
-
-
-def test_a_listed_config_is_a_prior():
-    def dropouts(**search):
-        runs = [searched(seed, 6, trials=6, **search) for seed in range(4)]
-        return fmean(trial.config["model.dropout"] for run in runs for trial in run.trials[2:])
-
-    assert dropouts(first=[{"model.dropout": 0.45}]) > dropouts() + 0.05
-
-
-def test_a_listed_config_that_names_no_model_is_a_prior_for_each():
-    def dropouts(**search):
-        model = MODEL | {"name": None, "one_of": [{"name": "bidaf"}, {"name": "baseline"}]}
-        runs = [Simulation({"trials": 12, "seed": n} | search, model=model) for n in range(4)]
-        configs = [t.config for run in runs for t in run.run(12) if t.proposer == "prior"]
-        return fmean(c["model.dropout"] for c in configs if c["model.name"] == "baseline")
-
-    assert dropouts(first=[{"model.dropout": 0.45}]) > dropouts() + 0.05
-
-
-def test_it_explores_less_when_few_trials_are_left():
-    cube = Cube(Simulation({}).plan.spec.space)
-    points = np.array([[0.1], [0.2], [0.3]])
-    seen = Seen(points, [[1], [5], [2]], np.zeros(3), points[:0])
-
-    def reach(to_come):
-        rngs = map(np.random.default_rng, range(40))
-        picks = [best_points(cube, Prior(cube, [], []), seen, rng, to_come)[0, 0] for rng in rngs]
-        return fmean(abs(pick - 0.2) for pick in picks)
-
-    assert reach(0) < 0.8 * reach(100)
-
-
-def test_a_first_rung_in_doubt_spreads_trials_over_the_good_configs():
-    cube = Cube(Simulation({}).plan.spec.space)
-    points = np.linspace(0, 1, 30)[:, None]
-    curves = [[-100 * (at - 0.5) ** 2] for at in points[:, 0]]
-
-    def spread(doubt):
-        seen = Seen(points, curves, np.zeros(30), np.array([[0.5]]), doubt)
-        rngs = map(np.random.default_rng, range(20))
-        picks = [best_points(cube, Prior(cube, [], []), seen, rng)[0, 0] for rng in rngs]
-        return fmean(abs(pick - 0.5) for pick in picks)
-
-    assert 2 * spread(0) < spread(1) < 0.25
+@pytest.mark.parametrize("workers", [1, 6])
+def test_a_small_search_tries_each_choice_and_no_near_copy(workers):
+    model = {"name": "qanet", "heads": 2, "passes": {"choice": [1, 2, 3]}}
+    train = {"lr": {"log": [1e-3, 1e-1]}}
+    for seed in range(6):
+        trials = Simulation({"trials": 6, "seed": seed}, model=model, train=train).run(workers)
+        tried = [(trial.config["model.passes"], trial.config["train.lr"]) for trial in trials]
+        assert {passes for passes, _ in tried} == {1, 2, 3}
+        for (passes, rate), (other_passes, other_rate) in combinations(tried, 2):
+            assert passes != other_passes or abs(math.log(rate / other_rate)) > math.log(1.3)
 
 
 @pytest.mark.parametrize("fault", ["diverges", "raises"])

@@ -1,5 +1,4 @@
 import random
-from statistics import median
 
 import pytest
 from hypothesis import given
@@ -39,19 +38,11 @@ def test_the_rate_fits_the_optimiser_that_the_recipe_picks():
     assert (config["train.optimizer"], config["train.lr"]) == ("muon", 0.6 / 20)
 
 
-def test_trials_that_start_before_any_score_keep_near_the_recipe():
+def test_trials_that_start_before_any_score_span_the_rates():
     simulation = Simulation({"trials": 6}, model={"name": "bidaf", "hidden_size": 10})
-    simulation.run(6)
-    assert 0.01 < median(trial.config["train.lr"] for trial in simulation.trials) < 0.06
-
-
-def test_only_a_recipe_is_spared_until_the_last_rung_before_the_end():
-    """The recipe's rate is far from the best, and the listed ones are near it."""
-    first = [{"train.lr": rate} for rate in (1e-3, 2e-3, 3e-3)]
-    simulation = Simulation({"trials": 5, "first": first}, model={"hidden_size": 10})
-    simulation.run()
-    assert [trial.recipe for trial in simulation.trials] == [False, False, False, True, False]
-    assert [len(trial.evaluations) for trial in simulation.trials] == [3, 1, 1, 2, 1]
+    rates = sorted(trial.config["train.lr"] for trial in simulation.run(6))
+    assert rates[0] < 0.03 / 50
+    assert sum(0.003 < rate < 0.1 for rate in rates) >= 3
 
 
 def test_a_wrong_recipe_is_left_behind():

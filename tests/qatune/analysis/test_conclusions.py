@@ -32,7 +32,7 @@ def test_where_nothing_has_an_effect_there_is_seldom_a_claim_or_advice(tmp_path)
     assert sum(map(is_quiet, range(10))) >= 9
 
 
-@pytest.mark.parametrize(("scheduler", "rung"), [("none", 360), ("planned", 120)])
+@pytest.mark.parametrize(("scheduler", "rung"), [("none", 360), ("asha", 120)])
 def test_tables_and_audit_go_by_one_rung(search, scheduler, rung):
     run = search(8 if scheduler == "none" else 45, reversing, train=RATE, scheduler=scheduler)
     tables = [run.table("importance"), run.table("pareto"), run.table(by="heads,lr")]
@@ -46,7 +46,6 @@ def test_the_grace_is_raised_only_if_a_misleading_rung_stopped_trials(search, sc
     assert ("raise search.grace" in told(run)) == bool(grace)
     assert qatune.check(run.next_spec()).spec.search.grace == grace
     assert re.search(r"model.blocks matters: 4 beats .* More helps", told(run))
-    assert ("doubt" in run.table("funnel")) == bool(grace)
 
 
 def test_an_estimate_allows_for_a_setting_that_was_tried_beside_good_rates(search):
@@ -65,7 +64,7 @@ def test_an_estimate_allows_for_a_setting_that_was_tried_beside_good_rates(searc
 
 
 def test_an_estimate_allows_for_the_luck_of_the_trials_that_went_on(search):
-    table = search(200, nothing, train=RATE).table(by="heads", rung="last")
+    table = search(200, nothing, train=RATE, scheduler="asha").table(by="heads", rung="last")
     assert table.mean_f1.mean() > 50.5
     assert table.estimate.mean() == pytest.approx(50, abs=0.4)
 

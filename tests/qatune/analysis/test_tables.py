@@ -46,7 +46,7 @@ def test_a_continuous_key_is_binned_and_shows_what_broke(run):
 def test_importance_finds_the_rate_or_is_withheld(run, simulate):
     table = qatune.load_run(run).table("importance")
     assert table.setting.tolist() == ["train.lr", "model.heads", "model.blocks"]
-    assert table.verdict.tolist() == ["mattered early", "matters", "hardly matters"]
+    assert table.verdict.tolist() == ["matters", "matters", "hardly matters"]
     assert table.importance[0] > 0.5
     withheld = qatune.load_run(simulate({"trials": 5})).table("importance")
     assert (withheld.empty, withheld.attrs["notes"][0][:8]) == (True, "Withheld")

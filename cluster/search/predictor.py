@@ -1,0 +1,49 @@
+"""The score model's predictions for a search's trials."""
+
+from cluster.run.objective import Objective
+from cluster.run.trial import Trial
+from cluster.search.optuna_bridge import LiveStudy
+from cluster.search.surrogate.model import Forecast, Predictions, ScoreModel
+from cluster.search.surrogate.optuna_sampler import StudyReader
+
+
+class Predictor:
+    """The scheduler and the sampler share one, so the model is conditioned once for each score."""
+
+    def __init__(
+        self, model: ScoreModel, study: LiveStudy, trials: list[Trial], objective: Objective
+    ) -> None:
+        self.reader = StudyReader(model, objective.clear_gap)
+        self._study, self._trials, self._unit = study, trials, objective.clear_gap
+        self._forecasts: tuple[Predictions | None, list[tuple[Trial, Forecast]]] = None, []
+
+    def forecasts(self) -> list[tuple[Trial, Forecast]]:
+        """The scored trials by predicted final score, without a large search's worst."""
+        predictions = self._predictions()
+        if predictions is not self._forecasts[0]:
+            trials = self._by_study_number()
+            ranked = [(trials[n], each) for n, each in predictions.forecasts.items()]
+            self._forecasts = predictions, ranked
+        return self._forecasts[1]
+
+    def final_scores(self, every: bool) -> dict[int, tuple[float, float]]:
+        """By trial number: the predicted `Objective.quality` at the end, and its deviation.
+
+        With `every`, that is for all trials with a result, and else for those of `forecasts`.
+        """
+        predictions, trials = self._predictions(), self._by_study_number()
+        if not predictions.ranked:
+            return {}
+        wanted = predictions.known if every else predictions.ranked
+        means, deviations = predictions.final_scores(wanted)
+        return {
+            trials[each.number].number: (float(mean * self._unit), float(deviation * self._unit))
+            for each, mean, deviation in zip(wanted, means, deviations, strict=True)
+        }
+
+    def _predictions(self) -> Predictions:
+        trials = self._study.synced().get_trials(deepcopy=False)
+        return self.reader.model.given(self.reader.observations(trials))
+
+    def _by_study_number(self) -> dict[int, Trial]:
+        return {self._study.numbers[trial.number]: trial for trial in self._trials}

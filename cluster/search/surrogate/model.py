@@ -1,0 +1,224 @@
+"""The score model: from a search's learning curves to predictions of the final score."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from cluster.run.transfer_history import TransferHistory
+from cluster.search.surrogate.cube import Cube
+from cluster.search.surrogate.encoding import Encoder, Inputs
+from cluster.search.surrogate.gaussian_process import Hyperparameters, Posterior, Process
+from cluster.search.surrogate.prior import Prior
+from cluster.search.surrogate.targets import Targets, targets
+
+# To bound its cost, the model is given only so many trials: the best of each rung, the newest, and
+# an even spread of the others.
+_BEST, _NEWEST, _OTHERS = 20, 30, 40
+_MIN_TRIALS_TO_FIT, _REFIT_GROWTH = 6, 1.3
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """A trial as the model sees it."""
+
+    number: int
+    point: np.ndarray
+    curve: tuple[float, ...]  # as `Objective.curve` gives it; empty if it broke or has no score
+    broken: bool = False
+    seconds: float = math.nan  # to the first rung, if the search's budget is a time
+
+
+class Forecast(NamedTuple):
+    """What is predicted of one trial's final score."""
+
+    gap: float  # to the leader's, in the units of `Objective.curve`
+    chance: float  # of ending above the leader, for which it is 1
+
+
+class ScoreModel:
+    def __init__(
+        self,
+        cube: Cube,
+        rungs: Sequence[int],
+        epochs: float,
+        questions: int,
+        prior: Prior,
+        earlier: Sequence[TransferHistory] = (),
+    ) -> None:
+        """`rungs` are in examples, and `questions` is the size of the validation set."""
+        self.cube, self.encoder = cube, Encoder(cube, rungs, epochs)
+        self.process = Process(prior, self.encoder)
+        self.last_rung, self._questions = len(rungs) - 1, questions
+        self._earlier = [
+            _EarlierRun(run, cube, rungs[-1], epochs, questions, prior) for run in earlier
+        ]
+        self._rows: dict[bytes, np.ndarray] = {}  # by point
+        self._fitted: tuple[object, Hyperparameters] = (), self.process.defaults
+        self._newest: Predictions | None = None
+
+    def given(self, trials: Sequence[Observation]) -> "Predictions":
+        """Condition on a search's trials, oldest first. The result depends on them alone."""
+        known = [trial for trial in trials if trial.curve or trial.broken]
+        if self._newest is None or self._newest.known != known:
+            seen = _subset(known)
+            found = targets([trial.curve for trial in seen])
+            inputs = self.inputs(seen, found.trial, found.rung, found.slopes)
+            fitted = self._hyperparameters(known)
+            posterior = Posterior(self.process, fitted, inputs, found.values, self._questions)
+            self._newest = Predictions(self, posterior, known, seen, found)
+        return self._newest
+
+    def encode(self, points: np.ndarray, rungs: slice = slice(None)) -> np.ndarray:
+        """`[points, rungs, columns]`, with a column for each earlier run."""
+        earliness = self.encoder.earliness[rungs]
+        columns = [run.evidence(points, earliness)[:, :, None] for run in self._earlier]
+        return np.concatenate([self.encoder.encode(points)[:, rungs], *columns], axis=2)
+
+    def final_inputs(self, points: np.ndarray) -> Inputs:
+        """Of configs that have not been trained, at the last rung."""
+        return self.encoder.inputs(self.encode(points, slice(-1, None))[:, 0])
+
+    def inputs(
+        self,
+        trials: Sequence[Observation],
+        which: np.ndarray,
+        rungs: np.ndarray | int,
+        slopes: np.ndarray | None = None,
+    ) -> Inputs:
+        """The rows of `trials[which[n]]` at `rungs[n]`."""
+        if not trials:
+            return self.encoder.inputs(self.encode(self.cube.centres())[:0, 0])
+        keys = [trial.point.tobytes() for trial in trials]
+        new = {key: t.point for key, t in zip(keys, trials, strict=True) if key not in self._rows}
+        if new:
+            self._rows |= zip(new, self.encode(np.array(list(new.values()))), strict=True)
+        rows = np.array([self._rows[key] for key in keys])[which, rungs]
+        return self.encoder.inputs(rows, np.array([t.number for t in trials])[which], slopes)
+
+    def _hyperparameters(self, known: Sequence[Observation]) -> Hyperparameters:
+        """Fitted to the first rung, and again each time that the search has grown enough."""
+        if len(known) < _MIN_TRIALS_TO_FIT:
+            return self.process.defaults
+        fits = math.floor(math.log(len(known) / _MIN_TRIALS_TO_FIT, _REFIT_GROWTH))
+        oldest = known[: math.floor(_MIN_TRIALS_TO_FIT * _REFIT_GROWTH**fits)]
+        if (key := [(trial.number, trial.broken) for trial in oldest]) != self._fitted[0]:
+            seen = _subset(oldest, 1)
+            found = targets([trial.curve[:1] for trial in seen])
+            inputs = self.inputs(seen, found.trial, 0, found.slopes)
+            self._fitted = key, self.process.fit(inputs, found.values, self._questions)
+        return self._fitted[1]
+
+
+class Predictions:
+    """The model, given a search's scores so far."""
+
+    def __init__(
+        self,
+        model: ScoreModel,
+        posterior: Posterior,
+        known: list[Observation],
+        seen: list[Observation],
+        found: Targets,
+    ) -> None:
+        self._targets = found
+        # Each trial's slope at its last rung, which comes last among its targets.
+        self._slopes = dict(zip((seen[n] for n in found.trial), found.slopes, strict=True))
+        self._model, self.posterior = model, posterior
+        self.known, self.seen = known, seen  # all with a result, and those that the model was given
+        self._sound = [trial for trial in seen if trial.curve]
+
+    def _final_inputs(self, trials: Sequence[Observation]) -> Inputs:
+        slopes = np.array([self._slopes.get(trial, 0.0) for trial in trials])
+        return self._model.inputs(trials, np.arange(len(trials)), self._model.last_rung, slopes)
+
+    @cached_property
+    def _finals(self) -> Inputs:
+        return self._final_inputs(self._sound)
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return self.posterior.mean(self._finals)
+
+    @cached_property
+    def ranked(self) -> list[Observation]:
+        """The trials that it was given and that have not broken, by predicted final score."""
+        if not self._sound:
+            return []
+        return [self._sound[n] for n in np.argsort(-self._means, kind="stable")]
+
+    @cached_property
+    def leader(self) -> Inputs:
+        return self._final_inputs(self.ranked[:1])
+
+    @cached_property
+    def forecasts(self) -> dict[int, Forecast]:
+        """Of the trials in `ranked`, by number and in that order."""
+        if not self._sound:
+            return {}
+        leads, variances = self.posterior.compare_final(self._finals, self.leader)
+        chances = ndtr(leads / np.sqrt(variances)[:, None]) @ self.posterior.weights
+        chances[self._means.argmax()] = 1
+        gaps = -self._targets.gain(self._means - self._means.max())
+        order = np.argsort(-self._means, kind="stable")
+        return {self._sound[n].number: Forecast(float(gaps[n]), float(chances[n])) for n in order}
+
+    def final_scores(self, trials: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray]:
+        """The predicted final scores and their deviations, in the units of `Objective.curve`.
+
+        Until a trial is complete, they are on the scale of the highest rung reached.
+        """
+        means, variances = self.posterior.predict_final(self._final_inputs(trials))
+        mean = means @ self.posterior.weights
+        spread = np.sqrt(variances + (means - mean[:, None]) ** 2 @ self.posterior.weights)
+        tops, gain = self._targets.tops, self._targets.gain
+        if len(tops) <= self._model.last_rung:
+            mean = mean - self._means.max()
+        return tops[-1] + gain(mean), (gain(mean + spread) - gain(mean - spread)) / 2
+
+
+class _EarlierRun:
+    """A run of `search.learn_from`, with a model of its own."""
+
+    def __init__(
+        self,
+        run: TransferHistory,
+        cube: Cube,
+        length: int,
+        epochs: float,
+        questions: int,
+        prior: Prior,
+    ) -> None:
+        # Its rungs were not stored, so they are taken to be the usual ones.
+        count = max(1, *(len(trial.scores) for trial in run.trials))
+        rungs = [math.ceil(length / 3**n) for n in reversed(range(count))]
+        self._model = ScoreModel(cube, rungs, epochs, questions, prior)
+        trials = [
+            Observation(n, cube.locate(trial.config), tuple(trial.scores), not trial.scores)
+            for n, trial in enumerate(run.trials)
+        ]
+        self._posterior = self._model.given(trials).posterior
+
+    def evidence(self, points: np.ndarray, earliness: np.ndarray) -> np.ndarray:
+        """`[points, rungs]`: what its scores add to the prior mean, at its nearest rungs."""
+        model, rows = self._model, self._model.encode(points)
+        nearest = abs(model.encoder.earliness - earliness[:, None]).argmin(1)
+        at = model.encoder.inputs(rows[:, nearest].reshape(-1, rows.shape[2]))
+        expected = model.process.means(at) @ np.exp(model.process.log_weights)
+        return (self._posterior.mean(at) - expected).reshape(len(points), -1)
+
+
+def _subset(trials: Sequence[Observation], rungs: int | None = None) -> list[Observation]:
+    if len(trials) <= _BEST + _NEWEST + _OTHERS:
+        return list(trials)
+    chosen = {*trials[-_NEWEST:], *trials[: -_NEWEST : math.ceil(len(trials) / _OTHERS)]}
+    reached, rung = [trial for trial in trials if trial.curve], 0
+    while reached and rung != rungs:
+        chosen.update(sorted(reached, key=lambda trial: -trial.curve[rung])[:_BEST])
+        rung += 1
+        reached = [trial for trial in reached if len(trial.curve) > rung]
+    return sorted(chosen, key=lambda trial: trial.number)
