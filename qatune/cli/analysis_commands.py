@@ -25,7 +25,7 @@ from qatune.cli.options import (
     named_columns,
     print_json,
 )
-from qatune.cli.terminal import ablation, console, leaderboard, plain_table, say
+from qatune.cli.terminal import console, leaderboard, plain_table, say, wide_scores
 from qatune.io.outputs.inputs import run_inputs
 
 logger = get_logger(__name__)
@@ -69,8 +69,8 @@ def table(
     if is_leaderboard and "gain" not in found.columns:
         settings = [key for key in found.columns if "." in key]
         console().print(leaderboard(found.rows, settings, "proposer" in found.columns))
-    elif is_leaderboard:
-        console().print(ablation(found))
+    elif is_leaderboard or "predicted" in found.columns:
+        console().print(wide_scores(found))
     elif found.rows:
         console().print(plain_table(found.shown))
     for row in found.rows:

@@ -50,8 +50,8 @@ def leaderboard(rows: Sequence[Row], searched: list[str], proposers: bool = Fals
     return table
 
 
-def ablation(found: tables.Table) -> Table:
-    """A leaderboard of several seeds. Its wider scores leave no room for the loss."""
+def wide_scores(found: tables.Table) -> Table:
+    """Trials whose scores have a spread, which leaves no room for the loss."""
     settings = [key for key in found.columns if "." in key]
     labels = labels_of(found.rows, settings)
     rows = [row | {"settings": settings_text(row, settings, labels)} for row in found.rows]

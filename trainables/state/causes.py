@@ -261,13 +261,13 @@ class PredictedWorse(_Cause):
     kind: Literal["predicted_worse"] = "predicted_worse"
     examples: int  # the rung
     chance: float  # of ending above the leader
-    leader: int  # that trial's number
+    leader: int  # the trial with the best prediction
 
     def __str__(self) -> str:
         chance = f"a {self.chance:.0%}" if self.chance >= 0.01 else "under a 1%"
         return (
             f"After {self.examples:,} examples, it was given {chance} chance of ending above "
-            f"trial {self.leader}, the leader then."
+            f"trial {self.leader}, which was expected to end best."
         )
 
 
