@@ -104,6 +104,6 @@ def describe_budget(plan: Plan, slots: int, smoke: Smoke | None) -> str:
         return "one config is trained to the end" + time
     steps = [f"{reached[0]:,} configs are tried"]
     for count, examples in zip(reached[1:-1], plan.rungs[1:-1], strict=True):
-        steps.append(f"{count:,} go on to {examples:,} examples")
-    steps.append(f"{reached[-1]:,} are trained to the end")
+        steps.append(f"{count:,} {'goes' if count == 1 else 'go'} on to {examples:,} examples")
+    steps.append(f"{reached[-1]:,} {'is' if reached[-1] == 1 else 'are'} trained to the end")
     return f"about {', '.join(steps)}{time}"

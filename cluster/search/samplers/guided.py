@@ -78,7 +78,7 @@ class GuidedSampler:
         if RATE not in leaves:
             return
         for divisor in _PROBE_DIVISORS[_count(search, "probe") :]:
-            rate = leaves[RATE].domain.near(first[RATE] / divisor, Random(0), 0)
+            rate = leaves[RATE].domain.near(float(f"{first[RATE] / divisor:.3g}"), Random(0), 0)
             config = {key: first[key] for key in leaves} | {RATE: rate}
             if not _is_near_copy(search, config):
                 yield Candidate(config, "probe")

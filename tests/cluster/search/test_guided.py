@@ -52,7 +52,7 @@ def test_the_recipe_and_far_lower_rates_come_before_the_model():
     proposers = ["spec", "recipe", "probe", "probe", *["model"] * 4]
     assert [trial.proposer for trial in trials] == proposers
     rates = [trial.config["train.lr"] for trial in trials[1:4]]
-    assert rates == pytest.approx([0.3 / 8, 0.3 / 64, 0.3 / 512])
+    assert rates == pytest.approx([0.3 / 8, 0.3 / 64, 0.3 / 512], rel=0.01)
 
 
 @pytest.mark.parametrize("workers", [1, 6])
