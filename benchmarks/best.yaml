@@ -1,4 +1,4 @@
-# The search behind the preset squad-cpu-best, which ran with the sampler and scheduler of 0.1.0.
+# The search behind the preset squad-cpu-best.
 name: best
 data:
   train: rajpurkar/squad

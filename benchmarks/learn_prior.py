@@ -16,7 +16,7 @@ from cluster.run.objective import Objective
 from cluster.run.trial import Trial
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.encoding import FEATURES, Encoder, Inputs
-from cluster.search.surrogate.gaussian_process import Posterior, Process
+from cluster.search.surrogate.gaussian_process import GaussianProcess, Posterior
 from cluster.search.surrogate.model import Observation, ScoreModel
 from cluster.search.surrogate.prior import SHIPPED_PRIOR, Prior
 from cluster.search.surrogate.targets import targets
@@ -99,7 +99,7 @@ def learn_prior(tables: Sequence[str], path: Path, iterations: int = 30) -> None
     def loss(steps: np.ndarray) -> float:
         prior, total = _prior(steps), steps @ steps / 2
         for encoder, inputs, values, questions in searches:
-            process = Process(prior, encoder)
+            process = GaussianProcess(prior, encoder)
             total -= Posterior(process, process.defaults, inputs, values, questions).log_likelihood
         return total
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.display import show_exactly
-from search_spaces.other_forms import hint_for_mapping, nearest_kind
+from search_spaces.foreign_syntax import hint_for_mapping, nearest_kind
 from search_spaces.tree import Node
 
 KINDS = ("choice", "uniform", "log", "int", "log_int")

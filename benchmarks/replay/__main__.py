@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from benchmarks.replay import contest, summary
+from benchmarks.replay import comparison, summary
 
 _OUTSIDE = ("lcbench", "taskset")
 
@@ -12,7 +12,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "table",
-        help=f"one in benchmarks/curves/, {contest.POOLED} for those pooled, or one of {_OUTSIDE}",
+        help=f"one in benchmarks/curves/, {comparison.POOLED} for those pooled, or {_OUTSIDE}",
     )
     parser.add_argument("--curves", type=Path, help="the folder of the outside tables")
     parser.add_argument("--part", choices=("design", "report"), default="report", help="of those")
@@ -26,23 +26,26 @@ def main() -> None:
         metavar=("TEXT", "SEEDS"),
         help="for the policies with TEXT in their name",
     )
-    parser.add_argument("--workers", type=int, nargs="+", default=contest.WORKERS, help="simulated")
+    parser.add_argument(
+        "--workers", type=int, nargs="+", default=comparison.WORKERS, help="simulated"
+    )
     parser.add_argument("--processes", type=int, default=2)
     parser.add_argument("--out", type=Path, default=Path("runs/replay"), help="empty it to rerun")
     parser.add_argument("--picture", type=Path)
     given = parser.parse_args()
     if (given.table in _OUTSIDE) != bool(given.curves):
         parser.error(f"--curves goes with {' and '.join(_OUTSIDE)}, and with no other table")
-    arena = contest.Arena(given.table, given.curves, given.part)
-    slow = contest.SLOW_PEERS | contest.SLOW_INFORMED_PEERS
+    benchmark = comparison.Benchmark(given.table, given.curves, given.part)
+    slow = comparison.SLOW_PEERS | comparison.SLOW_INFORMED_PEERS
     seeds = {
-        name: given.slow_seeds if name in slow else given.seeds for name in contest.entries(arena)
+        name: given.slow_seeds if name in slow else given.seeds
+        for name in comparison.policies(benchmark)
     }
     for text, count in given.fewer:
         seeds |= {name: min(int(count), seeds[name]) for name in seeds if text in name}
-    results = contest.hold(arena, seeds, given.workers, given.out, given.processes)
-    if not given.curves and given.table != contest.POOLED:
-        table = contest.load_table(given.table)
+    results = comparison.replay_all(benchmark, seeds, given.workers, given.out, given.processes)
+    if not given.curves and given.table != comparison.POOLED:
+        table = comparison.load_table(given.table)
         print(
             f"The best F1 is {table.best:.1f}, and the top 5% start at {table.top:.1f}. Left out, "
             f"a config's final F1 correlates {table.fidelity:.2f} with its interpolation.\n"

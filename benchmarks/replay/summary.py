@@ -1,4 +1,4 @@
-"""A contest's results as tables and a picture."""
+"""A comparison's results as tables and a picture."""
 
 import math
 from collections.abc import Callable, Collection
@@ -7,8 +7,15 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.replay import contest
-from benchmarks.replay.contest import BUDGETS, MISLED, OURS, PEERS, TAUGHT, Results
+from benchmarks.replay import comparison
+from benchmarks.replay.comparison import (
+    BUDGETS,
+    OURS,
+    PEERS,
+    WITH_TRANSFER,
+    WITH_WRONG_TRANSFER,
+    Results,
+)
 
 _RESAMPLES = 4000
 
@@ -41,17 +48,17 @@ def tables(results: Results) -> str:
         middle = np.median([outcome.to_top for outcome in results[policy, count]])
         return f"{middle:.1f}" if math.isfinite(middle) else "never"
 
-    with_prior = TAUGHT if TAUGHT in policies else OURS
+    with_prior = WITH_TRANSFER if WITH_TRANSFER in policies else OURS
     # A peer with fewer seeds is compared on its own, so that it does not cut the others' short.
     cold = [peer for peer in PEERS if seeds.get(peer) == seeds[OURS]]
-    slow = [(OURS, peer) for peer in PEERS | contest.SLOW_PEERS if peer not in cold]
-    slow += [(with_prior, peer) for peer in contest.SLOW_INFORMED_PEERS]
+    slow = [(OURS, peer) for peer in PEERS | comparison.SLOW_PEERS if peer not in cold]
+    slow += [(with_prior, peer) for peer in comparison.SLOW_INFORMED_PEERS]
     comparisons = [
         (OURS, "the best cold peer", cold),
-        (TAUGHT, "the best cold peer", cold),
-        (with_prior, "the best peer given the same", contest.INFORMED_PEERS),
-        (MISLED, "qatune with none", [OURS]),
-        (contest.WRONG_PRIOR, "qatune with none", [contest.NO_PRIOR]),
+        (WITH_TRANSFER, "the best cold peer", cold),
+        (with_prior, "the best peer given the same", comparison.INFORMED_PEERS),
+        (WITH_WRONG_TRANSFER, "qatune with none", [OURS]),
+        (comparison.WRONG_PRIOR, "qatune with none", [comparison.NO_PRIOR]),
         *((policy, peer, [peer]) for policy, peer in slow if peer in policies),
     ]
     ratios = [

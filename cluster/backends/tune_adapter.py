@@ -198,11 +198,11 @@ class _Searcher(_PickledEmpty, Searcher):
 
         A config can cause a CUDA error too, so that kind still counts against its trial.
         """
-        if not (self._node_health and (report.outside or "CUDA" in str(report.error))):
+        if not (self._node_health and (report.infrastructure or "CUDA" in str(report.error))):
             return False
         is_excluded = self._node_health.recheck(node)
         self._refresh_nodes()
-        return is_excluded and report.outside
+        return is_excluded and report.infrastructure
 
     def on_error(self, trial_id: str, error: str) -> None:
         if running := self._running.get(trial_id):

@@ -9,9 +9,9 @@ from cluster.run.trial import Trial
 from cluster.spec.settings import Metric, RungMetric
 from trainables.state.progress import Evaluation
 
-# For each metric: 1 if more is better and -1 if less is, and a difference that is clearly no noise.
-_SIGNS = {"f1": 1, "em": 1, "loss": -1}
-CLEAR_GAPS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
+_SIGNS = {"f1": 1, "em": 1, "loss": -1}  # 1 if more is better, and -1 if less is
+# Dividing by these puts the metrics on one scale. Each is about the least difference that matters.
+SCORE_UNITS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class Objective:
         return "maximize" if _SIGNS[self.metric] > 0 else "minimize"
 
     @property
-    def clear_gap(self) -> float:
-        """A difference in `quality` that noise does not explain."""
-        return CLEAR_GAPS[self.metric]
+    def score_unit(self) -> float:
+        """About the least difference in `quality` that matters."""
+        return SCORE_UNITS[self.metric]
 
     def quality(self, scores: Evaluation) -> float:
         """The search's metric, signed so that more is better."""
@@ -49,17 +49,17 @@ class Objective:
         """A sort key for the trials that reached one rung: best first, and the earlier of a tie."""
         scores, metric = trial.evaluations[rung], self.metric_at(rung)
         tie_break = scores.loss if self.losses_compare else -scores.em
-        if metric == "both":  # each counts in its own clear gaps, so that neither drowns the other
-            score = self.quality(scores) - scores.loss * self.clear_gap / CLEAR_GAPS["loss"]
+        if metric == "both":  # each in its own unit, so that neither drowns the other
+            score = self.quality(scores) - scores.loss * self.score_unit / SCORE_UNITS["loss"]
         else:
             score = _SIGNS[metric] * getattr(scores, metric)
         return -score, tie_break, trial.number
 
     def curve(self, trial: Trial) -> list[float]:
-        """Its deciding score at each rung, in clear gaps and with more better; none if it broke."""
+        """Its score at each rung in `SCORE_UNITS`, with more better; none if it broke."""
         reached = 0 if trial.broken else len(trial.evaluations)
         return [
-            -self.merit(trial, n)[0] / CLEAR_GAPS.get(self.metric_at(n), self.clear_gap)
+            -self.merit(trial, n)[0] / SCORE_UNITS.get(self.metric_at(n), self.score_unit)
             for n in range(reached)
         ]
 

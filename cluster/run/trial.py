@@ -1,6 +1,6 @@
 """A trial: its config, its progress and its state transitions.
 
-start() -> running -- take() ---> completed, diverged, collapsed or out_of_memory
+start() -> running -- update() -> completed, diverged, collapsed or out_of_memory
              ^ |   -- fail() ---> failed
              | +----- stop() ---> stopped, or interrupt() -> interrupted
              +------- start() again, from either of those two
@@ -47,7 +47,7 @@ class Trial(Progress):
         ours = self.step, len(self.evaluations)
         return progress.state == "running" and (progress.step, len(progress.evaluations)) < ours
 
-    def take(self, progress: Progress) -> None:
+    def update(self, progress: Progress) -> None:
         """Update from a worker's report. Earlier scores are kept, since the scheduler used them."""
         evaluations = self.evaluations + progress.evaluations[len(self.evaluations) :]
         latency = self.latency_ms or progress.latency_ms
@@ -63,7 +63,7 @@ class Trial(Progress):
         """Mark it to be resumed as soon as possible. Without `cause`, the current cause is kept."""
         self._set_state("interrupted", cause or self.cause)
 
-    def outgrow(self, share: float) -> None:
+    def double_gpu_share(self, share: float) -> None:
         """Handle running out of memory in `share` of a GPU: resume with twice that share."""
         self.least_gpus = 2 * share if share <= 0.25 else 1.0  # over half fills a GPU anyway
         self.interrupt(OutgrewShare(share=share, next_share=self.least_gpus))

@@ -65,9 +65,9 @@ class Dispatcher:
         search = self._search
         if search.predicts:
             # Predictions are less noisy than scores, so a smaller lead is a clear one.
-            scores, margin = self._predicted_candidates(), search.objective.clear_gap / 2
+            scores, margin = self._predicted_candidates(), search.objective.score_unit / 2
         else:
-            scores, margin = self._rung_leaders(), search.objective.clear_gap
+            scores, margin = self._rung_leaders(), search.objective.score_unit
         if not scores:
             return next(iter(self._rung_results.unscored()), None)
 
@@ -84,7 +84,7 @@ class Dispatcher:
         forecasts = search.predictor.forecasts()
         furthest = min(search.last_rung, max((len(t.evaluations) for t, _ in forecasts), default=0))
         return [
-            (trial, -forecast.gap * search.objective.clear_gap)
+            (trial, -forecast.gap * search.objective.score_unit)
             for trial, forecast in forecasts
             if len(trial.evaluations) >= furthest or self._can_finish(trial)
         ]
@@ -109,7 +109,7 @@ class Dispatcher:
             level = [trial for trial in ended if len(trial.evaluations) == reached]
             kept += level[: self._search.settings.keep_checkpoints]
         if self._search.settings.keep_checkpoints:
-            kept += self._scheduler.reserves()
+            kept += self._scheduler.checkpoints_to_keep()
         return kept
 
     def _next_to_finish(self) -> Trial | None:

@@ -141,21 +141,21 @@ class Driver:
         if isinstance(error, ProcessDied):
             self.lose(trial, error, report.trace)
         elif error:
-            self._fail(trial, error, report.trace or str(error), report.outside)
+            self._fail(trial, error, report.trace or str(error), report.infrastructure)
         elif progress is None and (cause := self.dispatcher.cause_to_stop(trial, at_rung=False)):
             trial.stop(cause)  # the budget holds for a trial that is stuck in one step too
             self._record_change(trial)
         if progress is None:
             return trial.state == "running"
         if self._needs_larger_gpu_share(trial, progress):
-            trial.outgrow(self._gpu_shares[trial.number])
+            trial.double_gpu_share(self._gpu_shares[trial.number])
             self._log(trial, f"{trial.reason}\n{progress.reason}")
             self._record_change(trial)
             return False
         if trial.is_ahead_of(progress):
             return True
         at_rung = len(progress.evaluations) > len(trial.evaluations)
-        trial.take(progress)
+        trial.update(progress)
         if trial.state == "running" and (cause := self.dispatcher.cause_to_stop(trial, at_rung)):
             trial.stop(cause)
         if at_rung:
@@ -176,7 +176,7 @@ class Driver:
             self._crashes[trial.number, trial.step] += 1
             if self._crashes[trial.number, trial.step] >= _MAX_CRASHES:
                 cause = ProcessDied(times=_MAX_CRASHES, how=cause.how)
-                return self._fail(trial, cause, f"{cause}\n{trace}", outside=False)
+                return self._fail(trial, cause, f"{cause}\n{trace}", infrastructure=False)
         logger.debug("Trial %d lost its process, and may be retried: %s", trial.number, cause)
         trial.interrupt(cause)
         self._log(trial, f"{cause}\n{trace}")
@@ -206,13 +206,13 @@ class Driver:
             self._interrupt(self._running())
             self.record.save_info()
 
-    def _fail(self, trial: Trial, cause: Cause, trace: str, outside: bool) -> None:
-        if outside:
+    def _fail(self, trial: Trial, cause: Cause, trace: str, infrastructure: bool) -> None:
+        if infrastructure:
             trial.interrupt(cause)
         else:
             trial.fail(cause)
         logger.debug("Trial %d raised an error:\n%s", trial.number, trace.rstrip())
-        self._failures.add(trial, outside)
+        self._failures.add(trial, infrastructure)
         self.error = self.error or self._failures.storage_error()
         self._log(trial, trace)
         self._record_change(trial)

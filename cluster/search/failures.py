@@ -19,7 +19,7 @@ class _Failure(NamedTuple):
     trial: Trial
     rungs_reached: int
     reason: str
-    outside: bool
+    infrastructure: bool
 
 
 class FailureStreak:
@@ -36,9 +36,9 @@ class FailureStreak:
         """The trials that may have failed through no fault of their own."""
         return [failure.trial for failure in self._streak]
 
-    def add(self, trial: Trial, outside: bool) -> None:
-        """Record a failure. `outside` means that storage caused it, and not the config."""
-        self._streak.append(_Failure(trial, len(trial.evaluations), trial.reason, outside))
+    def add(self, trial: Trial, infrastructure: bool) -> None:
+        """Record a failure. `infrastructure` means that storage caused it, and not the config."""
+        self._streak.append(_Failure(trial, len(trial.evaluations), trial.reason, infrastructure))
 
     def clear_below(self, rungs: int) -> None:
         """Drop the failures of trials that had reached fewer than this many rungs."""
@@ -50,13 +50,15 @@ class FailureStreak:
 
     def storage_error(self) -> str:
         """The message to halt with at once, if storage keeps failing; otherwise empty."""
-        streak = [failure for failure in self._streak if failure.outside]
+        streak = [failure for failure in self._streak if failure.infrastructure]
         running = sum(trial.state == "running" for trial in self._trials)
         return _halt_message(streak) if len(streak) >= max(_MAX_STORAGE_ERRORS, running + 1) else ""
 
     def config_error(self) -> str:
         """The message to halt with unless another trial proves healthy; empty if all is well."""
-        streak = [f for f in self._streak if not f.outside and f.trial.number not in self._retried]
+        streak = [
+            f for f in self._streak if not f.infrastructure and f.trial.number not in self._retried
+        ]
         if len(streak) < _MAX_FAILED_CONFIGS:
             return ""
         suspects = {trial.number for trial in self.suspects}

@@ -115,7 +115,7 @@ class LiveStudy:
         if trial.evaluations and self._timed:
             storage.set_trial_user_attr(at, SECONDS, trial.evaluations[0].seconds)
         for rung, score in enumerate(objective.curve(trial)):
-            storage.set_trial_intermediate_value(at, rung, score * objective.clear_gap)
+            storage.set_trial_intermediate_value(at, rung, score * objective.score_unit)
 
     def _tell(self, trial: Trial, predicted: float | None) -> None:
         """Set a trial's state and value. One that is between two rungs counts as pruned so far."""

@@ -13,8 +13,8 @@ class Predictor:
     def __init__(
         self, model: ScoreModel, study: LiveStudy, trials: list[Trial], objective: Objective
     ) -> None:
-        self.reader = StudyReader(model, objective.clear_gap)
-        self._study, self._trials, self._unit = study, trials, objective.clear_gap
+        self.reader = StudyReader(model, objective.score_unit)
+        self._study, self._trials, self._unit = study, trials, objective.score_unit
         self._forecasts: tuple[Predictions | None, list[tuple[Trial, Forecast]]] = None, []
 
     def forecasts(self) -> list[tuple[Trial, Forecast]]:
@@ -34,7 +34,7 @@ class Predictor:
         predictions, trials = self._predictions(), self._by_study_number()
         if not predictions.ranked:
             return {}
-        wanted = predictions.known if every else predictions.ranked
+        wanted = predictions.with_results if every else predictions.ranked
         means, deviations = predictions.final_scores(wanted)
         return {
             trials[each.number].number: (float(mean * self._unit), float(deviation * self._unit))

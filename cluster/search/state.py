@@ -77,7 +77,7 @@ class SearchState:
         """The number of examples in a trial's full training. It varies if it is searched."""
         return trial.length or self.rungs[-1]
 
-    def whole_seconds(self, trial: Trial) -> float:
+    def training_seconds(self, trial: Trial) -> float:
         """The estimated time of a trial's full training; 0 before it has trained at all."""
         return trial.seconds + self.seconds_to(trial, self.last_rung)
 

@@ -10,11 +10,11 @@ from typing import Any
 from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.model_size import check_model_size
 from cluster.spec.model_sources import possible
+from cluster.spec.parsing.sections import data_config, read_tree, search_settings
+from cluster.spec.parsing.validation import judge, read_section
 from cluster.spec.plain_specs import with_defaults
-from cluster.spec.sections import data_config, read_tree, search_settings
 from cluster.spec.settings import DEFAULT_TRIALS, Resources, SearchSettings
 from cluster.spec.trial_length import check_length_units, check_listed_length, trial_length
-from cluster.spec.validation import judge, read_section
 from qa_models.data.files.base_models import base_model_folder
 from qa_models.data.tokenization.subwords import needs_sentencepiece
 from qa_models.dataset.config import DataConfig

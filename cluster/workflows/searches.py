@@ -11,7 +11,7 @@ from cluster.run.create import add_plan, new_record, refuse_existing
 from cluster.run.lease import Lease, driving, removed_if_unused
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
-from cluster.run.resume.overrides import amend, stored_spec
+from cluster.run.resume.overrides import apply_overrides, stored_spec
 from cluster.run.resume.rerun import spec_changes
 from cluster.run.seen import save_chosen
 from cluster.run.transfer_history import collect_history, save_history
@@ -81,7 +81,7 @@ def resume(
             logger.warning(note)
         if given:
             overrides, record.info.given = spec_changes(record, given)
-        spec = amend(record, trials, time, overrides)
+        spec = apply_overrides(record, trials, time, overrides)
         refuse_missing_trackers(spec)
         if record.info.finished and not record.info.error:
             _check_data(record, make_plan(spec))

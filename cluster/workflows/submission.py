@@ -10,7 +10,7 @@ from cluster.run.create import new_record, refuse_existing
 from cluster.run.lease import driving
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
-from cluster.run.resume.overrides import amend
+from cluster.run.resume.overrides import apply_overrides
 from cluster.run.transfer_history import collect_history, save_history
 from cluster.run.upgrade.data import upgrade_data
 from cluster.spec.plan import make_plan
@@ -51,7 +51,7 @@ def resubmit(
     refuse_active_job(folder)
     with driving(folder):
         record = RunRecord.open(folder.location)
-        spec = amend(record, trials, time, overrides)
+        spec = apply_overrides(record, trials, time, overrides)
         ship_if_local(record, spec)
         record.save_info()
     if not record.info.finished or record.info.error:

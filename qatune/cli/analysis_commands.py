@@ -13,6 +13,7 @@ from qatune.analysis.optuna_export import optuna_storage
 from qatune.analysis.run import Run
 from qatune.analysis.tables import queries
 from qatune.analysis.tables.views import VIEWS
+from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     ColumnOption,
     Format,
@@ -23,7 +24,6 @@ from qatune.cli.options import (
     TrustCodeOption,
     is_stdout,
     named_columns,
-    print_json,
 )
 from qatune.cli.terminal import console, leaderboard, plain_table, say, wide_scores
 from qatune.io.outputs.inputs import run_inputs

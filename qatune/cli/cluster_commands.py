@@ -12,6 +12,7 @@ import qatune
 from cluster.logs import is_quiet
 from cluster.spec.settings import show_duration
 from cluster.workflows.status import Status, statuses
+from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     Format,
     FormatOption,
@@ -19,7 +20,6 @@ from qatune.cli.options import (
     RunArgument,
     SetOption,
     SpecArgument,
-    print_json,
 )
 from qatune.cli.terminal import say
 from trainables.storage import Location

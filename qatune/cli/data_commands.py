@@ -7,6 +7,7 @@ import typer
 
 import qatune
 from cluster.logs import get_logger
+from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     ColumnOption,
     Format,
@@ -15,7 +16,6 @@ from qatune.cli.options import (
     OverwriteOption,
     is_stdout,
     named_columns,
-    print_json,
 )
 from qatune.cli.terminal import say
 

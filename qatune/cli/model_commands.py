@@ -10,6 +10,7 @@ import qatune
 from cluster.logs import get_logger
 from cluster.spec.settings import show_duration
 from qatune.cli.cluster_commands import show_submitted
+from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     AnyAddressOption,
     ColumnOption,
@@ -23,7 +24,6 @@ from qatune.cli.options import (
     TrustCodeOption,
     is_stdout,
     named_columns,
-    print_json,
 )
 from qatune.cli.terminal import say
 from trainables.storage import Location

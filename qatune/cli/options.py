@@ -10,7 +10,6 @@ from qa_models.data.schema.columns import ROLES
 from qa_models.errors import InputError
 from qa_models.scoring.rules import RULES
 from qatune.cli.json_output import only_json
-from qatune.cli.json_output import print_json as print_json
 from qatune.io.outputs.targets import descriptor_of
 from search_spaces.yaml_io import presets
 

@@ -16,6 +16,7 @@ from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.analysis_commands import show_findings
 from qatune.cli.cluster_commands import show_submitted
+from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     AddressOption,
     AnyAddressOption,
@@ -24,7 +25,6 @@ from qatune.cli.options import (
     RunArgument,
     SetOption,
     SpecArgument,
-    print_json,
 )
 from qatune.cli.progress import SearchDisplay, show_plan, show_smoke, state_counts
 from qatune.cli.terminal import console, leaderboard, say

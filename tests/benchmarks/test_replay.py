@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.record_curves import read_curves
-from benchmarks.replay import bowl, contest, ours, summary
+from benchmarks.replay import bowl, comparison, ours, summary
 from benchmarks.replay.clock import play
 from benchmarks.replay.flat import FlatSpace
 from benchmarks.replay.outside import outside_tasks
@@ -15,7 +15,7 @@ from search_spaces.space import random_chooser
 
 @pytest.fixture(scope="module")
 def table():
-    return contest.load_table("attention")
+    return comparison.load_table("attention")
 
 
 def test_a_recorded_config_gets_its_own_curve(table):
@@ -51,7 +51,7 @@ def test_nor_does_a_peer_of_another_environment(table, package, name):
 
 
 def test_a_flat_point_gives_its_config_back():
-    space = contest.load_table("readers").spec.space
+    space = comparison.load_table("readers").spec.space
     flat, choose = FlatSpace(space), random_chooser(Random(0))
     for config in (space.draw(choose) for _ in range(50)):
         assert flat.config(flat.point(config)) == config

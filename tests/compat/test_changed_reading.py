@@ -1,4 +1,4 @@
-"""Runs of the second release, on data that today's readers read differently. Never regenerate them.
+"""Runs of commit dfec771, on data that today's parsers read differently. Never regenerate them.
 
 `file`, `sheet`: dates that Excel rewrote. `folder`, `member`: labellers who disagree.
 """

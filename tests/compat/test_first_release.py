@@ -1,4 +1,4 @@
-"""A run and a model as the first release stored them. Never regenerate them: add newer ones."""
+"""A run and a model as commit 7a8624b, the first release, stored them. Never regenerate them."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import qatune
-from cluster.run.resume.overrides import amend
+from cluster.run.resume.overrides import apply_overrides
 from tests.support.paths import STORED
 
 STORED_RUN = STORED / "format-1"
@@ -32,7 +32,7 @@ def test_its_checkpoints_go_on(tmp_path):
 
 def test_a_plain_resume_finds_it_finished(tmp_path):
     record = qatune.load_run(shutil.copytree(STORED_RUN, tmp_path / "run")).record
-    amend(record, None, None, ())
+    apply_overrides(record, None, None, ())
     assert record.info.finished
 
 

@@ -1,4 +1,4 @@
-"""Work that the first release left half done goes on. Never regenerate its files."""
+"""Work that commit 7a8624b left half done goes on. Never regenerate its files."""
 
 import json
 import shutil

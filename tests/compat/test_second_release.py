@@ -1,4 +1,4 @@
-"""A project as the second release of 0.1.0 stored it, in another folder. Never regenerate it.
+"""A project as commit dfec771, the second release, stored it, elsewhere. Never regenerate it.
 
 Its data is a folder of Korean questions under three titles, some answered "N/A", so that today's
 split, tokens, scoring rule and fingerprint all differ from the run's. `expected.json` holds what

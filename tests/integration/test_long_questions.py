@@ -11,7 +11,7 @@ import transformers
 
 import qatune
 from cluster.run.resume.changes import refuse_changed_spec
-from cluster.run.resume.overrides import amend
+from cluster.run.resume.overrides import apply_overrides
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.data.batching.truncation import QuestionCutWarning
@@ -102,7 +102,7 @@ def test_an_earlier_run_keeps_its_length(tmp_path):
     simulation.info.spec["model"]["max_question"] = 64
     simulation.record.save_info()
     refuse_changed_spec(simulation.record, given)
-    plan = make_plan(amend(simulation.record, 3, None, ()))
+    plan = make_plan(apply_overrides(simulation.record, 3, None, ()))
     assert plan.sample(1)[0]["model.max_question"] == 64
 
 

@@ -75,7 +75,7 @@ class Simulation:
         self.record.folder.copy_to(open_folder(folder))
         return folder
 
-    def whole_seconds(self, config):
+    def training_seconds(self, config):
         return 9
 
     def advance(self, trial):
@@ -83,7 +83,7 @@ class Simulation:
         last = rung == self.plan.rungs[-1]
         rung = (trial.length or rung) if last else rung
         step = math.ceil(rung / 8)
-        seconds = self.whole_seconds(trial.config) * rung / self.plan.rungs[-1]
+        seconds = self.training_seconds(trial.config) * rung / self.plan.rungs[-1]
         progress = Progress(
             step=step,
             examples=8 * step,

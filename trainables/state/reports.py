@@ -15,7 +15,7 @@ class Report(BaseModel):
     progress: Progress | None = None
     error: Raised | Hung | ProcessDied | None = None
     trace: str = ""
-    outside: bool = False  # an infrastructure error (disk, network), not the config's fault
+    infrastructure: bool = False  # the error is of the disk or the network, not of the config
 
     @property
     def last(self) -> bool:

@@ -117,8 +117,8 @@ def _error_report(error: Exception) -> Report:
         return Report(progress=progress)
     trace = redacted(traceback.format_exc())
     # A file that the config's own code cannot open is the config's fault.
-    outside = isinstance(error, OSError) and heartbeat.is_paused()
-    return Report(error=raised, trace=trace, outside=outside)
+    infrastructure = isinstance(error, OSError) and heartbeat.is_paused()
+    return Report(error=raised, trace=trace, infrastructure=infrastructure)
 
 
 def answers(

@@ -137,7 +137,7 @@ class Supervisor:
         except OSError as error:  # no process can be started
             report = _infrastructure_error(error)
         self.memory_mb = self._process.memory_mb() if self._process else 0.0
-        if report.outside:  # saving the log would wait for the same broken storage again
+        if report.infrastructure:  # saving the log would wait for the same broken storage again
             return report
         try:
             self._log.save()
@@ -239,4 +239,6 @@ class Supervisor:
 
 
 def _infrastructure_error(error: OSError) -> Report:
-    return Report(error=Raised(exception=type(error).__name__, message=str(error)), outside=True)
+    return Report(
+        error=Raised(exception=type(error).__name__, message=str(error)), infrastructure=True
+    )

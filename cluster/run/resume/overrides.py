@@ -45,7 +45,7 @@ def _stored_defaults(record: RunRecord) -> DataDefaults | None:
         raise InputError(f"{record.folder / 'run.json'}: is damaged (data.needs).") from None
 
 
-def amend(
+def apply_overrides(
     record: RunRecord, trials: int | None, time: str | float | None, overrides: Overrides
 ) -> Spec:
     """Apply a resume's changes to the record, without saving it, and return the new spec."""
@@ -54,17 +54,17 @@ def amend(
     changes += read_overrides(_new_budget(record, trials, time))
     moves.locate_starts(record)
     label = str(record.folder / "run.json")
-    amended = moves.under_stored_names(record, load_spec(info.spec, changes, label))
-    refuse_changed_spec(record, amended)
+    changed = moves.under_stored_names(record, load_spec(info.spec, changes, label))
+    refuse_changed_spec(record, changed)
     for key in inputs.shipped_roles(record.folder):
-        if amended["data"][key] != info.spec["data"][key]:
+        if changed["data"][key] != info.spec["data"][key]:
             raise InputError(
                 f"{record.folder}: data.{key} was {info.spec['data'][key]}, and is now "
-                f"{amended['data'][key]}. A submitted run goes on with its own copy of the data."
+                f"{changed['data'][key]}. A submitted run goes on with its own copy of the data."
             )
-    if amended["search"] != load_spec(info.spec, label=label).search.model_dump():
+    if changed["search"] != load_spec(info.spec, label=label).search.model_dump():
         info.finished = False
-    info.spec = amended
+    info.spec = changed
     spec = stored_spec(record)
     moves.refuse_lost_data(record, spec)
     return spec

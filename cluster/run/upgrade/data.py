@@ -1,6 +1,6 @@
-"""Check the data of a format 1 run against today's readers, and adopt today's fingerprints.
+"""Check the data of a format 1 run against today's parsers, and adopt today's fingerprints.
 
-Today's readers recover dates that a spreadsheet rewrote and settle disagreements between labellers,
+Today's parsers recover dates that a spreadsheet rewrote and settle disagreements between labellers,
 so an unchanged file can give other questions than those the run's trials were scored on. Format 1
 did not record those questions. The counts and notes that it did record show whether they differ.
 """

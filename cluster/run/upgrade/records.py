@@ -1,6 +1,6 @@
 """Convert the JSON files of earlier releases to today's format as they are read.
 
-The rest of qatune knows only today's format. Files are rewritten only when the run is resumed.
+Files are rewritten only when the run is resumed.
 """
 
 import re
@@ -14,7 +14,7 @@ from trainables.state.causes import RATE_TOO_HIGH, Sentence
 FORMAT = 2
 # The key in a run's data summary that keeps the fingerprints as format 1 stored them.
 FORMAT1_FINGERPRINTS = "format1_fingerprints"
-# The key there that holds a warning if today's readers give the run other questions than it had.
+# The key there that holds a warning if today's parsers give the run other questions than it had.
 READING_DIFFERENCE = "reading_difference"
 # Matches the notes of reading steps that change labels, and that format 1 did not have.
 RELABELLED = re.compile("labellers disagree|and are read so|either of two dates")

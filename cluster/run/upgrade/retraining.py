@@ -11,7 +11,7 @@ from trainables.storage import Folder
 
 
 def add_cache_key(training: Folder, name: str, derive: Callable[[], dict[str, Any]]) -> None:
-    """Write the cache key that the first release did not store, before `run.json` is replaced.
+    """Write the cache key that the oldest runs do not have, before `run.json` is replaced.
 
     `derive` computes it from the retraining's old `run.json`. If that fails, it matches nothing.
     """

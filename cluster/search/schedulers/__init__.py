@@ -27,8 +27,8 @@ class Scheduler(Protocol):
     def promotions(self) -> Iterator[Trial]:
         """The stopped trials that should go on before a new one starts, the most urgent first."""
 
-    def reserves(self) -> Iterator[Trial]:
-        """Stopped trials that it plans to promote later, whose checkpoints should be kept."""
+    def checkpoints_to_keep(self) -> Iterator[Trial]:
+        """Stopped trials that it may promote later, besides the best few at each rung."""
 
 
 def load_scheduler(search: SearchState) -> Scheduler:

@@ -40,7 +40,7 @@ class Asha:
         for rung in reversed(range(self._search.last_rung)):
             yield from self._promotable(rung)
 
-    def reserves(self) -> Iterator[Trial]:
+    def checkpoints_to_keep(self) -> Iterator[Trial]:
         return iter(())
 
     def _promotable(self, rung: int) -> Iterator[Trial]:

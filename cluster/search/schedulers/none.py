@@ -21,7 +21,7 @@ class FinishAll:
         """The trials that the time budget, or the run's previous scheduler, has stopped."""
         return (t for t in self._search.rung_results.ranked() if t.state == "stopped")
 
-    def reserves(self) -> Iterator[Trial]:
+    def checkpoints_to_keep(self) -> Iterator[Trial]:
         return iter(())
 
 

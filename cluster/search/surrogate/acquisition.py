@@ -29,7 +29,7 @@ def best_points(
     cube, predictions = model.cube, model.given(trials)
     posterior, tried = predictions.posterior, np.array([trial.point for trial in trials])
     waiting = model.inputs(pending, np.arange(len(pending)), 0) if pending else None
-    log_cost = _log_cost_weights(cube, predictions.seen)
+    log_cost = _log_cost_weights(cube, predictions.subset)
     reference = predictions.leader if predictions.ranked else model.final_inputs(cube.centres()[:1])
     component = rng.choice(len(posterior.weights), p=posterior.weights)
     beta = rng.uniform(0, _MAX_BETA)

@@ -65,29 +65,32 @@ class Encoder:
             points, (*_RECIPE_KEYS, *_SCHEDULE_KEYS, RATE, "model.dropout", "train.batch_size")
         )
         recipes = self._recipes(values)
+        recipe_dropout, recipe_width, recipe_point = recipes[:, 1], recipes[:, 2], recipes[:, 3:]
         batch_size = _numbers(values["train.batch_size"], _DEFAULTS.batch_size)
-        schedule = self._schedules(values, batch_size)
+        count = len(self._shares)
+        tenths, mean_rates, peak_rates = np.hsplit(
+            self._schedules(values, batch_size), [2, 2 + count]
+        )
         rate = np.log(_numbers(values[RATE], _DEFAULTS.lr)) - self._base_rates(points, recipes)
-        gaps = np.nan_to_num(abs(points - recipes[:, 3:])) * self._other_axes
+        gaps = np.nan_to_num(abs(points - recipe_point)) * self._other_axes
         features = [
-            schedule[:, 0],
-            schedule[:, 1],
+            tenths,
             np.log(batch_size / _DEFAULTS.batch_size),
-            np.nan_to_num(abs(_numbers(values["model.dropout"], np.nan) - recipes[:, 1])) / 0.2,
+            np.nan_to_num(abs(_numbers(values["model.dropout"], np.nan) - recipe_dropout)) / 0.2,
             np.nan_to_num(
-                abs(np.log(_numbers(values["model.hidden_size"], np.nan) / recipes[:, 2]))
+                abs(np.log(_numbers(values["model.hidden_size"], np.nan) / recipe_width))
             ),
             gaps[:, self._ordered].sum(1),
             (gaps[:, ~self._ordered] > 0).sum(1),
         ]
+        # One number for each combination of models: irrational weights keep their sums apart.
         family = np.nan_to_num(points[:, self._model_axes]) @ np.sqrt(
             np.arange(len(self._model_axes)) + math.pi
         )
-        count = len(self._shares)
         rows = np.zeros((len(points), count, 4 + len(FEATURES) + len(self.cube.feature_axes)))
+        # The columns are in the order of the fields of `Inputs`.
         rows[:, :, 0], rows[:, :, 1] = family[:, None], self.earliness
-        rows[:, :, 2] = rate[:, None] + schedule[:, 2 : 2 + count]
-        rows[:, :, 3] = rate[:, None] + schedule[:, 2 + count :]
+        rows[:, :, 2], rows[:, :, 3] = rate[:, None] + mean_rates, rate[:, None] + peak_rates
         rows[:, :, 4:] = np.column_stack([*features, self.cube.features(points)])[:, None]
         return rows
 

@@ -16,14 +16,14 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from cluster.run.objective import CLEAR_GAPS
+from cluster.run.objective import SCORE_UNITS
 from cluster.search.surrogate.encoding import FEATURES, RATE, Encoder, Inputs
 from cluster.search.surrogate.prior import Prior
 
 _OFFSET_SD = 3.0  # of each rung's level, which is thus left to the scores
 # Of a model's F1 on one question, given the question's difficulty and the model's skill.
 QUESTION_SD_IN_F1 = 25.0
-_QUESTION_SD = QUESTION_SD_IN_F1 / CLEAR_GAPS["f1"]
+_QUESTION_SD = QUESTION_SD_IN_F1 / SCORE_UNITS["f1"]
 _RATE_STEP, _RATE_HEIGHTS = 0.5, (0.3, 1.0, 1.7)  # the grid of the mixture's components
 # A recipe's rate is right with this probability, give or take a step. Or else any rate may be.
 _RECIPE_PROBABILITY = 0.6
@@ -44,7 +44,7 @@ class Hyperparameters(NamedTuple):
     seed_sd: float
 
 
-class Process:
+class GaussianProcess:
     """The prior mean and covariance for one search space."""
 
     def __init__(self, prior: Prior, encoder: Encoder) -> None:
@@ -167,7 +167,7 @@ class Posterior:
 
     def __init__(
         self,
-        process: Process,
+        process: GaussianProcess,
         fitted: Hyperparameters,
         seen: Inputs,
         values: np.ndarray,

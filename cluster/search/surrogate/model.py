@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from cluster.run.transfer_history import TransferHistory
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.encoding import Encoder, Inputs
-from cluster.search.surrogate.gaussian_process import Hyperparameters, Posterior, Process
+from cluster.search.surrogate.gaussian_process import GaussianProcess, Hyperparameters, Posterior
 from cluster.search.surrogate.prior import Prior
 from cluster.search.surrogate.targets import Targets, targets
 
@@ -52,7 +52,7 @@ class ScoreModel:
     ) -> None:
         """`rungs` are in examples, and `questions` is the size of the validation set."""
         self.cube, self.encoder = cube, Encoder(cube, rungs, epochs)
-        self.process = Process(prior, self.encoder)
+        self.process = GaussianProcess(prior, self.encoder)
         self.last_rung, self._questions = len(rungs) - 1, questions
         self._earlier = [
             _EarlierRun(run, cube, rungs[-1], epochs, questions, prior) for run in earlier
@@ -63,20 +63,20 @@ class ScoreModel:
 
     def given(self, trials: Sequence[Observation]) -> "Predictions":
         """Condition on a search's trials, oldest first. The result depends on them alone."""
-        known = [trial for trial in trials if trial.curve or trial.broken]
-        if self._newest is None or self._newest.known != known:
-            seen = _subset(known)
-            found = targets([trial.curve for trial in seen])
-            inputs = self.inputs(seen, found.trial, found.rung, found.slopes)
-            fitted = self._hyperparameters(known)
-            posterior = Posterior(self.process, fitted, inputs, found.values, self._questions)
-            self._newest = Predictions(self, posterior, known, seen, found)
+        with_results = [trial for trial in trials if trial.curve or trial.broken]
+        if self._newest is None or self._newest.with_results != with_results:
+            subset = _subset(with_results)
+            observed = targets([trial.curve for trial in subset])
+            inputs = self.inputs(subset, observed.trial, observed.rung, observed.slopes)
+            fitted = self._hyperparameters(with_results)
+            posterior = Posterior(self.process, fitted, inputs, observed.values, self._questions)
+            self._newest = Predictions(self, posterior, with_results, subset, observed)
         return self._newest
 
     def encode(self, points: np.ndarray, rungs: slice = slice(None)) -> np.ndarray:
         """`[points, rungs, columns]`, with a column for each earlier run."""
         earliness = self.encoder.earliness[rungs]
-        columns = [run.evidence(points, earliness)[:, :, None] for run in self._earlier]
+        columns = [run.prior_shift(points, earliness)[:, :, None] for run in self._earlier]
         return np.concatenate([self.encoder.encode(points)[:, rungs], *columns], axis=2)
 
     def final_inputs(self, points: np.ndarray) -> Inputs:
@@ -100,17 +100,17 @@ class ScoreModel:
         rows = np.array([self._rows[key] for key in keys])[which, rungs]
         return self.encoder.inputs(rows, np.array([t.number for t in trials])[which], slopes)
 
-    def _hyperparameters(self, known: Sequence[Observation]) -> Hyperparameters:
+    def _hyperparameters(self, with_results: Sequence[Observation]) -> Hyperparameters:
         """Fitted to the first rung, and again each time that the search has grown enough."""
-        if len(known) < _MIN_TRIALS_TO_FIT:
+        if len(with_results) < _MIN_TRIALS_TO_FIT:
             return self.process.defaults
-        fits = math.floor(math.log(len(known) / _MIN_TRIALS_TO_FIT, _REFIT_GROWTH))
-        oldest = known[: math.floor(_MIN_TRIALS_TO_FIT * _REFIT_GROWTH**fits)]
+        fits = math.floor(math.log(len(with_results) / _MIN_TRIALS_TO_FIT, _REFIT_GROWTH))
+        oldest = with_results[: math.floor(_MIN_TRIALS_TO_FIT * _REFIT_GROWTH**fits)]
         if (key := [(trial.number, trial.broken) for trial in oldest]) != self._fitted[0]:
-            seen = _subset(oldest, 1)
-            found = targets([trial.curve[:1] for trial in seen])
-            inputs = self.inputs(seen, found.trial, 0, found.slopes)
-            self._fitted = key, self.process.fit(inputs, found.values, self._questions)
+            subset = _subset(oldest, 1)
+            observed = targets([trial.curve[:1] for trial in subset])
+            inputs = self.inputs(subset, observed.trial, 0, observed.slopes)
+            self._fitted = key, self.process.fit(inputs, observed.values, self._questions)
         return self._fitted[1]
 
 
@@ -121,16 +121,17 @@ class Predictions:
         self,
         model: ScoreModel,
         posterior: Posterior,
-        known: list[Observation],
-        seen: list[Observation],
-        found: Targets,
+        with_results: list[Observation],
+        subset: list[Observation],
+        observed: Targets,
     ) -> None:
-        self._targets = found
+        self._targets = observed
         # Each trial's slope at its last rung, which comes last among its targets.
-        self._slopes = dict(zip((seen[n] for n in found.trial), found.slopes, strict=True))
+        self._slopes = dict(zip((subset[n] for n in observed.trial), observed.slopes, strict=True))
         self._model, self.posterior = model, posterior
-        self.known, self.seen = known, seen  # all with a result, and those that the model was given
-        self._sound = [trial for trial in seen if trial.curve]
+        self.with_results = with_results  # the trials that have a score, or broke
+        self.subset = subset  # those of them that the model is conditioned on
+        self._scored = [trial for trial in subset if trial.curve]
 
     def _final_inputs(self, trials: Sequence[Observation]) -> Inputs:
         slopes = np.array([self._slopes.get(trial, 0.0) for trial in trials])
@@ -138,7 +139,7 @@ class Predictions:
 
     @cached_property
     def _finals(self) -> Inputs:
-        return self._final_inputs(self._sound)
+        return self._final_inputs(self._scored)
 
     @cached_property
     def _means(self) -> np.ndarray:
@@ -147,9 +148,9 @@ class Predictions:
     @cached_property
     def ranked(self) -> list[Observation]:
         """The trials that it was given and that have not broken, by predicted final score."""
-        if not self._sound:
+        if not self._scored:
             return []
-        return [self._sound[n] for n in np.argsort(-self._means, kind="stable")]
+        return [self._scored[n] for n in np.argsort(-self._means, kind="stable")]
 
     @cached_property
     def leader(self) -> Inputs:
@@ -158,14 +159,14 @@ class Predictions:
     @cached_property
     def forecasts(self) -> dict[int, Forecast]:
         """Of the trials in `ranked`, by number and in that order."""
-        if not self._sound:
+        if not self._scored:
             return {}
         leads, variances = self.posterior.compare_final(self._finals, self.leader)
         chances = ndtr(leads / np.sqrt(variances)[:, None]) @ self.posterior.weights
         chances[self._means.argmax()] = 1
-        gaps = -self._targets.gain(self._means - self._means.max())
+        gaps = -self._targets.to_scores(self._means - self._means.max())
         order = np.argsort(-self._means, kind="stable")
-        return {self._sound[n].number: Forecast(float(gaps[n]), float(chances[n])) for n in order}
+        return {self._scored[n].number: Forecast(float(gaps[n]), float(chances[n])) for n in order}
 
     def final_scores(self, trials: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray]:
         """The predicted final scores and their deviations, in the units of `Objective.curve`.
@@ -175,10 +176,10 @@ class Predictions:
         means, variances = self.posterior.predict_final(self._final_inputs(trials))
         mean = means @ self.posterior.weights
         spread = np.sqrt(variances + (means - mean[:, None]) ** 2 @ self.posterior.weights)
-        tops, gain = self._targets.tops, self._targets.gain
-        if len(tops) <= self._model.last_rung:
+        best, to_scores = self._targets.best_scores, self._targets.to_scores
+        if len(best) <= self._model.last_rung:
             mean = mean - self._means.max()
-        return tops[-1] + gain(mean), (gain(mean + spread) - gain(mean - spread)) / 2
+        return best[-1] + to_scores(mean), (to_scores(mean + spread) - to_scores(mean - spread)) / 2
 
 
 class _EarlierRun:
@@ -203,7 +204,7 @@ class _EarlierRun:
         ]
         self._posterior = self._model.given(trials).posterior
 
-    def evidence(self, points: np.ndarray, earliness: np.ndarray) -> np.ndarray:
+    def prior_shift(self, points: np.ndarray, earliness: np.ndarray) -> np.ndarray:
         """`[points, rungs]`: what its scores add to the prior mean, at its nearest rungs."""
         model, rows = self._model, self._model.encode(points)
         nearest = abs(model.encoder.earliness - earliness[:, None]).argmin(1)

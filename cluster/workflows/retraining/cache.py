@@ -95,13 +95,13 @@ def _stored_trainings(record: RunRecord, search: RunInfo) -> list[tuple[Trial, _
 def _restore(record: RunRecord, training: Trial, stored: Trial, key: _CacheKey) -> None:
     training.number, saved = stored.number, record.checkpoints(stored)
     if stored.state in ("diverged", "collapsed"):  # with the same seed, it would do so again
-        return training.take(stored)
+        return training.update(stored)
     if stored.state == "completed":
         checkpoints.keep_newest(saved, 1)  # an older one is not the finished model
     if not checkpoints.has_whole(saved):
         training.spells = stored.spells  # it begins again, and its logs stay
         return saved.delete()
-    training.take(stored)
+    training.update(stored)
     if training.state != "completed":
         training.interrupt()
         # A driver needs a rung for every score that a training has.

@@ -23,22 +23,22 @@ def records(path: Path, member: str, required: RequiredColumns) -> Iterator[tupl
 
     `member` names a file in a zip or a sheet of a workbook. `required` identifies a table's header.
     """
-    return _choose_reader(path, member, required)(path, member)
+    return _choose_parser(path, member, required)(path, member)
 
 
 def check_size(path: Path) -> None:
     """Refuse an oversized JSON document by its size on disk, before it is hashed or parsed."""
     if (
         path.stat().st_size > local.MAX_DOCUMENT_BYTES
-        and _choose_reader(path, "", RequiredColumns()) is json_document
+        and _choose_parser(path, "", RequiredColumns()) is json_document
     ):
         local.check_document_size(path)
 
 
-def _choose_reader(
+def _choose_parser(
     path: Path, member: str, required: RequiredColumns
 ) -> Callable[[Path, str], Iterator[tuple[str, Any]]]:
-    """The reader for the file, chosen by its first bytes and, for text, by its extension."""
+    """The parser for the file, chosen by its first bytes and, for text, by its extension."""
     if is_workbook(path):
         return partial(workbook_rows, required=required)
     with local.open_bytes(path, member) as stream:

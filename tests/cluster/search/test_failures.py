@@ -15,7 +15,7 @@ from trainables.state.reports import Report
 RAISES = Report(error=Raised(exception="ValueError", message="no good"))
 HANGS = Report(error=Hung(stage="training", seconds=120))
 CRASHES = Report(error=ProcessDied(how="SIGSEGV"))
-DISK_FULL = Report(error=Raised(exception="OSError", message="No space left"), outside=True)
+DISK_FULL = Report(error=Raised(exception="OSError", message="No space left"), infrastructure=True)
 BUSY = Report()
 
 
@@ -131,7 +131,7 @@ def test_after_the_deadline_only_two_more_trials_get_the_chance_to_hang():
             return (120, HANGS) if len(trial.evaluations) == 2 else super().advance(trial)
 
     search = Hanging({"time": 400, "sampler": "random"})
-    search.whole_seconds = lambda config: 30
+    search.training_seconds = lambda config: 30
     search.run()
     assert sum(t.broken and t.spells[-1].began >= 400 for t in search.trials) <= 2
     assert 400 < search.now < 400 + 3 * (120 + 30)

@@ -98,7 +98,7 @@ def test_it_finds_the_better_branch_and_option():
 
 def test_a_time_budget_prefers_the_cheaper_of_equal_configs():
     class Costly(Simulation):
-        def whole_seconds(self, config):
+        def training_seconds(self, config):
             return 0.5 * 100 ** config["train.beta1"]
 
     def late_values(budget):

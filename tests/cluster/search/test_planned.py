@@ -5,7 +5,7 @@ import pytest
 
 import qatune
 from cluster.backends.budget_simulation import simulate_budget
-from cluster.run.resume.overrides import amend
+from cluster.run.resume.overrides import apply_overrides
 from cluster.spec.plan import make_plan
 from tests.support.commands import tiny
 from tests.support.simulation import Simulation, distance_from_best_rate
@@ -87,7 +87,7 @@ def test_a_lucky_score_on_few_questions_does_not_win(tmp_path):
 def test_an_extended_search_screens_again_and_then_finishes():
     simulation = timed(8, 2)
     tried, finished = len(simulation.trials), len(completed(simulation))
-    simulation.plan = make_plan(amend(simulation.record, None, 72, ()))
+    simulation.plan = make_plan(apply_overrides(simulation.record, None, 72, ()))
     simulation.run(2)
     assert len(simulation.trials) > 2.5 * tried
     assert len(completed(simulation)) > finished
@@ -98,7 +98,7 @@ def test_a_better_config_wins_however_little_the_budget_is_extended():
     simulation = Simulation({"trials": 61, "sampler": "random"})
     simulation.run()
     simulation.loss = lambda config: -1 if config == simulation.trials[-1].config else 5
-    simulation.plan = make_plan(amend(simulation.record, 62, None, ()))
+    simulation.plan = make_plan(apply_overrides(simulation.record, 62, None, ()))
     assert simulation.run()[0].number == 61
 
 

@@ -7,7 +7,7 @@ import pytest
 import qatune
 from cluster.run.record import RunRecord, TrialReader
 from cluster.run.resume.changes import refuse_changed_spec
-from cluster.run.resume.overrides import amend, stored_spec
+from cluster.run.resume.overrides import apply_overrides, stored_spec
 from cluster.spec.plain_specs import single_spec
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
@@ -105,7 +105,7 @@ def test_a_run_keeps_what_its_data_decided(tmp_path):
     simulation = Simulation({"trials": 2}, data=contracts(tmp_path))
     assert {trial.config["model.max_answer"] for trial in simulation.run()} == {40}
     simulation.info.data["needs"]["max_answer"][""] = 33  # as another release may have found
-    plan = make_plan(amend(simulation.record, 3, None, ()))
+    plan = make_plan(apply_overrides(simulation.record, 3, None, ()))
     assert plan.sample(1)[0]["model.max_answer"] == 33
     simulation.info.data["needs"]["max_answer"] = "long"
     with pytest.raises(InputError, match=r"run\.json: is damaged"):
@@ -124,7 +124,7 @@ def test_a_run_of_the_first_release_keeps_its_defaults(tmp_path, name):
     simulation.record.save_info()
     record = RunRecord.read(simulation.record.folder, TrialReader(simulation.record.folder))
     refuse_changed_spec(record, given)
-    plan = make_plan(amend(record, 3, None, ()))
+    plan = make_plan(apply_overrides(record, 3, None, ()))
     (config,) = plan.sample(1)
     assert (config["model.max_answer"], plan.rungs[-1]) == (15, 16)
     winner = single_spec("a", plan.spec.data, plan.resolve(config), plan.spec.resources)

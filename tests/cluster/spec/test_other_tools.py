@@ -9,7 +9,7 @@ from cluster.spec import other_names
 from cluster.spec.spec import load_spec
 from qa_models.readers.registry import READERS
 from search_spaces import SpecError
-from search_spaces.other_forms import nearest_kind
+from search_spaces.foreign_syntax import nearest_kind
 from tests.support.commands import tiny
 
 

@@ -66,7 +66,7 @@ def finish(supervisor, folder):
 def test_a_hang_at_the_start_of_a_stage_is_ended_with_its_stack(run, fault, stage, place):
     run("none")  # after which the process has imported all it needs, and builds at once
     report, log = run(fault, patience=3, first_patience=3)
-    assert (report.error.kind, report.error.stage, report.outside) == ("hung", stage, False)
+    assert (report.error.kind, report.error.stage, report.infrastructure) == ("hung", stage, False)
     assert place in log
 
 
@@ -108,10 +108,10 @@ def test_a_stalled_store_is_no_hang(supervisor, begin):
 
 def test_a_missing_file_is_the_configs_fault_and_a_missing_run_is_not(supervisor, begin, run):
     report, _ = run("opens a missing file")
-    assert (report.error.exception, report.outside) == ("FileNotFoundError", False)
+    assert (report.error.exception, report.infrastructure) == ("FileNotFoundError", False)
     folder = begin("none")
     (folder / "trial.json").unlink()
-    assert finish(supervisor, folder)[0].outside
+    assert finish(supervisor, folder)[0].infrastructure
 
 
 def test_a_process_is_used_again_until_it_has_grown(run):
@@ -147,5 +147,5 @@ def test_a_node_without_torch_is_not_the_configs_fault(supervisor, run, tmp_path
     (tmp_path / "torch.py").write_text("raise ImportError('torch is broken')")
     monkeypatch.syspath_prepend(tmp_path)
     report, _ = run("none")
-    assert report.outside
+    assert report.infrastructure
     assert "torch is broken" in report.error.message

@@ -26,5 +26,5 @@ def test_a_trial_that_broke_is_no_better_than_any_other_at_the_first_rung(curves
 def test_a_target_gives_its_score_back():
     curves = [[9, 20], [8, 22], [7]]
     found = targets(curves)
-    scores = np.take(found.tops, found.rung) + found.gain(found.values)
+    scores = np.take(found.best_scores, found.rung) + found.to_scores(found.values)
     assert scores == pytest.approx([9, 20, 8, 22, 7])

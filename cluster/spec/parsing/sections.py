@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from cluster.spec.hints import hint_for_key
 from cluster.spec.model_sources import names_own_reader, resolve_origins
-from cluster.spec.quoted_numbers import unquote_numbers, unquote_share
+from cluster.spec.parsing.hints import hint_for_key
+from cluster.spec.parsing.quoted_numbers import unquote_numbers, unquote_share
+from cluster.spec.parsing.validation import read_section
 from cluster.spec.settings import SearchSettings
-from cluster.spec.validation import read_section
 from qa_models.dataset import sources
 from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError

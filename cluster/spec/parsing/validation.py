@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from cluster.spec.data_defaults import DataDefaults
-from cluster.spec.hints import hint_for_key, readers_with
 from cluster.spec.model_sources import saved_settings
-from cluster.spec.other_names import our_setting, our_value
+from cluster.spec.parsing.foreign_names import our_setting, our_value
+from cluster.spec.parsing.hints import hint_for_key, readers_with
 from cluster.spec.settings import Limits
 from qa_models.errors import InputError
 from qa_models.readers.registry import config_class, is_reader, reader_names
@@ -17,7 +17,7 @@ from qa_models.settings import NO_SIZE_LIMITS, Conflict
 from search_spaces.display import show_exactly
 from search_spaces.distributions import KINDS
 from search_spaces.errors import suggest
-from search_spaces.other_forms import hint_for_call
+from search_spaces.foreign_syntax import hint_for_call
 from search_spaces.rules import Problem
 from search_spaces.space import Config
 from search_spaces.tree import Node, nest

@@ -28,7 +28,7 @@ _EARLIER_SEARCHES, _EARLIER_BUDGET = 3, 16
 load_table = cache(Table)
 
 
-class Arena(NamedTuple):
+class Benchmark(NamedTuple):
     """One of the project's tables or `POOLED`, or with `curves`, a part of an outside one."""
 
     table: str
@@ -41,10 +41,10 @@ class Arena(NamedTuple):
         return list(map(load_table, DESIGN_TABLES if self.table == POOLED else [self.table]))
 
 
-class Match(NamedTuple):
+class Replay(NamedTuple):
     """One replay: a task, a seed and a number of workers."""
 
-    arena: Arena
+    benchmark: Benchmark
     task: Task
     seed: int
     workers: int
@@ -56,13 +56,13 @@ class Match(NamedTuple):
 
     def histories(self) -> list[TransferHistory]:
         """The transfer history of qatune's searches on three other design tasks."""
-        design = self.arena._replace(part="design").tasks()
+        design = self.benchmark._replace(part="design").tasks()
         others = [task for task in design if task.name != self.task.name]
         return list(map(_earlier_search, Random(self.seed).sample(others, _EARLIER_SEARCHES)))
 
     def known_configs(self) -> list[Config]:
         """What qatune tries first: those searches' winners, or else its recipes."""
-        if self.arena.curves:
+        if self.benchmark.curves:
             return [history.trials[0].config for history in self.histories()]
         models = len(self.task.spec.space.variants)
         return [
@@ -78,19 +78,19 @@ def _earlier_search(task: Task) -> TransferHistory:
 
 
 def _qatune(
-    match: Match, prior: Callable[[str, Path], Path | None] = priors.left_out, **changes: Any
+    replay: Replay, prior: Callable[[str, Path], Path | None] = priors.left_out, **changes: Any
 ) -> Outcome:
-    changes["prior"] = prior(match.task.name, match.out)
-    return ours.play(match.task, match.seed, match.workers, match.budgets, **changes)
+    changes["prior"] = prior(replay.task.name, replay.out)
+    return ours.play(replay.task, replay.seed, replay.workers, replay.budgets, **changes)
 
 
-def _with_transfer(match: Match) -> Outcome:
-    return _qatune(match, histories=match.histories())
+def _with_transfer(replay: Replay) -> Outcome:
+    return _qatune(replay, histories=replay.histories())
 
 
-def _with_mirrored_transfer(match: Match) -> Outcome:
+def _with_mirrored_transfer(replay: Replay) -> Outcome:
     """qatune with a misleading transfer history: each config is mirrored in the space."""
-    cube = Cube(match.task.spec.space)
+    cube = Cube(replay.task.spec.space)
 
     def mirrored(tried: PastTrial) -> PastTrial:
         config = tried.config | cube.choices(1 - cube.locate(tried.config))
@@ -98,47 +98,47 @@ def _with_mirrored_transfer(match: Match) -> Outcome:
 
     histories = [
         TransferHistory(run="", trials=list(map(mirrored, each.trials)))
-        for each in match.histories()
+        for each in replay.histories()
     ]
-    return _qatune(match, histories=histories)
+    return _qatune(replay, histories=histories)
 
 
-def _peer(make: Callable[[Task, int], Player], match: Match) -> Outcome:
+def _peer(make: Callable[[Task, int], Player], replay: Replay) -> Outcome:
     """Replay a peer. It does not know its budget, so one replay serves all budgets."""
-    return play(make(match.task, match.seed), match.workers, match.budgets)
+    return play(make(replay.task, replay.seed), replay.workers, replay.budgets)
 
 
-def _informed_stock(match: Match) -> Outcome:
-    return _peer(partial(peers.Stock, first=match.known_configs()), match)
+def _informed_stock(replay: Replay) -> Outcome:
+    return _peer(partial(peers.Stock, first=replay.known_configs()), replay)
 
 
-def _top_few(match: Match, first: Sequence[Config] = ()) -> Outcome:
-    unit = match.task.training_seconds / match.workers
+def _top_few(replay: Replay, first: Sequence[Config] = ()) -> Outcome:
+    unit = replay.task.training_seconds / replay.workers
     outcomes = [
-        play(peers.TopFew(match.task, match.seed, each * unit, first), match.workers, [each])
-        for each in match.budgets
+        play(peers.TopFew(replay.task, replay.seed, each * unit, first), replay.workers, [each])
+        for each in replay.budgets
     ]
     return Outcome([outcome.regrets[0] for outcome in outcomes], outcomes[-1].to_top)
 
 
-def _informed_top_few(match: Match) -> Outcome:
-    return _top_few(match, match.known_configs())
+def _informed_top_few(replay: Replay) -> Outcome:
+    return _top_few(replay, replay.known_configs())
 
 
-def _cqr(match: Match) -> Outcome:
+def _cqr(replay: Replay) -> Outcome:
     from benchmarks.replay.cqr import Cqr
 
-    return _peer(Cqr, match)
+    return _peer(Cqr, replay)
 
 
-def _priorband(match: Match, informed: bool = False) -> Outcome:
+def _priorband(replay: Replay, informed: bool = False) -> Outcome:
     from benchmarks.replay.priorband import PriorBand
 
-    return _peer(partial(PriorBand, first=match.known_configs() if informed else ()), match)
+    return _peer(partial(PriorBand, first=replay.known_configs() if informed else ()), replay)
 
 
-Entries = dict[str, Callable[[Match], Outcome]]
-PEERS: Entries = {
+Policies = dict[str, Callable[[Replay], Outcome]]
+PEERS: Policies = {
     "Random search": partial(_peer, peers.RandomSearch),
     "OptunaSearch and ASHAScheduler": partial(_peer, peers.Stock),
     "Random and ASHAScheduler": partial(_peer, peers.RandomAsha),
@@ -147,23 +147,26 @@ PEERS: Entries = {
     "GPSampler and ASHAScheduler": partial(_peer, partial(peers.Stock, gp=True)),
 }
 # These need packages of their own.
-SLOW_PEERS: Entries = {"NePS PriorBand": _priorband, "Syne Tune CQR": _cqr}
+SLOW_PEERS: Policies = {"NePS PriorBand": _priorband, "Syne Tune CQR": _cqr}
 # The peers that can take qatune's prior get it too: the earlier searches' winners, or the recipes.
-INFORMED_PEERS: Entries = {
+INFORMED_PEERS: Policies = {
     "OptunaSearch and ASHAScheduler, given the same": _informed_stock,
     "Top few, given the same": _informed_top_few,
 }
-SLOW_INFORMED_PEERS: Entries = {"PriorBand, given the same": partial(_priorband, informed=True)}
-TAUGHT, MISLED = "qatune, given three earlier searches", "qatune, given those mirrored"
+SLOW_INFORMED_PEERS: Policies = {"PriorBand, given the same": partial(_priorband, informed=True)}
+WITH_TRANSFER, WITH_WRONG_TRANSFER = (
+    "qatune, given three earlier searches",
+    "qatune, given those mirrored",
+)
 WRONG_PRIOR, NO_PRIOR = "qatune, with a wrong prior", "qatune, with no prior"
 Results = dict[tuple[str, int], list[Outcome]]  # by policy and workers, for each seed
 
 
-def entries(arena: Arena) -> Entries:
+def policies(benchmark: Benchmark) -> Policies:
     """The policies to replay there. A policy is any function from a match to its outcome."""
-    variants: Entries = (
-        {TAUGHT: _with_transfer, MISLED: _with_mirrored_transfer}
-        if arena.curves
+    variants: Policies = (
+        {WITH_TRANSFER: _with_transfer, WITH_WRONG_TRANSFER: _with_mirrored_transfer}
+        if benchmark.curves
         else {
             WRONG_PRIOR: partial(_qatune, prior=priors.wrong),
             NO_PRIOR: partial(_qatune, prior=priors.flat),
@@ -172,35 +175,37 @@ def entries(arena: Arena) -> Entries:
     return {OURS: _qatune} | variants | PEERS | INFORMED_PEERS | SLOW_PEERS | SLOW_INFORMED_PEERS
 
 
-def _stored(out: Path, arena: Arena, case: tuple[int, int, str]) -> Outcome:
+def _stored(out: Path, benchmark: Benchmark, case: tuple[int, int, str]) -> Outcome:
     """One replay's outcome, cached in `out`. The seeds cycle through the table's tasks."""
     seed, workers, policy = case
     name = re.sub(r"\W+", "-", policy)
-    path = out / f"{arena.table}-{arena.part}" / f"{name}-{workers}-{seed}.json"
+    path = out / f"{benchmark.table}-{benchmark.part}" / f"{name}-{workers}-{seed}.json"
     if not path.exists():
-        tasks = arena.tasks()
-        match = Match(arena, tasks[seed % len(tasks)], seed, workers, out)
-        outcome = entries(arena)[policy](match)
+        tasks = benchmark.tasks()
+        replay = Replay(benchmark, tasks[seed % len(tasks)], seed, workers, out)
+        outcome = policies(benchmark)[policy](replay)
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(outcome))
     return Outcome(*json.loads(path.read_text()))
 
 
-def hold(
-    arena: Arena, seeds: dict[str, int], workers: list[int], out: Path, processes: int
+def replay_all(
+    benchmark: Benchmark, seeds: dict[str, int], workers: list[int], out: Path, processes: int
 ) -> Results:
-    """Replay each policy on its number of seeds. An interrupted contest resumes from `out`."""
+    """Replay each policy on its number of seeds. An interrupted comparison resumes from `out`."""
     cases = [
         (seed, count, policy)
         for seed, count in product(range(max(seeds.values())), workers)
         for policy in seeds
         if seed < seeds[policy]
     ]
-    for task, make in product([] if arena.curves else arena.tasks(), (priors.wrong, priors.flat)):
+    for task, make in product(
+        [] if benchmark.curves else benchmark.tasks(), (priors.wrong, priors.flat)
+    ):
         make(task.name, out)  # before the processes would all learn the same prior
     results: Results = {}
     with ProcessPoolExecutor(processes) as pool:
-        outcomes = pool.map(partial(_stored, out, arena), cases)
+        outcomes = pool.map(partial(_stored, out, benchmark), cases)
         for (_, count, policy), outcome in zip(cases, outcomes, strict=True):
             results.setdefault((policy, count), []).append(outcome)
     return results

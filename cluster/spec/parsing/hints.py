@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from cluster.spec.other_names import migration_advice, our_setting
+from cluster.spec.parsing.foreign_names import migration_advice, our_setting
 from cluster.spec.settings import Resources, SearchSettings
 from qa_models.dataset.config import DataConfig
 from qa_models.readers.registry import READERS
