@@ -36,7 +36,7 @@ class RunInfo(BaseModel):
     costs: dict[str, tuple[float, int]] = {}
     seconds: float = 0.0  # spent searching, over all resumes
     # By trial number, if the scheduler uses them: the predicted final value of `search.metric`, and
-    # its standard deviation. They are of the newest complete trial's time, or of the search's end.
+    # its standard deviation. They are updated when a trial completes, and when the search ends.
     predictions: dict[int, tuple[float, float]] = {}
     sampler: str = ""  # the class of the Optuna sampler that the last driver was given, if any
     finished: bool = False
@@ -62,6 +62,8 @@ class RunInfo(BaseModel):
         """Best first. Complete trials go by their predictions, where the search has made those."""
         ranked, sign = self.objective.ranked(trials), self.objective.sign
         predicted = [t for t in ranked if t.state == "completed" and t.number in self.predictions]
+        if not predicted or predicted[0] is not ranked[0]:  # a killed driver left them out of date
+            return ranked
         predicted.sort(key=lambda trial: -sign * self.predictions[trial.number][0])
         first = {trial.number for trial in predicted}
         return predicted + [trial for trial in ranked if trial.number not in first]

@@ -32,7 +32,7 @@ def history_of(earlier: RunRecord, keys: Sequence[str]) -> TransferHistory:
     objective = earlier.info.objective
     # A failure may have been the machine's, and says nothing about another run's configs.
     judged = [t for t in earlier.trials if t.state != "failed" and (t.evaluations or t.broken)]
-    ranked = objective.ranked(judged)
+    ranked = earlier.info.ranked(judged)
     others = ranked[_BEST_KEPT:]
     kept = ranked[:_BEST_KEPT] + others[:: len(others) // _OTHERS_KEPT + 1]
     trials = [

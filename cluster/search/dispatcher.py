@@ -110,7 +110,14 @@ class Dispatcher:
             kept += level[: self._search.settings.keep_checkpoints]
         if self._search.settings.keep_checkpoints:
             kept += self._scheduler.checkpoints_to_keep()
+            kept += self._predicted_winners()
         return kept
+
+    def _predicted_winners(self) -> list[Trial]:
+        """The complete trials with the best predictions, which need not have the best scores."""
+        forecasts = self._search.predictor.forecasts() if self._search.predicts else []
+        complete = [trial for trial, _ in forecasts if trial.state == "completed"]
+        return complete[: self._search.settings.keep_checkpoints]
 
     def _next_to_finish(self) -> Trial | None:
         """A trial that must be trained to the end and is not running."""
@@ -167,10 +174,13 @@ class Dispatcher:
         yield from (trial for trial in self._rung_results.unscored() if trial.state == "stopped")
 
     def _may_be_promoted(self, trial: Trial) -> bool:
-        """With `promotion: false`, only a trial that leads its rung or had already passed it."""
+        """With `promotion: false`, only a trial that leads, or had already passed its rung."""
         if self._search.settings.promotion or not trial.evaluations:
             return True
         leads = self._rung_results.by_rung[len(trial.evaluations) - 1][0] is trial
+        leads = leads or (
+            self._search.predicts and self._search.predictor.forecasts()[0][0] is trial
+        )
         return leads or trial.step > trial.evaluations[-1].step
 
     def _new_trial(self) -> Trial | None:

@@ -61,7 +61,7 @@ class Driver:
         self._lease = lease
         self._crashes: Counter[tuple[int, int]] = Counter()  # by trial and step
         self._gpu_shares: dict[int, float] = {}  # of a GPU, by trial, in its last attempt
-        self._warned_of_cpu = False
+        self._warned_of_cpu = self._has_trained = False
         self._with_checkpoints = {trial.number: trial for trial in record.trials}
         # A killed driver leaves trials marked as running. One that halted on an error leaves failed
         # trials, which are retried because the user may have fixed the cause.
@@ -109,6 +109,7 @@ class Driver:
         trial = None if gives_up else self.dispatcher.next_trial()
         if trial:
             logger.debug("A free slot goes to trial %d, from step %d.", trial.number, trial.step)
+            self._has_trained = True
             self._record_change(trial)
         elif error and not self._running():
             self.error = self.error or error
@@ -191,7 +192,8 @@ class Driver:
         if self._lease.lost:
             return
         info = self.record.info
-        self._predict()
+        if info.predictions or self._has_trained:  # else a winner by score would change for nothing
+            self._predict()
         if self.error:
             info.suspects = sorted({trial.number for trial in self._failures.suspects})
         info.finished = ran_to_the_end and not self.halted
@@ -237,19 +239,19 @@ class Driver:
 
     def _record_change(self, trial: Trial) -> None:
         self._save(trial, backup=True)
-        if trial.state not in ("running", "interrupted") and not self.halted:
-            self._prune_checkpoints(trial)
         if trial.state == "completed" and self._state.predicts and not self._lease.lost:
             self._predict()
             with self._halt_on_storage_error():
                 self.record.save_info()
+        if trial.state not in ("running", "interrupted") and not self.halted:
+            self._prune_checkpoints(trial)
         self.observer.changed(trial)
 
     def _predict(self) -> None:
         """Put the newest predictions into the record, once a complete trial gives them a scale."""
         state, found = self._state, {}
         if state.predicts and any(trial.state == "completed" for trial in state.trials):
-            found = state.predictor.final_scores(every=False)
+            found = state.predictor.final_scores(all_trials=False)
         self.record.info.predictions = {
             number: (round(state.objective.sign * mean, 4), round(deviation, 4))
             for number, (mean, deviation) in found.items()

@@ -26,15 +26,15 @@ class Predictor:
             self._forecasts = predictions, ranked
         return self._forecasts[1]
 
-    def final_scores(self, every: bool) -> dict[int, tuple[float, float]]:
+    def final_scores(self, all_trials: bool) -> dict[int, tuple[float, float]]:
         """By trial number: the predicted `Objective.quality` at the end, and its deviation.
 
-        With `every`, that is for all trials with a result, and else for those of `forecasts`.
+        Unless `all_trials`, trials that are too far behind for a fair estimate are left out.
         """
         predictions, trials = self._predictions(), self._by_study_number()
-        if not predictions.ranked:
+        wanted = predictions.with_results if all_trials else predictions.contenders
+        if not (predictions.ranked and wanted):
             return {}
-        wanted = predictions.with_results if every else predictions.ranked
         means, deviations = predictions.final_scores(wanted)
         return {
             trials[each.number].number: (float(mean * self._unit), float(deviation * self._unit))

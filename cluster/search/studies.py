@@ -56,6 +56,8 @@ def export_study(record: RunRecord, space: Space, storage: str | Path) -> str:
         )
         try:
             study.set_user_attr("rule", info.rule)
+            if winner := record.winner():  # Optuna's `best_trial` is that with the best score
+                study.set_user_attr("winner", record.trials.index(winner))
             _add_trials(study, record, space)
         except BaseException:
             optuna.delete_study(study_name=name, storage=database)
@@ -94,7 +96,9 @@ def _add_trials(study: optuna.Study, record: RunRecord, space: Space) -> None:
         scores = {each.examples: getattr(each, metric) for each in trial.evaluations}
         state = _STATES.get(trial.state, TrialState.PRUNED)
         value = scores[max(scores)] if state == TrialState.COMPLETE else None
-        notes = {"state": trial.state, "reason": trial.reason}
+        notes: dict[str, Any] = {"state": trial.state, "reason": trial.reason}
+        if predicted := record.info.predictions.get(trial.number):
+            notes["predicted"] = predicted[0]
         frozen = _frozen(trial, domains, state, value, intermediate_values=scores, user_attrs=notes)
         began, ended = (trial.spells[0].began, trial.spells[-1].ended) if trial.spells else (0, 0)
         frozen.datetime_start = origin + timedelta(seconds=began)

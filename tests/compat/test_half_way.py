@@ -119,3 +119,9 @@ def test_the_retraining_goes_on_to_its_end(copy_of, without_ray):
     answers = qatune.predict(result.folder, "synthetic:test:30")
     scores = result.details["by_seed"][result.details["seeds"].index(result.details["seed"])]
     assert qatune.evaluate("synthetic:test:30", answers).f1 == pytest.approx(scores["f1"])
+
+
+def test_a_search_whose_configs_lack_newer_settings_is_extended(copy_of, without_ray):
+    run = qatune.resume(copy_of("half-way-retraining"), trials=5)
+    assert len(run.trials) == 5
+    assert run.winner

@@ -78,6 +78,9 @@ class Simulation:
     def training_seconds(self, config):
         return 9
 
+    def parameters(self, config):
+        return 100 * config["model.hidden_size"]
+
     def advance(self, trial):
         rung, loss = self.plan.rungs[len(trial.evaluations)], self.loss(trial.config)
         last = rung == self.plan.rungs[-1]
@@ -88,7 +91,7 @@ class Simulation:
             step=step,
             examples=8 * step,
             seconds=seconds,
-            parameters=100 * trial.config["model.hidden_size"],
+            parameters=self.parameters(trial.config),
             evaluations=trial.evaluations,
         )
         if loss is None:

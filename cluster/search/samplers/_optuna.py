@@ -28,7 +28,8 @@ class OptunaSampler:
         return self._given
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
-        values = {n: mean for n, (mean, _) in search.predictor.final_scores(every=True).items()}
+        predicted = search.predictor.final_scores(all_trials=True)
+        values = {number: mean for number, (mean, _) in predicted.items()}
         worst = min(values.values(), default=0.0)
         values |= {trial.number: worst for trial in search.trials if trial.broken}
         with quiet_optuna():

@@ -41,7 +41,7 @@ class GuidedSampler:
         ):
             yield from self._earlier_winners(search, rng)
             yield from self._recipes(search, rng)
-            yield from self._probes(search)
+            yield from self._probes(search, rng)
         if not search.limit_filter.cube.axes:
             return
         sampler = ScoreModelSampler(search.predictor.reader, rng.getrandbits(32))
@@ -69,7 +69,7 @@ class GuidedSampler:
                     return
                 yield Candidate(config, "recipe")
 
-    def _probes(self, search: SearchState) -> Iterator[Candidate]:
+    def _probes(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """The first recipe at much lower rates, in case it is far too high for this data."""
         first = next((trial.config for trial in search.trials if trial.recipe), None)
         if not first or RATE not in recipe(first, self._plan.epochs):
@@ -78,8 +78,8 @@ class GuidedSampler:
         if RATE not in leaves:
             return
         for divisor in _PROBE_DIVISORS[_count(search, "probe") :]:
-            rate = leaves[RATE].domain.near(float(f"{first[RATE] / divisor:.3g}"), Random(0), 0)
-            config = {key: first[key] for key in leaves} | {RATE: rate}
+            rate = leaves[RATE].domain.near(float(f"{first[RATE] / divisor:.3g}"), rng, 0)
+            config = self._nearest(first, rng) | {RATE: rate}
             if not _is_near_copy(search, config):
                 yield Candidate(config, "probe")
 

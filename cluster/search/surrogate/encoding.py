@@ -1,8 +1,9 @@
 """Encoding configs and rungs as the inputs of the Gaussian process."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,13 +74,13 @@ class Encoder:
         )
         rate = np.log(_numbers(values[RATE], _DEFAULTS.lr)) - self._base_rates(points, recipes)
         gaps = np.nan_to_num(abs(points - recipe_point)) * self._other_axes
+        width = _numbers(values["model.hidden_size"], np.nan)
+        width_ratio = width / np.where(recipe_width > 0, recipe_width, np.nan)
         features = [
             tenths,
             np.log(batch_size / _DEFAULTS.batch_size),
             np.nan_to_num(abs(_numbers(values["model.dropout"], np.nan) - recipe_dropout)) / 0.2,
-            np.nan_to_num(
-                abs(np.log(_numbers(values["model.hidden_size"], np.nan) / recipe_width))
-            ),
+            abs(np.log(width_ratio, out=np.zeros(len(points)), where=width_ratio > 0)),
             gaps[:, self._ordered].sum(1),
             (gaps[:, ~self._ordered] > 0).sum(1),
         ]
@@ -133,7 +134,7 @@ class Encoder:
         given = {k: v for k, v in zip(_RECIPE_KEYS, settings, strict=True) if v is not None}
         known = recipe(given, self._epochs)
         numbers = [known.get(key) for key in (RATE, "model.dropout", "model.hidden_size")]
-        rate, dropout, width = (math.nan if value is None else value for value in numbers)
+        rate, dropout, width = _numbers(numbers, np.nan)
         point = self.cube.point({a.name: known[a.key] for a in self.cube.axes if a.key in known})
         return np.array([math.log(rate), dropout, width, *point.clip(0, 1)])
 
@@ -165,9 +166,9 @@ def _schedule_table(warmup: Any, decay: Any, shares: tuple[float, ...]) -> np.nd
     return np.array(table)
 
 
-def _numbers(values: np.ndarray, default: float) -> np.ndarray:
-    numbers = values.astype(float)  # None becomes NaN
-    return np.where(np.isnan(numbers), default, numbers)
+def _numbers(values: Iterable[Any], default: float) -> np.ndarray:
+    """A custom reader's setting may have any type, even where it has the name of one of ours."""
+    return np.array([each if isinstance(each, Real) else default for each in values], float)
 
 
 def _rate_range(leaves: dict[str, Any]) -> tuple[float, float]:

@@ -126,8 +126,10 @@ class Predictions:
         observed: Targets,
     ) -> None:
         self._targets = observed
-        # Each trial's slope at its last rung, which comes last among its targets.
-        self._slopes = dict(zip((subset[n] for n in observed.trial), observed.slopes, strict=True))
+        # For each trial, these are of its last rung, which comes last among its targets.
+        owners = [subset[n] for n in observed.trial]
+        self._slopes = dict(zip(owners, observed.slopes, strict=True))
+        self._capped = dict(zip(owners, observed.capped, strict=True))
         self._model, self.posterior = model, posterior
         self.with_results = with_results  # the trials that have a score, or broke
         self.subset = subset  # those of them that the model is conditioned on
@@ -151,6 +153,11 @@ class Predictions:
         if not self._scored:
             return []
         return [self._scored[n] for n in np.argsort(-self._means, kind="stable")]
+
+    @property
+    def contenders(self) -> list[Observation]:
+        """Those of `ranked` whose gaps were not capped. The others' predictions are too high."""
+        return [trial for trial in self.ranked if not self._capped[trial]]
 
     @cached_property
     def leader(self) -> Inputs:

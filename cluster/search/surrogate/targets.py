@@ -20,6 +20,7 @@ class Targets(NamedTuple):
     rung: np.ndarray
     values: np.ndarray
     slopes: np.ndarray  # the derivative of a target by its score, which scales the score's noise
+    capped: np.ndarray  # whether the score was worse than its target says
     best_scores: list[float]  # for each rung, the score whose target is 0
 
     def to_scores(self, values: np.ndarray) -> np.ndarray:
@@ -43,10 +44,10 @@ def targets(curves: Sequence[Sequence[float]]) -> Targets:
     first = gaps[~broken, 0]
     median = float(np.median(first)) if len(first) else _LOG_SCALE
     cap = _MAX_MEDIANS * (median + 1 / 4)
-    gaps[:, 0] = np.where(broken, max(cap, 2 * _LOG_SCALE), gaps[:, 0].clip(max=cap))
-    gaps[:, 1:] = gaps[:, 1:].clip(max=_MAX_GAP)
+    caps = np.array([cap, *[_MAX_GAP] * (gaps.shape[1] - 1)])
+    capped, gaps = gaps > caps, gaps.clip(max=caps)
+    gaps[broken, 0] = max(cap, 2 * _LOG_SCALE)
     trial, rungs = np.nonzero(~np.isnan(gaps))
     known = gaps[trial, rungs]
-    return Targets(
-        trial, rungs, -np.log1p(known / _LOG_SCALE), 1 / (_LOG_SCALE + known), best_scores
-    )
+    values, slopes = -np.log1p(known / _LOG_SCALE), 1 / (_LOG_SCALE + known)
+    return Targets(trial, rungs, values, slopes, capped[trial, rungs], best_scores)

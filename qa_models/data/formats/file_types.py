@@ -42,14 +42,14 @@ def _choose_parser(
     if is_workbook(path):
         return partial(workbook_rows, required=required)
     with local.open_bytes(path, member) as stream:
-        magic = stream.peek(4)[:4]
+        magic, name = stream.peek(4)[:4], str(stream.name)  # in a zip, the member's name
     if magic == b"PAR1":
         return parquet_rows
     if magic == _OLE_MAGIC:
         raise InputError(f"{path}: is an old or a locked workbook. {local.SAVE_AS_XLSX}")
     with local.open_text(path, member) as text:
         head = local.read_up_to(text, _MAX_SNIFFED_CHARACTERS).lstrip()
-    extension = Path((member or path.name).lower().removesuffix(".gz")).suffix
+    extension = Path(name.lower().removesuffix(".gz")).suffix
     if not head:
         return lambda path, member: iter(())
     if extension in (".csv", ".tsv") or not (head[0] in "{[" or extension in (".json", ".jsonl")):

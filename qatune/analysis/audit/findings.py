@@ -62,6 +62,8 @@ def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
     )
     if second := next((trial for trial in healthy[1:2] if trial.at(rung)), None):
         text += f" Trial {second.number} is next, with {measured('f1', views.trial_row(second))}."
+        if overruled := views.overruled_score(evidence):
+            text += f" {overruled}"
         # A question's F1 is mostly 0 or 1, so this is close to the mean's standard error.
         margin = math.sqrt(score * (100 - score) / evidence.info.data["validation_questions"])
         if spread := evidence.spread(rung):
@@ -70,7 +72,7 @@ def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
             margin = max(margin, 2 * math.sqrt(2) * surface.noise)
         if abs(score - second.evaluations[rung].f1) <= margin:
             text += " That gap may be luck, which `qatune retrain --top 3 --seeds 3` would test."
-    return Finding("winner", f"{text} {views.overruled_score(evidence)}".rstrip())
+    return Finding("winner", text)
 
 
 def _importance(evidence: Evidence) -> Iterator[Finding]:

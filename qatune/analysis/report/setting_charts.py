@@ -71,7 +71,7 @@ def parallel_coordinates(evidence: Evidence, rung: int) -> Chart:
     chart["layout"]["xaxis"] |= {"tickvals": list(range(len(axes))), "ticktext": names}
     chart["layout"]["xaxis"]["range"] = [-0.2, len(axes) - 0.8]
     chart["layout"] |= {"annotations": labels, "yaxis": {"visible": False}}
-    leaders = {r: f"trial {_leader(evidence, r)} leads" for r in scored_rungs(evidence)}
+    leaders = {r: f"trial {_leader(evidence, r)} has the best F1" for r in scored_rungs(evidence)}
     return chart | {"wide": True, "note": _other_rungs_note(evidence, rung, leaders)}
 
 

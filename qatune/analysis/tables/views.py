@@ -66,8 +66,11 @@ def overruled_score(evidence: Evidence) -> str:
     complete = [trial for trial in evidence.trials if trial.state == "completed"]
     if not complete or (best := evidence.info.objective.ranked(complete)[0]) is complete[0]:
         return ""
+    quality = evidence.info.objective.quality
+    is_tie = quality(best.evaluations[-1]) == quality(complete[0].evaluations[-1])
     return (
-        f"Trial {best.number} scored no worse on validation, but by the scores of all trials, "
+        f"Trial {best.number} scored {'the same' if is_tie else 'better'} on validation, but by "
+        "the scores of all trials, "
         f"trial {complete[0].number} is predicted to do better on new questions."
     )
 
@@ -83,7 +86,7 @@ def _with_seeds(board: Table, evidence: Evidence, rung: int | None) -> Table:
     if spread and len(scored) > 1:
         has_reference = evidence.info.spec["search"]["reference"]
         reference = next((t for t in scored if has_reference and t.listed == 0), None)
-        baseline = reference or scored[0]
+        baseline = reference or (evidence.trials[0] if rung == evidence.last_rung else scored[0])
         half_width = t_critical(spread.freedom) * math.sqrt(2 * spread.variance_of_mean)
         others = {t.number: t.evaluations[rung].f1 for t in scored if t is not baseline}
         for row in board.rows:
@@ -110,19 +113,22 @@ def proposers(evidence: Evidence, rung: int | None) -> Table:
 def predictions(evidence: Evidence, _rung: int | None = None) -> Table:
     """What the search's model expects of each trial when fully trained."""
     info = evidence.info
-    rows = [
-        trial_row(trial) | dict(zip(("predicted", "predicted_sd"), found, strict=True))
-        for trial in evidence.trials
-        if (found := info.predictions.get(trial.number)) and not trial.broken
-    ]
     metric = info.objective.metric
-    rows.sort(key=lambda row: -info.objective.sign * row["predicted"])
+    highest = math.inf if metric == "loss" else 100
+    trials = [t for t in evidence.trials if t.number in info.predictions and not t.broken]
+    trials.sort(key=lambda trial: -info.objective.sign * info.predictions[trial.number][0])
+    rows = []
+    for trial in trials:
+        mean, deviation = info.predictions[trial.number]
+        estimate = {"predicted": min(max(mean, 0), highest), "predicted_sd": deviation}
+        rows.append(trial_row(trial) | estimate)
     note = (
-        f"Predicted is the final {metric} on new questions, ± its standard deviation."
+        f"Predicted is the final {metric} on new questions, ± its standard deviation. "
+        "Trials that are far behind are left out."
         if rows
         else "Only the scheduler `planned` predicts scores, once a trial is complete."
     )
-    columns = ["trial", "state", "rung", "f1", "predicted", *evidence.settings]
+    columns = ["trial", "state", "rung", metric, "predicted", *evidence.settings]
     return Table("Trials by predicted final score.", rows, columns, [note])
 
 

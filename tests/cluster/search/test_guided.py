@@ -10,6 +10,7 @@ import pytest
 import qatune
 from qatune.cli.main import main
 from tests.support.commands import tiny
+from tests.support.misbehaving import Misbehaving
 from tests.support.simulation import Simulation
 from trainables.state.causes import Raised
 from trainables.worker.jobs import Report
@@ -162,3 +163,18 @@ def test_the_leaderboard_can_show_who_proposed_each_trial(earlier, capsys):
     with pytest.raises(SystemExit):
         main(["table", str(earlier["right"]), "--view", "proposers"])
     assert capsys.readouterr().out.count(" random ") == 40
+
+
+class OddReader(Misbehaving):
+    class Config(Misbehaving.Config):
+        hidden_size: int | str = "small"
+        dropout: float | str = "none"
+
+
+@pytest.mark.parametrize("widths", [["small", "large"], [0, 8]])
+def test_a_custom_reader_may_give_our_names_to_other_kinds_of_values(widths, monkeypatch):
+    monkeypatch.setattr(Simulation, "parameters", lambda self, config: 1)
+    model = {"name": f"{__name__}:OddReader", "hidden_size": {"choice": widths}}
+    simulation = Simulation({"trials": 8}, model=model)
+    assert simulation.run()[0].state == "completed"
+    assert all(math.isfinite(mean) for mean, _ in simulation.info.predictions.values())

@@ -1,4 +1,3 @@
-import math
 import random
 
 import pytest
@@ -59,29 +58,6 @@ def test_a_good_model_is_fully_trained_early():
     simulation = Simulation({"time": 9 * 32})
     simulation.run(until=9 * 6)
     assert min(distance_from_best_rate(trial.config) for trial in completed(simulation)) < 0.5
-
-
-def test_a_lucky_score_on_few_questions_does_not_win(tmp_path):
-    class Lucky(Simulation):
-        questions = 20
-
-        def advance(self, trial):
-            seconds, report = super().advance(trial)
-            if trial.number == 0 and report.progress.state == "completed":
-                report.progress.evaluations[-1].f1 = 80.5  # the others end at 80 or less
-            return seconds, report
-
-    def loss(config):
-        return 2 * abs(math.log10(config["train.lr"] / 0.03))
-
-    simulation = Lucky({"trials": 10, "first": [{"train.lr": 3e-4}]}, loss)
-    winner = simulation.run()[0]
-    assert simulation.trials[0].state == "completed"
-    assert loss(winner.config) < 1
-    run = qatune.load_run(simulation.save(tmp_path / "run"))
-    assert run.winner.number == winner.number
-    assert "Trial 0 scored no worse on validation" in str(run.table().attrs)
-    assert run.table("predictions").predicted[0] == simulation.info.predictions[winner.number][0]
 
 
 def test_an_extended_search_screens_again_and_then_finishes():

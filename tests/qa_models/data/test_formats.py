@@ -255,3 +255,11 @@ def test_xquad_keeps_exact_offsets(public_data, form):
         ]
         assert (len(questions), repairs.unusable) == (1190, [])
         assert sum(exact) > 0.97 * 1190, path  # the others begin or end inside a word
+
+
+def test_the_only_file_of_a_zip_is_known_by_its_own_extension(tmp_path):
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.writestr("rows.csv", sheet(above="[Exported from the help desk]\n"))
+    (tmp_path / "rows.csv").write_text(sheet())
+    zipped, plain = (read_questions(str(tmp_path / name)) for name in ("export.zip", "rows.csv"))
+    assert list(zipped) == list(plain)
