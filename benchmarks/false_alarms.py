@@ -3,7 +3,7 @@
 from statistics import median
 from typing import Any
 
-from benchmarks.record_curves import CURVES, read_curves
+from benchmarks.record_curves import read_curves
 from trainables.state.progress import Point
 from trainables.training.health import diagnose
 
@@ -49,12 +49,10 @@ def replay(runs: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def main() -> None:
-    for path in sorted(CURVES.glob("*.jsonl.gz")):
-        name = path.name.partition(".")[0]
-        runs = read_curves(name)
-        # The check's thresholds were chosen on the first half only.
-        for label, part in (("all", runs), ("second half", runs[len(runs) // 2 :])):
-            print(f"{name}, {label}:", ", ".join(f"{k} {v}" for k, v in replay(part).items()))
+    runs = read_curves("attention")
+    # The check's thresholds were chosen on the first half only.
+    for label, part in (("all", runs), ("second half", runs[len(runs) // 2 :])):
+        print(f"{label}:", ", ".join(f"{k} {v}" for k, v in replay(part).items()))
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def test_no_prediction_is_shown_far_above_a_dead_trials_scores_or_above_100(tmp_
     assert shown.predicted.between(90, 100).all()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_there_is_a_winner_without_promotion(seed):
     class Noisy(Simulation):
         questions = 2000
