@@ -189,7 +189,8 @@ def best_config(truth: Truth, start: Config, space: Values, share: float) -> Con
     """
     config = dict(start)
     joint = [key for key in ("train.warmup", "train.lr") if key in space]
-    for keys in [joint, *([key] for key in space if key not in joint)]:
+    alone = [[key] for key in space if key not in joint]
+    for keys in [joint, *alone]:
         options = itertools.product(*(space[key] for key in keys))
         changed = (config | dict(zip(keys, option, strict=True)) for option in options)
         config = max(changed, key=lambda each: truth.f1(each, share) - 100 * truth.breaks(each))

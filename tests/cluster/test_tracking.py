@@ -69,6 +69,7 @@ def wandb_losses(folder):
     return list(found.values())
 
 
+@pytest.mark.slow
 def test_a_trial_is_one_run_however_often_it_is_promoted_or_resumed(tmp_path):
     spec, run = load_spec(SPEC, {"search.track": ["mlflow", "wandb"]}), open_folder("run")
     with pytest.raises(KeyboardInterrupt):

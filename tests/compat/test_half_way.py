@@ -75,6 +75,7 @@ def test_the_run_opens_with_its_states_reasons_and_causes(stored):
     assert qatune.status(run.folder).state == "interrupted"
 
 
+@pytest.mark.slow
 def test_the_run_goes_on_to_its_end(resumed, stored):
     run, _, _ = resumed
     before, after = by_number(qatune.load_run(stored / "half-way-run")), by_number(run)
@@ -89,6 +90,7 @@ def test_the_run_goes_on_to_its_end(resumed, stored):
     assert causes(qatune.load_run(run.folder)) == CAUSES
 
 
+@pytest.mark.slow
 def test_what_an_observer_is_handed(resumed):
     run, witness, _ = resumed
     assert witness.plan.rungs == run.record.info.rungs
@@ -97,6 +99,7 @@ def test_what_an_observer_is_handed(resumed):
     assert (9, by_number(run)[9].step) in witness.reports
 
 
+@pytest.mark.slow
 def test_what_a_tune_callback_is_handed(resumed):
     run, _, results = resumed
     trial = by_number(run)[9]
@@ -106,6 +109,7 @@ def test_what_a_tune_callback_is_handed(resumed):
     assert {key: result[key] for key in expected} == expected
 
 
+@pytest.mark.slow
 def test_the_retraining_goes_on_to_its_end(copy_of, without_ray):
     run, witness = copy_of("half-way-retraining"), Witness()
     assert qatune.status(run).state == "interrupted"

@@ -11,6 +11,7 @@ SPEC = tiny(
 )
 
 
+@pytest.mark.slow
 def test_each_trial_is_trained_for_its_own_epochs(tmp_path, without_ray):
     run = qatune.search(SPEC, tmp_path / "run")
     questions, rungs = run.record.info.data["train_questions"], run.record.info.rungs

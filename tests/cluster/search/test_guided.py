@@ -39,6 +39,7 @@ def distances(simulations, first=0, last=None):
 
 
 @pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.slow
 def test_the_scores_overrule_a_wrong_prior(workers):
     guided = [searched(seed, workers) for seed in range(8)]
     chance = [searched(seed, workers, sampler="random") for seed in range(8)]
@@ -69,6 +70,7 @@ def test_a_small_search_tries_each_choice_and_no_near_copy(workers):
 
 
 @pytest.mark.parametrize("fault", ["diverges", "raises"])
+@pytest.mark.slow
 def test_it_steers_away_from_configs_that_break_even_at_the_recipe(fault):
     class Faulty(Simulation):
         def advance(self, trial):
@@ -97,6 +99,7 @@ def test_it_finds_the_better_branch_and_option():
     assert sum(loss(trial.config) == 1 for trial in simulation.trials[20:]) >= 12
 
 
+@pytest.mark.slow
 def test_a_time_budget_prefers_the_cheaper_of_equal_configs():
     class Costly(Simulation):
         def training_seconds(self, config):
@@ -127,6 +130,7 @@ def test_an_earlier_run_is_a_head_start(earlier):
     assert fmean(map(fmean, distances(taught, 2))) < 0.8 * fmean(map(fmean, distances(cold, 2)))
 
 
+@pytest.mark.slow
 def test_a_wrong_earlier_run_costs_little(earlier):
     misled = [searched(seed, learn_from=earlier["wrong"]) for seed in range(6)]
     cold = [searched(seed) for seed in range(6)]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import qatune
-from cluster.spec import other_names
+from cluster.spec.parsing import foreign_names
 from cluster.spec.spec import load_spec
 from qa_models.readers.registry import READERS
 from search_spaces import SpecError
@@ -116,7 +116,7 @@ def test_every_suggested_setting_exists():
     sections = {key: getattr(spec, key).model_dump() for key in ("data", "search", "resources")}
     known = {f"{section}.{key}" for section in sections for key in sections[section]}
     known |= {f"model.{key}" for config in READERS.values() for key in config.model_fields}
-    assert other_names._SETTINGS.keys() <= known | set(spec.single().flat()) | set(spec.plain())
+    assert foreign_names._SETTINGS.keys() <= known | set(spec.single().flat()) | set(spec.plain())
 
 
 @pytest.mark.parametrize("share", ["0.25", "25%", "0,25"])

@@ -44,6 +44,7 @@ def test_a_bias_against_long_warmups_is_found_only_where_it_is(simulate, penalty
 
 @settings(max_examples=12)
 @given(st.integers(0, 999), st.sampled_from([-1, 1]), st.booleans())
+@pytest.mark.slow
 def test_the_next_spec_is_accepted_wherever_the_best_lies(tmp_path_factory, seed, sign, breaks):
     sizes = {"heads": {"choice": [2, 3]}, "blocks": {"int": [1, 2]}, "passes": {"int": [1, 3]}}
     branches = [{"name": "qanet", "hidden_size": {"choice": [6, 9]}, **sizes}]
