@@ -188,7 +188,7 @@ def best_config(truth: Truth, start: Config, space: Values, share: float) -> Con
     Only the rate and the kind of warm-up interact, so the others are taken one at a time.
     """
     config = dict(start)
-    joint = [key for key in ("train.warmup", "train.lr") if key in space]
+    joint: list[str] = [key for key in ("train.warmup", "train.lr") if key in space]
     alone = [[key] for key in space if key not in joint]
     for keys in [joint, *alone]:
         options = itertools.product(*(space[key] for key in keys))

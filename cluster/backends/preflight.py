@@ -8,9 +8,9 @@ import torch
 from cluster import versions
 from cluster.ray_runtime.connection import PRETEND_GPUS
 from cluster.ray_runtime.probe import ProbeResult
-from cluster.search.schedulers.planned import max_kept_checkpoints
 from cluster.spec.extreme_configs import largest_configs, parameter_count
 from cluster.spec.plan import Plan
+from cluster.spec.settings import EXTRA_CHECKPOINTS_PER_SLOT
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
@@ -90,7 +90,7 @@ def checkpoint_bytes(plan: Plan, slots: int) -> int:
     running = min(slots, search.concurrency or slots, trials)
     kept = search.keep_checkpoints * (len(plan.rungs) + 1)
     if kept and search.scheduler == "planned":
-        kept += max_kept_checkpoints(running)
+        kept += EXTRA_CHECKPOINTS_PER_SLOT * running
     count = 3 * running + min(trials - running, kept)
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
     return (

@@ -100,24 +100,19 @@ class Dispatcher:
     def _can_finish(self, trial: Trial) -> bool:
         return self._search.seconds_to(trial, self._search.last_rung) <= self._search.budget.left
 
-    def checkpoints_to_keep(self) -> list[Trial]:
-        """The trials whose checkpoints may be needed: the unfinished, and the best at each rung."""
+    def checkpoints_to_keep(self, finished: bool) -> list[Trial]:
+        """The unfinished trials, each rung's best, and until the end the scheduler's choice."""
         self._rung_results.refresh()
+        search, count = self._search, self._search.settings.keep_checkpoints
+        ranked = self._rung_results.ranked()
         kept = list(self._rung_results.unfinished.values())
-        ended = [t for t in self._rung_results.ranked() if t.state in ("stopped", "completed")]
-        for reached in range(self._search.last_rung + 2):
-            level = [trial for trial in ended if len(trial.evaluations) == reached]
-            kept += level[: self._search.settings.keep_checkpoints]
-        if self._search.settings.keep_checkpoints:
+        stopped = [trial for trial in ranked if trial.state == "stopped"]
+        for reached in range(search.last_rung + 1):
+            kept += [trial for trial in stopped if len(trial.evaluations) == reached][:count]
+        kept += search.ranked([trial for trial in ranked if trial.state == "completed"])[:count]
+        if count and not finished:
             kept += self._scheduler.checkpoints_to_keep()
-            kept += self._predicted_winners()
         return kept
-
-    def _predicted_winners(self) -> list[Trial]:
-        """The complete trials with the best predictions, which need not have the best scores."""
-        forecasts = self._search.predictor.forecasts() if self._search.predicts else []
-        complete = [trial for trial, _ in forecasts if trial.state == "completed"]
-        return complete[: self._search.settings.keep_checkpoints]
 
     def _next_to_finish(self) -> Trial | None:
         """A trial that must be trained to the end and is not running."""

@@ -203,6 +203,8 @@ class Driver:
                 f"no trial could be trained to the end. Trial {best.number} "
                 f"{best.state.replace('_', ' ')}: {best.reason}"
             )
+        if info.finished:
+            self._prune_checkpoints()
         info.seconds, info.error = self.budget.spent, self.error
         with self._halt_on_storage_error():
             self._interrupt(self._running())
@@ -244,6 +246,7 @@ class Driver:
             with self._halt_on_storage_error():
                 self.record.save_info()
         if trial.state not in ("running", "interrupted") and not self.halted:
+            self._with_checkpoints[trial.number] = trial
             self._prune_checkpoints(trial)
         self.observer.changed(trial)
 
@@ -269,14 +272,14 @@ class Driver:
         with self._halt_on_storage_error():
             log.save()
 
-    def _prune_checkpoints(self, ended: Trial) -> None:
+    def _prune_checkpoints(self, ended: Trial | None = None) -> None:
         """Delete the checkpoints that are unlikely to be needed again."""
-        self._with_checkpoints[ended.number] = ended
-        kept = self.dispatcher.checkpoints_to_keep() + self._failures.suspects
+        kept = self.dispatcher.checkpoints_to_keep(self.record.info.finished)
+        numbers = {trial.number for trial in kept + self._failures.suspects}
         with self._halt_on_storage_error():
-            for number in self._with_checkpoints.keys() - {trial.number for trial in kept}:
+            for number in self._with_checkpoints.keys() - numbers:
                 self.record.checkpoints(self._with_checkpoints.pop(number)).delete()
-            if ended.number in self._with_checkpoints:
+            if ended and ended.number in self._with_checkpoints:
                 checkpoints.keep_newest(self.record.checkpoints(ended), 1)
 
     def _warn_of_cpu(self, trial: Trial, node: str) -> None:

@@ -25,6 +25,7 @@ class SearchState:
         self.rungs = record.info.rungs  # in examples
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
+        self.ranked = record.info.ranked  # sorts trials as the tables do
         self.rung_results = RungResults(self.objective, self.trials)
         self.transfer_history = read_history(record.folder)  # from the runs of `search.learn_from`
         self.limit_filter = LimitFilter(plan, record.info.costs)  # applies `search.limits`

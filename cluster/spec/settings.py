@@ -16,6 +16,8 @@ SamplerName = Literal["guided", "tpe", "gp", "cmaes", "random", "grid"]
 SchedulerName = Literal["planned", "asha", "none"]
 TrackerName = Literal["mlflow", "wandb"]  # each has a file in cluster/tracking/
 DEFAULT_TRIALS = 20
+# While a search runs, the scheduler `planned` keeps this many more checkpoints for each slot.
+EXTRA_CHECKPOINTS_PER_SLOT = 4
 MAX_SEEDS = 100  # for one config, in a search or a retraining
 MAX_PROCESSES = 1024  # of one trial
 LATENCY_MARGIN = 1.1  # so that a winner keeps its limit when it is timed again

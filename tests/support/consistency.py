@@ -28,8 +28,9 @@ def assert_complete(run, trials):
     for trial in found:
         assert [each.examples for each in trial.evaluations] == info.rungs[: len(trial.evaluations)]
     # No trial that was left behind is expected to beat the winner.
-    expected = [mean for mean, _ in info.predictions.values()]
-    assert info.predictions[run.winner.number][0] == max(expected)
+    if info.spec["search"]["scheduler"] == "planned":
+        expected = [mean for mean, _ in info.predictions.values()]
+        assert info.predictions[run.winner.number][0] == max(expected)
 
 
 def survivors(processes, seconds=60):

@@ -14,13 +14,13 @@ from cluster.run.trial import Trial
 from cluster.search.schedulers import Scheduler
 from cluster.search.state import SearchState
 from cluster.search.surrogate.gaussian_process import QUESTION_SD_IN_F1
+from cluster.spec.settings import EXTRA_CHECKPOINTS_PER_SLOT
 from trainables.state.causes import Cause, PredictedWorse
 
 # The least chance of ending above the leader: while new configs compete for the slots, and after.
 _MIN_CHANCE, _MIN_CHANCE_AT_THE_END = 0.4, 0.1
 # With less time left than this many of the leader's trainings, a new config is unlikely to win.
 _TRAININGS_FOR_A_NEW_WINNER = 1.8
-_KEPT_PER_SLOT = 4
 
 
 class Planned:
@@ -47,7 +47,7 @@ class Planned:
 
     def checkpoints_to_keep(self) -> Iterator[Trial]:
         stopped = (t for t, _ in self._search.predictor.forecasts() if t.state == "stopped")
-        return islice(stopped, max_kept_checkpoints(self._search.slots))
+        return islice(stopped, EXTRA_CHECKPOINTS_PER_SLOT * self._search.slots)
 
     def _worth_training(self) -> Iterator[Trial]:
         """The trials that should go past their last rung, by predicted final score."""
@@ -82,11 +82,6 @@ class Planned:
     def _is_tied_with_best(self, trial: Trial, rung: int) -> bool:
         best = max(other.evaluations[rung].f1 for other in self._rung_results.by_rung[rung])
         return best - trial.evaluations[rung].f1 <= self._least_difference
-
-
-def max_kept_checkpoints(slots: int) -> int:
-    """How many stopped trials keep their checkpoints because they may yet be promoted."""
-    return _KEPT_PER_SLOT * slots
 
 
 SCHEDULER: type[Scheduler] = Planned

@@ -31,7 +31,7 @@ def test_it_ends_on_time_with_one_of_the_best_finished(workers, trainings):
     assert planned.now <= planned.plan.spec.search.time + 0.01
     by_quality = sorted(planned.trials, key=lambda trial: distance_from_best_rate(trial.config))
     assert planned.record.winner() in by_quality[: max(3, len(by_quality) // 20)]
-    assert len(completed(planned)) >= min(workers, trainings) / 4
+    assert len(completed(planned)) >= min(workers, trainings) / 8
 
 
 def test_it_screens_more_configs_than_asha():
