@@ -33,10 +33,10 @@ class Eager(Engine):
 
     batch_tokens = 1
 
-    def __init__(self) -> None:
-        folder = base_model_folder(MODEL)
+    def __init__(self, folder: Path, positions: int) -> None:
+        self.positions = positions
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self._first, self._separator = tokenizer.cls_token_id, tokenizer.sep_token_id
+        self._first, self._separator = tokenizer("")["input_ids"]  # [CLS] and [SEP]
         self._network = transformers.AutoModelForQuestionAnswering.from_pretrained(folder).eval()
 
     @torch.inference_mode()
@@ -48,6 +48,14 @@ class Eager(Engine):
         first = len(question) + 2
         outside = torch.cat([logits[:first], logits[-1:]]).logsumexp(0)
         return [(logits[first:-1] - outside).numpy()]
+
+
+class EagerModel(Model):
+    reader: Eager
+
+    @property
+    def positions(self) -> int:
+        return self.reader.positions
 
 
 def sample(source: str, count: int, join: int) -> list[Question]:
@@ -64,11 +72,13 @@ def sample(source: str, count: int, join: int) -> list[Question]:
     return chosen
 
 
-def open_sides(names: list[str], strides: list[int], exports: Path) -> dict[str, Model]:
-    model, sides = qatune.load_model(f"hf://{MODEL}"), {}
+def open_sides(
+    folder: Path, names: list[str], strides: list[int], exports: Path
+) -> dict[str, Model]:
+    model, sides = qatune.load_model(folder), {}
     for name in names:
         if name == "transformers":
-            side = replace(model, reader=Eager())
+            side: Model = EagerModel(**vars(model) | {"reader": Eager(folder, model.positions)})
         elif name == "torch":
             side = model
         else:
@@ -118,7 +128,8 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as scratch:
-        sides = open_sides(options.sides, options.strides, options.exports or Path(scratch))
+        exports = options.exports or Path(scratch)
+        sides = open_sides(base_model_folder(MODEL), options.sides, options.strides, exports)
         race(sides, sample(options.data, options.questions, options.join))
 
 
