@@ -8,8 +8,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: .venv/.installed
 
+# Creating a venv again with another Python would leave it with parts of both.
 .venv/.installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
