@@ -166,7 +166,7 @@ class Hyperband(Player):
         if not run.diverged:
             trial.report(run.curve.f1[run.rung], self.table.rungs[run.rung])
             if self.is_over(run):
-                self._study.tell(trial, run.curve.final_f1)
+                self._study.tell(trial, run.curve.f1[-1])
                 return False
             if not trial.should_prune():
                 return True

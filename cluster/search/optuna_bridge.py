@@ -13,8 +13,8 @@ from optuna.storages import BaseStorage, InMemoryStorage
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from cluster.run.objective import Objective
 from cluster.run.trial import Trial
+from cluster.search.rungs import RungResults
 from cluster.search.studies import quiet_optuna, to_optuna
 from search_spaces.distributions import Choice, Distribution
 from search_spaces.space import Config, Space
@@ -41,25 +41,26 @@ class _Study(optuna.Study):
 class LiveStudy:
     """The study maximises, so a loss is negated. Its steps are the rungs, counted from 0."""
 
-    def __init__(
-        self, space: Space, trials: list[Trial], objective: Objective, timed: bool
-    ) -> None:
-        self._space, self._trials, self._objective, self._timed = space, trials, objective, timed
+    def __init__(self, space: Space, results: RungResults, timed: bool) -> None:
+        self._space, self._results, self._timed = space, results, timed
+        self._trials, self._objective = results.trials, results.objective
         self._storage = _RevisableStorage()
         with quiet_optuna():
             self._id = self._storage.create_new_study([StudyDirection.MAXIMIZE], "search")
         self._study = _Study("search", self._storage)
         self.numbers: dict[int, int] = {}  # the study's, by the run's; they are also its trial ids
-        self._written: dict[int, tuple[int, str]] = {}
+        self._scored: set[int] = set()  # by the run's numbers; their parameters are final
+        self._changes_written = 0
+        self.revision = 0  # rises whenever a trial gets a score or breaks
         self._changed: dict[int, Trial] = {}  # since the last proposal
 
     def synced(self) -> optuna.Study:
         """The study, with the run's newest configs and scores."""
-        for trial in self._trials:
-            stage = len(trial.evaluations), trial.state
-            if self._written.get(trial.number) != stage:
-                self._write(trial)
-                self._written[trial.number], self._changed[trial.number] = stage, trial
+        self._results.refresh()
+        for trial in self._results.changes[self._changes_written :]:
+            self._write(trial)
+            self._changed[trial.number] = trial
+        self._changes_written = len(self._results.changes)
         return self._study
 
     def ask(
@@ -96,8 +97,9 @@ class LiveStudy:
         storage, objective = self._storage, self._objective
         if trial.number not in self.numbers:
             self.numbers[trial.number] = storage.create_new_trial(self._id)
-        at, located = self.numbers[trial.number], self._space.locate(trial.config)
-        if not self._written.get(trial.number, (0,))[0]:
+        at = self.numbers[trial.number]
+        if trial.number not in self._scored:
+            located = self._space.locate(trial.config)
             for name, (domain, value) in located.items():
                 distribution = to_optuna(domain)
                 storage.set_trial_param(
@@ -110,6 +112,10 @@ class LiveStudy:
                 if leaf.searched and leaf.name not in located
             }
             storage.set_trial_user_attr(at, OUTSIDE, outside)
+        if trial.evaluations:
+            self._scored.add(trial.number)
+        if trial.evaluations or trial.broken:
+            self.revision += 1
         if trial.broken:
             storage.set_trial_user_attr(at, BROKEN, True)
         if trial.evaluations and self._timed:

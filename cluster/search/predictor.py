@@ -15,16 +15,17 @@ class Predictor:
     ) -> None:
         self.reader = StudyReader(model, objective.score_unit)
         self._study, self._trials, self._unit = study, trials, objective.score_unit
-        self._forecasts: tuple[Predictions | None, list[tuple[Trial, Forecast]]] = None, []
+        self._forecasts: list[tuple[Trial, Forecast]] = []
+        self._revision = 0  # of the study, when they were made
 
     def forecasts(self) -> list[tuple[Trial, Forecast]]:
         """The scored trials by predicted final score, without a large search's worst."""
-        predictions = self._predictions()
-        if predictions is not self._forecasts[0]:
-            trials = self._by_study_number()
-            ranked = [(trials[n], each) for n, each in predictions.forecasts.items()]
-            self._forecasts = predictions, ranked
-        return self._forecasts[1]
+        self._study.synced()
+        if self._revision != self._study.revision:
+            trials, found = self._by_study_number(), self._predictions().forecasts
+            self._forecasts = [(trials[n], each) for n, each in found.items()]
+            self._revision = self._study.revision
+        return self._forecasts
 
     def final_scores(self, all_trials: bool) -> dict[int, tuple[float, float]]:
         """By trial number: the predicted `Objective.quality` at the end, and its deviation.

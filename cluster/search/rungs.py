@@ -16,12 +16,14 @@ class RungResults:
     """
 
     def __init__(self, objective: Objective, trials: list[Trial]) -> None:
-        self._objective = objective
+        self.objective, self.trials = objective, trials
         # For each rung, the trials that have reached it and not broken since, best first.
         self.by_rung: list[list[Trial]] = [[] for _ in range(objective.last_rung + 1)]
         # How many trials diverged, collapsed or did not fit, by the number of rungs they reached.
         self.unhealthy: Counter[int] = Counter()
         self.unfinished = {trial.number: trial for trial in trials}  # running or interrupted
+        self.changes: list[Trial] = []  # a trial for each time that its scores or state changed
+        self._stages: dict[int, tuple[int, str]] = {}
         self._unscored: dict[int, Trial] = {}
         self._broken: list[Trial] = []
         self._rungs_recorded: Counter[int] = Counter()  # by trial number
@@ -36,11 +38,15 @@ class RungResults:
         for number, trial in list(self.unfinished.items()):
             if trial.state not in ("running", "interrupted"):
                 del self.unfinished[number]
+            if self._stages.get(number) == (stage := (len(trial.evaluations), trial.state)):
+                continue
+            self._stages[number] = stage
+            self.changes.append(trial)
             if trial.broken:
                 self._remove_broken(trial)
                 continue
             for rung in range(self._rungs_recorded[number], len(trial.evaluations)):
-                insort(self.by_rung[rung], trial, key=partial(self._objective.merit, rung=rung))
+                insort(self.by_rung[rung], trial, key=partial(self.objective.merit, rung=rung))
                 self._rungs_recorded[number] += 1
             if trial.evaluations:
                 self._unscored.pop(number, None)
@@ -49,12 +55,12 @@ class RungResults:
 
     def place(self, trial: Trial, rung: int) -> int:
         """The trial's rank at a rung. The best is 1."""
-        key = partial(self._objective.merit, rung=rung)
+        key = partial(self.objective.merit, rung=rung)
         return bisect_left(self.by_rung[rung], key(trial), key=key) + 1
 
     def unscored(self) -> list[Trial]:
         """The trials that have neither broken nor reached a rung, the furthest first."""
-        return self._objective.ranked(list(self._unscored.values()))
+        return self.objective.ranked(list(self._unscored.values()))
 
     def ranked(self) -> list[Trial]:
         """All trials, best first: the order of `Objective.ranked`, without a full sort."""
@@ -64,7 +70,7 @@ class RungResults:
             for trial in self.by_rung[rung]
             if len(trial.evaluations) == rung + 1
         ]
-        return scored + self.unscored() + self._objective.ranked(self._broken)
+        return scored + self.unscored() + self.objective.ranked(self._broken)
 
     def _remove_broken(self, trial: Trial) -> None:
         self._unscored.pop(trial.number, None)

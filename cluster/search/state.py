@@ -38,8 +38,7 @@ class SearchState:
 
     @cached_property
     def study(self) -> LiveStudy:
-        timed = bool(self.settings.time)
-        return LiveStudy(self._plan.spec.space, self.trials, self.objective, timed)
+        return LiveStudy(self._plan.spec.space, self.rung_results, timed=bool(self.settings.time))
 
     @cached_property
     def predictor(self) -> Predictor:

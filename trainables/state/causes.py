@@ -218,7 +218,7 @@ class AwaitsRivals(_Cause):
     kind: Literal["awaits_rivals"] = "awaits_rivals"
 
     def __str__(self) -> str:
-        return "It leads its rung, and waits for more trials to be compared with."
+        return "It waits for more trials to be compared with."
 
 
 class HeldBack(_Cause):

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cluster.search.surrogate.cube import Cube
+from cluster.search.surrogate.cube import Cube, filled
 from cluster.search.surrogate.model import Observation, ScoreModel
 
 # The candidates: random points, and neighbours of the best few, at these distances.
 _RANDOM_POINTS, _NEIGHBOURS, _PARENTS, _SPREAD = 100, 80, 4, (0.05, 0.3)
-_MAX_BETA = 0.8  # standard deviations above the mean
-_COST_WEIGHT = 0.15  # of the logarithm of a trial's time
+_MAX_BETA = 1.2  # standard deviations above the mean
+_COST_WEIGHT = 0.25  # of the logarithm of a trial's time
+# The model is always least sure at the ends of a range, where the best value seldom is.
+_EDGE_WEIGHT = 0.08
 _MAX_COPY_DISTANCE = 0.15  # as a share of each range
 
 
@@ -28,17 +30,20 @@ def best_points(
     """
     cube, predictions = model.cube, model.given(trials)
     posterior, tried = predictions.posterior, np.array([trial.point for trial in trials])
-    waiting = model.inputs(pending, np.arange(len(pending)), 0) if pending else None
+    waiting = None
+    if pending:
+        waiting = posterior.predict(model.inputs(pending, np.arange(len(pending)), 0))
     log_cost = _log_cost_weights(cube, predictions.subset)
-    reference = predictions.leader if predictions.ranked else model.final_inputs(cube.centres()[:1])
+    reference = predictions.leader
     component = rng.choice(len(posterior.weights), p=posterior.weights)
     beta = rng.uniform(0, _MAX_BETA)
 
     def value(points: np.ndarray) -> np.ndarray:
         at = model.final_inputs(points)
-        leads, variances = posterior.compare_final(at, reference, waiting)
+        leads, variances = posterior.compare_final(posterior.predict(at), reference, waiting)
         bound = leads[:, component] + beta * np.sqrt(variances)
-        worth = bound - _COST_WEIGHT * at.coordinates @ log_cost
+        edges = (filled(2 * points[:, ~cube.discrete] - 1, 0) ** 4).sum(1)
+        worth = bound - _COST_WEIGHT * at.coordinates @ log_cost - _EDGE_WEIGHT * edges
         return np.where(near_copies(cube, points, tried), worth - 1e3, worth)
 
     def neighbours(parents: np.ndarray) -> np.ndarray:
@@ -63,8 +68,7 @@ def near_copies(cube: Cube, points: np.ndarray, tried: np.ndarray) -> np.ndarray
     ranges = max(1, int((~cube.discrete).sum()))
     radius = min(_MAX_COPY_DISTANCE, (len(tried) + 1) ** (-1 / ranges) / 2)
     ours, theirs = (
-        np.nan_to_num(each, nan=-1) / np.where(cube.discrete, 1e-6, radius)
-        for each in (points, tried)
+        filled(each, -1) / np.where(cube.discrete, 1e-6, radius) for each in (points, tried)
     )
     return cdist(ours, theirs, "chebyshev").min(1) < 1
 

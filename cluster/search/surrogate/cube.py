@@ -123,6 +123,11 @@ class Cube:
         self._free = np.array([[axis.name in own for axis in self.axes] for own in names], bool)
         widths = [1 if axis.ordered else len(axis.options) for axis in self.axes]
         self.feature_axes = np.repeat(np.arange(len(self.axes)), widths)  # each feature's axis
+        # For the features that stand for an option without an order: which, and of how many.
+        self._option_numbers = np.array([n for width in widths for n in range(width)])
+        self._option_counts = np.repeat(
+            [0 if a.ordered else len(a.options) for a in self.axes], widths
+        )
         self.discrete = np.array([axis.discrete for axis in self.axes], bool)
 
     def point(self, choices: Mapping[str, Any]) -> np.ndarray:
@@ -185,19 +190,19 @@ class Cube:
 
     def features(self, points: np.ndarray) -> np.ndarray:
         """`[points, features]`, with 0 for the middle of an axis and for one that is not taken."""
-        columns = [np.zeros((len(points), 0))]
-        for axis, at in zip(self.axes, points.T, strict=True):
-            if axis.ordered:
-                columns.append(np.nan_to_num(at - 0.5)[:, None])
-            else:
-                taken = np.floor(at * len(axis.options))[:, None] == np.arange(len(axis.options))
-                columns.append(_ONE_HOT * taken)
-        return np.hstack(columns)
+        at = points[:, self.feature_axes]
+        taken = np.floor(at * self._option_counts) == self._option_numbers
+        return np.where(self._option_counts, _ONE_HOT * taken, filled(at - 0.5, 0))
 
     def _snapped(self, points: np.ndarray) -> np.ndarray:
         for n, axis in enumerate(self.axes):
             points[:, n] = axis.snap(points[:, n])
         return points
+
+
+def filled(values: np.ndarray, default: float) -> np.ndarray:
+    """With `default` for NaN. On small arrays, `np.nan_to_num` takes several times as long."""
+    return np.where(np.isnan(values), default, values)
 
 
 def _branches(variant: Variant) -> dict[str, int]:

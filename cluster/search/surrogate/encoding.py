@@ -1,15 +1,14 @@
 """Encoding configs and rungs as the inputs of the Gaussian process."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cluster.search.recipes import recipe
-from cluster.search.surrogate.cube import Cube
+from cluster.search.surrogate.cube import Cube, filled
 from trainables.optim.schedules import Schedule
 from trainables.state.config import TrainConfig
 
@@ -34,6 +33,7 @@ class Inputs(NamedTuple):
     """Rows of (config, rung). They are views of one matrix, which is easier to cache and stack."""
 
     family: np.ndarray  # which of the space's models it is
+    rung: np.ndarray
     earliness: np.ndarray  # 0 at the last rung, 1/2 at a third of a training and 1 at a ninth
     mean_rate: np.ndarray  # of the steps up to the rung, as the log of its ratio to the base rate
     peak_rate: np.ndarray
@@ -73,24 +73,24 @@ class Encoder:
             self._schedules(values, batch_size), [2, 2 + count]
         )
         rate = np.log(_numbers(values[RATE], _DEFAULTS.lr)) - self._base_rates(points, recipes)
-        gaps = np.nan_to_num(abs(points - recipe_point)) * self._other_axes
+        gaps = filled(abs(points - recipe_point), 0) * self._other_axes
         width = _numbers(values["model.hidden_size"], np.nan)
         width_ratio = width / np.where(recipe_width > 0, recipe_width, np.nan)
         features = [
             tenths,
             np.log(batch_size / _DEFAULTS.batch_size),
-            np.nan_to_num(abs(_numbers(values["model.dropout"], np.nan) - recipe_dropout)) / 0.2,
+            filled(abs(_numbers(values["model.dropout"], np.nan) - recipe_dropout), 0) / 0.2,
             abs(np.log(width_ratio, out=np.zeros(len(points)), where=width_ratio > 0)),
             gaps[:, self._ordered].sum(1),
             (gaps[:, ~self._ordered] > 0).sum(1),
         ]
         # One number for each combination of models: irrational weights keep their sums apart.
-        family = np.nan_to_num(points[:, self._model_axes]) @ np.sqrt(
+        family = filled(points[:, self._model_axes], 0) @ np.sqrt(
             np.arange(len(self._model_axes)) + math.pi
         )
         rows = np.zeros((len(points), count, 4 + len(FEATURES) + len(self.cube.feature_axes)))
         # The columns are in the order of the fields of `Inputs`.
-        rows[:, :, 0], rows[:, :, 1] = family[:, None], self.earliness
+        rows[:, :, 0], rows[:, :, 1] = family[:, None], range(count)
         rows[:, :, 2], rows[:, :, 3] = rate[:, None] + mean_rates, rate[:, None] + peak_rates
         rows[:, :, 4:] = np.column_stack([*features, self.cube.features(points)])[:, None]
         return rows
@@ -101,9 +101,11 @@ class Encoder:
         """Name the columns of `[rows, columns]`. By default, no row has been trained."""
         features = 4 + len(FEATURES)
         coordinates, none = features + len(self.cube.feature_axes), np.zeros(len(rows))
+        rung = rows[:, 1].astype(int)
         return Inputs(
             family=rows[:, 0],
-            earliness=rows[:, 1],
+            rung=rung,
+            earliness=self.earliness[rung],
             mean_rate=rows[:, 2],
             peak_rate=rows[:, 3],
             features=rows[:, 4:features],
@@ -113,12 +115,18 @@ class Encoder:
             slope=none if slope is None else slope,
         )
 
-    def rate_range(self) -> tuple[float, float, bool]:
-        """How far the space's rates reach from the base rate, and whether that is a recipe's."""
+    @property
+    def has_recipe(self) -> bool:
+        """Whether a rate is known to work for any model of the space."""
+        recipes = self._recipes(self.cube.values(self.cube.centres(), _RECIPE_KEYS))
+        return not np.isnan(recipes[:, 0]).all()
+
+    def rate_range(self) -> tuple[float, float]:
+        """How far the space's rates reach from the base rate."""
         points = self.cube.centres()
         recipes = self._recipes(self.cube.values(points, _RECIPE_KEYS))
         reach = self._rate_ranges - self._base_rates(points, recipes)[:, None]
-        return reach.min(), reach.max(), not np.isnan(recipes[:, 0]).all()
+        return reach.min(), reach.max()
 
     def _base_rates(self, points: np.ndarray, recipes: np.ndarray) -> np.ndarray:
         """The log of the recipe's rate, kept within the space, or else of the range's middle."""
@@ -166,9 +174,9 @@ def _schedule_table(warmup: Any, decay: Any, shares: tuple[float, ...]) -> np.nd
     return np.array(table)
 
 
-def _numbers(values: Iterable[Any], default: float) -> np.ndarray:
+def _numbers(values: Sequence[Any] | np.ndarray, default: float) -> np.ndarray:
     """A custom reader's setting may have any type, even where it has the name of one of ours."""
-    return np.array([each if isinstance(each, Real) else default for each in values], float)
+    return np.array([each if type(each) in (float, int) else default for each in values], float)
 
 
 def _rate_range(leaves: dict[str, Any]) -> tuple[float, float]:

@@ -12,14 +12,19 @@ from scipy.special import ndtr
 from cluster.run.transfer_history import TransferHistory
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.encoding import Encoder, Inputs
-from cluster.search.surrogate.gaussian_process import GaussianProcess, Hyperparameters, Posterior
+from cluster.search.surrogate.gaussian_process import (
+    GaussianProcess,
+    Hyperparameters,
+    Posterior,
+    Predicted,
+)
 from cluster.search.surrogate.prior import Prior
 from cluster.search.surrogate.targets import Targets, targets
 
 # To bound its cost, the model is given only so many trials: the best of each rung, the newest, and
 # an even spread of the others.
 _BEST, _NEWEST, _OTHERS = 20, 30, 40
-_MIN_TRIALS_TO_FIT, _REFIT_GROWTH = 6, 1.3
+_TRIALS_TO_FIT = 6, 8, 11, 15, 20, 27, 36, 48, 64, 85  # the kernel is refitted at these sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +57,7 @@ class ScoreModel:
     ) -> None:
         """`rungs` are in examples, and `questions` is the size of the validation set."""
         self.cube, self.encoder = cube, Encoder(cube, rungs, epochs)
-        self.process = GaussianProcess(prior, self.encoder)
+        self.process = GaussianProcess(prior, self.encoder, len(earlier))
         self.last_rung, self._questions = len(rungs) - 1, questions
         self._earlier = [
             _EarlierRun(run, cube, rungs[-1], epochs, questions, prior) for run in earlier
@@ -101,15 +106,15 @@ class ScoreModel:
         return self.encoder.inputs(rows, np.array([t.number for t in trials])[which], slopes)
 
     def _hyperparameters(self, with_results: Sequence[Observation]) -> Hyperparameters:
-        """Fitted to the first rung, and again each time that the search has grown enough."""
-        if len(with_results) < _MIN_TRIALS_TO_FIT:
+        """Fitted to the first trials, and again when their scores change or there are more."""
+        count = max((n for n in _TRIALS_TO_FIT if n <= len(with_results)), default=0)
+        if not (subset := with_results[:count]):
             return self.process.defaults
-        fits = math.floor(math.log(len(with_results) / _MIN_TRIALS_TO_FIT, _REFIT_GROWTH))
-        oldest = with_results[: math.floor(_MIN_TRIALS_TO_FIT * _REFIT_GROWTH**fits)]
-        if (key := [(trial.number, trial.broken) for trial in oldest]) != self._fitted[0]:
-            subset = _subset(oldest, 1)
-            observed = targets([trial.curve[:1] for trial in subset])
-            inputs = self.inputs(subset, observed.trial, 0, observed.slopes)
+        if (
+            key := [(trial.number, trial.broken, len(trial.curve)) for trial in subset]
+        ) != self._fitted[0]:
+            observed = targets([trial.curve for trial in subset])
+            inputs = self.inputs(subset, observed.trial, observed.rung, observed.slopes)
             self._fitted = key, self.process.fit(inputs, observed.values, self._questions)
         return self._fitted[1]
 
@@ -140,12 +145,12 @@ class Predictions:
         return self._model.inputs(trials, np.arange(len(trials)), self._model.last_rung, slopes)
 
     @cached_property
-    def _finals(self) -> Inputs:
-        return self._final_inputs(self._scored)
+    def _finals(self) -> Predicted:
+        return self.posterior.predict(self._final_inputs(self._scored))
 
     @cached_property
     def _means(self) -> np.ndarray:
-        return self.posterior.mean(self._finals)
+        return self._finals.means @ self.posterior.weights
 
     @cached_property
     def ranked(self) -> list[Observation]:
@@ -160,8 +165,11 @@ class Predictions:
         return [trial for trial in self.ranked if not self._capped[trial]]
 
     @cached_property
-    def leader(self) -> Inputs:
-        return self._final_inputs(self.ranked[:1])
+    def leader(self) -> Predicted:
+        """The first of `ranked`. Before any trial has a score, the middle of the space."""
+        if not self.ranked:
+            return self.posterior.predict(self._model.final_inputs(self._model.cube.centres()[:1]))
+        return self.posterior.predict(self._final_inputs(self.ranked[:1]))
 
     @cached_property
     def forecasts(self) -> dict[int, Forecast]:
@@ -173,14 +181,16 @@ class Predictions:
         chances[self._means.argmax()] = 1
         gaps = -self._targets.to_scores(self._means - self._means.max())
         order = np.argsort(-self._means, kind="stable")
-        return {self._scored[n].number: Forecast(float(gaps[n]), float(chances[n])) for n in order}
+        found = map(Forecast, gaps[order].tolist(), chances[order].tolist())
+        return dict(zip((trial.number for trial in self.ranked), found, strict=True))
 
     def final_scores(self, trials: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray]:
         """The predicted final scores and their deviations, in the units of `Objective.curve`.
 
         Until a trial is complete, they are on the scale of the highest rung reached.
         """
-        means, variances = self.posterior.predict_final(self._final_inputs(trials))
+        predicted = self.posterior.predict(self._final_inputs(trials))
+        means, variances = predicted.means, self.posterior.final_variances(predicted)
         mean = means @ self.posterior.weights
         spread = np.sqrt(variances + (means - mean[:, None]) ** 2 @ self.posterior.weights)
         best, to_scores = self._targets.best_scores, self._targets.to_scores
@@ -216,16 +226,16 @@ class _EarlierRun:
         model, rows = self._model, self._model.encode(points)
         nearest = abs(model.encoder.earliness - earliness[:, None]).argmin(1)
         at = model.encoder.inputs(rows[:, nearest].reshape(-1, rows.shape[2]))
-        expected = model.process.means(at) @ np.exp(model.process.log_weights)
+        expected = model.process.means(at) @ np.exp(model.process.means.log_probabilities)
         return (self._posterior.mean(at) - expected).reshape(len(points), -1)
 
 
-def _subset(trials: Sequence[Observation], rungs: int | None = None) -> list[Observation]:
+def _subset(trials: Sequence[Observation]) -> list[Observation]:
     if len(trials) <= _BEST + _NEWEST + _OTHERS:
         return list(trials)
     chosen = {*trials[-_NEWEST:], *trials[: -_NEWEST : math.ceil(len(trials) / _OTHERS)]}
     reached, rung = [trial for trial in trials if trial.curve], 0
-    while reached and rung != rungs:
+    while reached:
         chosen.update(sorted(reached, key=lambda trial: -trial.curve[rung])[:_BEST])
         rung += 1
         reached = [trial for trial in reached if len(trial.curve) > rung]
