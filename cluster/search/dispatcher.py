@@ -173,9 +173,6 @@ class Dispatcher:
         if self._search.settings.promotion or not trial.evaluations:
             return True
         leads = self._rung_results.by_rung[len(trial.evaluations) - 1][0] is trial
-        leads = leads or (
-            self._search.predicts and self._search.predictor.forecasts()[0][0] is trial
-        )
         return leads or trial.step > trial.evaluations[-1].step
 
     def _new_trial(self) -> Trial | None:

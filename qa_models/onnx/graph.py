@@ -1,9 +1,8 @@
 """From a reader to an ONNX graph that takes any number of windows, of any length.
 
 The graph is traced by TorchScript, which keeps a recurrent layer as one operator of any length.
-In torch 2.13, the newer exporter (`dynamo=True`) takes 31 s for a tiny QANet where this takes
-1.3 s, its BiDAF graph fails on other shapes than the traced ones, and it cannot
-translate the stable sort in `Pretrained`.
+In torch 2.13, the newer exporter (`dynamo=True`) is many times slower, its BiDAF graph fails on
+other shapes than the traced ones, and it cannot translate the stable sort in `Pretrained`.
 """
 
 import warnings

@@ -31,6 +31,9 @@ def assert_complete(run, trials):
     if info.spec["search"]["scheduler"] == "planned":
         expected = [mean for mean, _ in info.predictions.values()]
         assert info.predictions[run.winner.number][0] == max(expected)
+    else:
+        scores = [t.evaluations[-1].f1 for t in found if t.state == "completed"]
+        assert run.winner.evaluations[-1].f1 == max(scores)
 
 
 def survivors(processes, seconds=60):

@@ -92,8 +92,8 @@ class Planned:
     def _first_rung_waits(self) -> bool:
         """Whether it has too few trials to choose from, and there is time to wait for more."""
         is_short = len(self._rung_results.by_rung[0]) < _BRACKETS_TO_WAIT_FOR * self._bracket
-        has_time = bool(self._search.settings.time)
-        return has_time and is_short and not self._is_too_late_for_new_configs()
+        may_wait = bool(self._search.settings.time) and self._search.settings.promotion
+        return may_wait and is_short and not self._is_too_late_for_new_configs()
 
     def _is_too_late_for_new_configs(self) -> bool:
         search = self._search

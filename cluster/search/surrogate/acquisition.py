@@ -13,7 +13,7 @@ _RANDOM_POINTS, _NEIGHBOURS, _PARENTS, _SPREAD = 100, 80, 4, (0.05, 0.3)
 _MAX_BETA = 1.2  # standard deviations above the mean
 _COST_WEIGHT = 0.25  # of the logarithm of a trial's time
 # The model is always least sure at the ends of a range, where the best value seldom is.
-_EDGE_WEIGHT = 0.08
+_EDGE_WEIGHT = 0.2
 _MAX_COPY_DISTANCE = 0.15  # as a share of each range
 
 

@@ -5,6 +5,8 @@ import pytest
 import qatune
 from cluster.backends.budget_simulation import simulate_budget
 from cluster.run.resume.overrides import apply_overrides
+from cluster.search.observer import Observer
+from cluster.search.predictor import Predictor
 from cluster.spec.plan import make_plan
 from tests.support.commands import tiny
 from tests.support.simulation import Simulation, distance_from_best_rate
@@ -31,7 +33,7 @@ def test_it_ends_on_time_with_one_of_the_best_finished(workers, trainings):
     assert planned.now <= planned.plan.spec.search.time + 0.01
     by_quality = sorted(planned.trials, key=lambda trial: distance_from_best_rate(trial.config))
     assert planned.record.winner() in by_quality[: max(3, len(by_quality) // 20)]
-    assert len(completed(planned)) >= min(workers, trainings) / 8
+    assert sum(trial.seconds for trial in planned.trials) > 0.85 * 9 * trainings
 
 
 def test_it_screens_more_configs_than_asha():
@@ -52,6 +54,47 @@ def test_no_trial_stops_on_a_rung_that_cannot_tell_them_apart():
     simulation = SlowToStart({"trials": 12}, lambda config: 8 * distance_from_best_rate(config))
     simulation.run(2)
     assert {len(trial.evaluations) for trial in simulation.trials} == {2, 3}
+
+
+def first_promotion(simulation):
+    """How many trials had been started when the first went past the first rung."""
+    counts = []
+
+    class Watcher(Observer):
+        def changed(self, trial):
+            if len(trial.evaluations) > 1:
+                counts.append(len(simulation.trials))
+
+    simulation.run(observer=Watcher())
+    return counts[0]
+
+
+@pytest.mark.parametrize(
+    ("search", "started"),
+    [
+        ({"time": 9 * 16}, 18),
+        ({"time": 9 * 2.5}, 7),  # which leaves the time of 1.8 trainings
+        ({"time": 9 * 16, "sampler": "guided"}, 1),  # the recipe
+        ({"time": 9 * 16, "promotion": False}, 1),
+        ({"trials": 30}, 1),
+    ],
+)
+def test_trials_wait_at_the_first_rung_only_while_that_costs_nothing(search, started):
+    assert first_promotion(Simulation({"sampler": "random"} | search)) == started
+
+
+def test_the_best_scores_go_on_even_if_the_model_gives_them_no_chance(monkeypatch):
+    forecasts = Predictor.forecasts
+
+    def hopeless(predictor):
+        return [(t, each._replace(chance=0)) for t, each in forecasts(predictor)]
+
+    monkeypatch.setattr(Predictor, "forecasts", hopeless)
+    simulation = Simulation({"trials": 27, "sampler": "random"})
+    simulation.run(4)
+    by_quality = sorted(simulation.trials, key=lambda trial: distance_from_best_rate(trial.config))
+    assert by_quality[0].state == "completed"
+    assert all(len(trial.evaluations) > 1 for trial in by_quality[:3])
 
 
 def test_a_good_model_is_fully_trained_early():

@@ -5,6 +5,8 @@ import random
 
 import optuna
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import qatune
 from cluster.run.transfer_history import history_of
@@ -84,11 +86,11 @@ def test_no_prediction_is_shown_far_above_a_dead_trials_scores_or_above_100(tmp_
     assert shown.predicted.between(90, 100).all()
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_there_is_a_winner_without_promotion(seed):
+@given(st.integers(2, 12), st.integers(1, 6), st.integers(0, 99))
+def test_there_is_a_winner_without_promotion(trials, workers, seed):
     class Noisy(Simulation):
         questions = 2000
 
-    search = {"trials": 8, "promotion": False, "seed": seed, "sampler": "random"}
+    search = {"trials": trials, "promotion": False, "seed": seed, "sampler": "random"}
     simulation = Noisy(search, lambda config: 6 * random.Random(str(config)).random())
-    assert simulation.run(4)[0].state == "completed"
+    assert simulation.run(workers)[0].state == "completed"

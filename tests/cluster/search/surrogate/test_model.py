@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime, minimize
 
+from cluster.run.transfer_history import PastTrial, TransferHistory
 from cluster.search.surrogate.acquisition import best_points
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.model import Observation, ScoreModel
@@ -33,6 +35,42 @@ def test_it_predicts_final_scores_from_the_first_rung_with_honest_deviations():
     assert (abs(means - final) < 2 * deviations).mean() > 0.9
     assert deviations[:10].mean() < deviations[10:].mean()
     assert predictions.posterior.fitted.lengths.argmin() == 0
+
+
+def test_the_kernel_is_fitted_with_the_true_gradient(monkeypatch):
+    errors = []
+
+    def checking(loss, start, **options):
+        at = start + np.random.default_rng(0).normal(0, 0.3, len(start))
+        errors.append(abs(loss(at)[1] - approx_fprime(at, lambda logs: loss(logs)[0], 1e-6)).max())
+        return minimize(loss, start, **options)
+
+    monkeypatch.setattr("cluster.search.surrogate.gaussian_process.minimize", checking)
+    rng = np.random.default_rng(0)
+    curves = [tuple(5 * rng.random(1 + n % 3)) for n in range(15)]
+    model_of(**UNKNOWN).given(observed(rng.random((15, 3)), curves))
+    assert errors == [pytest.approx(0, abs=1e-3)]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_earlier_run_counts_only_while_the_scores_agree_with_it(sign):
+    cube, rng = model_of(**UNKNOWN).cube, np.random.default_rng(0)
+
+    def score(point):
+        return 10 * np.sin(4 * point[0]) * np.cos(4 * point[1])
+
+    past = [
+        PastTrial(config=cube.choices(point), scores=[sign * score(point)] * 3)
+        for point in rng.random((60, 3))
+    ]
+    earlier = [TransferHistory(run="", trials=past)]
+    model = ScoreModel(cube, [100, 300, 900], 0.5, 1000, load_prior(), earlier)
+    points, others = rng.random((10, 3)), rng.random((100, 3))
+    posterior = model.given(observed(points, [(score(point),) for point in points])).posterior
+    trust = posterior.weights.reshape(2, -1)[0].sum()
+    assert (trust > 0.9) if sign > 0 else (trust < 0.1)
+    predicted = posterior.mean(model.final_inputs(others))
+    assert np.corrcoef(predicted, list(map(score, others)))[0, 1] > 0.6
 
 
 def test_of_two_that_are_level_at_the_first_rung_the_lower_rate_leads():
