@@ -50,14 +50,6 @@ class Eager(Engine):
         return [(logits[first:-1] - outside).numpy()]
 
 
-class EagerModel(Model):
-    reader: Eager
-
-    @property
-    def positions(self) -> int:
-        return self.reader.positions
-
-
 def sample(source: str, count: int, join: int) -> list[Question]:
     """Draw questions. Each context is `join` paragraphs of its article, including its own."""
     questions, draws = read_questions(source), random.Random(0)
@@ -78,7 +70,7 @@ def open_sides(
     model, sides = qatune.load_model(folder), {}
     for name in names:
         if name == "transformers":
-            side: Model = EagerModel(**vars(model) | {"reader": Eager(folder, model.positions)})
+            side: Model = ExportedModel(**vars(model) | {"reader": Eager(folder, model.positions)})
         elif name == "torch":
             side = model
         else:

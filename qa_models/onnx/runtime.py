@@ -37,7 +37,7 @@ class Export(Settings):
 
 @dataclass(frozen=True)
 class ExportedModel(Model):
-    reader: "OnnxEngine"
+    reader: Engine
 
     @property
     def positions(self) -> int:

@@ -78,10 +78,13 @@ def test_it_steers_away_from_configs_that_break_even_at_the_recipe(fault):
                 return 1, Report(error=Raised(exception="ValueError", message="no"))
             return super().advance(trial)
 
+    def loss(config):
+        return None if config["train.lr"] > 1e-3 else 1
+
     def broken(sampler):
         search, count = {"trials": 36, "sampler": sampler}, 0
         for seed in range(4):
-            run = Faulty(search | {"seed": seed}, lambda c: None if c["train.lr"] > 1e-3 else 1)
+            run = Faulty(search | {"seed": seed}, loss, model=MODEL, train=TRAIN)
             count += sum(trial.broken for trial in run.run() if trial.number >= 12)
         return count
 
@@ -124,10 +127,15 @@ def earlier(tmp_path_factory):
 
 
 def test_an_earlier_run_is_a_head_start(earlier):
-    taught = [searched(seed, trials=8, learn_from=[earlier["right"]]) for seed in range(4)]
-    cold = [searched(seed, trials=8) for seed in range(4)]
+    taught = [searched(seed, trials=6, learn_from=[earlier["right"]]) for seed in range(12)]
+    cold = [searched(seed, trials=6) for seed in range(12)]
     assert taught[0].trials[0].proposer == "earlier run"
-    assert fmean(map(fmean, distances(taught, 2))) < 0.8 * fmean(map(fmean, distances(cold, 2)))
+
+    def first_proposals(runs):
+        proposed = ([t for t in run.trials if t.proposer == "model"][:2] for run in runs)
+        return fmean(distance(trial.config) for trials in proposed for trial in trials)
+
+    assert first_proposals(taught) < 0.8 * first_proposals(cold)
 
 
 @pytest.mark.slow
