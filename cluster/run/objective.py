@@ -1,5 +1,6 @@
 """What "better" means in a search. Every comparison of scores goes through this one object."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean
@@ -12,6 +13,13 @@ from trainables.state.progress import Evaluation
 _SIGNS = {"f1": 1, "em": 1, "loss": -1}  # 1 if more is better, and -1 if less is
 # Dividing by these puts the metrics on one scale. Each is about the least difference that matters.
 SCORE_UNITS = {"f1": 2.0, "em": 2.0, "loss": 0.2}
+# Of a model's F1 on one question, given the question's difficulty and the model's skill.
+QUESTION_SD_IN_F1 = 25.0
+
+
+def f1_difference_error(questions: int) -> float:
+    """The standard error of the difference between two models' F1 on the same questions."""
+    return QUESTION_SD_IN_F1 * math.sqrt(2 / questions)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Trial(Progress):
     recipe: bool = False  # whether its config is its model's recipe
     proposer: str = ""  # the sampler that proposed its config, if recorded
     length: int | None = None  # of its whole training in examples, if that is not the last rung
-    origin: str | None = None  # "RUN#NUMBER" if a warm start copied it from an earlier run
+    origin: str | None = None  # "RUN#NUMBER" if it was copied from another run
     least_gpus: float = Field(0.0, ge=0, le=1)  # its minimum share of a GPU, after an OOM
     spells: list[Attempt] = Field(default_factory=list)
 

@@ -216,6 +216,8 @@ def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
     """Early rungs are the same for every trial, so they are set by the shortest."""
     search, length = spec.search, spec.length(min)
     total = length.total_examples(train_questions)
+    if spec.data.train_on_validation:  # its scores on the way would say nothing
+        return [spec.length().total_examples(train_questions)]
     if search.grace is None:
         rung = total / search.reduction**2  # an earlier one mostly rewards a short warm-up
     elif search.grace < 1:

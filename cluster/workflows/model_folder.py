@@ -44,8 +44,7 @@ def replacing_best(run: Folder) -> Iterator[Folder]:
 
     If the block fails, the run is left as it was.
     """
-    best = run / "best"
-    kept = next(f"best-{n}" for n in count(1) if not run.has(f"best-{n}"))
+    best, kept = run / "best", name_beside_best(run)
     has_model = best.has("model.json")
     if isinstance(best, LocalFolder):
         if has_model:
@@ -53,8 +52,8 @@ def replacing_best(run: Folder) -> Iterator[Folder]:
                 yield LocalFolder(draft)
                 rename_all([(best.path, best.path.with_name(kept)), (draft, best.path)])
         else:
-            with filling_folder(best.path) as draft:
-                yield LocalFolder(draft)
+            with creating(best) as new:
+                yield new
         return
     # An object store cannot rename, so a failed write is rolled back by hand.
     if has_model:
@@ -72,6 +71,21 @@ def replacing_best(run: Folder) -> Iterator[Folder]:
                     (run / kept).copy_to(best)
                 (run / kept).delete()
         raise
+
+
+def name_beside_best(run: Folder) -> str:
+    return next(f"best-{n}" for n in count(1) if not run.has(f"best-{n}"))
+
+
+@contextmanager
+def creating(folder: Folder) -> Iterator[Folder]:
+    """Yield a folder to write a new one into. If the block fails, nothing is left."""
+    if isinstance(folder, LocalFolder):
+        with filling_folder(folder.path) as draft:
+            yield LocalFolder(draft)
+    else:
+        with _deleted_on_failure(folder):
+            yield folder
 
 
 @contextmanager

@@ -44,6 +44,11 @@ def start(
     spec: Spec, folder: Folder, backend: Backend, observer: Observer, sampler: Any = None
 ) -> RunRecord:
     """`sampler` is an Optuna sampler, in place of the spec's."""
+    if spec.data.train_on_validation:
+        raise spec.place("data.train_on_validation").error(
+            "data.train_on_validation is for `train`: a search needs questions that it does not "
+            "train on. Set it to false."
+        )
     refuse_existing(folder)
     refuse_missing_trackers(spec)
     if spec.search.start_from:

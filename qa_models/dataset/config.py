@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from qa_models.data.schema import columns
 from qa_models.data.schema.rows import ParsedSource
@@ -22,6 +22,7 @@ class DataConfig(Settings):
     # a source, or a share of `train`; by default a share based on its size
     validation: float | str | None = None
     validation_limit: int | None = Field(None, ge=1)
+    train_on_validation: bool = False  # for a final model, which then has no validation score
     test: str | None = Field(None, min_length=1)
     vectors: str | None = Field(None, min_length=1)
     columns: dict[str, str] | None = None  # from a role, such as context, to the user's name for it
@@ -57,6 +58,13 @@ class DataConfig(Settings):
     def _check_share(cls, value: float | str | None) -> float | str | None:
         if isinstance(value, float) and not 0 < value < 1:
             raise ValueError(f"must be a file, or a share between 0 and 1, not {value:g}")
+        return value
+
+    @field_validator("train_on_validation")
+    @classmethod
+    def _check_split(cls, value: bool, others: ValidationInfo) -> bool:
+        if value and isinstance(others.data.get("validation"), str):
+            raise ValueError("needs data.validation to be a share of data.train, and not a source")
         return value
 
     @field_validator("columns", mode="before")

@@ -35,7 +35,8 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     parsed = config.read("train")
     repairs = repair(parsed.questions)
     _require_answers(config.train, parsed, repairs)
-    train, notes = repairs.usable, _notes(config, "train", parsed, repairs)
+    usable = repairs.usable
+    train, notes = usable, _notes(config, "train", parsed, repairs)
     if isinstance(config.validation, str):
         source, parsed = config.validation, config.read("validation")
         repairs = repair(parsed.questions)
@@ -63,10 +64,15 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
             "Label more questions, or give it a larger share."
         )
     validation = split.sample(validation, config.validation_limit)
+    if config.train_on_validation:
+        train, _ = votes.for_training(usable)
+        trained = Seen.of(train, [])
     if count := sum(question.unanswerable for question in train):
         note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."
         if not any(question.unanswerable for question in validation):
             note += " Validation has none to choose a threshold on, so models will always answer."
+        elif config.train_on_validation:
+            note += " The threshold for no answer is chosen on questions that were trained on."
         notes.append(note)
     return Partition(train, validation, trained | Seen.of([], validation), counts, notes)
 

@@ -113,6 +113,7 @@ def prepare(config: DataConfig, base_model_names: Sequence[str] = ()) -> Prepare
     columns = sorted((config.columns or {}).items())
     settings = [share, config.validation_limit, columns, config.language, config.version]
     key: list[Any] = [fingerprints, *settings]
+    key += ["train_on_validation"] if config.train_on_validation else []
     trusted = config.paths().values()
     inherited = {
         n: Provenance.read(base_models.base_model_folder(n)).seen(trusted) for n in base_model_names
@@ -159,6 +160,8 @@ def _build(
     (folder / SEEN_FILE).write_bytes(parts.seen.to_json())
     notes += [f"data.train: {note}" for note in languages.model_notes(train, base_model_names)]
     contexts = _context_digests(list({question.context for question in train}))
+    if not config.train_on_validation:
+        notes += _overlap_notes(contexts, validation, "validation")
     np.save(folder / "contexts.npy", contexts)
     rows = "".join(map(layouts.to_line, validation))
     (folder / "validation.jsonl").write_text(rows)
@@ -190,7 +193,7 @@ def _build(
         "vector_width": vectors.values.shape[1],
         "rule": rule_name(question.language for question in validation),
         "starts": list(base_model_names),
-        "notes": notes + _overlap_notes(contexts, validation, "validation"),
+        "notes": notes,
     }
 
 

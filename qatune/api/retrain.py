@@ -42,20 +42,24 @@ def retrain(
     observer: Observer | None = None,
     baseline: bool = True,
     trial: int | None = None,
+    refit: bool = True,
 ) -> RetrainResult | None:
     """Train the `top` trials on `seeds` fresh seeds each, and write the best to `RUN/best`.
 
     `trial` is the number of one to take in their place, such as a quicker one.
 
-    It reuses whatever an earlier call has trained, and concludes from the trainings that finish.
-    An earlier `best` is kept as `best-1`, `best-2` and so on. With the address of a Jobs API it
-    submits the work, and returns None.
+    It reuses whatever the search or an earlier call has trained, and concludes from the trainings
+    that finish. An earlier `best` is kept as `best-1`, `best-2` and so on; if it is clearly better,
+    the new model gets that name instead. With the address of a Jobs API it submits the work, and
+    returns None.
+
+    With `refit`, the model is trained on the validation questions too, if those were a real share
+    of the training data.
 
     `baseline` compares the winner with the default config, which takes one more training, and with
     the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
     with RetrainingMeter() as meter, notifying(observer) if observer else meter.showing_notes():
-        written = flow.retrain(
-            run, overrides, top, seeds, address, observer or meter, baseline, trial
-        )
+        options = flow.Options(top, seeds, trial, baseline, refit)
+        written = flow.retrain(run, overrides, options, address, observer or meter)
     return written and RetrainResult(*written)

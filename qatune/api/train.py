@@ -52,6 +52,7 @@ class TrainResult:
     validation_rule: str  # whose rules gave the scores
     test_rule: str | None = None
     left_out: dict[str, Any] = field(default_factory=dict)  # question_counts and test_note
+    trained_on_validation: bool = False
 
     @property
     def state(self) -> State:
@@ -63,11 +64,13 @@ class TrainResult:
 
     @property
     def validation(self) -> Scores | None:
-        return self.progress.evaluations[-1].scores() if self.state == "completed" else None
+        has_scores = self.state == "completed" and not self.trained_on_validation
+        return self.progress.evaluations[-1].scores() if has_scores else None
 
     def summary(self) -> dict[str, Any]:
         scores = {"validation": self.validation, "test": self.test, "notes": self.notes}
         rules = {"validation_rule": self.validation_rule, "test_rule": self.test_rule}
+        scores |= {"evaluations": []} if self.trained_on_validation else {}
         return self.progress.summary() | scores | rules | self.left_out
 
     def sentences(self) -> list[str]:
@@ -118,7 +121,9 @@ def train(
     with (
         removed_if_unused(folder),
         driving(folder),
-        TrainingMeter(plan.data.summary["rule"]) as meter,
+        TrainingMeter(
+            None if loaded.data.train_on_validation else plan.data.summary["rule"]
+        ) as meter,
         meter.showing_notes(),
     ):
         if is_another:
@@ -180,7 +185,8 @@ def _train(
         with training_process(trainer.threads, trainer.device):
             test = summarise(questions, model.answer_all(questions))
     counts = plan.question_counts(test_set)
-    result = TrainResult(folder.path, progress, history, test, plan.notes, rule, test_rule, counts)
+    scores = test, plan.notes, rule, test_rule, counts, spec.data.train_on_validation
+    result = TrainResult(folder.path, progress, history, *scores)
     documents = {"history": plain_history(history), "result": result.summary()}
     with target.writing() as draft:
         (draft / SEEN_FILE).write_bytes(plan.seen(config.start).to_json())

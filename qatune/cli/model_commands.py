@@ -65,10 +65,20 @@ def retrain(
     trial: Annotated[
         int | None, typer.Option(metavar="N", help="Train this trial in place of the leaders.")
     ] = None,
+    refit: Annotated[
+        bool, typer.Option(help="Train the final model on the validation questions too.")
+    ] = True,
 ) -> None:
     """Train a run's leaders again, score the best on test, and write RUN/best."""
     result = qatune.retrain(
-        run, changes or (), top=top, seeds=seeds, address=address, baseline=baseline, trial=trial
+        run,
+        changes or (),
+        top=top,
+        seeds=seeds,
+        address=address,
+        baseline=baseline,
+        trial=trial,
+        refit=refit,
     )
     if result is None:
         return show_submitted(run, output)

@@ -90,7 +90,7 @@ class Meter(ExitStack, Observer):
 class TrainingMeter(Meter):
     """An `on_progress` for `train`."""
 
-    def __init__(self, rule: str) -> None:
+    def __init__(self, rule: str | None) -> None:
         super().__init__()
         self._rule, self._evaluations = rule, 0
 
@@ -111,6 +111,7 @@ class RetrainingMeter(Meter):
         from trainables.state.config import TrialConfig  # only now, since it imports torch
 
         self._record, self._first = record, None
+        self._rule = None if record.info.spec["data"]["train_on_validation"] else record.info.rule
         self._evaluations = {trial.number: len(trial.evaluations) for trial in record.trials}
         self._steps = {}
         for trial in record.trials:
@@ -125,7 +126,7 @@ class RetrainingMeter(Meter):
         validated = len(trial.evaluations) > self._evaluations[trial.number]
         self._evaluations[trial.number] = len(trial.evaluations)
         shares = [1 if each.broken else each.step / self._steps[each.number] for each in trials]
-        text = _state(trial, self._record.history(trial), steps, self._record.info.rule)
+        text = _state(trial, self._record.history(trial), steps, self._rule)
         if len(trials) > 1:
             text = f"training {list(self._steps).index(trial.number) + 1} of {len(trials)}, {text}"
         running = max(1, sum(each.state == "running" for each in trials))
@@ -133,10 +134,11 @@ class RetrainingMeter(Meter):
         self.update(sum(shares) / len(trials), text, validated, left)
 
 
-def _state(progress: Progress, history: list[Point], steps: int, rule: str) -> str:
+def _state(progress: Progress, history: list[Point], steps: int, rule: str | None) -> str:
+    """Without a `rule`, it leaves out the validation score."""
     text = f"step {progress.step} of {steps}"
     if history:
         text += f", loss {history[-1].loss:.2f} (chance {history[-1].chance:.2f})"
-    if progress.evaluations:
+    if progress.evaluations and rule:
         text += f", validation F1 {progress.evaluations[-1].f1:.1f} by {rule}"
     return text

@@ -124,13 +124,15 @@ def _error_report(error: Exception) -> Report:
 def answers(
     job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
 ) -> list[Prediction]:
-    """A fully trained trial's predictions. `corpora` has the questions tokenised by base model."""
+    """A fully trained trial's predictions, before any threshold.
+
+    `corpora` has the questions tokenised by base model.
+    """
     trainer = job.load_finished(fetch)
     model = trainer.config.model.for_new_questions(trainer.reader.position_limit)
     corpus = corpora[trainer.config.start]
     with training_process(job.threads, trainer.device):
-        found = answer_all(trainer.scored_reader, model, corpus, questions)
-    return apply_threshold(found, trainer.threshold)
+        return answer_all(trainer.scored_reader, model, corpus, questions)
 
 
 def untuned_answers(

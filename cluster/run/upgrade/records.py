@@ -104,6 +104,9 @@ def upgrade_result(stored: dict[str, Any], spec: dict[str, Any]) -> dict[str, An
         stored.setdefault("test_rule", named_rule(spec) if stored.get("test") else None)
         stored.setdefault("baselines", [])
         stored.setdefault("compute", None)
+        stored.setdefault("lengths", [])
+        stored.setdefault("refit_questions", None)
+        stored.setdefault("best_f1", None)
         stored.setdefault("test_note", None)
         for candidate in stored["candidates"]:
             candidate.setdefault("unfinished", [])

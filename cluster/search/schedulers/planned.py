@@ -14,10 +14,10 @@ import math
 from collections.abc import Iterator
 from itertools import islice
 
+from cluster.run.objective import f1_difference_error
 from cluster.run.trial import Trial
 from cluster.search.schedulers import Scheduler
 from cluster.search.state import SearchState
-from cluster.search.surrogate.gaussian_process import QUESTION_SD_IN_F1
 from cluster.spec.settings import EXTRA_CHECKPOINTS_PER_SLOT
 from trainables.state.causes import AwaitsRivals, Cause, PredictedWorse
 
@@ -34,9 +34,7 @@ class Planned:
         self._search, self._rung_results = search, search.rung_results
         self._bracket = search.settings.reduction**search.last_rung  # trials for one complete
         # In F1: the difference between two trials that the validation questions can just show.
-        self._least_difference = (
-            1.96 * QUESTION_SD_IN_F1 * math.sqrt(2 / search.validation_questions)
-        )
+        self._least_difference = 1.96 * f1_difference_error(search.validation_questions)
 
     def judge(self, trial: Trial, rung: int) -> Cause | None:
         if any(trial is other for other in self._worth_training()):

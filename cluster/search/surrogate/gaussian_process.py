@@ -15,14 +15,12 @@ from scipy.linalg.lapack import dtrtri
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from cluster.run.objective import SCORE_UNITS
+from cluster.run.objective import QUESTION_SD_IN_F1, SCORE_UNITS
 from cluster.search.surrogate.encoding import RATE, Encoder, Inputs
 from cluster.search.surrogate.prior import Prior
 from cluster.search.surrogate.prior_means import PriorMeans
 
 _OFFSET_SD = 3.0  # of each rung's level, which is thus left to the scores
-# Of a model's F1 on one question, given the question's difficulty and the model's skill.
-QUESTION_SD_IN_F1 = 25.0
 _QUESTION_SD = QUESTION_SD_IN_F1 / SCORE_UNITS["f1"]
 # Of the logarithms of `Hyperparameters`, around their defaults.
 _HYPERPRIOR_SDS = {

@@ -1,4 +1,4 @@
-"""Reuse the trainings of earlier retrainings, so that none is done twice."""
+"""Reuse the trainings of the search and of earlier retrainings, so that none is done twice."""
 
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ from cluster.run.trial import Trial
 from cluster.run.upgrade.retraining import add_cache_key, is_same_config, upgrade_cache_key
 from qa_models.dataset.config import DataConfig
 from trainables.state.config import TrialConfig
+from trainables.state.progress import Progress
 from trainables.training import checkpoints
 
 _KEY_FILE = "terms.json"
@@ -40,12 +41,12 @@ class _CacheKey(BaseModel):
         return cls(data=data, rungs=info.rungs)
 
 
-def restore_cached(record: RunRecord, wanted: list[Trial], search: RunInfo) -> list[Trial]:
+def restore_cached(record: RunRecord, wanted: list[Trial], search: RunRecord) -> list[Trial]:
     """Give each training a folder and any cached progress. Returns those with work left.
 
     `record` is new, and not yet saved. Cached trainings that are not wanted stay as they are.
     """
-    cached = _stored_trainings(record, search)
+    cached = _stored_trainings(record, search.info)
     names = (record.folder / "trials").names()
     used = [int(name) for name in names if name.isdecimal()] + [t.number for t, _ in cached]
     number = max(used, default=-1) + 1
@@ -64,12 +65,38 @@ def restore_cached(record: RunRecord, wanted: list[Trial], search: RunInfo) -> l
             _restore(record, training, *found)
         else:
             training.number, number = number, number + 1
+            trial = finished_in_search(search, training)
+            if trial and _CacheKey.of(search.info, trial).data == data:
+                _copy_from_search(record, training, search, trial)
     unfinished = [training for training in wanted if training.state == "interrupted"]
     for training in unfinished:
         key = _CacheKey.of(record.info, training)
         record.trial_folder(training).write_json(_KEY_FILE, key.model_dump())
         record.save_trial(training)
     return unfinished
+
+
+def finished_in_search(search: RunRecord, training: Trial) -> Trial | None:
+    """The search's complete trial with the training's config, if its checkpoint was kept."""
+    if search.info.spec["search"]["seeds"] > 1:
+        return None
+    config = TrialConfig.from_flat(training.config)
+    same = (t for t in search.trials if t.state == "completed" and is_same_config(config, t.config))
+    return next((trial for trial in same if search.checkpoints(trial).names()), None)
+
+
+def _copy_from_search(record: RunRecord, training: Trial, search: RunRecord, trial: Trial) -> None:
+    """It is copied since an extended search may delete the checkpoint. A damaged one is ignored."""
+    folder, copy = record.trial_folder(training), record.checkpoints(training)
+    search.checkpoints(trial).copy_to(copy)
+    checkpoints.keep_newest(copy, 1)
+    if not checkpoints.has_whole(copy):
+        return copy.delete()
+    training.update(Progress(**{name: getattr(trial, name) for name in Progress.model_fields}))
+    training.origin = f"..#{trial.number}"
+    folder.write_json("history.json", [p.model_dump() for p in search.history(trial)], indent=None)
+    folder.write_json(_KEY_FILE, _CacheKey.of(search.info, trial).model_dump())
+    return record.save_trial(training)
 
 
 def _stored_trainings(record: RunRecord, search: RunInfo) -> list[tuple[Trial, _CacheKey]]:

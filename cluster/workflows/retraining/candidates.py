@@ -52,9 +52,9 @@ class Candidate:
 
 
 def candidates(
-    record: RunRecord, top: int, seeds: int | None, overrides: Overrides, chosen: int | None
+    record: RunRecord, top: int, seeds: int | None, changes: Overrides, chosen: int | None
 ) -> list[Candidate]:
-    """The `top` trials or the `chosen` one, and the reference if the spec has one.
+    """The `top` trials or the `chosen` one, and the reference if the spec has one, with `changes`.
 
     They get seeds that the search has not used, to avoid selection bias. A single trial keeps its
     own seed unless `seeds` is given.
@@ -71,7 +71,6 @@ def candidates(
     if chosen is not None:
         leaders = [_chosen(record, chosen, top)]
     references = [t for t in record.trials if searched.search.reference and t.listed == 0]
-    changes = _changes(searched, overrides)
     fresh = seeds is not None or top > 1
     used = max(trial.config["train.seed"] for trial in record.trials) + searched.search.seeds - 1
 
@@ -111,7 +110,7 @@ def _chosen(record: RunRecord, number: int, top: int) -> Trial:
 
 
 def default_candidate(
-    record: RunRecord, selected: list[Candidate], overrides: Overrides
+    record: RunRecord, selected: list[Candidate], changes: Overrides
 ) -> Candidate:
     """The default config, to be trained once. Raises `SpecError` if it is invalid in this spec.
 
@@ -121,7 +120,7 @@ def default_candidate(
     best = next(trial for trial in record.trials if trial.number == selected[0].trial)
     needs = DataDefaults.model_validate(record.info.data.get("needs", {}))
     given = default_spec(searched, best.config, needs)
-    spec = load_spec(given, _changes(searched, overrides), LABEL)
+    spec = load_spec(given, changes, LABEL)
     config = spec.single().flat() | {"train.seed": first["train.seed"]}
     identity = TrialConfig.from_flat(config).identity()
     for each in selected:
@@ -132,12 +131,14 @@ def default_candidate(
     return Candidate(None, spec, [training], leader=False, reference=False)
 
 
-def _changes(searched: Spec, overrides: Overrides) -> Overrides:
+def retraining_changes(searched: Spec, overrides: Overrides) -> Overrides:
     """The overrides of a retraining: the spec's `retrain` section, then `--set`."""
     given = read_overrides(overrides)
     for key, node in given:
         if key.partition(".")[0] == "search":
             raise node.place.error("a retraining searches nothing. Use --top and --seeds.")
+        if key == "data.train_on_validation":
+            raise node.place.error(f"`retrain` sets {key} itself, unless you give --no-refit.")
     length = {f"train.{key}": value for key, value in searched.retrain if value is not None}
     given = [(re.sub(r"^retrain\.", "train.", key), node) for key, node in given]
     return [*read_overrides(length), *given]

@@ -14,7 +14,7 @@ from cluster.workflows.retraining.trainings import Retraining
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Question
 from qa_models.dataset.prepared import PreparedData
-from qa_models.inference.answers import Prediction, summarise
+from qa_models.inference.answers import Prediction, apply_threshold, summarise
 from qa_models.scoring.metrics import rule_of, score_answer
 from trainables.state.config import TrialConfig
 from trainables.worker.jobs import answers, untuned_answers
@@ -22,19 +22,21 @@ from trainables.worker.jobs import answers, untuned_answers
 
 def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str, Any]:
     """The model folder's `result` and `breakdown`: on test data if any, or else on validation."""
-    plan, winner, kept, rivals = trained.plan, selection.winner, selection.kept, selection.rivals
+    plan, winner, kept = trained.plan, selection.winner, selection.kept
     test_set = plan.test_set()
     test = test_set.questions if test_set else []
     questions = test or plan.data.validation_questions
-    compared = winner, *rivals.values(), *selection.baselines.values()
-    scored = {training.number: training for each in compared for training in each.completed}
+    scored = {t.number: t for each in selection.compared for t in each.completed}
     jobs = [trained.job(training) for training in scored.values()]
     corpora = {
         start: Corpus.of(questions, PreparedData(plan.data.folder, start).vocabulary())
         for start in {TrialConfig.from_flat(job.config).start for job in jobs}
     }
     found = trained.backend.map(answers, plan, jobs, corpora, questions)
-    predictions = dict(zip(scored, found, strict=True))
+    predictions = {
+        number: apply_threshold(each, training.evaluations[-1].threshold)
+        for (number, training), each in zip(scored.items(), found, strict=True)
+    }
     untuned = None
     if baseline and (config := untuned_config(TrialConfig.from_flat(kept.config), plan.data)):
         job = plan.job(config, trained.backend.data(plan))
@@ -47,6 +49,7 @@ def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str
         "seeds": [each.config["train.seed"] for each in winner.completed],
         "validation": _candidate_summary(winner)["validation"],
         "test": _means(scores) if test else None,
+        "validation_digest": plan.data.summary["validation_digest"],
         "validation_rule": plan.data.summary["rule"],
         "test_rule": rule_of(questions) if test else None,
         "scored_on": "test" if test else "validation",

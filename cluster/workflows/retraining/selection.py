@@ -16,6 +16,12 @@ class Selection:
     rivals: dict[str, Candidate]  # the "runner-up" and the "reference", if there are any
     baselines: dict[str, Candidate]  # the "reference" or the "default", even if it failed
 
+    @property
+    def compared(self) -> list[Candidate]:
+        """The candidates that the result gives a final score, each once."""
+        found = self.winner, *self.rivals.values(), *self.baselines.values()
+        return list({id(each): each for each in found}.values())
+
 
 def choose(run: RunRecord, candidates: list[Candidate], default: Candidate | None) -> Selection:
     objective = run.info.objective

@@ -30,6 +30,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         f"{where}, by the rules of {result[f'{where}_rule']}{over}. The 95% interval of its F1 is "
         f"{low:.1f} to {high:.1f}."
     ]
+    lines += _choice_sentences(result)
     baselines = result["baselines"]
     worse = [each for each in baselines if each.get("gain", 0) < 0]
     lines[:0] = [_baseline_sentence(each) for each in worse]
@@ -60,6 +61,29 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     if where == "validation":
         lack = "" if result["test_note"] else "The spec has no test data. "
         lines.append(f"{lack}Validation chose the winner, so it reads high.")
+    return lines
+
+
+def _choice_sentences(result: dict[str, Any]) -> list[str]:
+    """What was decided about the model's length, its training data and its place."""
+    lines = []
+    if result["lengths"]:
+        kept, other = result["lengths"]
+        lines.append(
+            f"Validation chose a length of {kept['examples']:,} examples, at {kept['f1']:.2f} F1, "
+            f"over {other['examples']:,}, at {other['f1']:.2f}."
+        )
+    if count := result["refit_questions"]:
+        lines.append(
+            f"The saved model is trained on all {count:,} questions, those of validation too. So "
+            f"the validation F1 of {result['validation']['f1']:.2f} is of the model before that."
+        )
+    if result["best_f1"] is not None:
+        lines.append(
+            f"It does not replace the run's best model, which has {result['best_f1']:.2f} F1 on "
+            f"validation against this one's {result['validation']['f1']:.2f}. To replace it, add "
+            f"--trial {result['trial']}."
+        )
     return lines
 
 

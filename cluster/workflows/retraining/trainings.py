@@ -1,7 +1,7 @@
 """Train the candidates, as a run of their own in the search's `retraining` folder."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from cluster.backends.backend import Backend
@@ -18,7 +18,7 @@ from cluster.search.driver import Driver
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan, make_plan, plan_rungs
 from cluster.spec.settings import SearchSettings
-from cluster.spec.spec import Spec
+from cluster.workflows.retraining.backend import choose_backend
 from cluster.workflows.retraining.cache import restore_cached
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.status import CONCLUDED, RETRAINING
@@ -41,51 +41,80 @@ class Retraining:
         return job.model_copy(update={"folder": str(self.record.trial_folder(training))})
 
 
-@contextmanager
-def retraining(
-    run: RunRecord,
-    candidates: list[Candidate],
-    overrides: Overrides,
-    backend: Backend,
-    observer: Observer,
-) -> Iterator[Retraining]:
-    """Run the trainings that are not cached, then yield. Those that fail stay unfinished.
+class Retrainer:
+    """Trains candidates in one or more rounds. Use it through `retraining`."""
 
-    The retraining is marked as concluded once the block has ended without error.
-    """
-    folder, spec = run.folder / RETRAINING, candidates[0].spec
-    trainings = [training for each in candidates for training in each.trainings]
-    with backend:
-        backend.inspect(spec, run.folder)
-        plan = _plan(candidates, len(trainings), read_chosen(run, spec.data))
-        changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
+    def __init__(
+        self,
+        run: RunRecord,
+        overrides: Overrides,
+        address: str | None,
+        observer: Observer,
+        stack: ExitStack,
+    ) -> None:
+        self._run, self._address, self._observer, self._stack = run, address, observer, stack
+        self._changed = {key.removeprefix("data.") for key, _ in read_overrides(overrides)}
+        self._concurrency = run.info.spec["search"]["concurrency"]
+        self._backends = stack.enter_context(ExitStack())
+        self._lease: Lease | None = None
+        self.record: RunRecord | None = None  # of the last round
+        self.trainings: dict[int, Trial] = {}  # of all rounds, by number
+
+    def train(self, candidates: list[Candidate]) -> Retraining:
+        """Run the trainings that are not cached. Those that fail stay unfinished.
+
+        A back end serves one set of data, so each round has its own, which lasts until the next.
+        """
+        run, folder = self._run, self._run.folder / RETRAINING
+        trainings = [training for each in candidates for training in each.trainings]
+        self._backends.close()
+        backend = self._backends.enter_context(choose_backend(self._address, run, candidates))
+        backend.inspect(candidates[0].spec, run.folder)
+        chosen = read_chosen(run, candidates[0].spec.data)
+        plan = _plan(candidates, len(trainings), self._concurrency, chosen)
         warnings = upgrade_data(run.info, plan)
-        refuse_changed_data(run, plan, apart_from=changed)
+        refuse_changed_data(run, plan, apart_from=self._changed)
         plan = replace(plan, notes=plan.notes + warnings)
         backend.admit(plan, folder)
-        for note in plan.notes:
-            logger.warning(note)
-        with driving(folder) as lease:
-            record = new_record(plan.spec, folder)
-            add_plan(record, plan)
-            unfinished = restore_cached(record, trainings, run.info)
-            record.save_info()
-            (folder / CONCLUDED).delete()
-            if done := len(trainings) - len(unfinished):
-                logger.info(f"An earlier retraining did {done} of {len(trainings)} trainings.")
-            trained = Retraining(plan, record, backend)
-            _train(trained, unfinished, lease, observer)
-            try:
-                yield trained
-            except SearchFailed as error:
-                record.info.error = str(error)
-                record.save_info()
-                raise
-            record.save_info()
-            folder.write_json(CONCLUDED, [training.number for training in trainings])
+        if not self._lease:
+            for note in plan.notes:
+                logger.warning(note)
+            self._lease = self._stack.enter_context(driving(folder))
+        record = new_record(plan.spec, folder)
+        add_plan(record, plan)
+        unfinished = restore_cached(record, trainings, run)
+        record.save_info()
+        (folder / CONCLUDED).delete()
+        if done := len(trainings) - len(unfinished):
+            logger.info(
+                f"The search or an earlier retraining did {done} of {len(trainings)} trainings."
+            )
+        self.record, trained = record, Retraining(plan, record, backend)
+        _train(trained, unfinished, self._lease, self._observer)
+        self.trainings |= {training.number: training for training in trainings}
+        return trained
 
 
-def _plan(candidates: list[Candidate], count: int, chosen: Seen) -> Plan:
+@contextmanager
+def retraining(
+    run: RunRecord, overrides: Overrides, address: str | None, observer: Observer
+) -> Iterator[Retrainer]:
+    """The retraining is marked as concluded once the block has ended without error."""
+    with ExitStack() as stack:
+        retrainer = Retrainer(run, overrides, address, observer, stack)
+        try:
+            yield retrainer
+        except SearchFailed as error:
+            if retrainer.record:
+                retrainer.record.info.error = str(error)
+                retrainer.record.save_info()
+            raise
+        if record := retrainer.record:
+            record.save_info()
+            record.folder.write_json(CONCLUDED, list(retrainer.trainings))
+
+
+def _plan(candidates: list[Candidate], count: int, concurrency: int | None, chosen: Seen) -> Plan:
     """A plan whose last rung is the longest candidate's length. Shorter ones end at their own."""
     specs = [each.spec for each in candidates]
     lengths = [spec.single().train for spec in specs]
@@ -94,19 +123,16 @@ def _plan(candidates: list[Candidate], count: int, chosen: Seen) -> Plan:
             "the leaders' batch sizes differ, so a length in steps would give them different "
             "amounts of data. Give it in examples or epochs."
         )
-    plan = make_plan(_without_pruning(specs[0], count), specs, chosen)
+    # It trains the given trials to the end, and proposes none.
+    search = SearchSettings(
+        trials=count, scheduler="none", keep_checkpoints=count, concurrency=concurrency
+    )
+    plan = make_plan(replace(specs[0], search=search), specs, chosen)
     questions = len(plan.data.train)
     for spec in specs:
         spec.audit(questions)
     longest = max(specs, key=lambda spec: spec.single().train.total_examples(questions))
-    return replace(plan, rungs=plan_rungs(_without_pruning(longest, count), questions))
-
-
-def _without_pruning(spec: Spec, count: int) -> Spec:
-    """The spec with a search that trains `count` given trials to the end, and proposes none."""
-    return replace(
-        spec, search=SearchSettings(trials=count, scheduler="none", keep_checkpoints=count)
-    )
+    return replace(plan, rungs=plan_rungs(replace(longest, search=search), questions))
 
 
 def _train(trained: Retraining, waiting: list[Trial], lease: Lease, observer: Observer) -> None:
@@ -115,7 +141,8 @@ def _train(trained: Retraining, waiting: list[Trial], lease: Lease, observer: Ob
     while waiting:
         attempts = {training.number: len(training.spells) for training in waiting}
         record.trials = list(waiting)
-        plan = replace(trained.plan, spec=_without_pruning(trained.plan.spec, len(waiting)))
+        search = trained.plan.spec.search.model_copy(update={"trials": len(waiting)})
+        plan = replace(trained.plan, spec=replace(trained.plan.spec, search=search))
         with suppress(SearchFailed):  # each training has its own cause, which the result gives
             trained.backend.drive(Driver(plan, record, lease, observer))
         remaining = [

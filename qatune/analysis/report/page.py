@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
+from cluster.run.best import read_best
 from cluster.run.record import RunRecord
 from cluster.spec.settings import show_duration
 from cluster.text import printable
@@ -15,7 +16,6 @@ from qatune.analysis.audit import findings, setting_findings
 from qatune.analysis.audit.next_spec import next_spec
 from qatune.analysis.report import charts, setting_charts
 from qatune.analysis.report.traces import Chart
-from qatune.analysis.retrained import read_best
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.tables import views
 from search_spaces.yaml_io import dump

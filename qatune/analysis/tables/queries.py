@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from cluster.run.best import read_best
 from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
 from cluster.run.upgrade.records import version1_reading
 from qa_models.errors import InputError
 from qatune.analysis import selection
-from qatune.analysis.retrained import read_best
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.seeds import spread_columns
 from qatune.analysis.table import Row, Table

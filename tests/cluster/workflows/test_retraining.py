@@ -26,7 +26,8 @@ class Witness(qatune.Observer):
 
 
 def steps_trained(run, *arguments, **options):
-    qatune.retrain(run, *arguments, **options, baseline=False, observer=(witness := Witness()))
+    witness = Witness()
+    qatune.retrain(run, *arguments, **options, baseline=False, refit=False, observer=witness)
     return witness.steps
 
 
@@ -119,11 +120,13 @@ def test_a_retraining_that_diverges_leaves_the_earlier_model(run):
 
 
 def test_other_flags_reuse_what_is_trained_and_delete_nothing(run):
+    shutil.rmtree(run / "best")
     first = qatune.retrain(run, TINY, seeds=1, baseline=False).details
     assert steps_trained(run, TINY, seeds=2) == {2: [1, 3, 9]}
     assert steps_trained(run, {"retrain.steps": 18}, seeds=1) == {1: [2, 6, 18]}
     for other_data in ({"data.train": "synthetic:other:100"}, {"data.validation_limit": 20}):
         assert steps_trained(run, TINY | other_data, seeds=1) == {1: [1, 3, 9]}
+    shutil.rmtree(run / "best")
     assert steps_trained(run, TINY, seeds=1) == {}
     assert json.loads((run / "best/result.json").read_text()) == first
     assert qatune.status(run).state == "finished"

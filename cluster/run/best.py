@@ -7,9 +7,7 @@ from cluster.run.upgrade.records import upgrade_result
 
 
 def read_best(run: RunRecord, stem: str) -> dict[str, Any] | None:
-    """Read `result.json` or `breakdown.json` from `RUN/best`. None if no complete model is
-    there.
-    """
+    """Read `result.json` or `breakdown.json` from `RUN/best`. None if it has no complete model."""
     best = run.folder / "best"
     try:
         if not best.has("model.json"):

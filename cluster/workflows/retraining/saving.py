@@ -1,0 +1,52 @@
+"""Write the retrained model as `RUN/best`, or beside it if that one is clearly better."""
+
+from dataclasses import replace
+from typing import Any
+
+from cluster.run import inputs
+from cluster.run.best import read_best
+from cluster.run.objective import f1_difference_error
+from cluster.run.record import RunRecord
+from cluster.workflows.model_folder import (
+    creating,
+    name_beside_best,
+    plain_history,
+    replacing_best,
+    write_model,
+)
+from cluster.workflows.retraining.selection import Selection
+from cluster.workflows.retraining.summary import retraining_sentences
+from cluster.workflows.retraining.trainings import Retraining
+from qa_models.scoring.seen import SEEN_FILE
+from trainables.storage import Location
+
+
+def better_present_f1(run: RunRecord, result: dict[str, Any], questions: int) -> float | None:
+    """The validation F1 of `RUN/best`, if it beats the result's by more than a standard error."""
+    present = read_best(run, "result")
+    if not present or not present.get("validation"):
+        return None
+    digest = present.get("validation_digest", run.info.data.get("validation_digest"))
+    f1 = present["validation"]["f1"]
+    is_better = f1 - result["validation"]["f1"] > f1_difference_error(questions)
+    return f1 if is_better and digest == result["validation_digest"] else None
+
+
+def save(
+    run: RunRecord, trained: Retraining, selection: Selection, documents: dict[str, Any]
+) -> Location:
+    plan, kept, result = trained.plan, selection.kept, documents["result"]
+    job = trained.job(kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
+    training = job.load_finished(None)
+    # A submitted run trains on copies in a node's cache, and its spec should name the originals.
+    copies, given = inputs.shipped(run.folder), run.info.spec["data"]
+    originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}
+    spec = replace(selection.winner.spec, data=plan.spec.data.model_copy(update=originals))
+    documents = documents | {"history": plain_history(training.history)}
+    model = replace(training.model(), threshold=kept.evaluations[-1].threshold)
+    is_best = result["best_f1"] is None
+    target = run.folder / ("best" if is_best else name_beside_best(run.folder))
+    with replacing_best(run.folder) if is_best else creating(target) as folder:
+        folder.write(SEEN_FILE, plan.seen(training.config.start).to_json())
+        write_model(folder, model, spec, training.config, documents, retraining_sentences(result))
+    return target.location
