@@ -117,7 +117,7 @@ def test_on_test_data_the_default_config_gets_every_label_too(run, trained):
     result = qatune.retrain(run, TEST)
     assert trained == [159, 200, 200]
     scores = qatune.evaluate(TEST["data.test"], qatune.load_model(result.folder))
-    assert result.test["f1"] == pytest.approx(scores["f1"])
+    assert result.test["f1"] == pytest.approx(scores.f1)
     assert qatune.status(run).state == "finished"
 
 
