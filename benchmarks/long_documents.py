@@ -58,7 +58,7 @@ def main() -> None:
     run = qatune.search(spec, out / "search", _SEARCH)
     assert run.winner
     print("the winner:", {key: run.winner.config[key] for key in run.record.info.searched})
-    tuned = qatune.load_model(qatune.retrain(run.folder).folder)
+    tuned = qatune.load_model(qatune.retrain(run.folder, refit=False).folder)
     before = _report("tuned", tuned, test, before)
     limited = replace(tuned, config=tuned.config.model_copy(update={"max_answer": 15}))
     _report("tuned, but with a max_answer of 15", limited, test, before)

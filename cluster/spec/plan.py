@@ -99,6 +99,7 @@ class Plan:
             threads=slot.threads,
             gpus=slot.gpus,
             processes=slot.processes,
+            trains_on_validation=self.spec.data.train_on_validation,
         )
 
     def sample(self, count: int, fixed: Config | None = None) -> list[Config]:

@@ -43,7 +43,7 @@ def test_it_resumes_and_retrains_and_says_if_scores_do_not_compare(project, name
 def test_a_retraining_reuses_only_scores_on_the_same_questions(project, name, trainings):
     run = project / f"{name}-run"
     for _ in range(2):
-        qatune.retrain(run, baseline=False)
+        qatune.retrain(run, baseline=False, refit=False)
         assert len(list((run / "retraining/trials").iterdir())) == trainings
 
 

@@ -113,7 +113,7 @@ def test_what_a_tune_callback_is_handed(resumed):
 def test_the_retraining_goes_on_to_its_end(copy_of, without_ray):
     run, witness = copy_of("half-way-retraining"), Witness()
     assert qatune.status(run).state == "interrupted"
-    result = qatune.retrain(run, top=2, seeds=2, observer=witness)
+    result = qatune.retrain(run, top=2, seeds=2, refit=False, observer=witness)
     # Of the four trainings, the first was finished, and the second had reached step 15 of 45.
     assert min(witness.reports) == (1, 15)
     # A fifth, of the default config, is what the winner is now compared with.

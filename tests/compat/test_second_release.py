@@ -68,7 +68,7 @@ def test_its_stored_next_spec_builds_on_the_moved_run(project, expected):
 def test_retraining_finds_its_trainings_done(project, without_ray):
     trainings = sorted((project / "run/retraining/trials").rglob("state.safetensors"))
     before = json.loads((project / "run/best/result.json").read_bytes())
-    result = qatune.retrain(project / "run")
+    result = qatune.retrain(project / "run", refit=False)
     assert sorted((project / "run/retraining/trials").rglob("state.safetensors")) == trainings
     assert result.validation["f1"] == before["validation"]["f1"]
 

@@ -110,7 +110,7 @@ def test_a_training(tmp_path):
 def test_a_retraining(copy_of):
     run = copy_of("format-1")
     result = qatune.retrain(run, {"train.steps": 9})
-    assert result.folder == run / "best"
+    assert result.folder == run / "best-1"  # beside the stored model, which trained for longer
     assert result.validation.keys() & result.test.keys() >= {"em", "f1", "loss"}
 
 

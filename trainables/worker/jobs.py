@@ -43,6 +43,7 @@ class Job(BaseModel):
     gpus: float
     processes: int = 1
     seeds: int = 1  # how many it is trained on, counting up from its own
+    trains_on_validation: bool = False  # then its validation scores mean nothing
     # Seconds without a heartbeat that count as a hang: in general, and in a stage's first units.
     patience: float = 120.0
     first_patience: float = 600.0
@@ -99,7 +100,8 @@ def _train(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
         heartbeat.pause()
         folder.write_json("history.json", trainer.report()["history"], indent=None)
         for scores in progress.evaluations[logged:]:
-            print(f"Step {scores.step}: F1 {scores.f1:.1f}, loss {scores.loss:.3f}.")
+            if not job.trains_on_validation:
+                print(f"Step {scores.step}: F1 {scores.f1:.1f}, loss {scores.loss:.3f}.")
         logged = len(progress.evaluations)
         if progress.state != "running":
             print(f"Ended as {progress.state} at step {progress.step}. {progress.reason}".strip())

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from cluster.errors import SearchFailed
 from cluster.logs import get_logger
 from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.connection import is_jobs_address
@@ -24,6 +25,7 @@ from cluster.workflows.retraining.refit import is_worth_refitting, only_kept, re
 from cluster.workflows.retraining.saving import better_present_f1, save
 from cluster.workflows.retraining.selection import Selection, choose
 from cluster.workflows.retraining.trainings import Retrainer, Retraining, retraining
+from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Location
@@ -63,12 +65,8 @@ def retrain(
         trained, selection = _select(record, retrainer, selected, changes, options)
         lengths = []
         if options.trial is None and length.may_be_too_long(record, trained.plan, selection):
-            logger.info("It scores lower than in the search, so the search's length is tried too.")
-            changes = length.without_length(changes)
-            selected = candidates(record, options.top, options.seeds, changes, None)
-            trained, shorter = _select(record, retrainer, selected, changes, options)
-            both = sorted([selection, shorter], key=lambda each: -length.quality(record, each))
-            selection, lengths = both[0], list(map(length.length_summary, both))
+            trained, both = _with_searched_length(record, retrainer, selection, changes, options)
+            selection, lengths = both[0], list(map(length.length_summary, both)) if both[1:] else []
         if any(affects_cost(key) for key, _ in overrides):
             _warn_over_limits(record, selection)
         trained, selection, documents = _finish(retrainer, trained, selection, options)
@@ -76,8 +74,9 @@ def retrain(
         result["lengths"], result["compute"] = lengths, _compute(record, retrainer)
         is_refit = trained.plan.spec.data.train_on_validation
         result["refit_questions"] = summary["train_questions"] if is_refit else None
-        better = better_present_f1(record, result, summary["validation_questions"])
-        result["best_f1"] = better if options.trial is None else None
+        result["best_f1"] = None
+        if options.trial is None:
+            result["best_f1"] = better_present_f1(record, result, summary["validation_questions"])
         return save(record, trained, selection, documents), result
 
 
@@ -98,6 +97,25 @@ def _select(
             "--no-baseline (in Python, baseline=False) leaves it out."
         )
     return retrainer.train(selected + added), choose(record, selected, default)
+
+
+def _with_searched_length(
+    record: RunRecord,
+    retrainer: Retrainer,
+    longer: Selection,
+    changes: Overrides,
+    options: Options,
+) -> tuple[Retraining, list[Selection]]:
+    """Select again at the search's length. Returns the selections that succeeded, best first."""
+    logger.info("It scores lower than in the search, so the search's length is tried too.")
+    try:
+        changes = length.without_length(changes)
+        selected = candidates(record, options.top, options.seeds, changes, None)
+        trained, shorter = _select(record, retrainer, selected, changes, options)
+    except (InputError, SearchFailed, SpecError) as error:
+        logger.warning(f"The longer training is kept, since the other is not possible: {error}")
+        return retrainer.train(longer.compared), [longer]
+    return trained, sorted([longer, shorter], key=lambda each: -length.quality(record, each))
 
 
 def _finish(

@@ -10,12 +10,13 @@ from trainables.state.config import LENGTHS
 
 
 def may_be_too_long(run: RunRecord, plan: Plan, selection: Selection) -> bool:
-    """Whether the winner was trained for longer than in the search, and scored lower than there."""
+    """Whether the winner trained for longer than in the search, and scored below its best."""
     trial = next(each for each in run.trials if each.number == selection.winner.trial)
+    is_longer = selection.kept.evaluations[-1].examples > (trial.length or run.info.rungs[-1])
     is_comparable = run.info.data.get("validation_digest") == plan.data.summary["validation_digest"]
-    if not is_comparable or trial.state != "completed" or selection.kept.examples <= trial.examples:
+    if not (is_longer and is_comparable and (best := run.winner())):
         return False
-    return quality(run, selection) < run.info.objective.quality(trial.evaluations[-1])
+    return quality(run, selection) < run.info.objective.quality(best.evaluations[-1])
 
 
 def quality(run: RunRecord, selection: Selection) -> float:

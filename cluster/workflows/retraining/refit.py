@@ -2,33 +2,37 @@
 
 from dataclasses import replace
 
+from cluster.errors import SearchFailed
 from cluster.logs import get_logger
 from cluster.run.trial import Trial
 from cluster.spec.plan import Plan
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.selection import Selection
 from cluster.workflows.retraining.trainings import Retrainer, Retraining
+from qa_models.errors import InputError
 
 logger = get_logger(__name__)
 
 _MIN_SHARE = 0.05  # of the labels: fewer are not worth another training
+_FAILED = "The model lacks the validation questions, since a training on all labels failed: %s"
 
 
 def is_worth_refitting(plan: Plan, selection: Selection) -> bool:
-    """Whether validation took a real share of the labels, and the model has used all the others."""
+    """Whether validation took a real share of the labels, and the training would reach them all."""
     summary, train = plan.data.summary, selection.winner.spec.single().train
     if isinstance(plan.spec.data.validation, str):
         return False
-    trained = summary["train_questions"]
     held_out = (summary["validation_counts"] or {}).get("scored", summary["validation_questions"])
-    has_used_all = train.total_examples(trained) >= trained * train.windows_per_question
-    return has_used_all and held_out >= _MIN_SHARE * (held_out + trained)
+    labels = summary["train_questions"] + held_out
+    reaches_all = train.total_examples(labels) >= labels * train.windows_per_question
+    return reaches_all and held_out >= _MIN_SHARE * labels
 
 
 def refitted(retrainer: Retrainer, selection: Selection) -> tuple[Retraining, Selection] | None:
-    """The selection with each compared training done again on all labels; None if one fails.
+    """The selection with each compared training done again on all labels.
 
-    Each keeps the validation scores, and so the no-answer threshold, of the training before it.
+    Each gets the validation scores, and so the no-answer threshold, of the training before it.
+    Returns None if the training of the saved model fails.
     """
     compared = [each for each in selection.compared if each.completed]
     copies = {id(each): _on_all_labels(each) for each in compared}
@@ -36,25 +40,27 @@ def refitted(retrainer: Retrainer, selection: Selection) -> tuple[Retraining, Se
         "The final training uses every label, those of validation too. "
         "--no-refit (in Python, refit=False) keeps them out."
     )
-    trained, kept = retrainer.train(list(copies.values())), selection.kept
+    winner = copies[id(selection.winner)]
+    kept = winner.trainings[selection.winner.completed.index(selection.kept)]
+    try:
+        trained = retrainer.train(list(copies.values()))
+    except (InputError, SearchFailed) as error:
+        logger.warning(_FAILED, error)
+        return None
     for each in compared:
         for before, after in zip(each.completed, copies[id(each)].trainings, strict=True):
-            if after.state != "completed":
-                logger.warning(
-                    "The model is trained without the validation questions, since a training on "
-                    f"all labels did not finish: {after.reason}"
-                )
-                return None
-            after.evaluations = before.evaluations
-            kept = after if before is selection.kept else kept
-
-    def swapped(by_role: dict[str, Candidate]) -> dict[str, Candidate]:
-        return {role: copies.get(id(each), each) for role, each in by_role.items()}
-
-    rivals, baselines = swapped(selection.rivals), swapped(selection.baselines)
-    return trained, Selection(
-        selection.ranked, copies[id(selection.winner)], kept, rivals, baselines
+            if after.state == "completed":
+                after.evaluations = before.evaluations
+                trained.record.save_trial(after)
+    if kept.state != "completed":
+        logger.warning(_FAILED, kept.reason)
+        return None
+    rivals, baselines = (
+        {role: copies.get(id(each), each) for role, each in by_role.items()}
+        for by_role in (selection.rivals, selection.baselines)
     )
+    rivals = {role: each for role, each in rivals.items() if each.completed}
+    return trained, Selection(selection.ranked, winner, kept, rivals, baselines)
 
 
 def only_kept(selection: Selection) -> Selection:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from cluster.logs import get_logger
 from cluster.run import inputs
 from cluster.run.best import read_best
 from cluster.run.objective import f1_difference_error
@@ -20,16 +21,24 @@ from cluster.workflows.retraining.trainings import Retraining
 from qa_models.scoring.seen import SEEN_FILE
 from trainables.storage import Location
 
+logger = get_logger(__name__)
+
 
 def better_present_f1(run: RunRecord, result: dict[str, Any], questions: int) -> float | None:
     """The validation F1 of `RUN/best`, if it beats the result's by more than a standard error."""
     present = read_best(run, "result")
-    if not present or not present.get("validation"):
+    if not present or not present.get("evaluations"):
         return None
     digest = present.get("validation_digest", run.info.data.get("validation_digest"))
-    f1 = present["validation"]["f1"]
-    is_better = f1 - result["validation"]["f1"] > f1_difference_error(questions)
-    return f1 if is_better and digest == result["validation_digest"] else None
+    if digest != result["validation_digest"]:
+        logger.info(
+            "The run's best model was validated on other questions, so the two do not compare. "
+            f"It is moved to {name_beside_best(run.folder)}."
+        )
+        return None
+    # These are of the saved seeds. A mean over fresh seeds would lose to a search's lucky score.
+    f1, new_f1 = (each["evaluations"][-1]["f1"] for each in (present, result))
+    return f1 if f1 - new_f1 > f1_difference_error(questions) else None
 
 
 def save(

@@ -81,8 +81,7 @@ def _choice_sentences(result: dict[str, Any]) -> list[str]:
     if result["best_f1"] is not None:
         lines.append(
             f"It does not replace the run's best model, which has {result['best_f1']:.2f} F1 on "
-            f"validation against this one's {result['validation']['f1']:.2f}. To replace it, add "
-            f"--trial {result['trial']}."
+            f"validation against this one's {result['evaluations'][-1]['f1']:.2f}."
         )
     return lines
 

@@ -100,6 +100,9 @@ def test_the_final_model_trains_on_every_label_and_keeps_the_scores_from_before(
     assert trained == [200]
     assert result.validation == before.evaluations[-1].scores()
     assert result.details["examples"] >= 200
+    refit = qatune.load_run(run / "retraining").trials[-1]
+    assert refit.evaluations == before.evaluations
+    assert "F1" not in qatune.logs(run / "retraining", refit.number)
     assert qatune.load_model(result.folder).threshold == before.evaluations[-1].threshold
     assert "is of the model before that" in (run / "best/README.md").read_text()
     labels = yaml.safe_load((run / "best/spec.yaml").read_text())["data"]["train"]
@@ -125,7 +128,7 @@ def test_on_test_data_the_default_config_gets_every_label_too(run, trained):
     "flags",
     [
         ["--no-refit"],
-        ["--set=train.epochs=0.5"],  # it has not used the labels that it has
+        ["--set=train.examples=176"],  # too few to reach them all
         ["--set=data.validation=0.02"],
         ["--set=data.validation=synthetic:other:30"],
     ],
@@ -143,7 +146,7 @@ def test_if_the_refit_fails_the_validated_model_is_saved(run, monkeypatch, caplo
 
     monkeypatch.setattr(Trainer, "advance", failing)
     result = qatune.retrain(run, overrides, baseline=False)
-    assert "all labels did not finish" in caplog.text
+    assert "all labels failed" in caplog.text
     assert (result.details["refit_questions"], result.details["examples"]) == (None, 160)
     assert qatune.status(run).state == "finished"
 
@@ -165,6 +168,31 @@ def test_on_fresh_seeds_the_longer_training_may_win_after_all(run, monkeypatch):
     found = qatune.retrain(run, {"train.epochs": 2}, seeds=1, baseline=False, refit=False).details
     assert [each["examples"] for each in found["lengths"]] == [318, 159]
     assert found["examples"] == 320
+
+
+def test_the_length_is_questioned_also_if_the_search_had_stopped_that_trial(run, monkeypatch):
+    record = qatune.load_run(run).record
+    second = record.info.ranked(record.trials)[1]
+    second.stop()
+    del second.evaluations[-1]
+    record.save_trial(second)
+    validate = Trainer._validate
+
+    def second_wins(trainer, rung, began):
+        validate(trainer, rung, began)
+        is_second = trainer.config.train.lr == second.config["train.lr"]
+        trainer.progress.evaluations[-1].f1 = is_second + (50 if rung < 200 else 1)
+
+    monkeypatch.setattr(Trainer, "_validate", second_wins)
+    found = qatune.retrain(run, {"train.epochs": 2}, top=2, baseline=False, refit=False).details
+    assert (found["trial"], found["validation"]["f1"]) == (second.number, 51)
+
+
+def test_the_longer_training_stands_if_the_shorter_is_invalid(run, monkeypatch):
+    score_by_length(monkeypatch, lambda _: 0)
+    changes = {"train.steps": 16, "train.warmup_steps": 12}
+    found = qatune.retrain(run, changes, baseline=False, refit=False).details
+    assert (found["step"], found["lengths"]) == (16, [])
 
 
 def test_a_clearly_worse_model_is_saved_beside_the_best(run, monkeypatch):
