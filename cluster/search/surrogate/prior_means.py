@@ -15,7 +15,7 @@ _RATE_STEP, _RATE_HEIGHTS = 0.5, (0.3, 1.0, 1.7)  # the grid of best rates, and 
 # A recipe's rate is right with this probability, give or take a step. Or else any rate may be.
 _RECIPE_PROBABILITY = 0.6
 # That the recorded curves say nothing about this search, and likewise that the earlier runs do not.
-_IRRELEVANT_PROBABILITY = 0.2
+_IRRELEVANT_PROBABILITY = 0.5
 
 
 class PriorMeans:
