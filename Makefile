@@ -22,8 +22,9 @@ demo: install
 	$(BIN)/qatune predict $$run/best --question "Who designed the bridge?" \
 	  --context "The mill is run by Nora Vik. The bridge was designed by Hal Tormar."
 
-# Three test processes keep two cores busy while one waits. More threads would only get in the way.
-WORKERS ?= 3
+# Four test processes keep two cores busy, since the tests on Ray mostly wait. More threads would
+# only get in the way.
+WORKERS ?= 4
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder
 test test-all test-slow: export OMP_NUM_THREADS = 1
 test test-all test-slow: export OPENBLAS_NUM_THREADS = 1

@@ -21,7 +21,7 @@ def run(tmp_path_factory):
     def loss(config):
         if config["train.lr"] > 0.03:
             return None
-        return 1 + distance_from_best_rate(config) - 0.05 * config["model.heads"]
+        return 2 + 3 * distance_from_best_rate(config) - 0.4 * config["model.heads"]
 
     model = {"name": "qanet", "heads": {"choice": [1, 2, 4]}, "blocks": {"int": [1, 3]}}
     return simulated(tmp_path_factory.mktemp("analysis") / "run", {"trials": 60}, loss, model=model)

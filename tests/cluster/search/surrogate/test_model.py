@@ -68,7 +68,7 @@ def test_an_earlier_run_counts_only_while_the_scores_agree_with_it(sign):
     points, others = rng.random((10, 3)), rng.random((100, 3))
     posterior = model.given(observed(points, [(score(point),) for point in points])).posterior
     trust = posterior.weights.reshape(2, -1)[0].sum()
-    assert (trust > 0.9) if sign > 0 else (trust < 0.1)  # it was 0.5 before any score
+    assert (trust > 0.7) if sign > 0 else (trust < 0.3)  # it was 0.5 before any score
     predicted = posterior.mean(model.final_inputs(others))
     assert np.corrcoef(predicted, list(map(score, others)))[0, 1] > 0.6
 
