@@ -50,10 +50,11 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
     """For each role that names local data: a file name and the content.
 
     Of a folder, or of a zip or a workbook with a named part, only what the spec reads is taken.
+    Several sources become one file.
     """
     found = {}
-    for role, source in data.paths().items():
-        if not Path(source).is_absolute():
+    for role, (source, *others) in data.paths().items():
+        if not any(Path(each).is_absolute() for each in (source, *others)):
             continue  # synthetic questions, or something that is downloaded
         if role == "vectors":
             path, member = find_vectors(source)
@@ -63,7 +64,7 @@ def local_inputs(data: DataConfig) -> dict[str, tuple[str, bytes]]:
         else:
             path = Path(source)
             questions = data.read(role).questions
-            if not path.is_file():  # a folder, or a part of a file
+            if others or not path.is_file():  # several, a folder, or a part of a file
                 found[role] = (
                     f"{role}.jsonl",
                     writers.jsonl_with_columns(questions, data.columns or {}),

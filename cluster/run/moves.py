@@ -20,6 +20,7 @@ from qa_models.data.files import base_models
 from qa_models.data.tokenization.vectors import vectors_fingerprint
 from qa_models.dataset.fingerprints import fingerprint
 from qa_models.dataset.relocation import exists, moved_paths
+from qa_models.dataset.sources import as_list, one_or_list
 from qa_models.errors import InputError
 from search_spaces import yaml_io
 from search_spaces.overrides import Overrides, read_overrides
@@ -37,21 +38,34 @@ def locate_starts(record: RunRecord) -> None:
     inputs.use_shipped_starts(record.folder)
 
 
-def locate_data(record: RunRecord) -> dict[str, str]:
+def locate_data(record: RunRecord) -> dict[str, Any]:
     """Overrides that point the run's data to where it is now, or to the run's own copies."""
-    info, roots, located = record.info, search_roots(record.folder), inputs.shipped(record.folder)
+    info, roots = record.info, search_roots(record.folder)
+    located: dict[str, Any] = dict(inputs.shipped(record.folder))
     for role in _ROLES:
-        source, key = info.spec["data"].get(role), f"data.{role}"
-        if not isinstance(source, str) or key in located:
-            continue
-        if found := _find(source, roots, partial(_is_data, info, role)):
-            located[key] = found
+        listed, key = as_list(info.spec["data"].get(role)), f"data.{role}"
+        if key not in located and (moves := _find_data(info, role, listed, roots)):
+            located[key] = one_or_list([moves.get(source, source) for source in listed])
     return located
+
+
+def _find_data(info: RunInfo, role: str, listed: list[str], roots: list[Path]) -> dict[str, str]:
+    """Map the sources of a role that have moved to their new locations."""
+    if len(listed) == 1:
+        found = _find(listed[0], roots, partial(_is_data, info, role))
+        return {listed[0]: found} if found else {}
+    # A list has one fingerprint, so each missing source gets one guess.
+    moves = {s: new[0] for s in listed if not exists(s) and (new := moved_paths(s, roots))}
+    with suppress(InputError, OSError):
+        if moves and _is_data(info, role, [moves.get(source, source) for source in listed]):
+            return moves
+    return {}
 
 
 def refuse_lost_data(record: RunRecord, spec: Spec) -> None:
     """Raise if a source is gone and the file at its likely new location has other content."""
-    for role, source in spec.data.paths().items():
+    named = [(role, source) for role, listed in spec.data.paths().items() for source in listed]
+    for role, source in named:
         if not exists(source) and (others := moved_paths(source, search_roots(record.folder))):
             raise InputError(
                 f"{record.folder}: data.{role} ({source}) is gone, and {others[0]} has changed "
@@ -117,8 +131,8 @@ def _moved_paths(plain: Any, folder: Path) -> dict[str, str]:
     run = open_run_folder(home)
     info, roots = read_info(run), search_roots(run)
     for path in (path for path in gone if path not in found):
-        if roles := [role for role in _ROLES if data.get(role) == path]:
-            found[path] = _find(path, roots, partial(_is_data, info, roles[0]))
+        if roles := [role for role in _ROLES if path in as_list(data.get(role))]:
+            found |= _find_data(info, roles[0], as_list(data[roles[0]]), roots)
         elif path in _paths([search.get("learn_from")], ()):
             found[path] = _find(path, roots, _is_run)
         else:
@@ -138,10 +152,12 @@ def _find(source: str, roots: list[Path], matches: Callable[[str], bool]) -> str
     return None
 
 
-def _is_data(info: RunInfo, role: str, source: str) -> bool:
+def _is_data(info: RunInfo, role: str, source: str | list[str]) -> bool:
     recorded, data = info.fingerprints.get(role), info.spec["data"]
     if not recorded:
         return False
+    if isinstance(source, list):
+        return recorded == fingerprint(source, role, data["columns"])
     if role == "vectors":
         return recorded == vectors_fingerprint(source)
     if recorded == fingerprint(source, role, data["columns"]):

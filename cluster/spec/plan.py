@@ -132,10 +132,10 @@ class Plan:
             held = f"{spec.resources.cpus:g} CPU, and as much of the GPUs as measures best"
         lines = {
             "name": spec.name,
-            "train": f"{summary['train_questions']:,} questions, {spec.data.train}",
+            "train": f"{summary['train_questions']:,} questions, {spec.data.name('train')}",
             "validation": f"{summary['validation_questions']:,} questions",
             "scored by": f"the rules of {summary['rule']}",
-            "test": spec.data.test or "none",
+            "test": spec.data.name("test"),
             "vectors": vectors if spec.data.vectors else "none",
             **({"starts from": ", ".join(summary["starts"])} if summary["starts"] else {}),
             "chance loss": f"{summary['chance_loss']:.2f}",

@@ -108,6 +108,9 @@ def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: lis
             source.rpartition("/")[2] if source and source[0] == "/" else source or "none"
         )
 
+    def names(role: str) -> str:
+        return ", ".join(map(name, spec.data.paths().get(role, [""])))
+
     lines = [
         f"# {markdown(spec.name)}",
         "",
@@ -115,8 +118,8 @@ def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: lis
         f"{result['parameters']:,} parameters), made with qatune. Its answer is a span of "
         "the context that it is given.",
         "",
-        f"- Training data: {name(spec.data.train)}, {result['examples']:,} examples",
-        f"- Test data: {name(spec.data.test)}",
+        f"- Training data: {names('train')}, {result['examples']:,} examples",
+        f"- Test data: {names('test')}",
         f"- Started from: {name(config.start)}"
         if config.start
         else f"- Word vectors: {name(spec.data.vectors)}",

@@ -12,12 +12,12 @@ from qa_models.data.schema.columns import Columns
 from qa_models.dataset import sources
 
 
-def fingerprint(source: str, role: str, columns: Columns | None = None) -> str:
-    """The SHA-256 of a plain file's bytes, or of the questions of any other source."""
-    if Path(source).is_file():
+def fingerprint(source: str | list[str], role: str, columns: Columns | None = None) -> str:
+    """The SHA-256 of a plain file's bytes, or else of the questions of the source or sources."""
+    if isinstance(source, str) and Path(source).is_file():
         file_types.check_size(Path(source))
         return file_digest(Path(source))
-    return questions_digest(sources.read_source(source, role, columns).questions)
+    return questions_digest(sources.read_sources(sources.as_list(source), role, columns).questions)
 
 
 def questions_digest(questions: list[Question]) -> str:

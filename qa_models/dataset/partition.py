@@ -34,17 +34,17 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     """Read and split the data. `inherited` holds the questions that the base models have seen."""
     parsed = config.read("train")
     repairs = repair(parsed.questions)
-    _require_answers(config.train, parsed, repairs)
+    _require_answers(config.name("train"), parsed, repairs)
     usable = repairs.usable
     train, notes = usable, _notes(config, "train", parsed, repairs)
-    if isinstance(config.validation, str):
-        source, parsed = config.validation, config.read("validation")
+    if not config.is_split:
+        source, parsed = config.name("validation"), config.read("validation")
         repairs = repair(parsed.questions)
         validation = for_scoring(repairs.questions)
         notes += _notes(config, "validation", parsed, repairs)
     else:
-        source = config.train
-        share = config.validation or _default_share(config, len(train))
+        source = config.name("train")
+        share = _share(config, len(train))
         train, validation = _split(config, share, train, inherited)
 
     train, disputes = votes.for_training(train)
@@ -56,7 +56,7 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
         kept = _unseen(source, validation, trained | Seen(inherited.trained))
         validation, counts = kept.questions, kept.counts()
         notes += [f"data.validation: {line}" for line in left_out_sentences(counts, "validation")]
-    if isinstance(config.validation, str):
+    if not config.is_split:
         _require_answers(source, parsed, repairs)
     elif len(validation) < MIN_VALIDATION_QUESTIONS:
         notes.append(
@@ -77,7 +77,9 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     return Partition(train, validation, trained | Seen.of([], validation), counts, notes)
 
 
-def _default_share(config: DataConfig, questions: int) -> float:
+def _share(config: DataConfig, questions: int) -> float:
+    if isinstance(config.validation, float):
+        return config.validation
     if config.version == 1:
         return MIN_SHARE
     return min(max(DEFAULT_VALIDATION_QUESTIONS / questions, MIN_SHARE), MAX_SHARE)
@@ -94,7 +96,7 @@ def _split(
         }
         return split.split(questions, share, train_only)
     except InputError as error:
-        raise InputError(f"{config.train}: {error}") from None
+        raise InputError(f"{config.name('train')}: {error}") from None
 
 
 def _unseen(source: str, validation: list[Question], seen: Seen) -> ScoringSet:

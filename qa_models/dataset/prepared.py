@@ -102,7 +102,7 @@ def _stored_question(row: dict[str, Any], language: str) -> Question:
 
 def prepare(config: DataConfig, base_model_names: Sequence[str] = ()) -> PreparedData:
     """Open the cache entry for this data, building it first if need be. Test data is not read."""
-    roles = ["train", "validation"] if isinstance(config.validation, str) else ["train"]
+    roles = ["train"] if config.is_split else ["train", "validation"]
     fingerprints = {role: config.fingerprint(role) for role in roles}
     vectors, vectors_digest = cached_vectors(config.vectors)
     fingerprints |= {"vectors": vectors_digest} if vectors_digest else {}
@@ -114,7 +114,7 @@ def prepare(config: DataConfig, base_model_names: Sequence[str] = ()) -> Prepare
     settings = [share, config.validation_limit, columns, config.language, config.version]
     key: list[Any] = [fingerprints, *settings]
     key += ["train_on_validation"] if config.train_on_validation else []
-    trusted = config.paths().values()
+    trusted = config.all_paths()
     inherited = {
         n: Provenance.read(base_models.base_model_folder(n)).seen(trusted) for n in base_model_names
     }

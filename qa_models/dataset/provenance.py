@@ -64,17 +64,16 @@ def seen_from_spec(data: dict[str, Any], folder: Path, trusted: Collection[str] 
         config = DataConfig.model_validate(data)
     except ValueError:
         return Seen(notes=(_incomplete_note(folder, "its spec is damaged."),))
-    paths = {
-        role: sources.absolute_source(source, folder) for role, source in config.paths().items()
-    }
-    paths = {role: _current_path(source, folder) for role, source in paths.items()}
-    config = config.model_copy(update=paths)
+    config = config.with_paths(
+        lambda _, source: _current_path(sources.absolute_source(source, folder), folder)
+    )
     seen = Seen()
-    for role in ("train", "validation") if isinstance(config.validation, str) else ("train",):
+    for role in ("train",) if config.is_split else ("train", "validation"):
         try:
-            if not (paths[role] in trusted or paths[role].startswith(("/", synthetic.PREFIX))):
-                raise InputError(f"{paths[role]} is on the Hub, and is not downloaded for this.")
-            if not isinstance(config.validation, str):
+            for source in config.paths()[role]:
+                if not (source in trusted or source.startswith(("/", synthetic.PREFIX))):
+                    raise InputError(f"{source} is on the Hub, and is not downloaded for this.")
+            if config.is_split:
                 return partition(config, Seen()).seen
             questions = config.read(role).questions
             seen |= Seen.of(questions, []) if role == "train" else Seen.of([], questions)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from qa_models.data.examples import synthetic
+from qa_models.data.examples.ids import assign_ids
 from qa_models.data.examples.questions import Question
 from qa_models.data.examples.repairs import for_scoring
 from qa_models.data.files import hub, shards
@@ -21,6 +22,16 @@ from qa_models.scoring import languages
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 # A missing `folder/name` that ends so is a mistyped path, and is not looked up on the Hub.
 _FILE_EXTENSIONS = (*shards.EXTENSIONS, ".gz", ".xls", ".txt", ".vec")
+
+
+def as_list(setting: object) -> list[str]:
+    """The sources of a setting under `data`: none if it is a share, or is not set."""
+    listed = setting if isinstance(setting, list) else [setting]
+    return [source for source in listed if isinstance(source, str)]
+
+
+def one_or_list(listed: list[str]) -> str | list[str]:
+    return listed[0] if len(listed) == 1 else listed
 
 
 def absolute_source(source: str, base: Path) -> str:
@@ -46,6 +57,27 @@ def read_source(
 ) -> ParsedSource:
     """Read a source. `role` picks the split of a data set that names none."""
     return in_language(_read(source, role, columns or {}, read), language)
+
+
+def read_sources(
+    listed: list[str], role: str, columns: Columns | None = None, language: str | None = None
+) -> ParsedSource:
+    """Read sources as one. Each may have its own format, and its own ids."""
+    if len(listed) == 1:
+        return read_source(listed[0], role, columns, language)
+    parts = {source: _read(source, role, columns or {}, layouts.read_records) for source in listed}
+    for source, part in parts.items():
+        if not for_scoring(part.questions):
+            raise InputError(f"{source}: no question has an answer. {answer_column_hint(part)}")
+    questions, repeats = assign_ids((name, q) for name, p in parts.items() for q in p.questions)
+    merged = ParsedSource(
+        questions,
+        notes=[f"{name}: {note}" for name, part in parts.items() for note in part.notes] + repeats,
+        names=list(dict.fromkeys(name for part in parts.values() for name in part.names)),
+        absent=[each for each in columns or {} if all(each in p.absent for p in parts.values())],
+        marks_impossible=any(part.marks_impossible for part in parts.values()),
+    )
+    return in_language(merged, language)
 
 
 def in_language(parsed: ParsedSource, language: str | None) -> ParsedSource:

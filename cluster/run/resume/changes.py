@@ -57,7 +57,7 @@ def refuse_changed_data(record: RunRecord, plan: Plan, apart_from: set[str]) -> 
                 for summary in (info.data, plan.data.summary)
             ]
             raise InputError(
-                f"{record.folder}: data.{role} ({getattr(plan.spec.data, role)}) has changed since "
+                f"{record.folder}: data.{role} ({plan.spec.data.name(role)}) has changed since "
                 f"the search began: it was {sizes[0]}SHA-256 {before!s:.12}, and is now "
                 f"{sizes[1]}SHA-256 {now!s:.12}. Put the original back, or start a new search."
             )

@@ -46,9 +46,11 @@ def upgrade_data(run: StoredRun, plan: Plan) -> list[str]:
     data, unverified = plan.spec.data, set()
     for role in _ROLES:
         now = plan.fingerprints.get(role)
+        if len(data.paths().get(role, ())) > 1:  # format 1 had no lists
+            continue
         if not now or not _is_format1(run, role) or run.fingerprints[role] == now:
             continue
-        if has_format1_fingerprint(run, role, data.paths()[role]):
+        if has_format1_fingerprint(run, role, data.name(role)):
             run.fingerprints[role] = now
         elif _has_same_name(run, data, role) and not is_recomputable(data, role):
             run.fingerprints[role] = now
@@ -72,7 +74,7 @@ def _is_format1(run: StoredRun, role: str) -> bool:
 
 
 def _has_same_name(run: StoredRun, data: DataConfig, role: str) -> bool:
-    return Path(str(run.spec["data"][role])).name == Path(data.paths()[role]).name
+    return Path(str(run.spec["data"][role])).name == Path(data.name(role)).name
 
 
 def _has_same_sources(run: StoredRun, plan: Plan) -> bool:

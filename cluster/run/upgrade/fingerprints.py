@@ -44,7 +44,7 @@ def format1_fingerprint(source: str, role: str) -> str | None:
 
 def is_recomputable(data: DataConfig, role: str) -> bool:
     """Whether a mismatch with the stored fingerprint proves that the source has changed."""
-    source = data.paths()[role]
+    (source,) = data.paths()[role]
     if source.startswith(synthetic.PREFIX) or Path(source).is_file():
         return True
     file = Path(split_member(source)[0])

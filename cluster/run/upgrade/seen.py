@@ -19,7 +19,7 @@ def reconstruct_chosen(run: Folder, stored: dict[str, Any], data: DataConfig) ->
     now = data.model_dump()
     if all(value == now.get(key) for key, value in stored.items() if key != "test"):
         return Seen()
-    found = seen_from_spec(stored, Path(str(run)).absolute(), data.paths().values())
+    found = seen_from_spec(stored, Path(str(run)).absolute(), data.all_paths())
     return Seen(chosen=found.chosen, notes=found.notes)
 
 
@@ -27,4 +27,4 @@ def add_missing_seen(start: str, spec: Spec, copy: Path) -> None:
     """Write an older model's `seen.json` into `copy`, since nodes cannot read its data files."""
     provenance = Provenance.read(base_models.base_model_folder(start))
     if provenance.stored is None and provenance.spec is not None:
-        (copy / SEEN_FILE).write_bytes(provenance.seen(spec.data.paths().values()).to_json())
+        (copy / SEEN_FILE).write_bytes(provenance.seen(spec.data.all_paths()).to_json())

@@ -69,9 +69,8 @@ def data_config(node: Node) -> DataConfig:
     """The `data` section, with absolute paths."""
     unquote_share(node)
     data = read_section(DataConfig, "data", node)
-    paths = data.paths()
-    return data.model_copy(
-        update={k: sources.absolute_source(v, node.value[k].place.folder) for k, v in paths.items()}
+    return data.with_paths(
+        lambda role, source: sources.absolute_source(source, node.value[role].place.folder)
     )
 
 

@@ -20,7 +20,7 @@ _FAILED = "The model lacks the validation questions, since a training on all lab
 def is_worth_refitting(plan: Plan, selection: Selection) -> bool:
     """Whether validation took a real share of the labels, and the training would reach them all."""
     summary, train = plan.data.summary, selection.winner.spec.single().train
-    if isinstance(plan.spec.data.validation, str):
+    if not plan.spec.data.is_split:
         return False
     held_out = (summary["validation_counts"] or {}).get("scored", summary["validation_questions"])
     labels = summary["train_questions"] + held_out

@@ -14,6 +14,7 @@ from qa_models.data.files.base_models import COPIED_PATTERNS
 from qa_models.data.files.shards import is_shard
 from qa_models.data.formats.own_files import is_answers
 from qa_models.dataset.relocation import exists, moved_paths
+from qa_models.dataset.sources import as_list
 from qatune.io.outputs.kinds import MODEL, is_model
 
 if TYPE_CHECKING:  # it imports torch, which reading a run must not
@@ -22,7 +23,7 @@ if TYPE_CHECKING:  # it imports torch, which reading a run must not
 
 def spec_inputs(source: object, spec: "Spec") -> list[object]:
     """A spec's file, and the data, vectors and models that it names."""
-    return [source, *spec.data.paths().values(), *spec.starts(), spec.search.start_from]
+    return [source, *spec.data.all_paths(), *spec.starts(), spec.search.start_from]
 
 
 def run_inputs(record: RunRecord) -> list[object]:
@@ -33,7 +34,7 @@ def run_inputs(record: RunRecord) -> list[object]:
     data, roots = record.info.spec["data"], search_roots(record.folder)
     sources = map(data.get, ("train", "validation", "test", "vectors"))
     found: list[object] = [record.folder.location]
-    for source in (source for source in sources if isinstance(source, str)):
+    for source in (source for setting in sources for source in as_list(setting)):
         moved = moved_paths(source, roots)
         if exists(source):  # then a folder that only shares its name is not worth searching
             moved = [path for path in moved if not Path(path).is_dir()]
