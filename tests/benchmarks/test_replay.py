@@ -4,7 +4,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from benchmarks.record_curves import read_curves
+from benchmarks.record_curves import REPORT_TABLE, read_curves
 from benchmarks.replay import bowl, comparison, ours, summary
 from benchmarks.replay.clock import play
 from benchmarks.replay.flat import FlatSpace
@@ -48,6 +48,17 @@ def test_nor_does_a_peer_of_another_environment(table, package, name):
     play(player, 2, [4])
     assert 0.6 < sum(run.seconds for run in player.runs) / (4 * table.training_seconds) <= 1
     assert sum(run.rung < len(table.rungs) - 1 for run in player.runs) > len(player.runs) / 2
+
+
+def test_no_search_is_told_a_test_score():
+    table = comparison.load_table(REPORT_TABLE)
+    play(peer := Hyperband(table, 0), 1, [8])
+    told = {t.number: t.value for t in peer._study.trials if t.state.name == "COMPLETE"}
+    driver, curves = ours.search(table, 0, 1, 4 * table.training_seconds)
+    winner = driver.record.winner()
+    pairs = [(value, peer.runs[number].curve) for number, value in told.items()]
+    pairs.append((winner.evaluations[-1].f1, curves[winner.number]))
+    assert told and all(value == curve.f1[-1] != curve.test_f1 for value, curve in pairs)
 
 
 def test_a_flat_point_gives_its_config_back():
