@@ -20,8 +20,8 @@ from trainables.state.config import TrialConfig
 from trainables.training.trainer import Trainer
 
 CURVES = Path(__file__).parent / "curves"
-# The search's prior and defaults come from the first tables. The last is only ever reported.
-DESIGN_TABLES, REPORT_TABLE = ("attention", "readers", "mixed"), "policyqa"
+# The search's prior and defaults come from these tables. Any other is only ever reported.
+DESIGN_TABLES = "attention", "readers", "mixed"
 _TEST_QUESTIONS = 400
 # The first few configs are trained again on other seeds, to show how much of a score is noise.
 _REPEATED_CONFIGS, _OTHER_SEEDS = 3, (1, 2)

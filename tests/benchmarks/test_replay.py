@@ -4,7 +4,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from benchmarks.record_curves import REPORT_TABLE, read_curves
+from benchmarks.record_curves import read_curves
 from benchmarks.replay import bowl, comparison, ours, summary
 from benchmarks.replay.clock import play
 from benchmarks.replay.flat import FlatSpace
@@ -50,8 +50,8 @@ def test_nor_does_a_peer_of_another_environment(table, package, name):
     assert sum(run.rung < len(table.rungs) - 1 for run in player.runs) > len(player.runs) / 2
 
 
-def test_no_search_is_told_a_test_score():
-    table = comparison.load_table(REPORT_TABLE)
+def test_no_search_is_told_a_test_score(table, monkeypatch):
+    monkeypatch.setattr(table, "_test", np.full(len(read_curves("attention")), 99.0))
     play(peer := Hyperband(table, 0), 1, [8])
     told = {t.number: t.value for t in peer._study.trials if t.state.name == "COMPLETE"}
     driver, curves = ours.search(table, 0, 1, 4 * table.training_seconds)
