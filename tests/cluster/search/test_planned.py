@@ -37,7 +37,10 @@ def test_it_ends_on_time_with_one_of_the_best_finished(workers, trainings):
 
 
 def test_it_screens_more_configs_than_asha():
-    assert len(timed(16, 1).trials) > 1.2 * len(timed(16, 1, scheduler="asha").trials)
+    def tried(scheduler):
+        return sum(len(timed(16, 1, scheduler=scheduler, seed=seed).trials) for seed in range(3))
+
+    assert tried("planned") > 1.3 * tried("asha")
 
 
 def test_no_trial_stops_on_a_rung_that_cannot_tell_them_apart():
