@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from benchmarks.replay import comparison, summary
+from benchmarks.replay.table import seed_deviation
 
 _OUTSIDE = ("lcbench", "taskset")
 
@@ -47,9 +48,12 @@ def main() -> None:
     if not given.curves and given.table != comparison.POOLED:
         table = comparison.load_table(given.table)
         print(
-            f"The best F1 is {table.best:.1f}, and the top 5% start at {table.top:.1f}. Left out, "
-            f"a config's final F1 correlates {table.fidelity:.2f} with its interpolation.\n"
+            f"F1 ranges from {table.worst:.1f} to {table.best:.1f}, and the top 5% start at "
+            f"{table.top:.1f}. Left out, a config's final F1 correlates {table.fidelity:.2f} with "
+            "its interpolation.\n"
         )
+        if deviation := seed_deviation(given.table):
+            print(f"A config's test F1 has a deviation of {deviation:.1f} over seeds.\n")
     print(summary.tables(results))
     if given.picture:
         summary.draw(results, given.picture)

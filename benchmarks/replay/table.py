@@ -88,6 +88,7 @@ class Table:
         self._score_weights, self.fidelity = self._fit(finals)
         self._cost_weights, _ = self._fit(np.log(self._pace))
         self.best, self.top = float(finals.max()), float(np.quantile(finals, 0.95))
+        self.worst = float(finals.min())
         self.training_seconds = float(
             self._pace.mean() * (self.rungs[-1] + self._validation_examples)
         )
@@ -142,6 +143,17 @@ class Table:
             options = [np.where(np.arange(len(weights)) == setting, w, weights) for w in _WEIGHTS]
             weights = min(options, key=lambda option: ((estimates(option) - values) ** 2).sum())
         return weights, float(np.corrcoef(estimates(weights), values)[0, 1])
+
+
+def seed_deviation(name: str) -> float | None:
+    """Of a config's test F1, pooled over those that the table has on several seeds."""
+    by_config: dict[str, list[float]] = {}
+    for run in read_curves(name):
+        if "test" in run:
+            config = str(run["config"] | {"train.seed": 0})
+            by_config.setdefault(config, []).append(run["test"]["f1"])
+    variances = [np.var(scores, ddof=1) for scores in by_config.values() if len(scores) > 1]
+    return math.sqrt(np.mean(variances)) if variances else None
 
 
 def _nearest(squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
