@@ -35,8 +35,7 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
     parsed = config.read("train")
     repairs = repair(parsed.questions)
     _require_answers(config.name("train"), parsed, repairs)
-    usable = repairs.usable
-    train, notes = usable, _notes(config, "train", parsed, repairs)
+    train, notes = repairs.usable, _notes(config, "train", parsed, repairs)
     if not config.is_split:
         source, parsed = config.name("validation"), config.read("validation")
         repairs = repair(parsed.questions)
@@ -65,7 +64,7 @@ def partition(config: DataConfig, inherited: Seen) -> Partition:
         )
     validation = split.sample(validation, config.validation_limit)
     if config.train_on_validation:
-        train, _ = votes.for_training(usable)
+        train, _ = votes.for_training(repairs.usable)
         trained = Seen.of(train, [])
     if count := sum(question.unanswerable for question in train):
         note = f"data.train: {count:,} of {len(train):,} questions are trained as unanswerable."

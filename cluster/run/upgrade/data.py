@@ -14,7 +14,6 @@ from cluster.run.upgrade.fingerprints import format1_fingerprint, is_recomputabl
 from cluster.run.upgrade.records import FORMAT1_FINGERPRINTS, READING_DIFFERENCE, RELABELLED
 from cluster.spec.plan import Plan
 from qa_models.data.examples.repairs import repair
-from qa_models.dataset.config import DataConfig
 
 _ROLES = ("train", "validation", "test")
 _SPLIT_SETTINGS = ("validation_limit", "columns", "language", "version")
@@ -46,13 +45,14 @@ def upgrade_data(run: StoredRun, plan: Plan) -> list[str]:
     data, unverified = plan.spec.data, set()
     for role in _ROLES:
         now = plan.fingerprints.get(role)
-        if len(data.paths().get(role, ())) > 1:  # format 1 had no lists
-            continue
         if not now or not _is_format1(run, role) or run.fingerprints[role] == now:
             continue
-        if has_format1_fingerprint(run, role, data.name(role)):
+        source, *others = data.paths()[role]
+        if others:  # format 1 had no lists
+            continue
+        if has_format1_fingerprint(run, role, source):
             run.fingerprints[role] = now
-        elif _has_same_name(run, data, role) and not is_recomputable(data, role):
+        elif _has_same_name(run, role, source) and not is_recomputable(data, role):
             run.fingerprints[role] = now
             unverified.add(role)
     if "validation_digest" not in run.data and _has_same_sources(run, plan):
@@ -73,8 +73,8 @@ def _is_format1(run: StoredRun, role: str) -> bool:
     return role in stored and stored[role] == run.fingerprints.get(role)
 
 
-def _has_same_name(run: StoredRun, data: DataConfig, role: str) -> bool:
-    return Path(str(run.spec["data"][role])).name == Path(data.name(role)).name
+def _has_same_name(run: StoredRun, role: str, source: str) -> bool:
+    return Path(str(run.spec["data"][role])).name == Path(source).name
 
 
 def _has_same_sources(run: StoredRun, plan: Plan) -> bool:

@@ -49,13 +49,10 @@ class Planned:
 
     def promotions(self) -> Iterator[Trial]:
         if self._search.new_configs_fail:  # any of them can show that not every trial fails
-            return self._best_stopped()
+            return self.checkpoints_to_keep()
         return (trial for trial in self._worth_training() if trial.state == "stopped")
 
     def checkpoints_to_keep(self) -> Iterator[Trial]:
-        return self._best_stopped()
-
-    def _best_stopped(self) -> Iterator[Trial]:
         stopped = (t for t, _ in self._search.predictor.forecasts() if t.state == "stopped")
         return islice(stopped, EXTRA_CHECKPOINTS_PER_SLOT * self._search.slots)
 
