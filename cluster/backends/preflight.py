@@ -95,7 +95,7 @@ def checkpoint_bytes(plan: Plan, slots: int) -> int:
     # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
     return (
         count
-        * search.seeds
+        * plan.trainings_per_trial
         * max(
             4 * (4 if config.train.weight_average else 3) * parameter_count(plan, config)
             for config in largest_configs(plan)

@@ -35,10 +35,10 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
             raise SearchFailed(f"the largest config does not fit: {error}") from error
     tries: list[dict[str, Any]] = []
     for node, kind, job, figures in found:
-        slowdown, seeds = backend.trial_resources.slowdown(kind), plan.spec.search.seeds
+        slowdown, count = backend.trial_resources.slowdown(kind), plan.trainings_per_trial
         pace = figures["examples_per_second"] / slowdown
-        validating = seeds * figures["validation_seconds"] * slowdown
-        whole = seeds * plan.rungs[-1] / pace + len(plan.rungs) * validating
+        validating = count * figures["validation_seconds"] * slowdown
+        whole = count * plan.rungs[-1] / pace + len(plan.rungs) * validating
         timed = {"examples_per_second": pace, "validation_seconds": validating}
         tries.append(
             {"node": node, "config": job.config} | figures | timed | {"trial_seconds": whole}

@@ -16,7 +16,7 @@ from qa_models.data.files import base_models
 from qa_models.data.files.local import check_file_size, open_bytes, translate_read_errors
 from qa_models.data.formats import writers
 from qa_models.data.tokenization.vectors import find_vectors
-from qa_models.dataset import cache
+from qa_models.dataset import cache, tables
 from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError
 from trainables.storage import Folder, LocalFolder
@@ -81,6 +81,13 @@ def _gzipped(path: Path, member: str) -> bytes:
     with open_bytes(path, member) as source, gzip.GzipFile("", "wb", 1, packed, mtime=0) as target:
         shutil.copyfileobj(source, target)
     return packed.getvalue()
+
+
+def keep_tables(run: Folder, data: DataConfig) -> None:
+    """Copy the tables given in Python into the run, where they are found if the cache is lost."""
+    for path in map(Path, filter(tables.is_stored_table, data.all_paths())):
+        if not (run / tables.TABLES).has(path.name):
+            (run / tables.TABLES).write(path.name, path.read_bytes())
 
 
 def refuse_local_start(spec: Spec, run: str) -> None:

@@ -14,12 +14,11 @@ from pydantic import ValidationError
 
 from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
+from cluster.spec.model_sources import START_KEYS
 from qa_models.errors import InputError
 from qa_models.readers.registry import READERS
 from search_spaces.distributions import KINDS
 from trainables.state.config import TrialConfig
-
-_BASE_MODEL_KEYS = ("model.encoder", "train.init_from")
 
 
 class Allowlist:
@@ -41,7 +40,7 @@ class Allowlist:
             return f"its model.name is {name}, which the spec does not name"
         # A custom reader may treat any string setting as a path or a URL.
         own = [key for key in trial.config if key.startswith("model.") and name not in READERS]
-        for key in (*_BASE_MODEL_KEYS, *own):
+        for key in (*START_KEYS, *own):
             if not self._allows_value(trial.config, key):
                 return f"its {key} is {trial.config[key]}, which the spec does not name"
         try:

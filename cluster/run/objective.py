@@ -47,6 +47,10 @@ class Objective:
         """The search's metric, signed so that more is better."""
         return _SIGNS[self.metric] * getattr(scores, self.metric)
 
+    def quality_and_loss(self, scores: Evaluation) -> float:
+        """`quality` less the loss, each in its own unit so that neither drowns the other."""
+        return self.quality(scores) - scores.loss * self.score_unit / SCORE_UNITS["loss"]
+
     def mean_quality(self, trials: Iterable[Trial]) -> float:
         return fmean(self.quality(trial.evaluations[-1]) for trial in trials)
 
@@ -57,8 +61,8 @@ class Objective:
         """A sort key for the trials that reached one rung: best first, and the earlier of a tie."""
         scores, metric = trial.evaluations[rung], self.metric_at(rung)
         tie_break = scores.loss if self.losses_compare else -scores.em
-        if metric == "both":  # each in its own unit, so that neither drowns the other
-            score = self.quality(scores) - scores.loss * self.score_unit / SCORE_UNITS["loss"]
+        if metric == "both":
+            score = self.quality_and_loss(scores)
         else:
             score = _SIGNS[metric] * getattr(scores, metric)
         return -score, tie_break, trial.number

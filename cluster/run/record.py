@@ -11,13 +11,24 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from cluster.run.links import refuse_links
 from cluster.run.objective import Objective
-from cluster.run.trial import Trial
+from cluster.run.paired import is_clearly_better
+from cluster.run.trial import BASELINE, Trial
 from cluster.run.upgrade.records import FORMAT, named_rule, upgrade_info, upgrade_trial
 from qa_models.errors import InputError
 from trainables.state.progress import Point
 from trainables.storage import Folder, LocalFolder, Location, open_folder
 
 T = TypeVar("T")
+
+
+class Untuned(BaseModel):
+    """The scores of a base model that already answers questions, before any training."""
+
+    em: float
+    f1: float  # these two are on validation
+    sample_f1: float  # on validation and some training questions, which compares the models better
+    sample_questions: int
+    dropped: bool = False  # whether it is so far behind the best that no trial starts from it
 
 
 class RunInfo(BaseModel):
@@ -34,6 +45,7 @@ class RunInfo(BaseModel):
     fingerprints: dict[str, str] = {}
     # Under `search.limits`: the latency in milliseconds and the parameters, by a digest of a shape.
     costs: dict[str, tuple[float, int]] = {}
+    untuned: dict[str, Untuned] = {}  # by base model, best first
     seconds: float = 0.0  # spent searching, over all resumes
     # By trial number, if the scheduler uses them: the predicted final value of `search.metric`, and
     # its standard deviation. They are updated when a trial completes, and when the search ends.
@@ -58,8 +70,35 @@ class RunInfo(BaseModel):
     def merit(self, trial: Trial, rung: int) -> tuple[float, float, int]:
         return self.objective.merit(trial, rung)
 
+    @property
+    def dropped(self) -> list[str]:
+        return [name for name, scores in self.untuned.items() if scores.dropped]
+
+    def is_reference(self, trial: Trial) -> bool:
+        """Whether it is `search.reference` or, in a spec without one, the usual fine-tuning."""
+        return trial.listed == 0 if self.spec["search"]["reference"] else trial.proposer == BASELINE
+
+    @property
+    def favours_reference(self) -> bool:
+        """Whether a config must beat the reference by more than noise to win.
+
+        That is so for models that already answer, whose best trial is mostly the luckiest.
+        """
+        return bool(self.untuned) and self.spec["search"]["metric"] != "loss"
+
     def ranked(self, trials: list[Trial]) -> list[Trial]:
-        """Best first. Complete trials go by their predictions, where the search has made those."""
+        """Best first. Only a trial that clearly beats a favoured reference comes before it."""
+        ranked = self._by_prediction(trials)
+        complete = [t for t in ranked if t.state == "completed"] if self.favours_reference else []
+        if not (reference := next(filter(self.is_reference, complete), None)):
+            return ranked
+        rivals = [trial for trial in complete if trial is not reference]
+        better = [trial for trial in rivals if is_clearly_better([trial], [reference], len(rivals))]
+        first = {trial.number for trial in (*better, reference)}
+        return [*better, reference, *(trial for trial in ranked if trial.number not in first)]
+
+    def _by_prediction(self, trials: list[Trial]) -> list[Trial]:
+        """Complete trials go by their predictions, where the search has made those."""
         ranked, sign = self.objective.ranked(trials), self.objective.sign
         predicted = [t for t in ranked if t.state == "completed" and t.number in self.predictions]
         if not predicted or predicted[0] is not ranked[0]:  # a killed driver left them out of date

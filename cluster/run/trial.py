@@ -13,6 +13,8 @@ from pydantic import BaseModel, Field
 from trainables.state.causes import Cause, OutgrewShare
 from trainables.state.progress import Evaluation, Progress
 
+BASELINE = "baseline"  # the proposer of the usual fine-tuning of the best untuned model
+
 
 class Attempt(BaseModel):
     """One uninterrupted period of a trial's training, in seconds since the search began."""

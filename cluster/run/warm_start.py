@@ -64,8 +64,8 @@ def _comparability_key(info: RunInfo) -> list[object]:
     """What must be equal in two runs for their scores to be comparable."""
     fingerprints = {role: value for role, value in info.fingerprints.items() if role != "test"}
     share = None if "validation" in fingerprints else info.spec["data"]["validation"]
-    keys = ("validation_limit", "language", "version")
-    settings = [info.spec["data"][key] for key in keys]
+    keys = ("validation_limit", "folds", "language", "version")
+    settings = [info.spec["data"].get(key) for key in keys]
     questions = info.data.get("validation_digest")
     return [info.rungs, fingerprints, share, settings, questions, info.spec["search"]["seeds"]]
 

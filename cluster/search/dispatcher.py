@@ -28,7 +28,7 @@ class Dispatcher:
         self._rung_results = search.rung_results
         self._scheduler = load_scheduler(search)
         self._proposer = Proposer(plan, search)
-        self._reference = next(filter(self._is_reference, search.trials), None)
+        self._reference = next(filter(search.is_reference, search.trials), None)
 
     def next_trial(self) -> Trial | None:
         """Start the trial that a free slot should run; None if there is none.
@@ -148,9 +148,6 @@ class Dispatcher:
         one_rung_left = len(trial.evaluations) == self._search.last_rung > 0
         return one_rung_left and self._rung_results.by_rung[-2][0] is trial
 
-    def _is_reference(self, trial: Trial) -> bool:
-        return bool(self._search.settings.reference) and trial.listed == 0
-
     def _next_to_resume(self) -> Trial | None:
         """An interrupted trial, or else a stopped one that has time to reach its next rung."""
         search, left = self._search, self._search.budget.left
@@ -183,6 +180,6 @@ class Dispatcher:
             self._search.space_used_up = True  # after which a scheduler may promote more freely
             return self._next_to_resume()
         self._search.trials.append(trial)
-        if self._is_reference(trial):
+        if self._search.is_reference(trial):
             self._reference = trial
         return trial

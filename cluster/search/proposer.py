@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from cluster.run.trial import Trial
+from cluster.run.trial import BASELINE, Trial
 from cluster.search.samplers import Candidate, Sampler, load_sampler
 from cluster.search.samplers._optuna import OptunaSampler
 from cluster.search.state import SearchState
@@ -12,6 +12,7 @@ from search_spaces.space import random_chooser
 from trainables.state.config import TrialConfig
 
 _MAX_DRAWS_PER_LISTED_CONFIG = 2000
+_RECIPES = (BASELINE, "recipe")  # the proposers whose configs are recipes
 
 
 class Proposer:
@@ -43,7 +44,7 @@ class Proposer:
             config = self._plan.resolve(candidate.config)
             # An unmeasured shape, or a known good config that is over the limits, is replaced by
             # the nearest shape that is within them.
-            is_known_good = candidate.proposer in ("recipe", "probe", "earlier run")
+            is_known_good = candidate.proposer in (*_RECIPES, "probe", "earlier run")
             if config and not limits.allows(config):
                 moves = listed is None and (is_known_good or not limits.cost(config))
                 config = self._plan.resolve(limits.nearest(candidate.config)) if moves else None
@@ -56,7 +57,7 @@ class Proposer:
                     config=config.flat(),
                     latency_ms=cost[0] if cost else None,
                     listed=listed,
-                    recipe=candidate.proposer == "recipe",
+                    recipe=candidate.proposer in _RECIPES,
                     proposer=candidate.proposer,
                     length=None if length == self._search.rungs[-1] else length,
                 )

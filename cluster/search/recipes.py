@@ -1,10 +1,12 @@
 """Recipes: for each model, the settings that are known to work, from its paper or from SQuAD."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
+from cluster.spec.model_sources import SAVED_MODEL_LR, START_KEYS
 from qa_models.readers.registry import config_class
+from qa_models.size_limits import MAX_BLOCKS
 from search_spaces.space import Config, Space, Variant, random_chooser
 
 _SCHEDULE = {"train.warmup": "linear", "train.warmup_share": 0.05, "train.decay": "linear"}
@@ -28,6 +30,8 @@ _READERS: dict[str, Config] = {
 }
 _PRETRAINED = {"model.frozen_blocks": 0, "train.warmup_share": 0.1}
 _PRETRAINED_LR = 5e-5  # the usual one for a few epochs
+_FINE_TUNING = {"model.blocks": MAX_BLOCKS, "model.layer_decay": 1.0, "train.epochs": 2}
+_FINE_TUNING_LR = 3e-5
 # The best rates of small readers on SQuAD fall roughly as their width grows. Muon's are higher.
 _LR_TIMES_WIDTH, _MUON_LR_TIMES_WIDTH = 0.3, 0.6
 
@@ -60,21 +64,49 @@ def recipe(config: Mapping[str, Any], epochs: float) -> Config:
     return known
 
 
-def models_of(space: Space) -> list[tuple[Variant, str]]:
-    """A variant and a name for each branch under `model`, and each model that it may name."""
-    found: dict[object, tuple[Variant, str]] = {}
-    for variant in space.variants:
-        taken = [item for item in variant.branches.items() if item[0].startswith("model")]
-        for name in variant.leaves["model.name"].domain.landmarks():
-            found.setdefault((*taken, name), (variant, name))
+def usual_fine_tuning(model: str) -> Config:
+    """The recipe for a base model that already answers: all of it is trained, a little."""
+    rate = _FINE_TUNING_LR if model == "pretrained" else SAVED_MODEL_LR
+    return _FINE_TUNING | {"train.lr": rate}
+
+
+class Model(NamedTuple):
+    """One of a space's models."""
+
+    variant: Variant
+    name: str
+    answers: bool = False  # whether the variant is fixed at a base model that already answers
+
+    def recipe(self, config: Config, epochs: float) -> Config:
+        return recipe(config, epochs) | (usual_fine_tuning(self.name) if self.answers else {})
+
+
+def models_of(space: Space, answering: Iterable[str] = ()) -> list[Model]:
+    """First the base models `answering`, and then each other branch under `model` and its names."""
+    found: dict[object, Model] = {}
+    covered = set()
+    for start in (*answering, None):
+        for variant in space.variants:
+            taken = [item for item in variant.branches.items() if item[0].startswith("model")]
+            key = next((k for k in START_KEYS if _names_a_start(variant, k)), None)
+            for name in variant.leaves["model.name"].domain.landmarks():
+                if start is None and (*taken, name) not in covered:
+                    found.setdefault((*taken, name), Model(variant, name))
+                elif start and key and start in variant.leaves[key].domain:
+                    found.setdefault(start, Model(variant.with_fixed({key: start}), name, True))
+                    covered.add((*taken, name))
     return list(found.values())
 
 
-def nearest_to_recipe(variant: Variant, model: str, epochs: float, rng: Random) -> Config:
-    """The variant's config nearest to a model's recipe. Settings not in the recipe are random."""
-    config = variant.draw(random_chooser(rng)) | {"model.name": model}
+def _names_a_start(variant: Variant, key: str) -> bool:
+    return key in variant.leaves and any(variant.leaves[key].domain.landmarks())
+
+
+def nearest_to_recipe(model: Model, epochs: float, rng: Random) -> Config:
+    """The config nearest to a model's recipe. Settings that are not in the recipe are random."""
+    config = model.variant.draw(random_chooser(rng)) | {"model.name": model.name}
     # The learning rate comes last, so that it fits the width and the optimiser just chosen.
-    for key, leaf in sorted(variant.leaves.items(), key=lambda item: item[0] == "train.lr"):
-        if leaf.searched and key in (known := recipe(config, epochs)):
+    for key, leaf in sorted(model.variant.leaves.items(), key=lambda item: item[0] == "train.lr"):
+        if leaf.searched and key in (known := model.recipe(config, epochs)):
             config[key] = leaf.value.near(known[key], rng, 0)
     return config

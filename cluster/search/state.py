@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from cluster.run.objective import SCORE_UNITS
 from cluster.run.record import RunRecord
 from cluster.run.transfer_history import read_history
 from cluster.run.trial import Trial
@@ -26,6 +27,9 @@ class SearchState:
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
         self.ranked = record.info.ranked  # sorts trials as the tables do
+        self.is_reference = record.info.is_reference
+        # The untuned F1 of each base model that already answers and is still searched, best first.
+        self.untuned = {k: v.sample_f1 for k, v in record.info.untuned.items() if not v.dropped}
         self.rung_results = RungResults(self.objective, self.trials)
         self.transfer_history = read_history(record.folder)  # from the runs of `search.learn_from`
         self.limit_filter = LimitFilter(plan, record.info.costs)  # applies `search.limits`
@@ -51,6 +55,7 @@ class SearchState:
             self.validation_questions,
             prior,
             self.transfer_history,
+            {name: f1 / SCORE_UNITS["f1"] for name, f1 in self.untuned.items()},
         )
         return Predictor(model, self.study, self.trials, self.objective)
 

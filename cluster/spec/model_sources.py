@@ -1,9 +1,10 @@
 """Resolve the custom readers, saved models and encoders that a spec names."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+from cluster.spec.auto_encoder import AUTO
 from qa_models.data.files.base_models import base_model_folder
 from qa_models.errors import InputError
 from qa_models.inference.trained_model import read_description
@@ -13,7 +14,8 @@ from search_spaces.space import ONE_OF, Space
 from search_spaces.tree import Node
 
 # The learning rates if the spec gives none. The usual default would destroy trained weights.
-_PRETRAINED_LR, _SAVED_LR = 5e-5, 5e-4
+_PRETRAINED_LR, SAVED_MODEL_LR = 5e-5, 5e-4
+START_KEYS = ("train.init_from", "model.encoder")  # the first that a config has is its base model
 
 
 def resolve_origins(model: Node, train: Node, search: Node) -> None:
@@ -28,12 +30,28 @@ def resolve_origins(model: Node, train: Node, search: Node) -> None:
     for node in [*saved, *_values(search, "init_from")]:
         node.value = _absolute_path(node)
     if saved:
+        for node in _values(model, "encoder"):
+            if node.value == AUTO:  # a saved model brings its own
+                node.value = _saved_settings_at(saved[0]).get("encoder", AUTO)
         _inherit(model, saved[0])
     names = {node.value for node in _values(model, "name")}
-    rate = _PRETRAINED_LR if names == {"pretrained"} else _SAVED_LR if saved else None
+    rate = _PRETRAINED_LR if names == {"pretrained"} else SAVED_MODEL_LR if saved else None
     if rate:
         for mapping in _mappings_without(train, "lr"):
             mapping.value["lr"] = Node(rate, train.place)
+
+
+def without_starts(section: Node, names: Collection[str], is_start: bool = False) -> Node:
+    """A copy whose choices of base models lack `names`. A choice of only those stays whole."""
+    if isinstance(section.value, list):
+        kept = [each for each in section.value if not (is_start and each.value in names)]
+        return Node([without_starts(each, names) for each in kept or section.value], section.place)
+    if not isinstance(section.value, dict):
+        return section
+    keys = [key.partition(".")[2] for key in START_KEYS]
+    children = section.value.items()
+    copied = {key: without_starts(node, names, is_start or key in keys) for key, node in children}
+    return Node(copied, section.place)
 
 
 def names_own_reader(model: Node) -> bool:
@@ -48,12 +66,16 @@ def saved_settings(name: str) -> dict[str, Any]:
     return read_description(base_model_folder(name))["model"]
 
 
-def _inherit(model: Node, saved: Node) -> None:
-    """Fill in the saved model's settings wherever the spec gives none."""
+def _saved_settings_at(saved: Node) -> dict[str, Any]:
     try:
-        settings = saved_settings(saved.value)
+        return saved_settings(saved.value)
     except InputError as error:
         raise saved.place.error(f"train.init_from: {error}") from None
+
+
+def _inherit(model: Node, saved: Node) -> None:
+    """Fill in the saved model's settings wherever the spec gives none."""
+    settings = _saved_settings_at(saved)
     name, named = settings["name"], {node.value for node in _values(model, "name")}
     if not named and name not in registry.READERS:
         raise saved.place.error(

@@ -59,6 +59,10 @@ class Plan:
     def epochs(self) -> float:
         return self.rungs[-1] / len(self.data.train) / self.spec.length().windows_per_question
 
+    @property
+    def trainings_per_trial(self) -> int:
+        return self.spec.search.seeds * self.data.folds
+
     def seen(self, start: str) -> Seen:
         """The questions that train and choose a model that begins with `start`."""
         return self.data.seen(start) | self.chosen
@@ -125,7 +129,10 @@ class Plan:
         vectors = f"{summary['vectors']:,} of width {summary['vector_width']}, {spec.data.vectors}"
         lengths = {spec.length(min).total_examples(len(self.data.train)), self.rungs[-1]}
         length = " to ".join(f"{examples:,}" for examples in sorted(lengths))
-        seeds = f" for each of {search.seeds} seeds," if search.seeds > 1 else ""
+        counts = {"seeds": search.seeds, "folds": self.data.folds}
+        repeats = " and ".join(f"{count} {name}" for name, count in counts.items() if count > 1)
+        seeds = f" for each of {repeats}," if repeats else ""
+        folds = f", in {self.data.folds} folds" if self.data.folds > 1 else ""
         limits = ", ".join(f"{key} {value:,}" for key, value in search.limits if value)
         held = str(spec.resources.slot)
         if spec.resources.measures_gpus:
@@ -133,7 +140,7 @@ class Plan:
         lines = {
             "name": spec.name,
             "train": f"{summary['train_questions']:,} questions, {spec.data.name('train')}",
-            "validation": f"{summary['validation_questions']:,} questions",
+            "validation": f"{summary['validation_questions']:,} questions{folds}",
             "scored by": f"the rules of {summary['rule']}",
             "test": spec.data.name("test"),
             "vectors": vectors if spec.data.vectors else "none",
@@ -194,7 +201,7 @@ def make_plan(spec: Spec, others: Sequence[Spec] = (), chosen: Seen | None = Non
         # Read only so that its faults are told now, and not after the search.
         kept, notes = spec.data.test_set(_seen_by_any(data, chosen))
         test = kept.questions
-    notes += chosen.notes
+    notes = [*spec.notes, *notes, *chosen.notes]
     is_resumed = spec.needs is not None
     spec = replace(spec, needs=spec.needs or DataDefaults.of(data))
     notes += data.summary["notes"] + data.overlap(test, "test") + spec.audit(len(data.train))
@@ -217,7 +224,10 @@ def plan_rungs(spec: Spec, train_questions: int) -> list[int]:
     """Early rungs are the same for every trial, so they are set by the shortest."""
     search, length = spec.search, spec.length(min)
     total = length.total_examples(train_questions)
-    if spec.data.train_on_validation:  # its scores on the way would say nothing
+    # Scores on trained questions would say nothing. And folds that wait for each other at a rung
+    # keep their optimisers in memory, which for an encoder is a gigabyte or more each.
+    has_large_folds = spec.data.folds and spec.tokenizers() != {WORDS} and search.grace is None
+    if spec.data.train_on_validation or has_large_folds:
         return [spec.length().total_examples(train_questions)]
     if search.grace is None:
         rung = total / search.reduction**2  # an earlier one mostly rewards a short warm-up

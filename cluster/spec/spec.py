@@ -1,15 +1,16 @@
 """`Spec`, a validated spec, and `load_spec`, which makes one from a file, a preset or a dict."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cluster.spec.auto_encoder import expand_auto, has_auto
 from cluster.spec.data_defaults import DataDefaults
 from cluster.spec.model_size import check_model_size
-from cluster.spec.model_sources import possible
+from cluster.spec.model_sources import possible, without_starts
 from cluster.spec.parsing.sections import data_config, read_tree, search_settings
 from cluster.spec.parsing.validation import judge, read_section
 from cluster.spec.plain_specs import with_defaults
@@ -42,6 +43,9 @@ class Spec:
     retrain: Length
     root: Node
     needs: DataDefaults | None = None  # defaults that depend on the data; None until it is read
+    notes: tuple[str, ...] = ()  # from loading it
+    is_encoder_auto: bool = False  # as it was written; `root` has the models that this stood for
+    dropped: tuple[str, ...] = ()  # base models that the search has taken out of `space`
 
     @property
     def slug(self) -> str:
@@ -98,8 +102,19 @@ class Spec:
 
     def starts(self) -> list[str]:
         """The saved models and the encoders that trials may start from."""
-        found = {saved or tokenizer for tokenizer, saved in self._tokenizers_and_saved_models()}
-        return sorted(found - {WORDS})
+        return sorted(self.searched_starts().union(self.dropped))
+
+    def searched_starts(self) -> set[str]:
+        """`starts` without those that were dropped."""
+        return {saved or name for name, saved in self._tokenizers_and_saved_models()} - {WORDS}
+
+    def without_starts(self, names: Collection[str]) -> "Spec":
+        """The spec with these base models taken out of its choices. Its data stays the same."""
+        if not (dropped := tuple(name for name in self.starts() if name in names)):
+            return self
+        nodes = {key: without_starts(self.root.value[key], dropped) for key in ("model", "train")}
+        space = Space(nodes).with_fixed(self.space.fixed_values())
+        return replace(self, space=space, dropped=dropped)
 
     def tokenizers(self) -> set[str]:
         return {tokenizer for tokenizer, _ in self._tokenizers_and_saved_models()}
@@ -167,14 +182,19 @@ def load_spec(
     """
     root, name = read_tree(source, changes, label, moved)
     nodes = root.value
+    data, notes = data_config(nodes["data"])
+    search, is_encoder_auto = search_settings(nodes["search"]), has_auto(nodes["model"])
+    notes += expand_auto(nodes["model"], data, search.limits.parameters)
     spec = Spec(
         name=name,
-        data=data_config(nodes["data"]),
+        data=data,
         space=Space({"model": nodes["model"], "train": nodes["train"]}),
-        search=search_settings(nodes["search"]),
+        search=search,
         resources=read_section(Resources, "resources", nodes["resources"]),
         retrain=read_section(Length, "retrain", nodes["retrain"]),
         root=root,
+        notes=tuple(notes),
+        is_encoder_auto=is_encoder_auto,
     )
     check_length_units(spec.space, spec.place("train.steps"))
     spec.audit()

@@ -20,6 +20,7 @@ from cluster.ray_runtime.connection import is_jobs_address
 from cluster.spec.plan import Plan, Smoke, make_plan
 from cluster.spec.spec import Spec, load_spec
 from cluster.workflows.model_costs import measure_costs
+from cluster.workflows.searches import refuse_trained_validation
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 
@@ -27,6 +28,8 @@ _RESULT = "qatune check: "  # begins the line of a job's output that holds its r
 
 
 def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
+    if spec.space.size() > 1:  # a spec of one config may be meant for `train`
+        refuse_trained_validation(spec)
     if address and is_jobs_address(address):
         return _check_in_job(spec, address, smoke)
     notes = [] if address else list(map(str, preflight.shortfalls(spec)))

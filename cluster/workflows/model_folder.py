@@ -130,7 +130,8 @@ def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: lis
         "```sh",
         'qatune predict THIS_FOLDER --question "..." --context "..."'
         + ("" if config.model.name in READERS else " --trust-code"),
-        "qatune train THIS_FOLDER/spec.yaml --out NEW_FOLDER  # trains it again",
+        "qatune train THIS_FOLDER/spec.yaml --out NEW_FOLDER  # trains "
+        + (f"trial {result['trial']} alone" if result.get("averaged") else "it again"),
         "```",
     ]
     return "\n".join(lines) + "\n"

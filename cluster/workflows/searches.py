@@ -1,6 +1,7 @@
 """Start or resume a search. Both end in the same driver loop over the run record."""
 
 from dataclasses import replace
+from time import monotonic
 from typing import Any
 
 from optuna.samplers import BaseSampler
@@ -8,6 +9,7 @@ from optuna.samplers import BaseSampler
 from cluster.backends.backend import Backend
 from cluster.logs import get_logger
 from cluster.run.create import add_plan, new_record, refuse_existing
+from cluster.run.inputs import keep_tables
 from cluster.run.lease import Lease, driving, removed_if_unused
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
@@ -24,6 +26,7 @@ from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import Spec
 from cluster.tracking.forwarder import refuse_missing_trackers, tracking
 from cluster.workflows.model_costs import measure_costs
+from cluster.workflows.untuned import score_untuned
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides
 from trainables.storage import Folder
@@ -40,15 +43,19 @@ def check_sampler(sampler: object) -> None:
         )
 
 
-def start(
-    spec: Spec, folder: Folder, backend: Backend, observer: Observer, sampler: Any = None
-) -> RunRecord:
-    """`sampler` is an Optuna sampler, in place of the spec's."""
+def refuse_trained_validation(spec: Spec) -> None:
     if spec.data.train_on_validation:
         raise spec.place("data.train_on_validation").error(
             "data.train_on_validation is for `train`: a search needs questions that it does not "
             "train on. Set it to false."
         )
+
+
+def start(
+    spec: Spec, folder: Folder, backend: Backend, observer: Observer, sampler: Any = None
+) -> RunRecord:
+    """`sampler` is an Optuna sampler, in place of the spec's."""
+    refuse_trained_validation(spec)
     refuse_existing(folder)
     refuse_missing_trackers(spec)
     if spec.search.start_from:
@@ -120,13 +127,17 @@ def _planned(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -
 def _drive(
     plan: Plan, record: RunRecord, lease: Lease, backend: Backend, observer: Observer
 ) -> None:
+    keep_tables(record.folder, plan.spec.data)
     if not record.info.rungs:  # no driver has got as far as starting trials
         record.info.costs = record.info.costs or measure_costs(plan, backend)
+        allows, began = LimitFilter(plan, record.info.costs).allows, monotonic()
+        record.info.untuned = score_untuned(plan, backend, allows)
+        record.info.seconds += monotonic() - began if record.info.untuned else 0
         save_chosen(record, plan)
         add_plan(record, plan)
+        plan = replace(plan, spec=plan.spec.without_starts(record.info.dropped))
         if earlier := plan.spec.search.start_from:
             record.trials.clear()
-            allows = LimitFilter(plan, record.info.costs).allows
             logger.info(inherit(plan, record, RunRecord.open(earlier), allows))
             plan = replace(plan, spec=stored_spec(record))
     if record.info.sampler and not plan.sampler:

@@ -17,6 +17,7 @@ from qa_models.scoring.seen import Seen
 from qa_models.settings import Settings
 
 MAX_SOURCES = 1000  # in one list
+MAX_FOLDS = 20
 Sources = Annotated[str, Field(min_length=1)] | list[str]  # several are read as one
 
 
@@ -27,6 +28,7 @@ class DataConfig(Settings):
     # sources, or a share of `train`; by default a share based on its size
     validation: float | Sources | None = None
     validation_limit: int | None = Field(None, ge=1)
+    folds: int | None = Field(None, ge=2, le=MAX_FOLDS)  # cross-validation, in place of a share
     train_on_validation: bool = False  # for a final model, which then has no validation score
     test: Sources | None = None
     vectors: str | None = Field(None, min_length=1)
@@ -99,9 +101,9 @@ class DataConfig(Settings):
             raise ValueError(f"must be a file, or a share between 0 and 1, not {value:g}")
         return value
 
-    @field_validator("train_on_validation")
+    @field_validator("folds", "train_on_validation")
     @classmethod
-    def _check_split(cls, value: bool, others: ValidationInfo) -> bool:
+    def _check_split(cls, value: Any, others: ValidationInfo) -> Any:
         if value and isinstance(others.data.get("validation"), str | list):
             raise ValueError("needs data.validation to be a share of data.train, and not a source")
         return value

@@ -30,38 +30,52 @@ from qa_models.data.tokenization.vectors import (
 )
 from qa_models.dataset.cache import cached, entry_name
 from qa_models.dataset.config import DataConfig
-from qa_models.dataset.partition import partition
+from qa_models.dataset.partition import Fold, partition
 from qa_models.dataset.provenance import Provenance
+from qa_models.dataset.split import sample
 from qa_models.scoring import languages
 from qa_models.scoring.rules import rule_name
+from qa_models.scoring.scoring_set import scoring_set
 from qa_models.scoring.seen import SEEN_FILE, Seen, question_digests
 
 # Increase this when file parsing, the tokenizer, the word table or the split changes.
-_CACHE_VERSION = 11
+_CACHE_VERSION = 12
 _VECTORS_VERSION = 2
 _WORD_TOKENIZER_FILE = "word_tokenizer.json"
+_QUESTIONS_TO_COMPARE_BASE_MODELS = 400
 
 
 class PreparedData:
     """One entry of the cache. Opening it is cheap, and its arrays are memory-mapped.
 
     For each base model that a trial may start from, the entry also holds the model's files and the
-    data in its tokens, so that a node needs nothing else. `base_model` selects one by name.
+    data in its tokens, so that a node needs nothing else. `base_model` selects one by name, and
+    `fold` one of `data.folds`.
     """
 
-    def __init__(self, folder: Path, base_model: str = "") -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, base_model: str = "", fold: int = 0) -> None:
+        self.folder, self.fold = folder, fold
         self.summary: dict[str, Any] = read_json(folder / "summary.json")
         self._subfolder = subfolder = self._subfolder_of(base_model)
         self.base_model_folder = subfolder / "model" if base_model else None
-        self.train = Corpus.open(subfolder / "train")
-        self.validation = Corpus.open(subfolder / "validation")
+        self.train = Corpus.open(_fold_folder(subfolder, fold) / "train")
+        self.validation = Corpus.open(_fold_folder(subfolder, fold) / "validation")
+
+    @property
+    def folds(self) -> int:
+        return self.summary["folds"]
 
     @cached_property
     def validation_questions(self) -> list[Question]:
-        lines = (self.folder / "validation.jsonl").read_text().splitlines()
-        pairs = zip(lines, read_json(self.folder / "validation_languages.json"), strict=True)
-        return [_stored_question(json.loads(line), language) for line, language in pairs]
+        return _read_questions(_fold_folder(self.folder, self.fold) / "validation")
+
+    def validation_of_all_folds(self) -> list[Question]:
+        folders = (_fold_folder(self.folder, fold) for fold in range(self.folds))
+        return [question for each in folders for question in _read_questions(each / "validation")]
+
+    def train_sample(self) -> list[Question]:
+        """Training questions on which to compare the base models, where validation has too few."""
+        return _read_questions(self.folder / "train_sample")
 
     @property
     def word_tokenizer(self) -> int:
@@ -77,7 +91,8 @@ class PreparedData:
         if self.base_model_folder:
             return open_vocabulary(self.base_model_folder, self.train.table is not None)
         vectors = _open_vectors(self.folder.parent / self.summary["vectors_entry"])
-        return Lexicon(read_json(self.folder / "frequent.json"), vectors, self.word_tokenizer)
+        frequent = read_json(_fold_folder(self.folder, self.fold) / "frequent.json")
+        return Lexicon(frequent, vectors, self.word_tokenizer)
 
     def seen(self, base_model: str = "") -> Seen:
         """The training and validation questions, with those that `base_model` has seen."""
@@ -92,6 +107,21 @@ class PreparedData:
         if not base_model:
             return self.folder
         return self.folder / f"start-{self.summary['starts'].index(base_model)}"
+
+
+def _fold_folder(parent: Path, fold: int) -> Path:
+    return parent / f"fold-{fold}" if fold else parent
+
+
+def _write_questions(stem: Path, questions: list[Question]) -> None:
+    stem.with_suffix(".jsonl").write_text("".join(map(layouts.to_line, questions)))
+    stem.with_suffix(".languages.json").write_text(json.dumps([q.language for q in questions]))
+
+
+def _read_questions(stem: Path) -> list[Question]:
+    lines = stem.with_suffix(".jsonl").read_text().splitlines()
+    pairs = zip(lines, read_json(stem.with_suffix(".languages.json")), strict=True)
+    return [_stored_question(json.loads(line), language) for line, language in pairs]
 
 
 def _stored_question(row: dict[str, Any], language: str) -> Question:
@@ -109,7 +139,7 @@ def prepare(config: DataConfig, base_model_names: Sequence[str] = ()) -> Prepare
     fingerprints |= {
         f"model {name}": base_models.base_model_digest(name) for name in base_model_names
     }
-    share = None if "validation" in fingerprints else config.validation
+    share = None if "validation" in fingerprints else config.folds or config.validation
     columns = sorted((config.columns or {}).items())
     settings = [share, config.validation_limit, columns, config.language, config.version]
     key: list[Any] = [fingerprints, *settings]
@@ -161,19 +191,18 @@ def _build(
     notes += [f"data.train: {note}" for note in languages.model_notes(train, base_model_names)]
     contexts = _context_digests(list({question.context for question in train}))
     if not config.train_on_validation:
-        notes += _overlap_notes(contexts, validation, "validation")
+        notes += _overlap_notes(contexts, parts.folds[0].validation, "validation")
     np.save(folder / "contexts.npy", contexts)
-    rows = "".join(map(layouts.to_line, validation))
-    (folder / "validation.jsonl").write_text(rows)
-    (folder / "validation_languages.json").write_text(json.dumps([q.language for q in validation]))
+    wanted = _QUESTIONS_TO_COMPARE_BASE_MODELS - len(validation)
+    is_needed = len(base_model_names) > 1 and wanted > 0 and not config.folds
+    unseen = scoring_set(train, Seen(before.trained)).questions if is_needed else []
+    _write_questions(folder / "train_sample", sample(unseen, wanted))
 
-    tokens, spellings = tokenise_words(train, config.word_tokenizer)
-    lexicon = Lexicon(words_by_frequency(tokens, spellings), vectors, config.word_tokenizer)
-    (folder / _WORD_TOKENIZER_FILE).write_text(json.dumps(lexicon.tokenizer))
-    corpus = Corpus(tokens, lexicon.describe(spellings))
-    corpus.save(folder / "train")
-    Corpus.of(validation, lexicon).save(folder / "validation")
-    (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
+    (folder / _WORD_TOKENIZER_FILE).write_text(json.dumps(config.word_tokenizer))
+    chance_losses = [
+        _write_in_words(fold, _fold_folder(folder, number), vectors, config.word_tokenizer)
+        for number, fold in enumerate(parts.folds)
+    ]
     for number, name in enumerate(base_model_names):
         subfolder, source = folder / f"start-{number}", base_models.base_model_folder(name)
         vocabulary = open_vocabulary(source, (source / "words.json").exists())
@@ -181,20 +210,36 @@ def _build(
         (subfolder / SEEN_FILE).write_bytes((parts.seen | inherited[name]).to_json())
         if isinstance(vocabulary, Lexicon):
             (subfolder / _WORD_TOKENIZER_FILE).write_text(json.dumps(vocabulary.tokenizer))
-        Corpus.of(train, vocabulary).save(subfolder / "train")
-        Corpus.of(validation, vocabulary).save(subfolder / "validation")
+        for n, fold in enumerate(parts.folds):
+            _fold_folder(subfolder, n).mkdir(exist_ok=True)
+            for role, questions in fold._asdict().items():
+                Corpus.of(questions, vocabulary).save(_fold_folder(subfolder, n) / role)
     return {
         "train_questions": len(train),
         "validation_questions": len(validation),
         "validation_counts": parts.counts,
         "validation_digest": hashlib.sha256(question_digests(validation).tobytes()).hexdigest(),
-        "chance_loss": corpus.chance_loss,
+        "folds": len(parts.folds),
+        "chance_loss": chance_losses[0],
         "vectors": len(vectors.words),
         "vector_width": vectors.values.shape[1],
         "rule": rule_name(question.language for question in validation),
         "starts": list(base_model_names),
         "notes": notes,
     }
+
+
+def _write_in_words(fold: Fold, folder: Path, vectors: Vectors, tokenizer: int) -> float:
+    """Write a fold for the readers that start from scratch, and return its chance loss."""
+    folder.mkdir(exist_ok=True)
+    _write_questions(folder / "validation", fold.validation)
+    tokens, spellings = tokenise_words(fold.train, tokenizer)
+    lexicon = Lexicon(words_by_frequency(tokens, spellings), vectors, tokenizer)
+    corpus = Corpus(tokens, lexicon.describe(spellings))
+    corpus.save(folder / "train")
+    Corpus.of(fold.validation, lexicon).save(folder / "validation")
+    (folder / "frequent.json").write_text(json.dumps(lexicon.frequent))
+    return corpus.chance_loss
 
 
 def _context_digests(contexts: list[str]) -> np.ndarray:

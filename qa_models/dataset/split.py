@@ -1,4 +1,4 @@
-"""The train/validation split, which keeps each context and its near-copies on one side."""
+"""The train/validation split and the folds, which keep a context and its near-copies together."""
 
 import hashlib
 import math
@@ -43,6 +43,21 @@ def split(
         )
     pairs = list(zip(questions, best, strict=True))
     return [q for q, is_held in pairs if not is_held], [q for q, is_held in pairs if is_held]
+
+
+def folds(questions: list[Question], count: int) -> list[list[Question]]:
+    """The questions in `count` parts of about one size, each split off from what is left."""
+    parts, rest = [], questions
+    for left in range(count, 1, -1):
+        try:
+            rest, part = split(rest, 1 / left)
+        except InputError:
+            raise InputError(
+                f"its contexts can be divided into only {len(parts) + 1} of the {count} folds "
+                "that data.folds asks for."
+            ) from None
+        parts.append(part)
+    return [*parts, rest]
 
 
 def sample(questions: list[Question], limit: int | None) -> list[Question]:

@@ -173,6 +173,12 @@ def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) 
     return {"em": scores.em, "f1": scores.f1} | ({"loss": float(np.mean(losses))} if losses else {})
 
 
+def f1_by_question(questions: Sequence[Question], predictions: Sequence[Prediction]) -> np.ndarray:
+    """In percent, as the scores of `summarise` are."""
+    pairs = zip(questions, predictions, strict=True)
+    return 100 * np.array([score_answer(q, p.answer)[1] for q, p in pairs])
+
+
 def context_logits(
     reader: "Reader | Engine", config: WindowConfig, corpus: Corpus
 ) -> Iterator[tuple[int, np.ndarray]]:

@@ -31,7 +31,7 @@ _ALIASES = {
 MULTILINGUAL_MODEL = "deepset/xlm-roberta-base-squad2"
 _ENGLISH_MODEL = re.compile(
     r"(distilbert|google-bert)/(distil)?bert-(base|large)-(un)?cased.*"
-    r"|(FacebookAI|deepset)/(tiny)?roberta-.*"
+    r"|(FacebookAI|deepset)/((tiny)?roberta|minilm)-.*"
 )
 # Words that are frequent in English and are not words in related languages.
 _ENGLISH_WORDS = re.compile(
@@ -111,7 +111,7 @@ def _most_common(languages: list[str]) -> str:
 def model_notes(questions: Sequence[Question], models: Sequence[str]) -> list[str]:
     """A note for each model that is known to read only English, if the questions are not."""
     english = [name for name in models if _ENGLISH_MODEL.fullmatch(name)]
-    if not english or _is_english(questions):
+    if not english or MULTILINGUAL_MODEL in models or is_english(questions):
         return []
     return [
         f"the text does not seem to be English, and {name} knows only English. "
@@ -121,7 +121,7 @@ def model_notes(questions: Sequence[Question], models: Sequence[str]) -> list[st
     ]
 
 
-def _is_english(questions: Sequence[Question]) -> bool:
+def is_english(questions: Sequence[Question]) -> bool:
     sample = questions[:: max(1, len(questions) // _SAMPLED_QUESTIONS)]
     if (language := _most_common([q.language for q in sample])) not in (SPACED, "squad"):
         return language == "en"

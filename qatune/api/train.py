@@ -109,6 +109,8 @@ def train(
         if earlier is None and folder.has(name):
             raise InputError(f"{folder / name}: is in the way of the training's own. Move it.")
     plan = make_plan(loaded)
+    if plan.data.folds > 1:
+        plan.notes.append("data.folds: `train` trains once, and validates on the first fold.")
     # The data's identity covers the base model's content, so that model may be moved.
     flat = renamed(config.flat(), {config.start: "start"} if config.start else {})
     begun = {"config": flat, "data": plan.data.identity}

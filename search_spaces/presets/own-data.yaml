@@ -1,13 +1,12 @@
 # For a few hundred to a few thousand questions of your own: --set data.train=questions.csv
-# It fine-tunes a model that already answers English questions, downloaded on first use.
+# It fine-tunes the best of a few models that already answer questions, downloaded on first use.
 name: own-data
 data:
-  validation: 0.2
   validation_limit: 500
 model:
   name: pretrained
-  encoder: distilbert/distilbert-base-cased-distilled-squad
-  frozen_blocks: {choice: [2, 4]}
+  encoder: auto
+  frozen_blocks: {choice: [0, 2]}
   layer_decay: {uniform: [0.7, 1]}
 train:
   epochs: 2
@@ -16,5 +15,5 @@ train:
   warmup_share: 0.1
   clip: 1
 search:
-  trials: 6
-  keep_checkpoints: 2
+  trials: 4
+  keep_checkpoints: 3

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from trainables.state.causes import (
     RATE_TOO_HIGH,
@@ -73,6 +73,8 @@ class Progress(BaseModel):
     device: str = ""
     batch_parts: int = 1  # above 1 once a batch has had to be split to fit
     evaluations: list[Evaluation] = []
+    # Once it is complete: the F1 on each validation question, as `question_scores` packs it.
+    question_f1: str = Field("", pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}[A-Za-z0-9+/=]=)?$")
 
     def complete(self) -> None:
         self._set_state("completed", None)
@@ -86,17 +88,17 @@ class Progress(BaseModel):
         else:
             self._set_state("collapsed", cause)
 
-    def mark_seed_broken(self, seed_progress: "Progress", seed: int) -> None:
-        """End a multi-seed training, because one seed's training broke."""
-        self._set_state(seed_progress.state, seed_progress.cause)
-        self.reason = f"On seed {seed}: {seed_progress.reason}"
+    def mark_part_broken(self, part: "Progress", name: str) -> None:
+        """End a trial of several trainings, because the one on `name`, a seed or a fold, broke."""
+        self._set_state(part.state, part.cause)
+        self.reason = f"On {name}: {part.reason}"
 
     def _set_state(self, state: State, cause: Cause | None) -> None:
         self.state, self.cause, self.reason = state, cause, str(cause or "")
 
     def summary(self) -> dict[str, Any]:
         throughput = {"examples_per_second": self.examples / max(self.train_seconds, 1e-9)}
-        return self.model_dump(include=set(Progress.model_fields)) | throughput
+        return self.model_dump(include=Progress.model_fields.keys() - {"question_f1"}) | throughput
 
     @property
     def unstable(self) -> bool:

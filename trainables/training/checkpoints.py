@@ -13,7 +13,7 @@ from torch import Tensor
 
 from trainables.storage import Folder
 from trainables.system import heartbeat
-from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.multi_trainer import MultiTrainer, Snapshot
 from trainables.training.trainer import Trainer
 
 _MANIFEST = "manifest.json"
@@ -22,7 +22,7 @@ _TARGET_SAVING_SHARE = 0.02  # of the time; it sets the interval between checkpo
 _MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 3.0, 60.0
 
 
-def save(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> None:
+def save(trainer: Trainer | MultiTrainer, folder: Folder) -> None:
     _write(*trainer.snapshot(), folder)
 
 
@@ -51,8 +51,16 @@ def keep_newest(folder: Folder, count: int, up_to: str = "~") -> None:
             (folder / name).delete()
 
 
-def restore(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> bool:
-    """Load the newest valid checkpoint. Returns whether there was one.
+def restore(trainer: Trainer | MultiTrainer, folder: Folder) -> bool:
+    """Load the newest valid checkpoint. Returns whether there was one."""
+    if found := read_newest(folder):
+        heartbeat.beat("building")
+        trainer.restore(*found)
+    return found is not None
+
+
+def read_newest(folder: Folder) -> Snapshot | None:
+    """The newest valid checkpoint.
 
     Damaged ones are deleted on the way, or `keep_newest` would keep them instead of their
     replacements.
@@ -62,12 +70,11 @@ def restore(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> bool:
         if not (folder / name).has(_MANIFEST):
             continue
         if files := _read(folder / name):
-            tensors = safetensors.torch.load(files["state.safetensors"])
-            heartbeat.beat("building")
-            trainer.restore(tensors, json.loads(files["state.json"]))
-            return True
+            return safetensors.torch.load(files["state.safetensors"]), json.loads(
+                files["state.json"]
+            )
         (folder / name).delete()
-    return False
+    return None
 
 
 def has_whole(folder: Folder) -> bool:
@@ -84,7 +91,7 @@ def _read(checkpoint: Folder) -> dict[str, bytes] | None:
     return files if manifest == {file: _digest(data) for file, data in files.items()} else None
 
 
-def train_with_checkpoints(trainer: Trainer | MultiSeedTrainer, folder: Folder) -> Iterator[None]:
+def train_with_checkpoints(trainer: Trainer | MultiTrainer, folder: Folder) -> Iterator[None]:
     """Train to the end, with a checkpoint and a yield after each interval.
 
     An interval ends at a rung, or after a few seconds: more where saving is slow. Its checkpoint is

@@ -50,6 +50,7 @@ class _Task(NamedTuple):
     ranks: int
     config: dict[str, Any]
     data: Path
+    fold: int
     threads: int
     device: str
     memory_share: float  # of its GPU
@@ -108,6 +109,7 @@ class _Workers:
                 ranks,
                 train_step.config.flat(),
                 train_step.data.folder,
+                train_step.data.fold,
                 threads,
                 f"cuda:{rank if self._own_gpus else 0}" if on_gpu else "cpu",
                 torch.cuda.get_per_process_memory_fraction() if on_gpu else 1.0,
@@ -250,8 +252,8 @@ def _run_task(connection: Connection, task: _Task) -> _Task:
         torch.cuda.set_device(device)
         torch.cuda.set_per_process_memory_fraction(task.memory_share)
     with training_process(task.threads, device):
-        config = TrialConfig.from_flat(task.config)
-        train_step = TrainStep(config, PreparedData(task.data), device, task.rank, task.ranks)
+        config, data = TrialConfig.from_flat(task.config), PreparedData(task.data, fold=task.fold)
+        train_step = TrainStep(config, data, device, task.rank, task.ranks)
         restore_optimizer(train_step.optimizer, safetensors.torch.load(task.optimizer))
         if task.scaler:
             train_step.scaler.load_state_dict(task.scaler)

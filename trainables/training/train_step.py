@@ -52,7 +52,7 @@ class TrainStep:
         ranks: int = 1,
     ) -> None:
         """This process is `rank` of `ranks`. With several, call `connect` before a step."""
-        data = PreparedData(data.folder, config.start) if config.start else data
+        data = PreparedData(data.folder, config.start, data.fold) if config.start else data
         self.config, self.data, self.device = config, data, device
         self.split = Split(rank, ranks)
         train = config.train

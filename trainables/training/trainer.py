@@ -11,11 +11,18 @@ from torch.nn.utils import get_total_norm
 
 from qa_models import devices
 from qa_models.dataset.prepared import PreparedData
-from qa_models.inference.answers import answer_all, apply_threshold, choose_threshold, summarise
+from qa_models.inference.answers import (
+    answer_all,
+    apply_threshold,
+    choose_threshold,
+    f1_by_question,
+    summarise,
+)
 from qa_models.inference.trained_model import TrainedModel
 from qa_models.reader import Reader
 from trainables.optim.optimizers import optimizer_tensors, restore_optimizer
 from trainables.optim.weight_average import WeightAverage
+from trainables.state import question_scores
 from trainables.state.causes import Diverged, TooLarge
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Evaluation, Point, Progress
@@ -174,7 +181,8 @@ class Trainer(TrainStep):
             progress.latency_ms = progress.latency_ms or latency_ms(reader, model, self.data)
         heartbeat.pause()
         threshold = choose_threshold(questions, answers)
-        scores = summarise(questions, apply_threshold(answers, threshold))
+        answers = apply_threshold(answers, threshold)
+        scores = summarise(questions, answers)
         if not math.isfinite(scores["loss"]):
             self._diverge("The validation loss", progress.step)
             return
@@ -185,6 +193,7 @@ class Trainer(TrainStep):
             )
         )
         if rung == self.rungs[-1]:
+            progress.question_f1 = question_scores.pack(f1_by_question(questions, answers))
             progress.complete()
 
     def _diverge(self, what: str, step: int) -> None:
@@ -196,11 +205,12 @@ class Trainer(TrainStep):
         return {"progress": self.progress.model_dump(), "history": history}
 
     def snapshot(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """All that `restore` needs, as tensors and JSON."""
+        """All that `restore` needs, as tensors and JSON. A complete training needs no optimiser."""
+        goes_on = self.progress.state != "completed"
         parts = {
             "reader": self.reader.state_dict(),
             "average": self.average.reader.state_dict() if self.average else {},
-            "optimizer": optimizer_tensors(self.optimizer),
+            "optimizer": optimizer_tensors(self.optimizer) if goes_on else {},
             "loop": {"sums": self._sums},
         }
         tensors = {

@@ -1,30 +1,28 @@
-"""What a worker does for a driver: an attempt of one trial, or scoring a finished one."""
+"""A worker's job, and one attempt at training it."""
 
 import socket
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from qa_models import devices
-from qa_models.data.batching.corpus import Corpus
-from qa_models.data.examples.questions import Question
 from qa_models.dataset import cache
 from qa_models.dataset.prepared import PreparedData
-from qa_models.inference.answers import Prediction, answer_all, apply_threshold, choose_threshold
 from trainables.state.causes import ProcessDied, Raised, TooLarge
-from trainables.state.config import TrialConfig
+from trainables.state.config import LENGTHS, TrialConfig
 from trainables.state.progress import Progress
 from trainables.state.reports import Report
 from trainables.storage import open_folder
 from trainables.system import heartbeat
-from trainables.system.process import limit_gpu_memory, training_process
+from trainables.system.process import limit_gpu_memory
 from trainables.system.secrets import redacted
 from trainables.training import checkpoints
 from trainables.training.data_parallel import RankDied
-from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.multi_trainer import MultiTrainer
 from trainables.training.trainer import Trainer
 
 # Gives the files of the prepared data, to a node that does not have them yet.
@@ -43,26 +41,33 @@ class Job(BaseModel):
     gpus: float
     processes: int = 1
     seeds: int = 1  # how many it is trained on, counting up from its own
+    averaged_with: list[str] = []  # once it is finished: the folders of other finished trainings
     trains_on_validation: bool = False  # then its validation scores mean nothing
     # Seconds without a heartbeat that count as a hang: in general, and in a stage's first units.
     patience: float = 120.0
     first_patience: float = 600.0
 
-    def build_trainer(self, fetch: Fetch | None, seed_offset: int = 0) -> Trainer:
-        data = PreparedData(cache.fetch_entry(self.data, fetch))
+    def build_trainer(self, fetch: Fetch | None, seed_offset: int = 0, fold: int = 0) -> Trainer:
+        entry = cache.fetch_entry(self.data, fetch)
         limit_gpu_memory(self.gpus / self.processes)
         heartbeat.beat("building")
         seed = (self.config.get("train.seed", 0) + seed_offset) % 2**63
         config = TrialConfig.from_flat(self.config | {"train.seed": seed})
+        if fold:  # folds differ a little in size, and all train for as long as the first
+            examples = config.train.total_examples(len(PreparedData(entry).train))
+            length = dict.fromkeys(LENGTHS) | {"examples": examples}
+            config = replace(config, train=config.train.model_copy(update=length))
+        data = PreparedData(entry, fold=fold)
         return Trainer(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 
-    def load_finished(self, fetch: Fetch | None) -> Trainer:
-        """The trainer of a completed trial, restored from its last checkpoint."""
-        trainer = self.model_copy(update={"processes": 1}).build_trainer(fetch)
-        folder = open_folder(self.folder) / "checkpoints"
-        if not checkpoints.restore(trainer, folder) or trainer.progress.state != "completed":
-            raise FileNotFoundError(f"{folder}: the last checkpoint is damaged. Retrain again.")
-        return trainer
+    def build_all(self, fetch: Fetch | None) -> Trainer | MultiTrainer:
+        """The trainer of all the trial's seeds and folds."""
+        entry = cache.fetch_entry(self.data, fetch)
+        folds = range(PreparedData(entry).folds)
+        if self.seeds == len(folds) == 1:
+            return self.build_trainer(fetch)
+        sizes = [len(PreparedData(entry, fold=fold).validation) for fold in folds]
+        return MultiTrainer(partial(self.build_trainer, fetch), self.seeds, sizes)
 
 
 def reports(job: Job, fetch: Fetch | None = None) -> Generator[Report]:
@@ -84,8 +89,7 @@ def _train(job: Job, fetch: Fetch | None) -> Iterator[Progress]:
     folder, host = open_folder(job.folder), socket.gethostname()
     if not folder.has("trial.json"):
         raise OSError(f"{host} cannot see {folder}. Every node must share the run's folder.")
-    build = partial(job.build_trainer, fetch)
-    trainer = MultiSeedTrainer(build, job.seeds) if job.seeds > 1 else build()
+    trainer = job.build_all(fetch)
     restored = checkpoints.restore(trainer, folder / "checkpoints")
     progress = trainer.progress
     processes = f" in each of {job.processes} processes" if job.processes > 1 else ""
@@ -121,33 +125,3 @@ def _error_report(error: Exception) -> Report:
     # A file that the config's own code cannot open is the config's fault.
     infrastructure = isinstance(error, OSError) and heartbeat.is_paused()
     return Report(error=raised, trace=trace, infrastructure=infrastructure)
-
-
-def answers(
-    job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
-) -> list[Prediction]:
-    """A fully trained trial's predictions, before any threshold.
-
-    `corpora` has the questions tokenised by base model.
-    """
-    trainer = job.load_finished(fetch)
-    model = trainer.config.model.for_new_questions(trainer.reader.position_limit)
-    corpus = corpora[trainer.config.start]
-    with training_process(job.threads, trainer.device):
-        return answer_all(trainer.scored_reader, model, corpus, questions)
-
-
-def untuned_answers(
-    job: Job, fetch: Fetch | None, corpora: dict[str, Corpus], questions: list[Question]
-) -> list[Prediction]:
-    """A trial's predictions before its first step. It may abstain, as a trained one does."""
-    trainer = job.model_copy(update={"processes": 1}).build_trainer(fetch)
-    reader, model, data = trainer.reader, trainer.config.model, trainer.data
-    validation, threshold = data.validation_questions, None
-    with training_process(job.threads, trainer.device):
-        if any(question.unanswerable for question in validation):
-            validated = answer_all(reader, model, data.validation, validation)
-            threshold = choose_threshold(validation, validated)
-        model = model.for_new_questions(reader.position_limit)
-        found = answer_all(reader, model, corpora[trainer.config.start], questions)
-    return apply_threshold(found, threshold)

@@ -14,7 +14,7 @@ from search_spaces.distributions import KINDS
 # Besides the space, these cannot change: the rungs and the decisions already made depend on them.
 _FIXED = {
     "search": ("metric", "rung_metric", "grace", "reduction", "first", "reference", "learn_from"),
-    "data": ("validation_limit", "train_on_validation", "columns", "language", "version"),
+    "data": ("validation_limit", "folds", "train_on_validation", "columns", "language", "version"),
 }
 
 

@@ -23,8 +23,8 @@ def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
     changes = [*read_overrides(moves.locate_data(record)), *read_overrides(overrides)]
     spec = load_spec(record.info.spec, changes, str(record.folder / "run.json"))
     verify_trials(record)
-    space = spec.space.with_fixed(_stored_fixed(record))
-    return replace(spec, space=space, needs=_stored_defaults(record))
+    spec = replace(spec, space=spec.space.with_fixed(_stored_fixed(record)))
+    return replace(spec.without_starts(record.info.dropped), needs=_stored_defaults(record))
 
 
 def _stored_fixed(record: RunRecord) -> list[dict[str, Any]]:

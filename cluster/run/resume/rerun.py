@@ -71,6 +71,8 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
             adjustable_settings(info.spec), now, spec.root.value["search"].value
         )
     changes = {key: value for key, value in now.items() if before.get(key, defaults[key]) != value}
+    if spec.is_encoder_auto and "encoder" in given["model"].keys() & info.spec["model"].keys():
+        given["model"]["encoder"] = info.spec["model"]["encoder"]  # others may be had by now
     if "version" not in spec.data.model_fields_set:
         given["data"]["version"] = info.spec["data"]["version"]
     kept = {

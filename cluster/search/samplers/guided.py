@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cluster.run.trial import Trial
+from cluster.run.trial import BASELINE, Trial
 from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
 from cluster.search.state import SearchState
@@ -32,7 +32,6 @@ _TRIALS_IN_A_SHORT_TIME = 12  # the fewest that a time budget is assumed to have
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._models = models_of(self._space)[:_MAX_RECIPES]
         self._locations: dict[int, dict[str, tuple[Distribution, Any]]] = {}  # by trial
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
@@ -61,13 +60,15 @@ class GuidedSampler:
 
     def _recipes(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         epochs, turn = self._plan.epochs, sum(trial.recipe for trial in search.trials)
-        for model in self._models[turn:]:
+        models = models_of(self._space, search.untuned)[:_MAX_RECIPES]
+        for model in models[turn:]:
             for _ in range(_TRIES):
-                config = nearest_to_recipe(*model, epochs, rng)
-                known = recipe(config, epochs).keys() & self._space.searched_keys()
-                if not known and len(self._models) == 1:
+                config = nearest_to_recipe(model, epochs, rng)
+                known = model.recipe(config, epochs).keys() & self._space.searched_keys()
+                if not known and len(models) == 1:
                     return
-                yield Candidate(config, "recipe")
+                is_baseline = model.answers and model is models[0]
+                yield Candidate(config, BASELINE if is_baseline else "recipe")
 
     def _probes(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """The first recipe at much lower rates, in case it is far too high for this data."""

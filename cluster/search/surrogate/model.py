@@ -1,7 +1,7 @@
 """The score model: from a search's learning curves to predictions of the final score."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -19,7 +19,8 @@ from cluster.search.surrogate.gaussian_process import (
     Predicted,
 )
 from cluster.search.surrogate.prior import Prior
-from cluster.search.surrogate.targets import Targets, targets
+from cluster.search.surrogate.targets import Targets, as_targets, targets
+from cluster.spec.model_sources import START_KEYS
 
 # To bound its cost, the model is given only so many trials: the best of each rung, the newest, and
 # an even spread of the others.
@@ -54,14 +55,20 @@ class ScoreModel:
         questions: int,
         prior: Prior,
         earlier: Sequence[TransferHistory] = (),
+        untuned: Mapping[str, float] | None = None,
     ) -> None:
-        """`rungs` are in examples, and `questions` is the size of the validation set."""
+        """`rungs` are in examples, and `questions` is the size of the validation set.
+
+        `untuned` has the scores of base models before training, in the units of `Objective.curve`.
+        """
         self.cube, self.encoder = cube, Encoder(cube, rungs, epochs)
-        self.process = GaussianProcess(prior, self.encoder, len(earlier))
         self.last_rung, self._questions = len(rungs) - 1, questions
-        self._earlier = [
+        self._earlier: list[_EarlierRun | _UntunedScores] = [
             _EarlierRun(run, cube, rungs[-1], epochs, questions, prior) for run in earlier
         ]
+        if untuned and len(untuned) > 1:
+            self._earlier.append(_UntunedScores(untuned, cube))
+        self.process = GaussianProcess(prior, self.encoder, len(self._earlier))
         self._rows: dict[bytes, np.ndarray] = {}  # by point
         self._fitted: tuple[object, Hyperparameters] = (), self.process.defaults
         self._newest: Predictions | None = None
@@ -79,7 +86,7 @@ class ScoreModel:
         return self._newest
 
     def encode(self, points: np.ndarray, rungs: slice = slice(None)) -> np.ndarray:
-        """`[points, rungs, columns]`, with a column for each earlier run."""
+        """`[points, rungs, columns]`, with a column for each source of earlier scores."""
         earliness = self.encoder.earliness[rungs]
         columns = [run.prior_shift(points, earliness)[:, :, None] for run in self._earlier]
         return np.concatenate([self.encoder.encode(points)[:, rungs], *columns], axis=2)
@@ -228,6 +235,19 @@ class _EarlierRun:
         at = model.encoder.inputs(rows[:, nearest].reshape(-1, rows.shape[2]))
         expected = model.process.means(at) @ np.exp(model.process.means.log_probabilities)
         return (self._posterior.mean(at) - expected).reshape(len(points), -1)
+
+
+class _UntunedScores:
+    """Base models are expected to keep, once trained, the gaps that they had untuned."""
+
+    def __init__(self, scores: Mapping[str, float], cube: Cube) -> None:
+        self._shifts = dict(zip(scores, as_targets(list(scores.values())), strict=True))
+        self._cube = cube
+
+    def prior_shift(self, points: np.ndarray, earliness: np.ndarray) -> np.ndarray:
+        saved, encoders = self._cube.values(points, START_KEYS).values()
+        shifts = [self._shifts.get(a or b, 0.0) for a, b in zip(saved, encoders, strict=True)]
+        return np.outer(shifts, np.ones(len(earliness)))
 
 
 def _subset(trials: Sequence[Observation]) -> list[Observation]:

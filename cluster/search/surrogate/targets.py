@@ -28,6 +28,11 @@ class Targets(NamedTuple):
         return _LOG_SCALE * np.where(values < 0, -np.expm1(-values.clip(max=0)), values)
 
 
+def as_targets(scores: Sequence[float]) -> np.ndarray:
+    """Scores of one rung as targets, without a cap."""
+    return -np.log1p((max(scores) - np.array(scores)) / _LOG_SCALE)
+
+
 def targets(curves: Sequence[Sequence[float]]) -> Targets:
     """A broken trial has an empty curve, and counts as one of the worst at the first rung."""
     scores = np.full((len(curves), max([1, *map(len, curves)])), np.nan)

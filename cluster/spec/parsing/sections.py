@@ -8,7 +8,7 @@ from cluster.spec.parsing.hints import hint_for_key
 from cluster.spec.parsing.quoted_numbers import unquote_numbers, unquote_share
 from cluster.spec.parsing.validation import read_section
 from cluster.spec.settings import SearchSettings
-from qa_models.dataset import sources
+from qa_models.dataset import sources, tables
 from qa_models.dataset.config import DataConfig
 from qa_models.errors import InputError
 from qa_models.readers.registry import config_class
@@ -65,13 +65,32 @@ def _accepts(model: Any, key: str) -> bool:
         return True
 
 
-def data_config(node: Node) -> DataConfig:
-    """The `data` section, with absolute paths."""
+def data_config(node: Node) -> tuple[DataConfig, list[str]]:
+    """The `data` section, with absolute paths and files for its tables, and notes on those."""
     unquote_share(node)
-    data = read_section(DataConfig, "data", node)
-    return data.with_paths(
+    notes = _store_tables(node) if isinstance(node.value, dict) else []
+    data = read_section(DataConfig, "data", node).with_paths(
         lambda role, source: sources.absolute_source(source, node.value[role].place.folder)
     )
+    return data, notes
+
+
+def _store_tables(data: Node) -> list[str]:
+    """Put a file's path in the place of each table that was given in Python."""
+    found = {}
+    for role in ("train", "validation", "test"):
+        node = data.value.get(role, Node(None, data.place))
+        is_list = isinstance(node.value, list) and not tables.is_table(node.plain())
+        parts = {f"[{n}]": each for n, each in enumerate(node.value)} if is_list else {"": node}
+        found |= {f"data.{role}{n}": p for n, p in parts.items() if tables.is_table(p.plain())}
+    notes = []
+    for label, node in found.items():
+        others = {key: each for key, each in data.value.items() if key == "columns"}
+        given = Node(others | {"train": Node(label, data.place)}, data.place)
+        columns = read_section(DataConfig, "data", given).columns or {}
+        node.value, remarks = tables.store_table(node.plain(), label, columns)
+        notes += [f"{label}: {remark}" for remark in remarks]
+    return notes
 
 
 def search_settings(node: Node) -> SearchSettings:

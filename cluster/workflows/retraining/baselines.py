@@ -1,18 +1,17 @@
-"""The baselines for the winner: the default config, and the base model before fine-tuning."""
+"""The default config, with which the winner is compared if the search has no reference."""
 
 from typing import Any
 
 from cluster.spec.data_defaults import DataDefaults
+from cluster.spec.model_sources import START_KEYS
 from cluster.spec.spec import Spec, load_spec
-from qa_models.dataset.prepared import PreparedData
-from qa_models.readers.encoders import missing_head
 from search_spaces.space import Config
 from search_spaces.tree import nest
-from trainables.state.config import LENGTHS, TrialConfig
+from trainables.state.config import LENGTHS
 
 LABEL = "the default config"
 # These have no meaningful default, so the first value in the spec is used.
-_MODEL_KEYS = ("model.name", "model.encoder", "train.init_from")
+_MODEL_KEYS = ("model.name", *START_KEYS)
 
 
 def default_spec(searched: Spec, winner: Config, needs: DataDefaults) -> dict[str, Any]:
@@ -31,13 +30,3 @@ def default_spec(searched: Spec, winner: Config, needs: DataDefaults) -> dict[st
     # Loading it fills in what a saved model or an encoder implies, such as a low learning rate.
     config = load_spec(rest | nest(flat), label=LABEL).space.grid()
     return rest | nest(needs.complete(next(config)))
-
-
-def untuned_config(winner: TrialConfig, data: PreparedData) -> Config | None:
-    """The config of the winner's base model, or None if that cannot answer questions as it is."""
-    if winner.train.init_from:
-        return winner.flat()
-    start = PreparedData(data.folder, winner.start).base_model_folder
-    if start and not missing_head(start, winner.start):
-        return winner.flat() | {"model.blocks": None}
-    return None

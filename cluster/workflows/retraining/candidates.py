@@ -1,6 +1,7 @@
 """Choose which of a search's configs are retrained, and on which seeds."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cluster.run.objective import Objective
@@ -52,9 +53,14 @@ class Candidate:
 
 
 def candidates(
-    record: RunRecord, top: int, seeds: int | None, changes: Overrides, chosen: int | None
+    record: RunRecord,
+    top: int,
+    seeds: int | None,
+    changes: Overrides,
+    chosen: int | None,
+    others: Sequence[Trial] = (),
 ) -> list[Candidate]:
-    """The `top` trials or the `chosen` one, and the reference if the spec has one, with `changes`.
+    """The `top` trials or the `chosen` one, then any reference and the `others`, with `changes`.
 
     They get seeds that the search has not used, to avoid selection bias. A single trial keeps its
     own seed unless `seeds` is given.
@@ -70,12 +76,12 @@ def candidates(
     leaders = [t for t in record.info.ranked(record.trials) if t.evaluations and not t.broken][:top]
     if chosen is not None:
         leaders = [_chosen(record, chosen, top)]
-    references = [t for t in record.trials if searched.search.reference and t.listed == 0]
+    references = list(filter(record.info.is_reference, record.trials))[:1]
     fresh = seeds is not None or top > 1
     used = max(trial.config["train.seed"] for trial in record.trials) + searched.search.seeds - 1
 
     found: list[Candidate] = []
-    for trial in leaders + [t for t in references if t not in leaders]:
+    for trial in {each.number: each for each in (*leaders, *references, *others)}.values():
         config = TrialConfig.from_flat(trial.config)
         exported = single_spec(searched.name, searched.data, config, searched.resources)
         spec = load_spec(exported, changes, f"{record.folder}, trial {trial.number}")

@@ -6,43 +6,42 @@ from typing import Any
 import numpy as np
 
 from cluster.workflows.retraining import bootstrap
-from cluster.workflows.retraining.baselines import untuned_config
 from cluster.workflows.retraining.breakdown import breakdown
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.selection import Selection
 from cluster.workflows.retraining.trainings import Retraining
-from qa_models.data.batching.corpus import Corpus
+from cluster.workflows.untuned import tokenised, untuned_config, untuned_predictions
 from qa_models.data.examples.questions import Question
-from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import Prediction, apply_threshold, summarise
 from qa_models.scoring.metrics import rule_of, score_answer
+from qa_models.scoring.scoring_set import ScoringSet
 from trainables.state.config import TrialConfig
-from trainables.worker.jobs import answers, untuned_answers
+from trainables.worker.scoring import answers, validation_answers
 
 
-def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str, Any]:
+def score(
+    trained: Retraining, selection: Selection, test_set: ScoringSet | None, baseline: bool
+) -> dict[str, Any]:
     """The model folder's `result` and `breakdown`: on test data if any, or else on validation."""
-    plan, winner, kept = trained.plan, selection.winner, selection.kept
-    test_set = plan.test_set()
+    plan, backend, winner, kept = trained.plan, trained.backend, selection.winner, selection.kept
     test = test_set.questions if test_set else []
-    questions = test or plan.data.validation_questions
-    scored = {t.number: t for each in selection.compared for t in each.completed}
-    jobs = [trained.job(training) for training in scored.values()]
-    corpora = {
-        start: Corpus.of(questions, PreparedData(plan.data.folder, start).vocabulary())
-        for start in {TrialConfig.from_flat(job.config).start for job in jobs}
-    }
-    found = trained.backend.map(answers, plan, jobs, corpora, questions)
-    predictions = {
-        number: apply_threshold(each, training.evaluations[-1].threshold)
-        for (number, training), each in zip(scored.items(), found, strict=True)
+    questions = test or plan.data.validation_of_all_folds()
+    scored = [training for each in selection.compared for training in each.completed]
+    jobs = [trained.job(training) for training in scored]
+    if test:
+        corpora = tokenised(plan, {TrialConfig.from_flat(job.config).start for job in jobs}, test)
+        found = backend.map(answers, plan, jobs, corpora, test)
+    else:
+        found = backend.map(validation_answers, plan, jobs)
+    predictions = {  # by id, since an average has the number of one of its parts
+        id(training): apply_threshold(each, training.evaluations[-1].threshold)
+        for training, each in zip(scored, found, strict=True)
     }
     untuned = None
     if baseline and (config := untuned_config(TrialConfig.from_flat(kept.config), plan.data)):
-        job = plan.job(config, trained.backend.data(plan))
-        (untuned,) = trained.backend.map(untuned_answers, plan, [job], corpora, questions)
+        (untuned,) = untuned_predictions(plan, backend, [config], questions)
 
-    scores = [summarise(questions, predictions[each.number]) for each in winner.completed]
+    scores = [summarise(questions, predictions[id(each)]) for each in winner.completed]
     details = kept.summary() | {
         "trial": winner.trial,
         "seed": kept.config["train.seed"],
@@ -59,7 +58,7 @@ def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str
         **_uncertainty(selection, questions, predictions, untuned),
         "candidates": [_candidate_summary(each) for each in selection.ranked],
     }
-    return {"result": details, "breakdown": breakdown(questions, predictions[kept.number])}
+    return {"result": details, "breakdown": breakdown(questions, predictions[id(kept)])}
 
 
 def _uncertainty(
@@ -76,7 +75,7 @@ def _uncertainty(
         return 100 * np.array([[score_answer(q, p.answer) for q, p in seed] for seed in pairs])
 
     def by_question(candidate: Candidate) -> np.ndarray:
-        return scores_of([predictions[training.number] for training in candidate.completed])
+        return scores_of([predictions[id(training)] for training in candidate.completed])
 
     def gain_over(theirs: np.ndarray, trained: bool = True) -> dict[str, Any]:
         compared = bootstrap.compare(ours[..., 1], theirs[..., 1], articles, trained)

@@ -1,4 +1,4 @@
-"""The steps of a retraining: train, select by validation score, refit, then score on test data."""
+"""The steps of a retraining: train, select and average by validation, refit, then score on test."""
 
 import json
 from dataclasses import dataclass
@@ -10,10 +10,11 @@ from cluster.ray_runtime import jobs_api
 from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run.record import RunRecord
 from cluster.run.resume.overrides import stored_spec
+from cluster.run.trial import Trial
 from cluster.search.limits import affects_cost
 from cluster.search.observer import Observer
 from cluster.workflows import submission
-from cluster.workflows.retraining import length
+from cluster.workflows.retraining import averaging, length
 from cluster.workflows.retraining.candidates import (
     Candidate,
     candidates,
@@ -56,7 +57,7 @@ def retrain(
     """Return the model's folder and its result.json, or None if a job was submitted instead."""
     record, overrides = RunRecord.open(run), read_overrides(overrides)
     changes = retraining_changes(stored_spec(record), overrides)
-    selected = candidates(record, options.top, options.seeds, changes, options.trial)
+    selected = _candidates(record, options, changes)
     if address and is_jobs_address(address):
         _submit(record, selected, address, options.flags(), overrides)
         return None
@@ -69,15 +70,28 @@ def retrain(
             selection, lengths = both[0], list(map(length.length_summary, both)) if both[1:] else []
         if any(affects_cost(key) for key, _ in overrides):
             _warn_over_limits(record, selection)
+        averaged = averaging.average_summary(selection)
         trained, selection, documents = _finish(retrainer, trained, selection, options)
         result, summary = documents["result"], trained.plan.data.summary
-        result["lengths"], result["compute"] = lengths, _compute(record, retrainer)
+        result |= {"lengths": lengths, "averaged": averaged, "compute": _compute(record, retrainer)}
         is_refit = trained.plan.spec.data.train_on_validation
         result["refit_questions"] = summary["train_questions"] if is_refit else None
         result["best_f1"] = None
         if options.trial is None:
             result["best_f1"] = better_present_f1(record, result, summary["validation_questions"])
         return save(record, trained, selection, documents), result
+
+
+def _candidates(record: RunRecord, options: Options, changes: Overrides) -> list[Candidate]:
+    others = _averageable(record, options, changes)
+    return candidates(record, options.top, options.seeds, changes, options.trial, others)
+
+
+def _averageable(record: RunRecord, options: Options, changes: Overrides) -> list[Trial]:
+    """Weights are averaged only where the search has done the trainings as they are wanted."""
+    is_plain = (options.top, options.seeds, options.trial) == (1, None, None)
+    is_as_searched = all(key == "data.test" for key, _ in read_overrides(changes))
+    return averaging.averageable(record) if is_plain and is_as_searched else []
 
 
 def _select(
@@ -96,7 +110,12 @@ def _select(
             "defaults for what was searched, to show what the search has gained. "
             "--no-baseline (in Python, baseline=False) leaves it out."
         )
-    return retrainer.train(selected + added), choose(record, selected, default)
+    trained = retrainer.train(selected + added)
+    selection = choose(record, selected, default, options.trial is not None)
+    by_trial = {each.trial: each for each in selected if each.completed}
+    numbers = [trial.number for trial in _averageable(record, options, changes)]
+    others = [by_trial[n] for n in numbers if n in by_trial and selection.winner is selected[0]]
+    return trained, averaging.with_average(record, trained, selection, others)
 
 
 def _with_searched_length(
@@ -110,11 +129,11 @@ def _with_searched_length(
     logger.info("It scores lower than in the search, so the search's length is tried too.")
     try:
         changes = length.without_length(changes)
-        selected = candidates(record, options.top, options.seeds, changes, None)
+        selected = _candidates(record, options, changes)
         trained, shorter = _select(record, retrainer, selected, changes, options)
     except (InputError, SearchFailed, SpecError) as error:
         logger.warning(f"The longer training is kept, since the other is not possible: {error}")
-        return retrainer.train(longer.compared), [longer]
+        return retrainer.train(longer.needed), [longer]
     return trained, sorted([longer, shorter], key=lambda each: -length.quality(record, each))
 
 
@@ -122,16 +141,16 @@ def _finish(
     retrainer: Retrainer, trained: Retraining, selection: Selection, options: Options
 ) -> tuple[Retraining, Selection, dict[str, Any]]:
     """Refit if that is wanted. Returns what to save, and the documents with its scores."""
-    if not (options.refit and is_worth_refitting(trained.plan, selection)):
-        return trained, selection, score(trained, selection, options.baseline)
-    test_set = trained.plan.test_set()
-    if test_set and test_set.questions:  # the baselines get all labels too, to be fair to them
-        final = refitted(retrainer, selection) or (retrainer.train(selection.compared), selection)
-        return *final, score(*final, options.baseline)
-    documents = score(trained, selection, options.baseline)
-    trained, selection = refitted(retrainer, only_kept(selection)) or (trained, selection)
-    documents["result"] |= selection.kept.summary()
-    return trained, selection, documents
+    test_set, baseline = trained.plan.test_set(), options.baseline
+    refits = options.refit and is_worth_refitting(trained.plan, selection)
+    if refits and test_set and test_set.questions:  # the baselines get all labels too, to be fair
+        final = refitted(retrainer, selection) or (retrainer.train(selection.needed), selection)
+        trained, selection, refits = *final, False
+    documents = score(trained, selection.as_saved(), test_set, baseline)
+    if refits:
+        trained, selection = refitted(retrainer, only_kept(selection)) or (trained, selection)
+        documents["result"] |= selection.as_saved().kept.summary()
+    return trained, selection.as_saved(), documents
 
 
 def _default(record: RunRecord, selected: list[Candidate], changes: Overrides) -> Candidate | None:

@@ -20,7 +20,7 @@ def may_be_too_long(run: RunRecord, plan: Plan, selection: Selection) -> bool:
 
 
 def quality(run: RunRecord, selection: Selection) -> float:
-    return run.info.objective.mean_quality(selection.winner.completed)
+    return run.info.objective.mean_quality(selection.as_saved().winner.completed)
 
 
 def without_length(changes: Overrides) -> Overrides:
@@ -30,5 +30,5 @@ def without_length(changes: Overrides) -> Overrides:
 
 def length_summary(selection: Selection) -> dict[str, float]:
     """An entry of the result's `lengths`."""
-    f1 = fmean(each.evaluations[-1].f1 for each in selection.winner.completed)
+    f1 = fmean(each.evaluations[-1].f1 for each in selection.as_saved().winner.completed)
     return {"examples": selection.kept.evaluations[-1].examples, "f1": f1}

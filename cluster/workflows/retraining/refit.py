@@ -23,7 +23,7 @@ def is_worth_refitting(plan: Plan, selection: Selection) -> bool:
     if not plan.spec.data.is_split:
         return False
     held_out = (summary["validation_counts"] or {}).get("scored", summary["validation_questions"])
-    labels = summary["train_questions"] + held_out
+    labels = held_out if plan.spec.data.folds else summary["train_questions"] + held_out
     reaches_all = train.total_examples(labels) >= labels * train.windows_per_question
     return reaches_all and held_out >= _MIN_SHARE * labels
 
@@ -32,9 +32,9 @@ def refitted(retrainer: Retrainer, selection: Selection) -> tuple[Retraining, Se
     """The selection with each compared training done again on all labels.
 
     Each gets the validation scores, and so the no-answer threshold, of the training before it.
-    Returns None if the training of the saved model fails.
+    Returns None if a training that the saved model needs fails.
     """
-    compared = [each for each in selection.compared if each.completed]
+    compared = [each for each in selection.needed if each.completed]
     copies = {id(each): _on_all_labels(each) for each in compared}
     logger.info(
         "The final training uses every label, those of validation too. "
@@ -52,21 +52,25 @@ def refitted(retrainer: Retrainer, selection: Selection) -> tuple[Retraining, Se
             if after.state == "completed":
                 after.evaluations = before.evaluations
                 trained.record.save_trial(after)
-    if kept.state != "completed":
-        logger.warning(_FAILED, kept.reason)
+    average = selection.average
+    others = [copies[id(each)] for each in average.others] if average else []
+    parts = (kept, *(each.trainings[0] for each in others))
+    if failed := next((each for each in parts if each.state != "completed"), None):
+        logger.warning(_FAILED, failed.reason)
         return None
     rivals, baselines = (
         {role: copies.get(id(each), each) for role, each in by_role.items()}
         for by_role in (selection.rivals, selection.baselines)
     )
     rivals = {role: each for role, each in rivals.items() if each.completed}
-    return trained, Selection(selection.ranked, winner, kept, rivals, baselines)
+    average = average and replace(average, others=others)
+    return trained, Selection(selection.ranked, winner, kept, rivals, baselines, average)
 
 
 def only_kept(selection: Selection) -> Selection:
-    """The selection without any training but that of the saved model."""
+    """The selection without any training but those of the saved model."""
     winner = replace(selection.winner, trainings=[selection.kept])
-    return Selection(selection.ranked, winner, selection.kept, {}, {})
+    return replace(selection, winner=winner, rivals={}, baselines={})
 
 
 def _on_all_labels(candidate: Candidate) -> Candidate:

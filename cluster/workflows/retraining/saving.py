@@ -20,6 +20,7 @@ from cluster.workflows.retraining.summary import retraining_sentences
 from cluster.workflows.retraining.trainings import Retraining
 from qa_models.scoring.seen import SEEN_FILE
 from trainables.storage import Location
+from trainables.worker.scoring import finished_trainers
 
 logger = get_logger(__name__)
 
@@ -46,7 +47,7 @@ def save(
 ) -> Location:
     plan, kept, result = trained.plan, selection.kept, documents["result"]
     job = trained.job(kept).model_copy(update={"data": str(plan.data.folder), "gpus": 0})
-    training = job.load_finished(None)
+    training = next(finished_trainers(job, None))
     # A submitted run trains on copies in a node's cache, and its spec should name the originals.
     copies, given = inputs.shipped(run.folder), run.info.spec["data"]
     originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}

@@ -26,7 +26,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         f", the mean of {seeds} seeds with an F1 deviation of {spread['f1']:.2f}" if spread else ""
     )
     lines = [
-        f"Trial {result['trial']} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
+        f"{_model_name(result)} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
         f"{where}, by the rules of {result[f'{where}_rule']}{over}. The 95% interval of its F1 is "
         f"{low:.1f} to {high:.1f}."
     ]
@@ -64,6 +64,13 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _model_name(result: dict[str, Any]) -> str:
+    if not result["averaged"]:
+        return f"Trial {result['trial']}"
+    *others, last = sorted(result["averaged"]["trials"])
+    return f"The average of trials {', '.join(map(str, others))} and {last}"
+
+
 def _choice_sentences(result: dict[str, Any]) -> list[str]:
     """What was decided about the model's length, its training data and its place."""
     lines = []
@@ -72,6 +79,13 @@ def _choice_sentences(result: dict[str, Any]) -> list[str]:
         lines.append(
             f"Validation chose a length of {kept['examples']:,} examples, at {kept['f1']:.2f} F1, "
             f"over {other['examples']:,}, at {other['f1']:.2f}."
+        )
+    if averaged := result["averaged"]:
+        ours, alone = result["validation"], averaged["winner_alone"]
+        lines.append(
+            f"Averaging their weights gives {ours['f1']:.2f} F1 and a loss of {ours['loss']:.2f} "
+            f"on validation, where trial {result['trial']} alone has {alone['f1']:.2f} and "
+            f"{alone['loss']:.2f}."
         )
     if count := result["refit_questions"]:
         lines.append(

@@ -21,6 +21,7 @@ from cluster.spec.settings import SearchSettings
 from cluster.workflows.retraining.backend import choose_backend
 from cluster.workflows.retraining.cache import restore_cached
 from cluster.workflows.retraining.candidates import Candidate
+from cluster.workflows.retraining.selection import AveragedTraining
 from cluster.workflows.status import CONCLUDED, RETRAINING
 from qa_models.errors import InputError
 from qa_models.scoring.seen import Seen
@@ -38,7 +39,9 @@ class Retraining:
 
     def job(self, training: Trial) -> Job:
         job = self.plan.job(training.config, self.backend.data(self.plan))
-        return job.model_copy(update={"folder": str(self.record.trial_folder(training))})
+        others = training.others if isinstance(training, AveragedTraining) else []
+        own, *rest = (str(self.record.trial_folder(each)) for each in (training, *others))
+        return job.model_copy(update={"folder": own, "averaged_with": rest})
 
 
 class Retrainer:

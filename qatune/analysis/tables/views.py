@@ -66,12 +66,18 @@ def overruled_score(evidence: Evidence) -> str:
     complete = [trial for trial in evidence.trials if trial.state == "completed"]
     if not complete or (best := evidence.info.objective.ranked(complete)[0]) is complete[0]:
         return ""
-    quality = evidence.info.objective.quality
-    is_tie = quality(best.evaluations[-1]) == quality(complete[0].evaluations[-1])
+    info, winner = evidence.info, complete[0]
+    ours, theirs = (info.objective.quality(each.evaluations[-1]) for each in (winner, best))
+    scored = (
+        f"Trial {best.number} scored {'the same' if ours == theirs else 'better'} on validation"
+    )
+    if info.favours_reference and info.is_reference(winner):
+        return (
+            f"{scored}, but not by more than noise, so the reference, trial {winner.number}, wins."
+        )
     return (
-        f"Trial {best.number} scored {'the same' if is_tie else 'better'} on validation, but by "
-        "the scores of all trials, "
-        f"trial {complete[0].number} is predicted to do better on new questions."
+        f"{scored}, but by the scores of all trials, trial {winner.number} is predicted to do "
+        "better on new questions."
     )
 
 
@@ -84,8 +90,7 @@ def _with_seeds(board: Table, evidence: Evidence, rung: int | None) -> Table:
     notes = [f"A score is the mean ± the standard deviation of {counts} seeds."]
     scores = ["f1", "em", "loss"]
     if spread and len(scored) > 1:
-        has_reference = evidence.info.spec["search"]["reference"]
-        reference = next((t for t in scored if has_reference and t.listed == 0), None)
+        reference = next(filter(evidence.info.is_reference, scored), None)
         baseline = reference or (evidence.trials[0] if rung == evidence.last_rung else scored[0])
         half_width = t_critical(spread.freedom) * math.sqrt(2 * spread.variance_of_mean)
         others = {t.number: t.evaluations[rung].f1 for t in scored if t is not baseline}

@@ -10,17 +10,17 @@ from tests.support.commands import tiny
 from tests.trainables.training.test_trainer import finish, start
 from trainables.storage import LocalFolder, open_folder
 from trainables.training import checkpoints
-from trainables.training.multi_seed import MultiSeedTrainer
+from trainables.training.multi_trainer import MultiTrainer
 
 SHORT = {"train.steps": 6, "model.dropout": 0.1}
 
 
 def test_each_seed_scores_as_it_would_alone_however_it_is_cut(data, tmp_path):
-    def one(seed):
+    def one(seed, _fold=0):
         return start(data, SHORT | {"train.seed": seed}, rungs=[8])
 
     while True:
-        together = MultiSeedTrainer(one, 2)
+        together = MultiTrainer(one, 2)
         checkpoints.restore(together, LocalFolder(tmp_path))
         if together.progress.state == "completed":
             break
@@ -36,10 +36,10 @@ def test_each_seed_scores_as_it_would_alone_however_it_is_cut(data, tmp_path):
 
 
 def test_one_seed_that_breaks_ends_the_config(data):
-    def one(seed):
+    def one(seed, _fold=0):
         return start(data, SHORT | {"train.seed": seed, "train.lr": 1e30 if seed else 0.01})
 
-    progress = finish(MultiSeedTrainer(one, 3)).progress
+    progress = finish(MultiTrainer(one, 3)).progress
     assert (progress.state, progress.evaluations) == ("diverged", [])
     assert progress.reason.startswith("On seed 1: ")
 
