@@ -16,9 +16,8 @@ install: .venv/.installed
 
 demo: install
 	@set -e; mkdir -p runs; run=$$(mktemp -d runs/demo-XXXX); set -x; \
-	$(BIN)/qatune search demo --out $$run; \
+	$(BIN)/qatune fit demo --time 2m --out $$run; \
 	$(BIN)/qatune table $$run; \
-	$(BIN)/qatune retrain $$run; \
 	$(BIN)/qatune predict $$run/best --question "Who designed the bridge?" \
 	  --context "The mill is run by Nora Vik. The bridge was designed by Hal Tormar."
 

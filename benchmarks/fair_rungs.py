@@ -5,7 +5,6 @@ At each early rung they are scored as they are, on averaged weights, and after a
 """
 
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,9 @@ class Probed(Trainer):
         saved, schedule, step = self.snapshot(), self.schedule, self.progress.step
         steps = round(_COOLING_SHARE * step)
         self.schedule = Cooling(schedule, step, steps)
-        self._train(step + steps, math.inf, lambda _: None)
+        self.reader.train()
+        for number in range(step + 1, step + steps + 1):
+            self.learn(number)
         found = self.scores(self.reader)
         self.schedule = schedule
         self.restore(*saved)

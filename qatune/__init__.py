@@ -16,6 +16,7 @@ _MODULES = {
     "compare": "qatune.analysis.run",
     "evaluate": "qatune.api.evaluate",
     "export_onnx": "qatune.api.export",
+    "fit": "qatune.api.fit",
     "inspect_data": "qatune.api.inspect_data",
     "launch_files": "qatune.api.launch_files",
     "load_model": "qatune.api.load_model",
@@ -40,6 +41,7 @@ __all__ = [
     "compare",
     "evaluate",
     "export_onnx",
+    "fit",
     "inspect_data",
     "launch_files",
     "load_model",
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
     from qatune.analysis.run import Run, compare, load_run
     from qatune.api.evaluate import evaluate
     from qatune.api.export import export_onnx
+    from qatune.api.fit import fit
     from qatune.api.inspect_data import inspect_data
     from qatune.api.launch_files import launch_files
     from qatune.api.load_model import load_model

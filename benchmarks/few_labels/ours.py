@@ -1,4 +1,4 @@
-"""qatune as its README has it: `search own-data`, then `retrain`. It never sees the test file."""
+"""qatune's side: `search own-data`, then `retrain`. It never sees the test file."""
 
 import threading
 from collections.abc import Iterator

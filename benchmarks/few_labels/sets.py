@@ -51,7 +51,7 @@ READERS = {"policyqa": policyqa, "subjqa": subjqa, "sleepqa": sleepqa}
 
 
 def split(questions: list[Question], seed: int) -> tuple[list[Question], list[Question]]:
-    """The labels and the test questions. Each side has whole contexts, from documents of its own."""
+    """The labels and the test questions. Each has whole contexts, from documents of its own."""
     rng, sides = random.Random(seed), (list[Question](), list[Question]())
     room = len(questions) * LABELS // (LABELS + TEST_QUESTIONS)
     for document in _shuffled_groups(questions, lambda question: question.title, rng):

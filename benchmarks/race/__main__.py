@@ -1,4 +1,4 @@
-"""How soon qatune has a model as good as the best of a stock search, on the squad-cpu space."""
+"""How soon qatune has a model as good as the best of a stock search."""
 
 import json
 from pathlib import Path
@@ -20,7 +20,7 @@ def cached(path: Path, work: Any, *arguments: Any) -> Mark | None:
 
 def main() -> None:
     parser = squad_parser(__doc__)
-    parser.add_argument("--spec", default="squad-cpu")
+    parser.add_argument("--spec", default=str(Path(__file__).with_name("space.yaml")))
     parser.add_argument("--seeds", type=int, nargs="+", default=range(5), help="which ones")
     parser.add_argument("--time", default="20m", help="each search's budget")
     parser.add_argument("--out", type=Path, default=Path("runs/race"), help="empty it to rerun")

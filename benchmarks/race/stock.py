@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -31,6 +32,7 @@ class Mark(NamedTuple):
     seconds: float  # since the search was started
     examples: int  # that all trials together had been trained on
     f1: float
+    config: dict[str, Any] | None = None
 
 
 def _define(space: Space, trial: Any) -> dict[str, Any]:
@@ -57,7 +59,9 @@ def _train(given: dict[str, Any], folder: Path, rungs: list[int]) -> None:
             tune.report(scores | {"examples": done * size})
 
 
-def stock_search(plan: Plan, seed: int, seconds: float, workers: int) -> list[Mark]:
+def stock_search(
+    plan: Plan, seed: int, seconds: float, workers: int, train: Callable[..., None] = _train
+) -> list[Mark]:
     began, marks, examples, seen = time.monotonic(), [], {}, set()
     with local_ray(), environment(_NO_LOGS), tempfile.TemporaryDirectory() as scratch:
         from ray import tune
@@ -72,12 +76,13 @@ def stock_search(plan: Plan, seed: int, seconds: float, workers: int) -> list[Ma
                 if result["rung"] and (trial.trial_id, result["rung"]) not in seen:
                     seen.add((trial.trial_id, result["rung"]))
                     now = time.monotonic() - began
-                    marks.append(Mark(now, sum(examples.values()), result["f1"]))
+                    so_far, config = sum(examples.values()), trial.config["flat"]
+                    marks.append(Mark(now, so_far, result["f1"], config))
 
         # The scheduler puts its rungs at whole multiples of the first.
         first, factor = plan.rungs[0] - 1, plan.spec.search.reduction
         tune.Tuner(
-            tune.with_parameters(_train, folder=plan.data.folder, rungs=plan.rungs),
+            tune.with_parameters(train, folder=plan.data.folder, rungs=plan.rungs),
             tune_config=tune.TuneConfig(
                 metric="f1",
                 mode="max",

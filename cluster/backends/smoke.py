@@ -15,6 +15,13 @@ from trainables.profiling.smoke import profile_config
 
 def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
     """Time the largest configs and estimate the search's duration. Call `backend.admit` first."""
+    tries = profile_largest(plan, backend)
+    seconds = simulate_budget(plan, slots, *slowest(tries)).seconds if tries else None
+    return Smoke(tries, slots, seconds, backend.trial_resources.rows())
+
+
+def profile_largest(plan: Plan, backend: Backend) -> list[dict[str, Any]]:
+    """`Smoke.tries`."""
     configs, data = [config.flat() for config in largest_configs(plan)], backend.data(plan)
     if isinstance(backend, RayCluster):
         found = [
@@ -43,5 +50,4 @@ def smoke_test(plan: Plan, backend: Backend, slots: int) -> Smoke:
         tries.append(
             {"node": node, "config": job.config} | figures | timed | {"trial_seconds": whole}
         )
-    seconds = simulate_budget(plan, slots, *slowest(tries)).seconds if tries else None
-    return Smoke(tries, slots, seconds, backend.trial_resources.rows())
+    return tries

@@ -17,6 +17,7 @@ from cluster.launch import image, machines
 from cluster.launch.bundle import write_bundle, write_code, write_manifest
 from cluster.ray_runtime import private
 from cluster.run import inputs
+from cluster.run.time_budget import seconds_of
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from qa_models.settings import Settings
@@ -54,6 +55,7 @@ class LaunchOptions(Settings):
     zone: str | None = Field(None, pattern=_SAFE_WORD)
     spot: bool = False
     data_in_image: bool = False
+    time: str | float | None = None  # of a `fit`, which is then launched in place of a search
 
 
 def write_launch_files(
@@ -123,6 +125,8 @@ def _template_values(
     is_cloud, on_s3 = target in _DEFAULT_REGIONS, run.startswith("s3://")
     return options.model_dump() | {
         "target": target,
+        "command": "fit" if options.time else "search",
+        "time_flag": f" --time {math.ceil(seconds_of(options.time))}" if options.time else "",
         "name": _name(spec),
         "folder": str(out),
         "run": run,

@@ -11,12 +11,12 @@ from trainables.storage import Folder, LocalFolder
 # What qatune reads, deletes or writes into at the top of a run. It never opens anything else that
 # a user keeps there, and it replaces a link called next.yaml or report.html without following it.
 RUN_ENTRIES = re.compile(
-    r"trials|retraining|inputs|best(-\d+)?|.*\.json|\.driver\.lock", re.IGNORECASE
+    r"trials|retraining|inputs|tables|best(-\d+)?|.*\.json|\.driver\.lock", re.IGNORECASE
 )
 # The JSON files among those that are the run's own. Any other may be a user's.
 RUN_JSON_FILES = {
     *("run.json", "run.backup.json", "job.json", "inputs.json", "starts.json", "seen.json"),
-    *("lessons.json", ".driver.json", ".stop.json"),
+    *("lessons.json", "budget.json", ".driver.json", ".stop.json"),
 }
 
 

@@ -58,6 +58,9 @@ class Driver:
         self.budget = Budget(spec.search.trials, spec.search.time, record.info.seconds, clock)
         self.signalled = False  # by Ctrl-C or SIGTERM
         self.error = ""  # why the search cannot go on
+        # Asked before a trial starts. Once it gives a reason, the time budget counts as spent.
+        self.stopping_rule: Callable[[SearchState], str] | None = None
+        self.reason_to_stop = ""
         self._lease = lease
         self._crashes: Counter[tuple[int, int]] = Counter()  # by trial and step
         self._gpu_shares: dict[int, float] = {}  # of a GPU, by trial, in its last attempt
@@ -106,6 +109,7 @@ class Driver:
         error = self._failures.config_error()
         self._state.new_configs_fail = bool(error)
         gives_up = self.halted or (error and self._failures.affects_scored_trials())
+        self._apply_stopping_rule()
         trial = None if gives_up else self.dispatcher.next_trial()
         if trial:
             logger.debug("A free slot goes to trial %d, from step %d.", trial.number, trial.step)
@@ -209,6 +213,12 @@ class Driver:
         with self._halt_on_storage_error():
             self._interrupt(self._running())
             self.record.save_info()
+
+    def _apply_stopping_rule(self) -> None:
+        if self.stopping_rule and self.budget.left > 0:
+            self._state.rung_results.refresh()
+            if reason := self.stopping_rule(self._state):
+                self.reason_to_stop, self.budget.seconds = reason, self.budget.spent
 
     def _fail(self, trial: Trial, cause: Cause, trace: str, infrastructure: bool) -> None:
         if infrastructure:

@@ -21,6 +21,9 @@ class Observer:
     def started(self, record: RunRecord, budget: Budget) -> None:
         """The search begins or goes on. Both objects stay up to date."""
 
+    def retraining(self, record: RunRecord) -> None:
+        """The search of a `fit` has ended. Later events are those of the final training."""
+
     def noted(self, note: str) -> None:
         """Something that the user should know, and that does not end the search."""
 

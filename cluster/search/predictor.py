@@ -1,8 +1,11 @@
 """The score model's predictions for a search's trials."""
 
+import numpy as np
+
 from cluster.run.objective import Objective
 from cluster.run.trial import Trial
 from cluster.search.optuna_bridge import LiveStudy
+from cluster.search.surrogate.acquisition import knowledge_gradient
 from cluster.search.surrogate.model import Forecast, Predictions, ScoreModel
 from cluster.search.surrogate.optuna_sampler import StudyReader
 
@@ -41,6 +44,10 @@ class Predictor:
             trials[each.number].number: (float(mean * self._unit), float(deviation * self._unit))
             for each, mean, deviation in zip(wanted, means, deviations, strict=True)
         }
+
+    def knowledge_gradient(self, rng: np.random.Generator) -> float:
+        """What one more complete trial is expected to add, in the units of `Objective.curve`."""
+        return knowledge_gradient(self.reader.model, self._predictions(), rng)
 
     def _predictions(self) -> Predictions:
         trials = self._study.synced().get_trials(deepcopy=False)

@@ -108,5 +108,6 @@ def nearest_to_recipe(model: Model, epochs: float, rng: Random) -> Config:
     # The learning rate comes last, so that it fits the width and the optimiser just chosen.
     for key, leaf in sorted(model.variant.leaves.items(), key=lambda item: item[0] == "train.lr"):
         if leaf.searched and key in (known := model.recipe(config, epochs)):
-            config[key] = leaf.value.near(known[key], rng, 0)
+            is_all = key == "model.blocks" and model.answers and None in leaf.value
+            config[key] = None if is_all else leaf.value.near(known[key], rng, 0)
     return config

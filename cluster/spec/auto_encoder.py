@@ -1,6 +1,7 @@
 """`model.encoder: auto`: a choice of models that already answer in the data's language."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from qa_models.data.files.base_models import base_model_folder, import_transformers
 from qa_models.dataset.config import DataConfig
@@ -51,14 +52,14 @@ def expand_auto(model: Node, data: DataConfig, max_parameters: int | None) -> li
         causes = " ".join(note.partition(". ")[2] for note in notes)
         raise nodes[0].place.error(f"model.encoder: none of the models can be had. {causes}")
     for node in nodes:
-        listed = (usable if name == AUTO else [name] for name in _options(node))
+        listed = (usable if name == AUTO else [name] for name in encoder_names(node.plain()))
         options = list(dict.fromkeys(name for each in listed for name in each))
         node.value = Node.of({"choice": options} if options[1:] else options[0], node.place).value
     return notes
 
 
 def _auto_encoders(model: Node) -> Iterator[Node]:
-    return (node for node in _settings(model, "encoder") if AUTO in _options(node))
+    return (node for node in _settings(model, "encoder") if AUTO in encoder_names(node.plain()))
 
 
 def _settings(node: Node, key: str) -> Iterator[Node]:
@@ -71,9 +72,8 @@ def _settings(node: Node, key: str) -> Iterator[Node]:
             yield from _settings(child, key)
 
 
-def _options(setting: Node) -> list[str]:
+def encoder_names(plain: Any) -> list[str]:
     """The names that a setting gives, alone or as a choice; none if it gives anything else."""
-    plain = setting.plain()
     options = plain["choice"] if isinstance(plain, dict) and list(plain) == ["choice"] else [plain]
     is_names = isinstance(options, list) and all(isinstance(each, str) for each in options)
     return options if is_names else []

@@ -35,8 +35,10 @@ def parameter_count(plan: Plan, config: TrialConfig) -> int:
 def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
     """For each model, maximise each size of a valid config in turn. `sign=-1` minimises them."""
     choose, corners = random_chooser(random.Random(0)), []
+    # A frozen block has neither gradients nor optimiser state.
+    signs = {key: -sign if key == "model.frozen_blocks" else sign for key in variant.leaves}
     sizes = {
-        key: sorted(filter(_is_size, leaf.domain.landmarks()), reverse=sign > 0)
+        key: sorted(filter(_is_size, leaf.domain.landmarks()), reverse=signs[key] > 0)
         for key, leaf in variant.leaves.items()
         if leaf.searched and (key.startswith("model.") or key == "train.batch_size")
     }
@@ -48,7 +50,8 @@ def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
         top = config | {key: values[0] for key, values in sizes.items() if values}
         config = top if plan.resolve(top) else config
         for key, values in [*sizes.items()] * 2:  # twice, as one size may make room for another
-            beyond = [v for v in values if config[key] is None or sign * (v - config[key]) > 0]
+            now = config[key]
+            beyond = [value for value in values if now is None or signs[key] * (value - now) > 0]
             raised = [config | {key: value} for value in beyond]
             config = next((each for each in raised if plan.resolve(each)), config)
         corners.append(config)

@@ -54,6 +54,8 @@ class Plan:
     chosen: Seen = field(default_factory=Seen)  # by the search that is being retrained
     sampler: Any = None  # a caller's Optuna sampler, in place of `search.sampler`
     prior: Path | None = None  # of the score model, in place of the shipped one; for benchmarks
+    test_questions: int = 0
+    deadline: float | None = None  # as `Job.deadline`
 
     @property
     def epochs(self) -> float:
@@ -103,6 +105,7 @@ class Plan:
             threads=slot.threads,
             gpus=slot.gpus,
             processes=slot.processes,
+            deadline=self.deadline,
             trains_on_validation=self.spec.data.train_on_validation,
         )
 
@@ -210,7 +213,7 @@ def make_plan(spec: Spec, others: Sequence[Spec] = (), chosen: Seen | None = Non
     rungs = plan_rungs(spec, len(data.train))
     notes += length_notes(spec, data, test, rungs)
     fingerprints = data.summary["fingerprints"] | fingerprints
-    return Plan(spec, data, rungs, fingerprints, notes, chosen=chosen)
+    return Plan(spec, data, rungs, fingerprints, notes, chosen=chosen, test_questions=len(test))
 
 
 def _seen_by_any(data: PreparedData, chosen: Seen) -> Seen:

@@ -1,5 +1,6 @@
 """Start or resume a search. Both end in the same driver loop over the run record."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from time import monotonic
 from typing import Any
@@ -23,8 +24,9 @@ from cluster.search.driver import Driver
 from cluster.search.limits import LimitFilter
 from cluster.search.observer import Observer, notifying
 from cluster.spec.plan import Plan, make_plan
-from cluster.spec.spec import Spec
+from cluster.spec.spec import Spec, load_spec
 from cluster.tracking.forwarder import refuse_missing_trackers, tracking
+from cluster.workflows.fit import Fit
 from cluster.workflows.model_costs import measure_costs
 from cluster.workflows.untuned import score_untuned
 from qa_models.errors import InputError
@@ -52,7 +54,12 @@ def refuse_trained_validation(spec: Spec) -> None:
 
 
 def start(
-    spec: Spec, folder: Folder, backend: Backend, observer: Observer, sampler: Any = None
+    spec: Spec,
+    folder: Folder,
+    backend: Backend,
+    observer: Observer,
+    sampler: Any = None,
+    fit: Fit | None = None,
 ) -> RunRecord:
     """`sampler` is an Optuna sampler, in place of the spec's."""
     refuse_trained_validation(spec)
@@ -62,17 +69,19 @@ def start(
         RunRecord.open(spec.search.start_from)
     histories = collect_history(spec)
     with notifying(observer), backend:
-        plan = _planned(spec, folder, backend, observer)
+        plan = _planned(spec, folder, backend, observer, fit)
         costs = measure_costs(plan, backend)
         backend.warm_up(plan)
         with removed_if_unused(folder), driving(folder) as lease:
             refuse_existing(folder)
-            record = new_record(spec, folder)
+            record = new_record(plan.spec, folder)
             record.info.costs = costs
             with deferred_signals():
                 save_history(folder, histories)
+                if fit:
+                    fit.budget.save(folder)
                 record.save_info()
-            _drive(replace(plan, sampler=sampler), record, lease, backend, observer)
+            _drive(replace(plan, sampler=sampler), record, lease, backend, observer, fit)
     return record
 
 
@@ -85,6 +94,7 @@ def resume(
     overrides: Overrides = (),
     given: Spec | None = None,
     sampler: Any = None,
+    fit: Fit | None = None,
 ) -> RunRecord:
     """`trials` is the new total, and `time` is added. `given` is the spec of `search --resume`."""
     with notifying(observer), driving(RunRecord.open(folder.location).folder) as lease, backend:
@@ -96,14 +106,21 @@ def resume(
         spec = apply_overrides(record, trials, time, overrides)
         refuse_missing_trackers(spec)
         if record.info.finished and not record.info.error:
-            _check_data(record, make_plan(spec))
+            if not fit:  # whose final training checks it
+                _check_data(record, make_plan(spec))
             record.save_info()
             with tracking(spec, record, observer):  # a tracker may have been named only now
-                return record
+                pass
+            if fit:
+                fit.finish(record, lease, backend)
+            return record
         backend.stop_asked = lambda: lease.stop_asked
-        plan = _planned(spec, folder, backend, observer)
+        is_unsized = fit and not fit.budget.search  # as a submitted run is
+        plan = _planned(spec, folder, backend, observer, fit)
+        if is_unsized and fit and (size := fit.budget.search):
+            record.info.spec = load_spec(record.info.spec, size.overrides()).plain()
         _check_data(record, plan)
-        _drive(replace(plan, sampler=sampler), record, lease, backend, observer)
+        _drive(replace(plan, sampler=sampler), record, lease, backend, observer, fit)
     return record
 
 
@@ -114,10 +131,13 @@ def _check_data(record: RunRecord, plan: Plan) -> None:
         logger.warning(warning)
 
 
-def _planned(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -> Plan:
+def _planned(
+    spec: Spec, folder: Folder, backend: Backend, observer: Observer, fit: Fit | None
+) -> Plan:
     backend.inspect(spec, folder)
     plan = make_plan(spec)
     backend.admit(plan, folder)
+    plan = fit.size(plan, backend) if fit else plan
     observer.planned(plan)
     for note in plan.notes:
         logger.warning(note)
@@ -125,7 +145,12 @@ def _planned(spec: Spec, folder: Folder, backend: Backend, observer: Observer) -
 
 
 def _drive(
-    plan: Plan, record: RunRecord, lease: Lease, backend: Backend, observer: Observer
+    plan: Plan,
+    record: RunRecord,
+    lease: Lease,
+    backend: Backend,
+    observer: Observer,
+    fit: Fit | None,
 ) -> None:
     keep_tables(record.folder, plan.spec.data)
     if not record.info.rungs:  # no driver has got as far as starting trials
@@ -147,4 +172,8 @@ def _drive(
         )
     record.info.sampler = type(plan.sampler).__name__ if plan.sampler else ""
     with tracking(plan.spec, record, observer) as tracked:
-        backend.drive(Driver(plan, record, lease, tracked))
+        driver = Driver(plan, record, lease, tracked)
+        with fit.searching(driver) if fit else nullcontext():
+            backend.drive(driver)
+    if fit:
+        fit.finish(record, lease, backend)

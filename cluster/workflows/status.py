@@ -10,6 +10,7 @@ from cluster.errors import SearchFailed
 from cluster.ray_runtime.jobs_api import ACTIVE, SubmittedJob
 from cluster.run import lease
 from cluster.run.record import RunRecord, TrialReader, open_run_folder, read_info
+from cluster.run.time_budget import unfinished_fit
 from cluster.run.trial import Trial
 from qa_models.errors import InputError
 from trainables.storage import Folder, Location
@@ -63,13 +64,15 @@ def _status(folder: Folder, reader: TrialReader, job: SubmittedJob | None) -> St
     info, message = record.info, ""
     state: Any
     if driven or retraining:
-        state = "running" if driven else "retraining"
+        state = "retraining" if retraining else "running"
     elif job_state in ACTIVE:
         state = job_state
     elif job and job_state == "failed":
         state, message = "failed", _last_error(job) or info.error or job_message
     elif info.error:
         state, message = "failed", info.error
+    elif info.finished and unfinished_fit(folder):
+        state, message = "interrupted", "Its final training did not end; give `qatune resume`."
     elif info.finished and _has_unfinished_retraining(folder):
         error = read_info(folder / RETRAINING).error
         state = "failed" if error else "interrupted"
@@ -111,7 +114,8 @@ def stop(run: Location, address: str | None = None) -> bool:
             job.checked_address()  # a job that cannot be asked may be waiting to start
         return False
     deadline = time.monotonic() + _STOP_SECONDS
-    while _job_state(job)[0] in ACTIVE if by_job else any(map(lease.holder, places)):
+    # It is asked again and again, since a fit's final training may only just be taking its lease.
+    while _job_state(job)[0] in ACTIVE if by_job else sum(map(lease.ask_to_stop, places)):
         if time.monotonic() > deadline:
             raise SearchFailed(f"{folder}: its driver was asked to stop, and has not yet.")
         time.sleep(0.5)
@@ -123,7 +127,7 @@ def _has_ended(folder: Folder, job: SubmittedJob) -> bool:
     if job.command == "retrain":
         return (folder / "best").has("model.json") and not _has_unfinished_retraining(folder)
     info = read_info(folder)
-    return info.finished or bool(info.error)
+    return (info.finished and not unfinished_fit(folder)) or bool(info.error)
 
 
 def _job_state(job: SubmittedJob | None) -> tuple[str, str]:

@@ -11,6 +11,7 @@ from cluster.run.lease import driving
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.resume.overrides import apply_overrides
+from cluster.run.time_budget import TimeBudget, unfinished_fit
 from cluster.run.transfer_history import collect_history, save_history
 from cluster.run.upgrade.data import upgrade_data
 from cluster.spec.plan import make_plan
@@ -20,7 +21,7 @@ from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Folder, Location, open_folder
 
 
-def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
+def submit(spec: Spec, folder: Folder, address: str, fit_seconds: float | None = None) -> RunRecord:
     refuse_existing(folder)
     jobs_api.check_cluster(address)
     local, histories = inputs.local_inputs(spec.data), collect_history(spec)
@@ -34,6 +35,8 @@ def submit(spec: Spec, folder: Folder, address: str) -> RunRecord:
             inputs.ship_starts(folder, spec)
             inputs.ship(folder, local)
             save_history(folder, histories)
+            if fit_seconds:
+                TimeBudget(command="fit", seconds=fit_seconds).save(folder)
             record.save_info()
         except BaseException:
             for name in folder.names():  # so that the same command can be given again
@@ -50,11 +53,13 @@ def resubmit(
     jobs_api.check_cluster(address)
     refuse_active_job(folder)
     with driving(folder):
-        record = RunRecord.open(folder.location)
-        spec = apply_overrides(record, trials, time, overrides)
+        record, budget = RunRecord.open(folder.location), unfinished_fit(folder, time)
+        if budget:
+            budget.save(folder)
+        spec = apply_overrides(record, trials, None if budget else time, overrides)
         ship_if_local(record, spec)
         record.save_info()
-    if not record.info.finished or record.info.error:
+    if budget or not record.info.finished or record.info.error:
         jobs_api.send(address, folder, spec.readers, "resume", [])
     return record
 

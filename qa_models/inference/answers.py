@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from statistics import median_low
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -147,6 +148,12 @@ def choose_threshold(
     best = int(totals.argmax())
     above = scores[best + 1] if best + 1 < len(scores) else scores[best] + 1
     return float(scores[best] + above) / 2 if totals[best] > 0 else None
+
+
+def median_threshold(thresholds: Sequence[float | None]) -> float | None:
+    """None, with which a model always answers, counts as the lowest."""
+    middle = median_low([-np.inf if each is None else each for each in thresholds])
+    return None if middle == -np.inf else middle
 
 
 def apply_threshold(

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 
 from cluster.launch.launch_files import LaunchOptions, Target, write_launch_files
 from cluster.run.moves import open_spec
+from cluster.run.time_budget import with_time
 from cluster.spec.spec import SpecSource
 from qa_models.errors import InputError
 from qatune.io.outputs import kinds
@@ -40,7 +41,7 @@ def launch_files(
         detail = error.errors()[0]
         flag = f"--{detail['loc'][0]}".replace("_", "-")
         raise InputError(f"{flag} cannot be {detail['input']!r}: {detail['msg']}.") from None
-    loaded = open_spec(spec, overrides)
+    loaded = open_spec(spec, with_time(overrides, chosen.time))
     folder = output_folder(out, kinds.LAUNCH_FILES, spec_inputs(spec, loaded), overwrite)
     with folder.writing() as draft:
         return write_launch_files(

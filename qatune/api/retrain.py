@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from cluster.run.record import open_run_folder
+from cluster.run.time_budget import TimeBudget, seconds_of
 from cluster.search.observer import Observer, notifying
 from cluster.workflows.retraining import flow
 from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.api.train import Scores
 from qatune.io.progress import RetrainingMeter
-from search_spaces.overrides import Overrides
+from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Location
 
 
@@ -43,6 +45,7 @@ def retrain(
     baseline: bool = True,
     trial: int | None = None,
     refit: bool = True,
+    time: str | float | None = None,
 ) -> RetrainResult | None:
     """Train the `top` trials on `seeds` fresh seeds each, and write the best to `RUN/best`.
 
@@ -56,10 +59,32 @@ def retrain(
     With `refit`, the model is trained on the validation questions too, if those were a real share
     of the training data.
 
+    With `time` ("30m", or seconds), one trial is trained for as long as fits, with no baseline.
+
     `baseline` compares the winner with the default config, which takes one more training, and with
     the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
+    options = flow.Options(top, seeds, trial, baseline, refit)
+    budget = None if time is None else _budget(run, seconds_of(time), options, overrides)
     with RetrainingMeter() as meter, notifying(observer) if observer else meter.showing_notes():
-        options = flow.Options(top, seeds, trial, baseline, refit)
-        written = flow.retrain(run, overrides, options, address, observer or meter)
+        written = flow.retrain(run, overrides, options, address, observer or meter, budget)
     return written and RetrainResult(*written)
+
+
+def _budget(
+    run: Location, seconds: float, options: flow.Options, overrides: Overrides
+) -> TimeBudget:
+    """What the same call has left, if it was interrupted, and otherwise a new budget."""
+    flags = options.flags() + [f"{key}={node.plain()}" for key, node in read_overrides(overrides)]
+    old = TimeBudget.read(open_run_folder(run))
+    if old and (old.command, old.seconds, old.flags, old.is_done) == (
+        "retrain",
+        seconds,
+        flags,
+        False,
+    ):
+        return old.with_startup()
+    new = TimeBudget(
+        command="retrain", seconds=seconds, flags=flags, search=old.search if old else None
+    )
+    return new.with_startup()

@@ -10,13 +10,16 @@ from cluster.ray_runtime.connection import is_jobs_address
 from cluster.run.moves import open_spec
 from cluster.run.record import RunRecord
 from cluster.run.resume.rerun import new_run_folder, run_to_continue
+from cluster.run.time_budget import seconds_of, unfinished_fit, with_time
 from cluster.run.transfer_history import collect_history
 from cluster.search.observer import Observer
 from cluster.spec.plan import Plan
 from cluster.spec.spec import SpecSource
 from cluster.workflows import checks, searches, submission
+from cluster.workflows.fit import Fit
 from qa_models.errors import InputError
 from qatune.analysis.run import Run
+from qatune.io.progress import FitMeter
 from search_spaces.overrides import Overrides
 from trainables.storage import Location, open_folder
 
@@ -63,12 +66,22 @@ def search(
     )
 
 
-def submit(spec: SpecSource, out: Location, overrides: Overrides = (), *, address: str) -> Run:
+def submit(
+    spec: SpecSource,
+    out: Location,
+    overrides: Overrides = (),
+    *,
+    address: str,
+    time: str | float | None = None,
+) -> Run:
     """Send a search to the Ray Jobs API at `address`, with the code and local data, and return.
 
-    `out` must be on S3, or in a folder that this machine and all nodes share.
+    `out` must be on S3, or in a folder that this machine and all nodes share. With `time`, the
+    job is a `fit`.
     """
-    return Run(submission.submit(open_spec(spec, overrides), open_folder(out), address))
+    seconds = None if time is None else seconds_of(time)
+    loaded = open_spec(spec, with_time(overrides, time))
+    return Run(submission.submit(loaded, open_folder(out), address, seconds))
 
 
 def resume(
@@ -86,6 +99,8 @@ def resume(
 
     A submitted run is submitted again, unless `address` says otherwise: "local" continues it here.
     A run does not store the `sampler` that `search` was given, so give it again.
+
+    An interrupted `fit` goes on to its model, and `time` is added to its whole budget.
     """
     searches.check_sampler(sampler)
     folder = RunRecord.open(run).folder
@@ -99,12 +114,15 @@ def resume(
             )
         return Run(submission.resubmit(folder, address, trials, time, overrides))
     submission.forget_job(folder, "resume", "retrain")
-    backend = ray_backend(address, callbacks)
-    return _with_next_spec(
-        searches.resume(
-            folder, backend, observer or Observer(), trials, time, overrides, sampler=sampler
-        )
-    )
+    backend, budget = ray_backend(address, callbacks), unfinished_fit(folder, time)
+    if budget and budget.final and trials is not None:
+        raise InputError(f"--trials: {folder} is in its final training. Let that end first.")
+    with FitMeter() as meter:
+        observer = observer or meter
+        fit = Fit(budget.with_startup(), address, observer) if budget else None
+        changes = trials, None if fit else time, overrides
+        record = searches.resume(folder, backend, observer, *changes, sampler=sampler, fit=fit)
+    return Run(record) if fit else _with_next_spec(record)
 
 
 def _with_next_spec(record: RunRecord) -> Run:

@@ -1,12 +1,14 @@
 """The commands of `qatune`, and the exit status of each kind of error."""
 
 import sys
+import time
 from typing import Annotated
 
 import typer
 
 from cluster.errors import SearchFailed
 from cluster.logs import get_logger
+from cluster.run.time_budget import COMMAND_BEGAN
 from cluster.versions import VERSION
 from qa_models.errors import InputError
 from qatune.cli import (
@@ -30,6 +32,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
+    search_commands.fit,
     search_commands.check,
     search_commands.search,
     search_commands.resume,
@@ -70,6 +73,7 @@ def _root(
 @logging_to_stderr()
 def run(arguments: list[str] | None) -> None:
     """Run a command, and turn its errors into exit statuses. `None` means `sys.argv`."""
+    token = COMMAND_BEGAN.set(time.monotonic())
     try:
         app(arguments, prog_name="qatune", obj=OWN_PROCESS if arguments is None else None)
     except (InputError, SpecError, SearchFailed, OSError) as error:
@@ -79,3 +83,5 @@ def run(arguments: list[str] | None) -> None:
         logger.debug("The error was raised here:", exc_info=True)
         logger.error(message)
         sys.exit(2 if isinstance(error, InputError | SpecError) else 1)
+    finally:
+        COMMAND_BEGAN.reset(token)

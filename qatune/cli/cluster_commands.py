@@ -10,6 +10,7 @@ import typer
 
 import qatune
 from cluster.logs import is_quiet
+from cluster.run.time_budget import unfinished_fit
 from cluster.spec.settings import show_duration
 from cluster.workflows.status import Status, statuses
 from qatune.cli.json_output import print_json
@@ -28,6 +29,9 @@ _FOLLOW_SECONDS = 3
 JobsAddressOption = Annotated[
     str | None, typer.Option(metavar="URL", help="The Jobs API, if another machine submitted RUN.")
 ]
+FitTimeOption = Annotated[
+    str | None, typer.Option(help="Run `fit` with this time, such as 8h, in place of `search`.")
+]
 
 
 def submit(
@@ -40,9 +44,11 @@ def submit(
     ] = "http://127.0.0.1:8265",
     changes: SetOption = None,
     output: FormatOption = Format.text,
+    time: FitTimeOption = None,
 ) -> None:
     """Send a search to a cluster's Jobs API, and return."""
-    show_submitted(qatune.submit(spec, out, changes or (), address=address).folder, output)
+    run = qatune.submit(spec, out, changes or (), address=address, time=time)
+    show_submitted(run.folder, output)
 
 
 def show_submitted(run: Location, output: Format) -> None:
@@ -95,7 +101,8 @@ def stop(run: RunArgument, address: JobsAddressOption = None) -> None:
     """Interrupt a run, wherever it is driven from."""
     if not qatune.stop(run, address=address):
         return say("It is not going.")
-    if qatune.load_run(run).record.info.finished:
+    record = qatune.load_run(run).record
+    if record.info.finished and not unfinished_fit(record.folder):
         return say("Stopped. The same `qatune retrain` goes on from here.")
     return say(f"Stopped. Continue with: qatune resume {shlex.quote(run)}")
 
@@ -140,6 +147,7 @@ def launch_files(
     ] = False,
     output: FormatOption = Format.text,
     overwrite: OverwriteOption = False,
+    time: FitTimeOption = None,
 ) -> None:
     """Write ready files that launch a search on a cluster."""
     folder = out or Path(f"launch-{target}")
@@ -164,6 +172,7 @@ def launch_files(
         zone=zone,
         spot=spot,
         data_in_image=data_in_image,
+        time=time,
     )
     from cluster.launch.bundle import MANIFEST, user_files  # which imports torch
 

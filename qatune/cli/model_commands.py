@@ -46,7 +46,7 @@ def train(
     for note in result.notes:
         logger.warning(note)
     if result.state == "completed" or output is Format.json:
-        _show(result.summary(), result.sentences(), result.folder, output)
+        show_model(result.summary(), result.sentences(), result.folder, output)
     if result.state != "completed":
         logger.error(f"the training ended as {result.state}. {result.reason}")
         raise typer.Exit(1)
@@ -68,6 +68,9 @@ def retrain(
     refit: Annotated[
         bool, typer.Option(help="Train the final model on the validation questions too.")
     ] = True,
+    time: Annotated[
+        str | None, typer.Option(help="Train one model for as long as fits in this, such as 30m.")
+    ] = None,
 ) -> None:
     """Train a run's leaders again, score the best on test, and write RUN/best."""
     result = qatune.retrain(
@@ -79,10 +82,11 @@ def retrain(
         baseline=baseline,
         trial=trial,
         refit=refit,
+        time=time,
     )
     if result is None:
         return show_submitted(run, output)
-    return _show(result.details, result.sentences(), result.folder, output)
+    return show_model(result.details, result.sentences(), result.folder, output)
 
 
 def predict(
@@ -204,7 +208,9 @@ def evaluate(
             say(f"{scores.missing:,} of them have no prediction and score 0.")
 
 
-def _show(summary: dict[str, Any], sentences: list[str], folder: Location, output: Format) -> None:
+def show_model(
+    summary: dict[str, Any], sentences: list[str], folder: Location, output: Format
+) -> None:
     if output is Format.json:
         return print_json(summary | {"model": str(folder)})
     trained = (

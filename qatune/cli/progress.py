@@ -18,6 +18,7 @@ from cluster.spec.settings import show_duration
 from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.terminal import console, leaderboard, say
+from qatune.io.progress import RetrainingMeter
 
 if TYPE_CHECKING:
     from cluster.spec.plan import Plan, Smoke
@@ -61,12 +62,24 @@ class SearchDisplay(Observer, ExitStack):
         ExitStack.__init__(self)
         self._console = console(stderr=True)
         self.record: RunRecord | None = None
+        self.final: RetrainingMeter | None = None  # which takes over for a fit's final training
+
+    def retraining(self, record: RunRecord) -> None:
+        self.close()
+        self.record, self.final = record, self.enter_context(RetrainingMeter())
+
+    def progressed(self, trial: Trial) -> None:
+        if self.final:
+            self.final.progressed(trial)
 
     def planned(self, plan: "Plan") -> None:
         if not is_quiet():
             show_plan(plan, stderr=True)
 
     def started(self, record: RunRecord, budget: Budget) -> None:
+        if self.final:
+            self.final.started(record, budget)
+            return
         self.record, self._run, self._budget = record, Run(record), budget
         if is_quiet():
             return
@@ -82,7 +95,7 @@ class SearchDisplay(Observer, ExitStack):
             )
 
     def changed(self, trial: Trial) -> None:
-        if self._console.is_terminal or is_quiet():
+        if self.final or self._console.is_terminal or is_quiet():
             return
         if trial.state == "running" and trial.spells[-1].node == "":
             event = f"continues from step {trial.step}" if trial.step else "starts"

@@ -1,4 +1,4 @@
-"""`check`, `search` and `resume`."""
+"""`check`, `fit`, `search` and `resume`."""
 
 import json
 import shlex
@@ -11,12 +11,16 @@ import typer
 
 import qatune
 from cluster.logs import get_logger
+from cluster.run.best import read_best
+from cluster.run.time_budget import unfinished_fit
 from cluster.spec.settings import show_duration
+from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
 from qatune.cli.analysis_commands import show_findings
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.json_output import print_json
+from qatune.cli.model_commands import show_model
 from qatune.cli.options import (
     AddressOption,
     AnyAddressOption,
@@ -35,6 +39,12 @@ _TOP = 5
 TrackOption = Annotated[
     list[str] | None,
     typer.Option(metavar="mlflow|wandb", help="Keep a run for each trial in this tracker."),
+]
+NewRunOption = Annotated[
+    str | None, typer.Option(metavar="RUN", help="A new folder or s3://...; by default runs/NAME.")
+]
+ResumeOption = Annotated[
+    bool, typer.Option("--resume", help="Continue RUN if it exists, as a restarted job must.")
 ]
 
 
@@ -69,17 +79,31 @@ def check(
     return None
 
 
-def search(
+def fit(
     spec: SpecArgument,
-    out: Annotated[
-        str | None,
-        typer.Option(metavar="RUN", help="A new folder or s3://...; by default runs/NAME."),
-    ] = None,
+    time: Annotated[str, typer.Option(help="The time for all of it, such as 20m or 8h.")],
+    out: NewRunOption = None,
     changes: SetOption = None,
     address: AddressOption = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Continue RUN if it exists, as a restarted job must.")
-    ] = False,
+    resume: ResumeOption = False,
+    output: FormatOption = Format.text,
+    track: TrackOption = None,
+) -> None:
+    """Search, train the final model and score it, all within a time."""
+    overrides = _with_trackers(changes, track)
+    with _search_display() as display:
+        result = qatune.fit(
+            spec, time, out, overrides, address=address, resume=resume, observer=display
+        )
+    show_model(result.details, result.sentences(), result.folder, output)
+
+
+def search(
+    spec: SpecArgument,
+    out: NewRunOption = None,
+    changes: SetOption = None,
+    address: AddressOption = None,
+    resume: ResumeOption = False,
     output: FormatOption = Format.text,
     track: TrackOption = None,
 ) -> None:
@@ -105,12 +129,19 @@ def resume(
     output: FormatOption = Format.text,
     track: TrackOption = None,
 ) -> None:
-    """Continue an interrupted search, or extend a finished one."""
+    """Continue an interrupted search or fit, or extend a finished search."""
     with _search_display() as display:
         resumed = qatune.resume(
             run, trials, time, _with_trackers(changes, track), address=address, observer=display
         )
-    if resumed.record.info.finished and resumed.winner:
+    if display.final and (result := read_best(resumed.record, "result")):
+        best = (resumed.record.folder / "best").location
+        return show_model(result, retraining_sentences(result), best, output)
+    if (
+        resumed.record.info.finished
+        and resumed.winner
+        and not unfinished_fit(resumed.record.folder)
+    ):
         return _show_result(resumed, output)
     return show_submitted(resumed.folder, output)
 

@@ -59,9 +59,9 @@ class Meter(ExitStack, Observer):
             self._shown_at = now
             self._write(line)
 
-    def showing_notes(self) -> AbstractContextManager[None]:
+    def showing_notes(self, unless: object = None) -> AbstractContextManager[None]:
         """Show the block's notes beside the progress, unless a log handler is given them."""
-        if is_quiet() or (PARENT.hasHandlers() and PARENT.isEnabledFor(logging.INFO)):
+        if unless or is_quiet() or (PARENT.hasHandlers() and PARENT.isEnabledFor(logging.INFO)):
             return nullcontext()
         return notes_to(lambda note: self._say(f"note: {note}"), max_level=logging.INFO)
 
@@ -122,7 +122,8 @@ class RetrainingMeter(Meter):
     def progressed(self, trial: Trial) -> None:
         if not trial.step:
             return
-        trials, steps = self._record.trials, self._steps[trial.number]
+        self._steps[trial.number] = steps = trial.total_steps or self._steps[trial.number]
+        trials = self._record.trials
         validated = len(trial.evaluations) > self._evaluations[trial.number]
         self._evaluations[trial.number] = len(trial.evaluations)
         shares = [1 if each.broken else each.step / self._steps[each.number] for each in trials]
@@ -132,6 +133,23 @@ class RetrainingMeter(Meter):
         running = max(1, sum(each.state == "running" for each in trials))
         left = trial.seconds * steps / trial.step * (len(trials) - sum(shares)) / running
         self.update(sum(shares) / len(trials), text, validated, left)
+
+
+class FitMeter(RetrainingMeter):
+    """An `observer` that shows the final training of a `fit`, and nothing of a search."""
+
+    is_retraining = False
+
+    def retraining(self, record: RunRecord) -> None:
+        self.is_retraining = True
+
+    def started(self, record: RunRecord, budget: Budget) -> None:
+        if self.is_retraining:
+            super().started(record, budget)
+
+    def progressed(self, trial: Trial) -> None:
+        if self.is_retraining:
+            super().progressed(trial)
 
 
 def _state(progress: Progress, history: list[Point], steps: int, rule: str | None) -> str:

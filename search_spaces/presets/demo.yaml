@@ -1,9 +1,9 @@
-# A whole search in about a minute, offline, on synthetic questions that the package generates.
+# For a `fit` of two minutes, offline, on synthetic questions that the package generates.
 name: demo
 data:
-  train: synthetic:train:3000
-  validation: 0.1
-  test: synthetic:test:500
+  train: synthetic:train:10000:hard
+  validation: 0.03
+  test: synthetic:test:500:hard
 model:
   one_of:
     - name: bidaf
@@ -21,5 +21,3 @@ train:
   warmup_share: {log: [0.02, 0.25]}
 search:
   trials: 16
-retrain:
-  steps: 500

@@ -1,4 +1,4 @@
-# BiDAF against QANet on SQuAD, within 15 minutes on two cores.
+# BiDAF against QANet on SQuAD, for two cores. What is fixed is as in squad-cpu-best.
 name: squad-cpu
 data:
   train: rajpurkar/squad
@@ -8,6 +8,9 @@ data:
   vectors: hf://stanfordnlp/glove/glove.6B.zip#glove.6B.50d.txt
 model:
   vector_match: true
+  trained_words: 4000
+  highway_layers: 1
+  char_filters: 0
   max_answer: 15  # suits SQuAD; without it, the training data decides
   one_of:
     - name: bidaf
@@ -22,7 +25,10 @@ train:
   examples: 24000
   batch_size: 32
   optimizer: muon
-  lr: {log: [1e-3, 3e-2]}
+  cpu_bfloat16: true
+  beta1: 0.8
+  weight_decay: 0.1
+  lr: {log: [1e-3, 5e-2]}
   warmup: {choice: [linear, exponential, logarithmic]}
   warmup_share: {log: [0.01, 0.25]}
 search:

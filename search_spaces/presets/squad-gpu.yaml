@@ -5,6 +5,7 @@ data:
   test: rajpurkar/squad
   vectors: hf://stanfordnlp/glove/glove.840B.300d.zip#glove.840B.300d.txt
 model:
+  vector_match: true
   char_filters: 100
   highway_layers: 2
   dropout: {uniform: [0.05, 0.25]}
@@ -26,9 +27,10 @@ model:
 train:
   epochs: 9
   batch_size: 32
-  lr: {log: [2e-4, 8e-3]}
+  optimizer: {choice: [muon, adamw]}
+  lr: {log: [2e-4, 2e-2]}
   warmup: {choice: [linear, exponential, logarithmic]}
-  warmup_steps: {log_int: [100, 2000]}
+  warmup_share: {log: [0.004, 0.1]}
   decay: {choice: [linear, cosine, wsd]}
   weight_average: 0.999
 search:

@@ -100,6 +100,12 @@ def test_a_model_that_the_user_asks_for_is_not_dropped(starts, keeps, tmp_path, 
     assert starts["bad"] in {trial.config["train.init_from"] for trial in run.trials}
 
 
+def test_the_baseline_is_the_reference_also_if_the_spec_lists_it(starts, tmp_path, without_ray):
+    spec = fine_tuning(starts["good"], trials=2, first=[{"train.lr": 5e-4}], sampler="random")
+    run = qatune.search(spec, tmp_path / "run")
+    assert [trial.proposer for trial in run.record.trials] == ["baseline", "random"]
+
+
 BASELINE = [100] * 20 + [0] * 20
 
 

@@ -63,6 +63,7 @@ class Progress(BaseModel):
     reason: str = ""  # the cause as a sentence
     step: int = 0
     examples: int = 0
+    total_steps: int | None = None  # under a deadline: the steps that it is expected to have in all
     seconds: float = 0.0  # training and validating
     train_seconds: float = 0.0
     cpu_seconds: float = 0.0  # the processor time of `train_seconds`, over all threads
@@ -98,7 +99,10 @@ class Progress(BaseModel):
 
     def summary(self) -> dict[str, Any]:
         throughput = {"examples_per_second": self.examples / max(self.train_seconds, 1e-9)}
-        return self.model_dump(include=Progress.model_fields.keys() - {"question_f1"}) | throughput
+        return (
+            self.model_dump(include=Progress.model_fields.keys() - {"question_f1", "total_steps"})
+            | throughput
+        )
 
     @property
     def unstable(self) -> bool:

@@ -133,7 +133,8 @@ class _Workers:
         train_step.connect()
         self._train_step = ref(train_step)
 
-    def broadcast(self, message: int | str) -> None:
+    def broadcast(self, message: tuple[int, int] | str) -> None:
+        """A pair is the step to take, and the schedule's number of steps."""
         for _, connection in self._others:
             connection.send(message)
 
@@ -262,7 +263,8 @@ def _run_task(connection: Connection, task: _Task) -> _Task:
     while not isinstance(message := connection.recv(), _Task):
         with training_process(task.threads, device):
             if message != _CONNECT:
-                train_step.learn(message)
+                step, train_step.schedule.total_steps = message
+                train_step.learn(step)
                 continue
             if not dist.is_initialized():
                 _form_group(task.backend, task.rendezvous_file, task.rank, task.ranks)

@@ -6,12 +6,13 @@ the others are kept as snapshots.
 
 import math
 from collections.abc import Callable, Sequence
-from statistics import fmean, median_low
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from qa_models.inference.answers import median_threshold
 from trainables.state import question_scores
 from trainables.state.progress import Evaluation, Progress
 from trainables.system.process import release_gpu_memory
@@ -102,12 +103,10 @@ class MultiTrainer:
         count = len(self._fold_sizes)
         seeds = [trainings[first : first + count] for first in range(0, len(trainings), count)]
         by_seed = [_mean_scores([e.scores() for e in folds], self._fold_sizes) for folds in seeds]
-        thresholds = [each.threshold for each in seeds[0]]
-        middle = median_low([-math.inf if each is None else each for each in thresholds])
         changes = {
             "seconds": sum(each.seconds for each in trainings),
             "by_seed": by_seed if self._seeds > 1 else [],
-            "threshold": middle if math.isfinite(middle) else None,
+            "threshold": median_threshold([each.threshold for each in seeds[0]]),
         }
         return trainings[0].model_copy(update=_mean_scores(by_seed) | changes)
 

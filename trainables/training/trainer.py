@@ -30,6 +30,7 @@ from trainables.system import heartbeat
 from trainables.system.process import peak_gpu_mb, peak_memory_mb, training_process
 from trainables.training import data_parallel, health
 from trainables.training.async_scalars import AsyncScalars
+from trainables.training.deadline import Deadline
 from trainables.training.latency import latency_ms
 from trainables.training.train_step import TrainStep
 
@@ -71,6 +72,8 @@ class Trainer(TrainStep):
         # Since the last point: loss, chance loss, windows, gradient norm, steps.
         self._sums = torch.zeros(5, device=self.device)
         self._scalars = AsyncScalars(self.device)
+        # If it is set, the training is shortened as far as that needs, and its schedule with it.
+        self.deadline: Deadline | None = None
 
     @property
     def scored_reader(self) -> Reader:
@@ -88,17 +91,15 @@ class Trainer(TrainStep):
     def advance(self, seconds: float = math.inf) -> None:
         """Train up to the next rung and validate, or stop sooner once `seconds` have passed."""
         progress, began = self.progress, time.perf_counter()
-        rung = self.rungs[len(progress.evaluations)]
-        last_step = self.config.train.steps_for(rung)
         with training_process(self.threads, self.device):
             try:
                 if self.split.ranks == 1:
-                    self._train(last_step, began + seconds, lambda _: None)
+                    self._train(began + seconds, lambda _: None)
                 else:
                     with data_parallel.connected_workers(self, self.threads) as workers:
-                        self._train(last_step, began + seconds, workers.broadcast)
-                if progress.state == "running" and progress.step == last_step:
-                    self._validate(rung, began)
+                        self._train(began + seconds, workers.broadcast)
+                if progress.state == "running" and self._is_at_rung():
+                    self._validate(self.rungs[len(progress.evaluations)], began)
             except (RuntimeError, MemoryError) as error:
                 if not devices.is_out_of_memory(error):
                     raise
@@ -109,22 +110,41 @@ class Trainer(TrainStep):
         progress.peak_memory_mb = max(progress.peak_memory_mb, peak_memory_mb())
         progress.peak_gpu_mb = max(progress.peak_gpu_mb, peak_gpu_mb(self.device))
 
-    def _train(self, last_step: int, deadline: float, broadcast: Callable[[int], None]) -> None:
+    def _is_at_rung(self) -> bool:
+        rung = self.rungs[len(self.progress.evaluations)]
+        return self.progress.step >= self.config.train.steps_for(rung)
+
+    def _train(self, until: float, broadcast: Callable[[tuple[int, int]], None]) -> None:
         """Take steps. A GPU runs asynchronously, and is synchronised only when the loop ends."""
         progress, began, cpu_began = self.progress, time.perf_counter(), time.process_time()
         self.reader.train()
-        while progress.step < last_step and progress.state == "running":
+        while not self._is_at_rung() and progress.state == "running":
             heartbeat.beat("training")
-            broadcast(progress.step + 1)
+            broadcast((progress.step + 1, self.schedule.total_steps))
             self._step(progress.step + 1)
             self._process_scalars()
-            if time.perf_counter() >= deadline:
+            self._keep_deadline()
+            if time.perf_counter() >= until:
                 break
         self._scalars.send(progress.step, self._sums)
         self._scalars.wait()
         self._process_scalars()
         progress.train_seconds += time.perf_counter() - began
         progress.cpu_seconds += time.process_time() - cpu_began
+
+    def _keep_deadline(self) -> None:
+        step = self.progress.step
+        is_last = step == self.schedule.total_steps
+        if self.deadline and not is_last and (last := self.deadline.last_step(step)):
+            self._end_after(max(last, step + 1))
+
+    def _end_after(self, steps: int) -> None:
+        """Move the end of the schedule, and the last rung. It never passes the config's length."""
+        train = self.config.train
+        examples = min(steps * train.batch_size, train.total_examples(len(self.data.train)))
+        self.schedule.total_steps = self.progress.total_steps = train.steps_for(examples)
+        passed = [scores.examples for scores in self.progress.evaluations]
+        self.rungs = sorted({*passed, *(r for r in self.rungs[:-1] if r < examples), examples})
 
     def _step(self, step: int) -> None:
         self._sums += self.learn(step)
@@ -239,6 +259,8 @@ class Trainer(TrainStep):
             self.progress.batch_parts = 1
         self.split = self.split._replace(parts=self.progress.batch_parts)
         self.history = [Point.model_validate(point) for point in state["history"]]
+        if self.progress.total_steps:
+            self._end_after(self.progress.total_steps)
         # It may have been saved with other rungs.
         scored = [scores.examples for scores in self.progress.evaluations]
         ahead = (r for r in self.rungs if self.config.train.steps_for(r) >= self.progress.step)

@@ -22,6 +22,7 @@ from trainables.system.process import limit_gpu_memory
 from trainables.system.secrets import redacted
 from trainables.training import checkpoints
 from trainables.training.data_parallel import RankDied
+from trainables.training.deadline import Deadline
 from trainables.training.multi_trainer import MultiTrainer
 from trainables.training.trainer import Trainer
 
@@ -41,6 +42,7 @@ class Job(BaseModel):
     gpus: float
     processes: int = 1
     seeds: int = 1  # how many it is trained on, counting up from its own
+    deadline: float | None = None  # for the last step of a single training, as `time.time` counts
     averaged_with: list[str] = []  # once it is finished: the folders of other finished trainings
     trains_on_validation: bool = False  # then its validation scores mean nothing
     # Seconds without a heartbeat that count as a hang: in general, and in a stage's first units.
@@ -65,7 +67,9 @@ class Job(BaseModel):
         entry = cache.fetch_entry(self.data, fetch)
         folds = range(PreparedData(entry).folds)
         if self.seeds == len(folds) == 1:
-            return self.build_trainer(fetch)
+            trainer = self.build_trainer(fetch)
+            trainer.deadline = Deadline(self.deadline) if self.deadline else None
+            return trainer
         sizes = [len(PreparedData(entry, fold=fold).validation) for fold in folds]
         return MultiTrainer(partial(self.build_trainer, fetch), self.seeds, sizes)
 

@@ -9,8 +9,8 @@ from cluster.run import inputs, moves
 from cluster.run.integrity import verify_spec, verify_trials
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_spec
+from cluster.run.time_budget import seconds_of
 from cluster.spec.data_defaults import DataDefaults
-from cluster.spec.settings import parse_duration
 from cluster.spec.spec import Spec, load_spec
 from qa_models.errors import InputError
 from search_spaces.overrides import Overrides, read_overrides
@@ -84,11 +84,8 @@ def _new_budget(record: RunRecord, trials: int | None, time: str | float | None)
         if info.finished and trials > own and (not spent_trials or spent_time):
             budget["search.time"] = None
     if time is not None:
-        try:
-            left = 0 if info.finished else max(0, (search["time"] or 0) - info.seconds)
-            budget["search.time"] = info.seconds + left + parse_duration(time)
-        except ValueError as error:
-            raise InputError(f"--time {error}.") from None
+        left = 0 if info.finished else max(0, (search["time"] or 0) - info.seconds)
+        budget["search.time"] = info.seconds + left + seconds_of(time)
         if spent_trials and trials is None:
             budget["search.trials"] = None
     return budget

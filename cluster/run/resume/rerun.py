@@ -11,7 +11,9 @@ from cluster.run.integrity import Allowlist
 from cluster.run.moves import locate_starts, under_stored_names
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_spec
+from cluster.run.time_budget import unfinished_fit
 from cluster.run.upgrade.specs import presumed_given
+from cluster.spec.auto_encoder import ENGLISH, MULTILINGUAL, encoder_names
 from cluster.spec.settings import Resources, SearchSettings
 from cluster.spec.spec import Spec, slug_of
 from qa_models.errors import InputError
@@ -38,7 +40,7 @@ def run_to_continue(spec: Spec) -> Path | None:
         record = RunRecord.open(path)
         info = record.info
         if slug_of(str(info.spec.get("name"))) == spec.slug:  # "a-2" may be a name of its own
-            unfinished = not info.finished or bool(info.error)
+            unfinished = not info.finished or bool(info.error or unfinished_fit(record.folder))
             ranked.append(
                 (unfinished, _is_compatible(record, spec), info.created, int(named[1] or 1), path)
             )
@@ -59,6 +61,8 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
     """
     locate_starts(record)
     info, given = record.info, under_stored_names(record, spec)
+    if spec.is_encoder_auto:
+        _keep_encoders(given, info.spec, "rung_metric" in spec.root.value["search"].value)
     if others := Allowlist(info.spec).own_readers() - Allowlist(given).own_readers():
         raise InputError(
             f"{record.folder}: cannot go on with a changed spec: it has the reader {min(others)}, "
@@ -71,8 +75,6 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
             adjustable_settings(info.spec), now, spec.root.value["search"].value
         )
     changes = {key: value for key, value in now.items() if before.get(key, defaults[key]) != value}
-    if spec.is_encoder_auto and "encoder" in given["model"].keys() & info.spec["model"].keys():
-        given["model"]["encoder"] = info.spec["model"]["encoder"]  # others may be had by now
     if "version" not in spec.data.model_fields_set:
         given["data"]["version"] = info.spec["data"]["version"]
     kept = {
@@ -85,3 +87,15 @@ def spec_changes(record: RunRecord, spec: Spec) -> tuple[dict[str, Any], dict[st
             f"search.trials: is the total, and {record.folder} has {done} already."
         )
     return changes | {"data": given["data"]}, now
+
+
+def _keep_encoders(given: dict[str, Any], stored: dict[str, Any], has_rung_metric: bool) -> None:
+    """`auto` goes on standing for the models that could be had when the run began."""
+    ours, theirs = (
+        set(encoder_names(each["model"].get("encoder"))) - ENGLISH.keys() - MULTILINGUAL.keys()
+        for each in (given, stored)
+    )
+    if ours == theirs and "encoder" in given["model"].keys() & stored["model"].keys():
+        given["model"]["encoder"] = stored["model"]["encoder"]
+        if not has_rung_metric:  # its default depends on the number of tokenizers
+            given["search"]["rung_metric"] = stored["search"]["rung_metric"]

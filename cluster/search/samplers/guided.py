@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from cluster.run.trial import BASELINE, Trial
+from cluster.run.trial import Trial
 from cluster.search.recipes import models_of, nearest_to_recipe, recipe
 from cluster.search.samplers import Candidate, Sampler
 from cluster.search.state import SearchState
@@ -67,8 +67,7 @@ class GuidedSampler:
                 known = model.recipe(config, epochs).keys() & self._space.searched_keys()
                 if not known and len(models) == 1:
                     return
-                is_baseline = model.answers and model is models[0]
-                yield Candidate(config, BASELINE if is_baseline else "recipe")
+                yield Candidate(config, "recipe")
 
     def _probes(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         """The first recipe at much lower rates, in case it is far too high for this data."""

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import ndtr
 
 from cluster.search.surrogate.cube import Cube, filled
-from cluster.search.surrogate.model import Observation, ScoreModel
+from cluster.search.surrogate.model import Observation, Predictions, ScoreModel
+from cluster.search.surrogate.targets import TOP_SLOPE
 
 # The candidates: random points, and neighbours of the best few, at these distances.
 _RANDOM_POINTS, _NEIGHBOURS, _PARENTS, _SPREAD = 100, 80, 4, (0.05, 0.3)
@@ -56,6 +58,29 @@ def best_points(
     values = value(points)
     closer = neighbours(points[np.argsort(-values)[:_PARENTS]])
     return np.vstack([points, closer])[np.argsort(-np.append(values, value(closer)))]
+
+
+def knowledge_gradient(
+    model: ScoreModel, predictions: Predictions, rng: np.random.Generator
+) -> float:
+    """The most that one noisy final score is expected to raise the best prediction of a complete
+    trial, in the units of `Objective.curve` (Frazier, Powell and Dayanik 2008).
+    """
+    cube, posterior = model.cube, predictions.posterior
+    best = next(trial for trial in predictions.ranked if len(trial.curve) > model.last_rung)
+    others = [trial.point for trial in predictions.contenders if trial is not best]
+    spread = rng.uniform(*_SPREAD, (_NEIGHBOURS, 1))
+    near = cube.around(np.tile(best.point, (_NEIGHBOURS, 1)), spread, rng)
+    points = np.vstack([cube.random(_RANDOM_POINTS, rng), near, *others])
+    leads, variances = posterior.compare_final(
+        *(posterior.predict(model.final_inputs(each)) for each in (points, best.point[None]))
+    )
+    lead = leads @ posterior.weights
+    variances = variances + (leads - lead[:, None]) ** 2 @ posterior.weights
+    # How far that score can move the prediction.
+    sd = variances / np.sqrt(variances + posterior.score_variance * TOP_SLOPE**2)
+    gains = lead * ndtr(lead / sd) + sd * np.exp(-((lead / sd) ** 2) / 2) / np.sqrt(2 * np.pi)
+    return float(gains.max() / TOP_SLOPE)
 
 
 def near_copies(cube: Cube, points: np.ndarray, tried: np.ndarray) -> np.ndarray:

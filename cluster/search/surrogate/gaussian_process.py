@@ -193,6 +193,8 @@ class Posterior:
     ) -> None:
         self._process, self.fitted, self._seen = process, fitted, process.embed(seen, fitted)
         covariance = process.covariance(self._seen, self._seen, fitted) + _noise(seen, questions)
+        # Of a final score around its config's, from the seed and the draw of the questions.
+        self.score_variance = fitted.seed_sd**2 + _QUESTION_SD**2 / questions
         self._whitener = _whitener(covariance)
         self._whitened = self._whitener @ (values[:, None] - process.means(seen))
         joint = process.means.log_probabilities - (self._whitened**2).sum(0) / 2

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 _LOG_SCALE = 3.0  # gaps much smaller than this are hardly compressed
+TOP_SLOPE = 1 / _LOG_SCALE  # the derivative of a target by its score, at a rung's best
 # How far behind a trial is matters little once it is far behind, so gaps are capped. At the first
 # rung, the cap is a multiple of the median gap: later rungs have only the good trials.
 _MAX_GAP, _MAX_MEDIANS = 30.0, 2.0

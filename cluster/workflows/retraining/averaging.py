@@ -13,12 +13,19 @@ from cluster.workflows.retraining.cache import finished_in_search
 from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.selection import Average, Selection
 from cluster.workflows.retraining.trainings import Retraining
-from qa_models.inference.answers import apply_threshold, choose_threshold, summarise
+from qa_models.dataset.prepared import PreparedData
+from qa_models.inference.answers import (
+    Prediction,
+    apply_threshold,
+    choose_threshold,
+    median_threshold,
+    summarise,
+)
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Evaluation
 from trainables.worker.scoring import validation_answers
 
-_MAX_OTHERS = 2  # each costs a validation and, if it is taken, one more training in a refit
+MAX_AVERAGED = 3  # each further trial costs a validation and, if it is taken, a training in a refit
 
 
 def averageable(run: RunRecord) -> list[Trial]:
@@ -35,7 +42,7 @@ def averageable(run: RunRecord) -> list[Trial]:
         and finished_in_search(run, trial)
     ]
     others.sort(key=lambda trial: -run.info.objective.quality_and_loss(trial.evaluations[-1]))
-    return others[:_MAX_OTHERS]
+    return others[: MAX_AVERAGED - 1]
 
 
 def with_average(
@@ -52,10 +59,18 @@ def with_average(
 
 
 def _validate(trained: Retraining, training: Trial) -> Evaluation:
-    questions = trained.plan.data.validation_of_all_folds()
+    """As a trial is validated: each fold with a threshold of its own."""
+    data, answers, thresholds = trained.plan.data, list[Prediction](), []
     (found,) = trained.backend.map(validation_answers, trained.plan, [trained.job(training)])
-    threshold = choose_threshold(questions, found)
-    scores = summarise(questions, apply_threshold(found, threshold))
+    for fold in range(data.folds):
+        questions = PreparedData(data.folder, fold=fold).validation_questions
+        own = found[len(answers) : len(answers) + len(questions)]
+        thresholds.append(choose_threshold(questions, own))
+        answers += apply_threshold(own, thresholds[-1])
+    scores, threshold = (
+        summarise(data.validation_of_all_folds(), answers),
+        median_threshold(thresholds),
+    )
     return training.evaluations[-1].model_copy(update=scores | {"threshold": threshold})
 
 

@@ -21,6 +21,7 @@ class _CacheKey(BaseModel):
 
     data: dict[str, Any]
     rungs: list[int]
+    budget: str = ""  # the id of the time budget that may have shortened it, and alone may reuse it
 
     @classmethod
     def of(cls, info: RunInfo, training: Trial) -> "_CacheKey":
@@ -41,7 +42,9 @@ class _CacheKey(BaseModel):
         return cls(data=data, rungs=info.rungs)
 
 
-def restore_cached(record: RunRecord, wanted: list[Trial], search: RunRecord) -> list[Trial]:
+def restore_cached(
+    record: RunRecord, wanted: list[Trial], search: RunRecord, budget: str = ""
+) -> list[Trial]:
     """Give each training a folder and any cached progress. Returns those with work left.
 
     `record` is new, and not yet saved. Cached trainings that are not wanted stay as they are.
@@ -58,7 +61,9 @@ def restore_cached(record: RunRecord, wanted: list[Trial], search: RunRecord) ->
         same = (
             each
             for each in cached
-            if each[1].data == data and is_same_config(config, each[0].config)
+            if each[1].data == data
+            and each[1].budget in ("", budget)
+            and is_same_config(config, each[0].config)
         )
         if found := next(same, None):
             cached.remove(found)  # two leaders can come to the same config, and need a folder each
@@ -70,7 +75,7 @@ def restore_cached(record: RunRecord, wanted: list[Trial], search: RunRecord) ->
                 _copy_from_search(record, training, search, trial)
     unfinished = [training for training in wanted if training.state == "interrupted"]
     for training in unfinished:
-        key = _CacheKey.of(record.info, training)
+        key = _CacheKey.of(record.info, training).model_copy(update={"budget": budget})
         record.trial_folder(training).write_json(_KEY_FILE, key.model_dump())
         record.save_trial(training)
     return unfinished

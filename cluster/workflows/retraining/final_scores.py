@@ -14,16 +14,14 @@ from cluster.workflows.untuned import tokenised, untuned_config, untuned_predict
 from qa_models.data.examples.questions import Question
 from qa_models.inference.answers import Prediction, apply_threshold, summarise
 from qa_models.scoring.metrics import rule_of, score_answer
-from qa_models.scoring.scoring_set import ScoringSet
 from trainables.state.config import TrialConfig
 from trainables.worker.scoring import answers, validation_answers
 
 
-def score(
-    trained: Retraining, selection: Selection, test_set: ScoringSet | None, baseline: bool
-) -> dict[str, Any]:
+def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str, Any]:
     """The model folder's `result` and `breakdown`: on test data if any, or else on validation."""
     plan, backend, winner, kept = trained.plan, trained.backend, selection.winner, selection.kept
+    test_set = plan.test_set()
     test = test_set.questions if test_set else []
     questions = test or plan.data.validation_of_all_folds()
     scored = [training for each in selection.compared for training in each.completed]

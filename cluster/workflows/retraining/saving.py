@@ -19,6 +19,7 @@ from cluster.workflows.retraining.selection import Selection
 from cluster.workflows.retraining.summary import retraining_sentences
 from cluster.workflows.retraining.trainings import Retraining
 from qa_models.scoring.seen import SEEN_FILE
+from trainables.state.config import LENGTHS
 from trainables.storage import Location
 from trainables.worker.scoring import finished_trainers
 
@@ -53,10 +54,17 @@ def save(
     originals = {k: given[k] for k, v in plan.spec.data if copies.get(f"data.{k}", ...) == v}
     spec = replace(selection.winner.spec, data=plan.spec.data.model_copy(update=originals))
     documents = documents | {"history": plain_history(training.history)}
+    config = training.config
+    if kept.total_steps:  # a deadline has set its length
+        length = dict.fromkeys(LENGTHS) | {"examples": training.rungs[-1]}
+        warmup = min(config.train.warmup_steps or 0, kept.total_steps) or config.train.warmup_steps
+        config = replace(
+            config, train=config.train.model_copy(update=length | {"warmup_steps": warmup})
+        )
     model = replace(training.model(), threshold=kept.evaluations[-1].threshold)
     is_best = result["best_f1"] is None
     target = run.folder / ("best" if is_best else name_beside_best(run.folder))
     with replacing_best(run.folder) if is_best else creating(target) as folder:
         folder.write(SEEN_FILE, plan.seen(training.config.start).to_json())
-        write_model(folder, model, spec, training.config, documents, retraining_sentences(result))
+        write_model(folder, model, spec, config, documents, retraining_sentences(result))
     return target.location

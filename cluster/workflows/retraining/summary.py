@@ -73,7 +73,7 @@ def _model_name(result: dict[str, Any]) -> str:
 
 def _choice_sentences(result: dict[str, Any]) -> list[str]:
     """What was decided about the model's length, its training data and its place."""
-    lines = []
+    lines = list(result["decisions"])
     if result["lengths"]:
         kept, other = result["lengths"]
         lines.append(

@@ -1,8 +1,10 @@
 """Train the candidates, as a run of their own in the search's `retraining` folder."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from time import time
 
 from cluster.backends.backend import Backend
 from cluster.errors import SearchFailed
@@ -12,6 +14,7 @@ from cluster.run.lease import Lease, driving
 from cluster.run.record import RunRecord
 from cluster.run.resume.changes import refuse_changed_data
 from cluster.run.seen import read_chosen
+from cluster.run.time_budget import TimeBudget
 from cluster.run.trial import Trial
 from cluster.run.upgrade.data import upgrade_data
 from cluster.search.driver import Driver
@@ -62,6 +65,18 @@ class Retrainer:
         self._lease: Lease | None = None
         self.record: RunRecord | None = None  # of the last round
         self.trainings: dict[int, Trial] = {}  # of all rounds, by number
+        self.budget: TimeBudget | None = None  # which shortens a training that would overrun it
+
+    def hold(self) -> Lease:
+        """Take the retraining's lease, unless this has it already."""
+        if not self._lease:
+            self._lease = self._stack.enter_context(driving(self._run.folder / RETRAINING))
+        return self._lease
+
+    @property
+    def seconds_to_train(self) -> float:
+        budget = self.budget
+        return budget.left - budget.final.closing_seconds if budget and budget.final else math.inf
 
     def train(self, candidates: list[Candidate]) -> Retraining:
         """Run the trainings that are not cached. Those that fail stay unfinished.
@@ -79,13 +94,15 @@ class Retrainer:
         refuse_changed_data(run, plan, apart_from=self._changed)
         plan = replace(plan, notes=plan.notes + warnings)
         backend.admit(plan, folder)
-        if not self._lease:
+        if self.budget:  # early rungs would only take time
+            plan = replace(plan, rungs=plan.rungs[-1:], deadline=time() + self.seconds_to_train)
+        if not self.record and not (self.budget and self.budget.command == "fit"):
             for note in plan.notes:
                 logger.warning(note)
-            self._lease = self._stack.enter_context(driving(folder))
+        lease = self.hold()
         record = new_record(plan.spec, folder)
         add_plan(record, plan)
-        unfinished = restore_cached(record, trainings, run)
+        unfinished = restore_cached(record, trainings, run, self.budget.id if self.budget else "")
         record.save_info()
         (folder / CONCLUDED).delete()
         if done := len(trainings) - len(unfinished):
@@ -93,7 +110,7 @@ class Retrainer:
                 f"The search or an earlier retraining did {done} of {len(trainings)} trainings."
             )
         self.record, trained = record, Retraining(plan, record, backend)
-        _train(trained, unfinished, self._lease, self._observer)
+        _train(trained, unfinished, lease, self._observer)
         self.trainings |= {training.number: training for training in trainings}
         return trained
 

@@ -39,18 +39,24 @@ _FACTS = [
         ["How many people work at the {place}?", "How many does the {place} employ?"],
     ),
 ]
+# For each fact, how it can stand for a place.
+_DESCRIPTIONS = ["from {}", "that {} drew", "that {} manages", "made of {}", "with {} staff"]
 
 
 def read(source: str) -> list[Question]:
-    """Generate `synthetic:NAME` or `synthetic:NAME:COUNT`. Each name gives its own questions."""
-    match = re.fullmatch(rf"{PREFIX}(\w+)(?::([1-9]\d{{0,5}}))?", source)
+    """Generate `synthetic:NAME`, or with `:COUNT` after it. Each name gives its own questions.
+
+    With `:COUNT:hard`, they take more than matching the question's words.
+    """
+    match = re.fullmatch(rf"{PREFIX}(\w+)(?::([1-9]\d{{0,5}})(:hard)?)?", source)
     if not match:
-        raise InputError(f"{source}: expected synthetic:NAME or synthetic:NAME:COUNT.")
+        raise InputError(f"{source}: expected synthetic:NAME or synthetic:NAME:COUNT[:hard].")
+    article = _hard_article if match[3] else _article
     count = int(match[2] or _DEFAULT_QUESTIONS)
     rng = random.Random(match[1])
     questions: list[Question] = []
     while len(questions) < count:
-        questions += _article(rng, f"synthetic-{match[1]}-{len(questions)}")
+        questions += article(rng, f"synthetic-{match[1]}-{len(questions)}")
     return questions[:count]
 
 
@@ -68,6 +74,36 @@ def _article(rng: random.Random, name: str) -> list[Question]:
         Question(f"{name}-{number}", text, context, (answer,), f"{town} ({name})")
         for number, (text, answer) in enumerate(asked)
     ]
+
+
+def _hard_article(rng: random.Random, name: str) -> list[Question]:
+    """Only a place's first sentence names it, and half the questions name it by another fact."""
+    town, questions = _word(rng), list[Question]()
+    context, kinds = f"{town} is a small town.", rng.sample(range(len(_FACTS)), 3)
+    values = {n: _distinct_values(rng, _FACTS[n][0], 3) for n in kinds}
+    asked = []
+    for index, place in enumerate(rng.sample(_PLACES, 3)):
+        for position, n in enumerate(rng.sample(kinds, len(kinds))):
+            statement = rng.choice(_FACTS[n][1]).replace(
+                "{place}", "building" if position else place
+            )
+            before, after = statement.split("{}")
+            context += f" {before}"
+            other = rng.choice([each for each in kinds if each != n])
+            described = f"building {_DESCRIPTIONS[other].format(values[other][index])}"
+            text = rng.choice(_FACTS[n][2]).format(place=rng.choice([place, described]))
+            asked.append((text, Answer(values[n][index], len(context))))
+            context += values[n][index] + after
+    for number, (text, answer) in enumerate(rng.sample(asked, 4)):
+        questions.append(Question(f"{name}-{number}", text, context, (answer,), f"{town} ({name})"))
+    return questions
+
+
+def _distinct_values(rng: random.Random, kind: str, count: int) -> list[str]:
+    found: dict[str, None] = {}
+    while len(found) < count:
+        found[_value(rng, kind)] = None
+    return list(found)
 
 
 def _value(rng: random.Random, kind: str) -> str:

@@ -40,7 +40,7 @@ def blind_spots(evidence: Evidence) -> list[BlindSpot]:
             spots = [
                 BlindSpot(key, value, label)
                 for value, label, n in parts
-                if n <= _MAX_BLIND_SPOT_TRIALS
+                if n <= _MAX_BLIND_SPOT_TRIALS and value not in evidence.info.dropped
             ]
             by_key.append([each for each in spots if key != "train.lr" or each.value < unstable])
     interleaved = [spot for turn in zip_longest(*by_key) for spot in turn if spot]

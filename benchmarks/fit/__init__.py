@@ -1,0 +1,1 @@
+"""`fit` against other ways to spend the same time."""

@@ -1,0 +1,44 @@
+"""End a search when one more trial is worth less than its time would be in the final training."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from cluster.run.objective import SCORE_UNITS
+from cluster.search import scaling
+from cluster.search.state import SearchState
+
+_MIN_GAIN = 0.1  # in F1: less is not worth a trial, even if the time has no other use
+
+
+class StoppingRule:
+    """Call it with the search's state. It returns the reason to stop, or "" to go on."""
+
+    def __init__(
+        self, left: Callable[[], float], max_examples: float, trainings: int, min_complete: int = 1
+    ) -> None:
+        """`left` gives the seconds for searching and final training, which has `max_examples` at
+        most. A trial has `trainings`, for its seeds and folds.
+        """
+        self._left, self._max_examples = left, max_examples
+        self._trainings, self._min_complete = trainings, min_complete
+
+    def __call__(self, search: SearchState) -> str:
+        complete = search.rung_results.by_rung[-1]
+        if len(complete) < self._min_complete or not search.may_start():
+            return ""
+        leader, left = search.ranked(complete)[0], self._left()
+        f1, power = leader.evaluations[-1].f1, scaling.exponent(leader)
+
+        def final_f1(seconds: float, at_trial: float = f1) -> float:
+            examples = min(self._max_examples, seconds * scaling.pace(leader, self._trainings))
+            return scaling.f1_at(examples, leader, at_trial, power)
+
+        rng = np.random.default_rng([search.settings.seed, len(search.trials)])
+        at_trial = SCORE_UNITS["f1"] * search.predictor.knowledge_gradient(rng)
+        gain = final_f1(left, min(100, f1 + at_trial)) - final_f1(left)
+        loss = final_f1(left) - final_f1(left - leader.seconds / search.slots)
+        if gain > max(loss, _MIN_GAIN):
+            return ""
+        expected = f"another trial is expected to gain {gain:.2f} F1"
+        return f"{expected}, and its time {loss:.2f} in the final training" if loss else expected

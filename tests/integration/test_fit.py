@@ -1,0 +1,184 @@
+"""`fit` and `retrain --time`. What they measure is scripted, so no test depends on the speed."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+import qatune
+import qatune.api.fit
+import qatune.api.search
+from cluster.run.time_budget import TimeBudget
+from cluster.spec.plan import make_plan
+from cluster.spec.spec import load_spec
+from cluster.workflows import sizing
+from cluster.workflows.retraining import timed
+from tests.support.commands import invoke, invoke_json, spec_file, tiny
+from tests.support.simulation import Simulation
+from trainables.state.config import TrialConfig
+from trainables.training.deadline import Deadline
+from trainables.training.trainer import Trainer
+
+SPEC = tiny(train={"lr": {"log": [1e-3, 1e-1]}}, search={"trials": 2})
+FINAL_STEPS = 150
+
+
+@pytest.fixture(autouse=True)
+def scripted(monkeypatch, without_ray):
+    """Trials get 30 steps, the final training has time for 150, and it stays on one core."""
+    tried = {"examples_per_second": 1, "validation_seconds": 0.1, "config": {"train.batch_size": 8}}
+    monkeypatch.setattr(sizing, "profile_largest", lambda *_: [tried])
+    monkeypatch.setattr(Deadline, "last_step", lambda _, step: FINAL_STEPS)
+    monkeypatch.setattr(timed, "_MAX_CORES", 1)
+    monkeypatch.setattr("qatune.api.fit.ray_backend", qatune.api.search.ray_backend)
+
+
+def check_model(run):
+    result = json.loads((run / "best/result.json").read_text())
+    train = yaml.safe_load((run / "best/spec.yaml").read_text())["train"]
+    assert result["examples"] == train["examples"] == 8 * FINAL_STEPS
+    assert qatune.status(run).state == "finished"
+    return result
+
+
+def test_one_command_sizes_searches_trains_and_says_why(tmp_path):
+    run = tmp_path / "run"
+    printed = invoke_json("fit", spec_file(tmp_path, SPEC), "--time", "15m", "--out", run)
+    assert qatune.load_run(run).record.info.rungs[-1] == 240
+    assert printed["test"] == check_model(run)["test"]
+    ended, trains = printed["decisions"]
+    assert re.match(r"The search ended after 2 trials and \w+ of 15m00s, since", ended)
+    assert re.match(r"Trial \d trains for", trains)
+    assert (
+        trains
+        in invoke("fit", tmp_path / "spec.yaml", "--time=15m", "--out", run, "--resume").stdout
+    )
+    assert not (run / "best-1").exists()
+    assert qatune.load_run(run).report(tmp_path / "report.html")
+
+
+class Interrupting(qatune.Observer):
+    def __init__(self, in_final_training):
+        self.is_armed, self._arms = not in_final_training, in_final_training
+
+    def retraining(self, record):
+        self.is_armed = self._arms
+
+    def started(self, record, budget):
+        if self.is_armed:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize("in_final_training", [False, True])
+@pytest.mark.parametrize("by", ["resume", "fit"])
+def test_an_interrupted_fit_goes_on_with_the_time_that_is_left(tmp_path, in_final_training, by):
+    run = tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        qatune.fit(SPEC, 900, run, observer=Interrupting(in_final_training))
+    assert qatune.status(run).state == "interrupted"
+    budget = json.loads((run / "budget.json").read_text())
+    (run / "budget.json").write_text(json.dumps(budget | {"spent": 100}))
+    if by == "fit":
+        qatune.fit(SPEC, 900, run, resume=True)
+    else:
+        assert "The model is in" in invoke("resume", run, "--time", "1m").stdout
+    check_model(run)
+    after = json.loads((run / "budget.json").read_text())
+    assert (after["seconds"], after["spent"] > 100) == (900 if by == "fit" else 960, True)
+
+
+def test_too_short_a_time_is_refused_with_one_that_will_do(tmp_path):
+    with pytest.raises(qatune.InputError, match="too short") as refusal:
+        qatune.fit(SPEC, "1m", tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+    least = re.search(r"at least (\w+)\.", str(refusal.value))[1]
+    assert qatune.fit(SPEC, least, tmp_path / "run").test
+
+
+def test_a_length_that_cannot_be_shortened_must_fit(tmp_path):
+    with pytest.raises(qatune.InputError, match="a trial of the spec's length"):
+        qatune.fit(SPEC, "15m", tmp_path, {"train.steps": 5000, "train.warmup_steps": 1000})
+
+
+def test_a_refit_that_the_deadline_cuts_short_is_not_saved(tmp_path, monkeypatch):
+    spec = SPEC | {"retrain": {"epochs": 1}}
+    run = qatune.search(spec, tmp_path / "run", {"train.epochs": 1})
+    monkeypatch.setattr(Deadline, "last_step", lambda _, step: 5)
+    result = qatune.retrain(run.folder, time="10m")
+    assert (result.details["refit_questions"], result.details["step"]) == (None, run.winner.step)
+
+
+def test_retrain_with_a_time_is_the_second_half_and_is_not_taken_for_a_whole_training(tmp_path):
+    run = qatune.search(SPEC, tmp_path / "run", {"train.steps": 30}).record.folder.path
+    first = qatune.retrain(run, time="10m")
+    check_model(run)
+    assert first.details["baselines"] == []
+    trainings = len(list(run.glob("retraining/trials/*")))
+    qatune.retrain(run, time="10m")
+    assert len(list(run.glob("retraining/trials/*"))) > trainings
+    for options, message in (
+        ({"top": 2}, "neither --top"),
+        ({"overrides": {"train.epochs": 2}}, "sets the length"),
+    ):
+        with pytest.raises((qatune.InputError, qatune.SpecError), match=message):
+            qatune.retrain(run, time="10m", **options)
+
+
+def test_if_the_long_training_diverges_the_searchs_own_is_saved(tmp_path, monkeypatch):
+    run = qatune.search(SPEC, tmp_path / "run", {"data.validation": 0.03})
+    monkeypatch.setattr(timed, "_RATE_EXPONENT", 20)
+    result = qatune.retrain(run.folder, time="10m")
+    assert result.validation == run.winner.evaluations[-1].scores()
+
+
+def test_with_few_labels_it_refits_at_the_specs_length_and_ends_early(tmp_path, monkeypatch):
+    start = qatune.train(tiny(data={"test": None}), tmp_path / "start").folder
+    train = {"init_from": str(start), "epochs": 1, "batch_size": 8, "lr": {"log": [1e-4, 1e-2]}}
+    spec = {"data": {"train": "synthetic:labels:200"}, "train": train, "search": {"trials": 2}}
+    lengths, advance = set(), Trainer.advance
+    monkeypatch.setattr(Trainer, "advance", lambda t, s: lengths.add(t.rungs[-1]) or advance(t, s))
+    result = qatune.fit(spec, "1h", tmp_path / "run")
+    assert lengths == {result.run.record.info.data["train_questions"], 200}
+    assert result.details["refit_questions"] == 200
+    assert "keeps its length" in result.details["decisions"][-1]
+
+
+@pytest.mark.parametrize(("seconds", "validating"), [(1200, 1), (36000, 1), (1200, 15)])
+def test_trials_and_rungs_grow_with_the_time(seconds, validating):
+    plan = make_plan(load_spec(SPEC, {"data.train": "synthetic:train:3000"}))
+    budget = TimeBudget(command="fit", seconds=seconds)
+    rungs = sizing.sized(plan, sizing.size_search(plan, budget, 2, 10, validating, 240)).rungs
+    assert rungs[-1] / 10 == pytest.approx(seconds / 12, rel=0.06)
+    assert rungs[0] / 10 >= 2 * validating - 0.1
+    assert len(rungs) == (3 if validating == 1 else 2)
+
+
+def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
+    class Sizes(Simulation):
+        def training_seconds(self, config):
+            return config["model.hidden_size"]
+
+    simulation = Sizes(
+        {"sampler": "grid", "scheduler": "none"},
+        lambda config: 1.0 if config["model.hidden_size"] == 8 else 0.0,
+        model={"hidden_size": {"choice": [8, 32]}},
+        train={"lr": 0.01},
+    )
+    simulation.run()
+    run = qatune.load_run(simulation.save(tmp_path / "run")).record
+    chosen = (timed.best_for_time(run, TimeBudget(command="fit", seconds=s)) for s in (100, 1e5))
+    assert [trial.config["model.hidden_size"] for trial in chosen] == [8, 32]
+
+
+def test_settings_are_carried_to_the_new_length():
+    flat = {"model.name": "bidaf", "train.examples": 3200, "train.warmup_steps": 10}
+    carried = timed._carried(TrialConfig.from_flat(flat), 3200, 64_000, 10_000)
+    assert (carried["warmup_steps"], carried["dropout"]) == (200, 0.1)
+    assert 0.5 < carried["lr"] / 2e-3 < 1
+    assert "dropout" not in timed._carried(TrialConfig.from_flat(flat), 3200, 6400, 10_000)
+
+
+def test_launch_files_run_a_fit(tmp_path):
+    qatune.launch_files("slurm", SPEC, tmp_path / "files", time="2h")
+    assert "qatune fit spec.yaml --time 7200 " in (tmp_path / "files/search.sbatch").read_text()
