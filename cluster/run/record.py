@@ -19,6 +19,8 @@ from trainables.state.progress import Point
 from trainables.storage import Folder, LocalFolder, Location, open_folder
 
 T = TypeVar("T")
+# In a trial's folder, for each tracker: the history's last step, the rungs and the state sent.
+TRACKED_FILE = "tracked.json"
 
 
 class Untuned(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cluster.run.integrity import Allowlist
 from cluster.run.moves import start_names
-from cluster.run.record import RunInfo, RunRecord
+from cluster.run.record import TRACKED_FILE, RunInfo, RunRecord
 from cluster.run.trial import Trial
 from cluster.run.upgrade.data import upgrade_data
 from cluster.spec.plan import Plan
@@ -100,5 +100,6 @@ def _copy_trial(record: RunRecord, earlier: RunRecord, trial: Trial, is_referenc
         copy.stop()
     record.trial_folder(copy).delete()  # an interrupted earlier attempt may have left a part
     earlier.trial_folder(trial).copy_to(record.trial_folder(copy))
+    (record.trial_folder(copy) / TRACKED_FILE).delete()  # it is new to this run's trackers
     record.save_trial(copy)
     record.trials.append(copy)

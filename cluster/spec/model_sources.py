@@ -6,6 +6,7 @@ from typing import Any
 
 from cluster.spec.auto_encoder import AUTO
 from qa_models.data.files.base_models import base_model_folder
+from qa_models.data.files.hub import HUB_PREFIX
 from qa_models.errors import InputError
 from qa_models.inference.trained_model import read_description
 from qa_models.lengths import DEFAULT_MAX_QUESTION
@@ -24,7 +25,9 @@ def resolve_origins(model: Node, train: Node, search: Node) -> None:
         if node.value not in registry.READERS:
             plugins.look_for_code_in(node.place.folder)
     for node in [*_values(model, "encoder"), *_values(search, "encoder")]:
-        if Path(_absolute_path(node)).is_dir() or node.value.startswith((".", "~")):
+        if node.value.startswith(HUB_PREFIX):
+            node.value = node.value.removeprefix(HUB_PREFIX)
+        elif Path(_absolute_path(node)).is_dir() or node.value.startswith((".", "~")):
             node.value = _absolute_path(node)
     saved = list(_values(train, "init_from"))
     for node in [*saved, *_values(search, "init_from")]:

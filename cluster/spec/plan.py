@@ -57,6 +57,10 @@ class Plan:
     test_questions: int = 0
     deadline: float | None = None  # as `Job.deadline`
 
+    def __repr__(self) -> str:
+        lines = [f"{label}: {text}" for label, text in self.describe().items()]
+        return "\n".join([*lines, *(f"note: {note}" for note in self.notes)])
+
     @property
     def epochs(self) -> float:
         return self.rungs[-1] / len(self.data.train) / self.spec.length().windows_per_question

@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pydantic import TypeAdapter
 
 from cluster.logs import get_logger
-from cluster.run.record import RunRecord
+from cluster.run.record import TRACKED_FILE, RunRecord
 from cluster.run.trial import Trial
 from cluster.search.budget import Budget
 from cluster.search.observer import Observer
@@ -23,8 +23,6 @@ from trainables.system.secrets import redacted
 
 logger = get_logger(__name__)
 
-# In a trial's folder, for each tracker: the history's last step, the rungs and the state sent.
-_SENT_FILE = "tracked.json"
 _SENT_STEPS = TypeAdapter(dict[str, tuple[int, int, str]])
 _RETRY_SECONDS = 60
 
@@ -103,7 +101,9 @@ class _Forwarder(Observer):
         if name not in self._trackers:
             self._trackers[name] = import_module(f"cluster.tracking.to_{name}").Tracker()
         folder, size = self._record.trial_folder(trial), trial.config["train.batch_size"]
-        sent = _SENT_STEPS.validate_json(folder.read(_SENT_FILE)) if folder.has(_SENT_FILE) else {}
+        sent = (
+            _SENT_STEPS.validate_json(folder.read(TRACKED_FILE)) if folder.has(TRACKED_FILE) else {}
+        )
         trained, scored, state = sent.get(name, (0, 0, ""))
         history = self._record.history(trial)
         points = [point for point in history if point.step > trained]
@@ -124,7 +124,7 @@ class _Forwarder(Observer):
         )
         self._trackers[name].update(run, sorted(rows, key=lambda row: row[0]))
         sent[name] = points[-1].step if points else trained, len(trial.evaluations), trial.state
-        folder.write_json(_SENT_FILE, sent)
+        folder.write_json(TRACKED_FILE, sent)
 
     @contextmanager
     def _catching_errors(self, name: str) -> Iterator[None]:

@@ -7,10 +7,9 @@ from itertools import count
 from typing import Any
 
 from cluster.spec.plain_specs import single_spec
-from cluster.spec.spec import Spec
-from cluster.text import markdown
+from cluster.spec.plan import Plan
+from cluster.workflows.model_card import model_card
 from qa_models.inference.trained_model import TrainedModel
-from qa_models.readers.registry import READERS
 from search_spaces.yaml_io import dump
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Point
@@ -21,15 +20,17 @@ from trainables.storage.atomic import draft_folder, filling_folder, rename_all
 def write_model(
     folder: Folder,
     model: TrainedModel,
-    spec: Spec,
+    plan: Plan,
     config: TrialConfig,
     documents: dict[str, Any],
     findings: list[str],
 ) -> None:
     """Write the folder. `documents` are JSON files by stem, and `findings` go into the card."""
+    spec, language = plan.spec, plan.data.summary["language"]
+    card = model_card(spec, config, documents["result"], findings, language, model.threshold)
     exported = single_spec(spec.name, spec.data, config, spec.resources)
     folder.write("spec.yaml", dump(exported).encode())
-    folder.write("README.md", _card(spec, config, documents["result"], findings).encode())
+    folder.write("README.md", card.encode())
     for stem, content in documents.items():
         folder.write(
             f"{stem}.json", json.dumps(content, indent=1 if stem == "result" else None).encode()
@@ -100,38 +101,3 @@ def _deleted_on_failure(folder: Folder) -> Iterator[None]:
 
 def plain_history(history: list[Point]) -> list[dict[str, Any]]:
     return [point.model_dump() for point in history]
-
-
-def _card(spec: Spec, config: TrialConfig, result: dict[str, Any], findings: list[str]) -> str:
-    def name(source: str | None) -> str:
-        return markdown(
-            source.rpartition("/")[2] if source and source[0] == "/" else source or "none"
-        )
-
-    def names(role: str) -> str:
-        return ", ".join(map(name, spec.data.paths().get(role, [""])))
-
-    lines = [
-        f"# {markdown(spec.name)}",
-        "",
-        f"An extractive question-answering model (`{config.model.name}`, "
-        f"{result['parameters']:,} parameters), made with qatune. Its answer is a span of "
-        "the context that it is given.",
-        "",
-        f"- Training data: {names('train')}, {result['examples']:,} examples",
-        f"- Test data: {names('test')}",
-        f"- Started from: {name(config.start)}"
-        if config.start
-        else f"- Word vectors: {name(spec.data.vectors)}",
-        *(f"- {markdown(finding)}" for finding in findings),
-        "",
-        "The scores hold for text like the training data. That data's licence may bind the model.",
-        "",
-        "```sh",
-        'qatune predict THIS_FOLDER --question "..." --context "..."'
-        + ("" if config.model.name in READERS else " --trust-code"),
-        "qatune train THIS_FOLDER/spec.yaml --out NEW_FOLDER  # trains "
-        + (f"trial {result['trial']} alone" if result.get("averaged") else "it again"),
-        "```",
-    ]
-    return "\n".join(lines) + "\n"

@@ -224,6 +224,7 @@ def _build(
         "vectors": len(vectors.words),
         "vector_width": vectors.values.shape[1],
         "rule": rule_name(question.language for question in validation),
+        "language": languages.known_language(train),
         "starts": list(base_model_names),
         "notes": notes,
     }

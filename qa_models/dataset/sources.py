@@ -39,7 +39,7 @@ def absolute_source(source: str, base: Path) -> str:
     if source.startswith(("hf://", synthetic.PREFIX)):
         return source
     name, _ = name_and_split(source)
-    if _is_hub_name(name) and not (base / name).exists():
+    if is_hub_name(name) and not (base / name).exists():
         return source
     return str((base / Path(source).expanduser()).absolute())
 
@@ -98,7 +98,7 @@ def _read(source: str, role: str, columns: Columns, read: layouts.RecordReader) 
         paths, notes = shards.shard_files(Path(name), split, role, is_answers)
         parsed = read(_shard_records(Path(name), paths, columns), source, columns)
         return replace(parsed, notes=notes + parsed.notes)
-    if Path(name).is_dir() or _is_hub_name(name):
+    if Path(name).is_dir() or is_hub_name(name):
         return read(hub.dataset_rows(name, split, role), source, columns)
     raise InputError(f"{source}: no such file or folder.")
 
@@ -154,5 +154,5 @@ def name_and_split(source: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and not Path(source).exists() else (source, "")
 
 
-def _is_hub_name(name: str) -> bool:
+def is_hub_name(name: str) -> bool:
     return bool(_HUB_NAME.fullmatch(name)) and not name.lower().endswith(_FILE_EXTENSIONS)

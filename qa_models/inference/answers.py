@@ -172,10 +172,13 @@ def above_threshold(ranked: list[AnyPrediction], threshold: float | None) -> lis
     return [best, *(other for other in others if other.answer)]
 
 
+def by_id(questions: Sequence[Question], predictions: Sequence[Prediction]) -> dict[str, str]:
+    return {q.id: p.answer for q, p in zip(questions, predictions, strict=True)}
+
+
 def summarise(questions: Sequence[Question], predictions: Sequence[Prediction]) -> dict[str, float]:
     """`em`, `f1` and, if any answer stands in its context, `loss`."""
-    answers = {q.id: p.answer for q, p in zip(questions, predictions, strict=True)}
-    scores = score(questions, answers)
+    scores = score(questions, by_id(questions, predictions))
     losses = [p.loss for p in predictions if p.loss is not None]
     return {"em": scores.em, "f1": scores.f1} | ({"loss": float(np.mean(losses))} if losses else {})
 

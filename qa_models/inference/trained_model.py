@@ -36,7 +36,10 @@ class TrainedModel(Model):
         settings = self.config.model_dump()
         description = {"format": FORMAT, "model": settings, "threshold": self.threshold}
         last = {"model.json": json.dumps(description, indent=1).encode()}
-        return self.reader.files() | self.vocabulary.files() | last
+        files = self.reader.files() | self.vocabulary.files()
+        if isinstance(self.config, PretrainedConfig):
+            files["config.json"] = _with_threshold(files["config.json"], self.threshold)
+        return files | last
 
     @classmethod
     def load(cls, folder: Path, trust_code: bool = False) -> "TrainedModel":
@@ -79,6 +82,14 @@ class TrainedModel(Model):
         return cls(
             config, load_reader(config, folder).to(devices.best_device()), vocabulary, threshold
         )
+
+
+def _with_threshold(config_json: bytes, threshold: float | None) -> bytes:
+    """Add it as transformers' scripts name it: the most that "no answer" may lead the span by."""
+    settings = json.loads(config_json)
+    settings.pop("null_score_diff_threshold", None)  # that of the model that it started from
+    own = {} if threshold is None else {"null_score_diff_threshold": -threshold}
+    return json.dumps(settings | own, indent=2).encode()
 
 
 def _check_size(config: ReaderConfig, folder: Path) -> None:

@@ -121,6 +121,14 @@ def model_notes(questions: Sequence[Question], models: Sequence[str]) -> list[st
     ]
 
 
+def known_language(questions: Sequence[Question]) -> str | None:
+    """The ISO 639-1 code of the usual language, if it was named or can be told from the text."""
+    if is_english(questions):
+        return "en"
+    code = _most_common([question.language for question in questions]).partition("-")[0]
+    return code if len(code) == 2 and code != "th" else None  # Thai's rules serve other scripts too
+
+
 def is_english(questions: Sequence[Question]) -> bool:
     sample = questions[:: max(1, len(questions) // _SAMPLED_QUESTIONS)]
     if (language := _most_common([q.language for q in sample])) not in (SPACED, "squad"):

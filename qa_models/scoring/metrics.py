@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from qa_models.data.examples.questions import Question
 from qa_models.scoring.rules import RULES, rule_name
@@ -20,6 +21,7 @@ class Scores:
     rule: str = RULES[""].name  # whose rules gave `em` and `f1`
     # Questions that are not scored, by cause: trained, chosen and withheld.
     left_out: dict[str, int] = field(default_factory=dict, compare=False)
+    no_answer: dict[str, Any] | None = field(default=None, compare=False)  # `no_answer_scores`
 
 
 def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scores:
@@ -36,6 +38,33 @@ def score(questions: Sequence[Question], predictions: Mapping[str, str]) -> Scor
         unknown=len(predictions.keys() - {question.id for question in questions}),
         rule=rule_of(questions),
     )
+
+
+def no_answer_scores(
+    questions: Sequence[Question], predictions: Mapping[str, str]
+) -> dict[str, Any] | None:
+    """The scores on the answerable and the unanswerable questions, if there are both kinds."""
+    parts = {
+        "answerable": [question for question in questions if not question.unanswerable],
+        "unanswerable": [question for question in questions if question.unanswerable],
+    }
+    if not all(parts.values()):
+        return None
+    scores = {name: score(part, predictions) for name, part in parts.items()}
+    found = {k: {"em": s.em, "f1": s.f1, "questions": s.questions} for k, s in scores.items()}
+    silent = score(questions, {question.id: "" for question in questions})
+    return found | {"always_abstaining": {"em": silent.em, "f1": silent.f1}}
+
+
+def no_answer_sentences(scores: Mapping[str, Any] | None) -> list[str]:
+    if not scores:
+        return []
+    answerable, others = scores["answerable"], scores["unanswerable"]
+    return [
+        f"That is {answerable['f1']:.2f} F1 on the {answerable['questions']:,} answerable "
+        f"questions, and {others['f1']:.2f} on the {others['questions']:,} others. Never "
+        f"answering would score {scores['always_abstaining']['f1']:.2f}."
+    ]
 
 
 def rule_of(questions: Sequence[Question]) -> str:

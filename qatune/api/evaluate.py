@@ -14,9 +14,11 @@ from qa_models.data.formats.predictions import checked_predictions, predictions_
 from qa_models.dataset.sources import scorable
 from qa_models.errors import InputError
 from qa_models.inference.model import Model
-from qa_models.scoring.metrics import Scores, score
+from qa_models.scoring.metrics import no_answer_scores, score
 from qa_models.scoring.scoring_set import left_out_sentences, scoring_set
 from qa_models.scoring.seen import Seen
+from qatune.api.comparison import compared
+from qatune.api.load_model import is_on_hub, load_model
 from qatune.io.batch.runner import new_job
 from qatune.io.data_source import Data, data_name, read_data
 from qatune.io.outputs.inputs import data_folder_of, local_paths
@@ -26,57 +28,79 @@ _MAX_UNMATCHED_SHARE = 0.01  # of ids; above it, the two files may not belong to
 _NULL = re.compile(r"null|NULL|\\N|NA|<NA>|nan|NaN|None|#N/A")
 
 
+Predictions = str | Path | Mapping[str, Any] | in_memory.Rows | Model
+
+
 def evaluate(
     data: Data,
-    predictions: str | Path | Mapping[str, Any] | in_memory.Rows | Model,
+    predictions: Predictions,
     first_answer_only: bool = False,
     *,
+    against: Predictions | None = None,
     columns: Mapping[str, str] | None = None,
     language: str | None = None,
-) -> Scores:
+    trust_code: bool = False,
+) -> Any:
     """EM and F1 from 0 to 100, by the rules of `language`, or else of the text's script.
 
     `predictions` is `{id: answer}`, a file that `predict` or transformers wrote, such a table in
-    memory, or a loaded model, which then answers. `data` is whatever `predict` takes.
+    memory, or a model, which then answers. `data` is whatever `predict` takes. With `against`,
+    which is another of those, the two are compared question by question, and the result is a
+    `Comparison` in place of `Scores`.
 
     Questions whose answers are withheld are left out, and so are those that trained or chose a
-    loaded model. It is an error if none remain.
+    model. It is an error if none remain.
     """
-    parsed = read_data(data, "test", columns, language)
+    parsed, place = read_data(data, "test", columns, language), data_name(data)
     if first_answer_only:
         cut = [replace(question, answers=question.answers[:1]) for question in parsed.questions]
         parsed = replace(parsed, questions=cut)
-    questions, notes = scorable(parsed, data_name(data), {})
-    name = str(predictions) if isinstance(predictions, str | os.PathLike) else "predictions"
-    seen, answers = Seen(), dict[str, str]()
-    if isinstance(predictions, Model):
-        seen = predictions.provenance.seen([data_name(data)])
-    elif isinstance(predictions, Mapping):
-        answers = checked_predictions(predictions, name)
-    elif hasattr(predictions, "to_dict") and hasattr(predictions, "dtype"):  # a Series, by id
-        answers = checked_predictions(predictions.to_dict(), name)
-    elif isinstance(predictions, str | os.PathLike):
-        path = Path(predictions).expanduser()
-        answers = read_predictions(path)
-        if folder := data_folder_of(path, local_paths([data])):
-            raise InputError(
-                f"{name}: is part of the data in {folder}, so its answers would count as right. "
-                "Move it out of that folder."
-            )
-    else:
-        answers = predictions_in(list(in_memory.records(predictions, name)), name)
-    kept = scoring_set(questions, seen, parsed.marks_impossible, answers)
-    reasons = [f"{data_name(data)}: {line}" for line in left_out_sentences(kept.counts(), "test")]
+    labelled, notes = scorable(parsed, place, {})
+    given = [predictions] if against is None else [predictions, against]
+    names = [str(each) if isinstance(each, str | os.PathLike) else "predictions" for each in given]
+    sides = [_opened(each, name, data, trust_code) for each, name in zip(given, names, strict=True)]
+    seen, written = Seen(), dict[str, str]()
+    for side in sides:
+        if isinstance(side, Model):
+            seen |= side.provenance.seen([place])
+        else:
+            written = written or side
+    kept = scoring_set(labelled, seen, parsed.marks_impossible, written)
+    reasons = [f"{place}: {line}" for line in left_out_sentences(kept.counts(), "test")]
     if not (questions := kept.questions):
         raise InputError(reasons[0])
     notes += [*seen.notes, *reasons]
-    if isinstance(predictions, Model):
-        answers = _answers_of(predictions, questions, data_name(data), notes)
-    unscored = {q.id for q in parsed.questions} - {q.id for q in questions}
-    answers = {key: answer for key, answer in answers.items() if key not in unscored}
-    answers |= {q.id: "" for q in questions if _is_null(answers.get(q.id, ""), q)}
-    notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
-    return replace(score(questions, answers), notes=notes, left_out=kept.left_out)
+    unscored, found = {q.id for q in parsed.questions} - {q.id for q in questions}, []
+    for side, name in zip(sides, names, strict=True):
+        answers = _answers_of(side, questions, place, notes) if isinstance(side, Model) else side
+        answers = {key: answer for key, answer in answers.items() if key not in unscored}
+        answers |= {q.id: "" for q in questions if _is_null(answers.get(q.id, ""), q)}
+        notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
+        parts = {"left_out": kept.left_out, "no_answer": no_answer_scores(questions, answers)}
+        found.append((replace(score(questions, answers), notes=notes, **parts), answers))
+    return found[0][0] if against is None else compared(questions, *found)
+
+
+def _opened(given: Predictions, name: str, data: Data, trust_code: bool) -> Model | dict[str, str]:
+    """A model, or the answers by id."""
+    if isinstance(given, Model):
+        return given
+    if isinstance(given, Mapping):
+        return checked_predictions(given, name)
+    if hasattr(given, "to_dict") and hasattr(given, "dtype"):  # a Series, by id
+        return checked_predictions(given.to_dict(), name)
+    if not isinstance(given, str | os.PathLike):
+        return predictions_in(list(in_memory.records(given, name)), name)
+    path = Path(given).expanduser()
+    if path.is_dir() or "://" in name or is_on_hub(given):
+        return load_model(given, trust_code=trust_code)
+    answers = read_predictions(path)
+    if folder := data_folder_of(path, local_paths([data])):
+        raise InputError(
+            f"{name}: is part of the data in {folder}, so its answers would count as right. "
+            "Move it out of that folder."
+        )
+    return answers
 
 
 def _answers_of(

@@ -21,7 +21,7 @@ from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Folder, Location, open_folder
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FitResult(RetrainResult):
     """The final model's folder and scores, and the run that it is in."""
 

@@ -5,7 +5,9 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from qa_models.data.files.hub import HUB_PREFIX
 from qa_models.dataset.provenance import Provenance
+from qa_models.dataset.sources import is_hub_name
 from qa_models.errors import InputError
 from qa_models.inference.model import Model
 from qa_models.inference.model_json import EXPORT_JSON
@@ -26,7 +28,7 @@ def load_model(
     """Open a folder that `train`, `retrain` or `export` wrote. It needs nothing outside itself.
 
     A model of transformers' that is trained to answer may be named too: its folder, or
-    `hf://OWNER/NAME`. If it was trained to abstain, as on SQuAD v2.0, that is detected, and it
+    `[hf://]OWNER/NAME`. If it was trained to abstain, as on SQuAD v2.0, that is detected, and it
     may give no answer. `abstain` allows that even if it was not detected, and `always_answer`
     forbids it for any model. A reader that is not qatune's own is imported only with `trust_code`.
     `max_question`, `max_answer` and `stride` replace the model's own. A loaded model is copied with
@@ -41,11 +43,18 @@ def load_model(
     return model.with_abstention() if abstain else model
 
 
+def is_on_hub(model: Location) -> bool:
+    """Whether it names a model of the Hub. `runs/best` does not, if there is a folder `runs`."""
+    name = str(model)
+    is_bare = isinstance(model, str) and is_hub_name(name) and not Path(name).parent.exists()
+    return is_bare or name.startswith(HUB_PREFIX)
+
+
 def _open(folder: Location, trust_code: bool) -> Model:
     if not isinstance(folder, str | os.PathLike):
         raise InputError(f"the model must be a folder or a loaded model, not {folder!r:.40}.")
-    if str(folder).startswith("hf://"):
-        return _from_transformers(str(folder).removeprefix("hf://"))
+    if is_on_hub(folder):
+        return _from_transformers(str(folder).removeprefix(HUB_PREFIX))
     source = open_folder(folder)
     if isinstance(source, LocalFolder):
         if source.has("config.json") and not source.has("model.json"):

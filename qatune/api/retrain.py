@@ -21,6 +21,14 @@ class RetrainResult:
     folder: Location
     details: dict[str, Any]  # as in the folder's result.json
 
+    def __repr__(self) -> str:
+        where = self.details["scored_on"]
+        (low, high), scores = self.details["interval"]["f1"], self.details[where]
+        return (
+            f"<{type(self).__name__} {self.folder}: {scores['em']:.1f} EM and {scores['f1']:.1f} "
+            f"F1 ({low:.1f} to {high:.1f}) on {where}>"
+        )
+
     @property
     def validation(self) -> Scores:
         """`em`, `f1` and `loss`, as means over the winner's seeds."""

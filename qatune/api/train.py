@@ -14,8 +14,8 @@ from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import SpecSource
 from cluster.workflows.model_folder import plain_history, write_model
 from qa_models.errors import InputError
-from qa_models.inference.answers import summarise
-from qa_models.scoring.metrics import rule_of
+from qa_models.inference.answers import by_id, summarise
+from qa_models.scoring.metrics import no_answer_scores, no_answer_sentences, rule_of
 from qa_models.scoring.scoring_set import result_sentences
 from qa_models.scoring.seen import SEEN_FILE
 from qatune.io.outputs import kinds
@@ -53,6 +53,11 @@ class TrainResult:
     test_rule: str | None = None
     left_out: dict[str, Any] = field(default_factory=dict)  # question_counts and test_note
     trained_on_validation: bool = False
+    no_answer: dict[str, Any] | None = None  # on test data if there is any, or else on validation
+
+    def __repr__(self) -> str:
+        outcome = self.sentences() if self.state == "completed" else [self.reason]
+        return "\n".join([f"<TrainResult {self.folder}: {self.state}>", *outcome])
 
     @property
     def state(self) -> State:
@@ -69,6 +74,7 @@ class TrainResult:
 
     def summary(self) -> dict[str, Any]:
         scores = {"validation": self.validation, "test": self.test, "notes": self.notes}
+        scores["no_answer"] = self.no_answer
         rules = {"validation_rule": self.validation_rule, "test_rule": self.test_rule}
         scores |= {"evaluations": []} if self.trained_on_validation else {}
         return self.progress.summary() | scores | rules | self.left_out
@@ -82,7 +88,7 @@ class TrainResult:
                 ("test", self.test, self.test_rule),
             )
             if scores
-        ] + result_sentences(self.left_out)
+        ] + [*no_answer_sentences(self.no_answer), *result_sentences(self.left_out)]
 
 
 def train(
@@ -180,17 +186,23 @@ def _train(
                 LocalFolder(draft).write_json("history.json", plain_history(history), indent=None)
                 LocalFolder(draft).write_json("result.json", result.summary())
         return result
-    model, test, test_rule = trainer.model(), None, None
+    model, test, test_rule, no_answer = trainer.model(), None, None, None
     test_set = plan.test_set()
-    if test_set and (questions := test_set.questions):
-        test_rule = rule_of(questions)
+    questions = test_set.questions if test_set else []
+    if not (questions or spec.data.train_on_validation):
+        validation = plan.data.validation_questions
+        questions = validation if any(question.unanswerable for question in validation) else []
+    if questions:
         with training_process(trainer.threads, trainer.device):
-            test = summarise(questions, model.answer_all(questions))
+            found = model.answer_all(questions)
+        no_answer = no_answer_scores(questions, by_id(questions, found))
+        if test_set and test_set.questions:
+            test, test_rule = summarise(questions, found), rule_of(questions)
     counts = plan.question_counts(test_set)
-    scores = test, plan.notes, rule, test_rule, counts, spec.data.train_on_validation
+    scores = test, plan.notes, rule, test_rule, counts, spec.data.train_on_validation, no_answer
     result = TrainResult(folder.path, progress, history, *scores)
     documents = {"history": plain_history(history), "result": result.summary()}
     with target.writing() as draft:
         (draft / SEEN_FILE).write_bytes(plan.seen(config.start).to_json())
-        write_model(LocalFolder(draft), model, spec, config, documents, result.sentences())
+        write_model(LocalFolder(draft), model, plan, config, documents, result.sentences())
     return result

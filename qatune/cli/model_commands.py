@@ -30,6 +30,7 @@ from trainables.storage import Location
 
 if TYPE_CHECKING:
     from qa_models.inference.model import Model
+    from qa_models.scoring.metrics import Scores
 
 logger = get_logger(__name__)
 
@@ -182,30 +183,54 @@ def _answer_one(
 def evaluate(
     data: Annotated[str, typer.Argument(metavar="DATA", help="Questions with their answers.")],
     predictions: Annotated[
-        Path, typer.Argument(metavar="PREDICTIONS", help="From predict or transformers.")
+        str,
+        typer.Argument(metavar="A", help="A model, or predictions from predict or transformers."),
     ],
+    against: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="Another of those, to compare A with.")
+    ] = None,
     first_answer_only: Annotated[
         bool, typer.Option("--first-answer-only", help="Score against one answer, not the best.")
     ] = False,
     column: ColumnOption = None,
     language: LanguageOption = None,
+    trust_code: TrustCodeOption = False,
     output: FormatOption = Format.text,
 ) -> None:
-    """Score predictions by exact match and F1."""
-    scores = qatune.evaluate(
-        data, predictions, first_answer_only, columns=named_columns(column), language=language
-    )
-    for note in scores.notes:
+    """Score a model or its predictions by exact match and F1, or compare two."""
+    options: dict[str, Any] = {
+        "columns": named_columns(column),
+        "language": language,
+        "trust_code": trust_code,
+    }
+    found = qatune.evaluate(data, predictions, first_answer_only, against=against, **options)
+    for note in found.notes:
         logger.warning(note)
     if output is Format.json:
-        print_json(asdict(scores))
-    else:
-        say(
-            f"EM {scores.em:.4f}  F1 {scores.f1:.4f}  on {scores.questions:,} questions, "
-            f"by the rules of {scores.rule}"
-        )
-        if scores.missing:
-            say(f"{scores.missing:,} of them have no prediction and score 0.")
+        return print_json(asdict(found))
+    if against is None:
+        return _show_scores(found)
+    _show_scores(found.first, f"{predictions}: ")
+    _show_scores(found.second, f"{against}: ")
+    say(found.sentence())
+    for each in found.examples:
+        say(f"\n{each['question']:.200}\n  known   {' | '.join(each['answers']):.200}")
+        for side in ("first", "second"):
+            say(f"  {side:<7} {each[side] or '':.200} (F1 {each[f'{side}_f1']:.0f})")
+    return None
+
+
+def _show_scores(scores: "Scores", label: str = "") -> None:
+    from qa_models.scoring.metrics import no_answer_sentences
+
+    say(
+        f"{label}EM {scores.em:.4f}  F1 {scores.f1:.4f}  on {scores.questions:,} questions, "
+        f"by the rules of {scores.rule}"
+    )
+    if scores.missing:
+        say(f"{scores.missing:,} of them have no prediction and score 0.")
+    for sentence in no_answer_sentences(scores.no_answer):
+        say(sentence)
 
 
 def show_model(

@@ -106,6 +106,7 @@ def upgrade_result(stored: dict[str, Any], spec: dict[str, Any]) -> dict[str, An
         stored.setdefault("compute", None)
         stored.setdefault("lengths", [])
         stored.setdefault("averaged", None)
+        stored.setdefault("no_answer", None)
         stored.setdefault("decisions", [])
         stored.setdefault("refit_questions", None)
         stored.setdefault("best_f1", None)

@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from qa_models.data.examples.questions import Question
+
 _DRAWS = 10_000
+
+
+def articles_of(questions: Sequence[Question]) -> list[str]:
+    """The group that each question is resampled with. With a single article, each is its own."""
+    articles = [question.title or question.context for question in questions]
+    return articles if len(set(articles)) > 1 else [question.id for question in questions]
 
 
 def interval(scores: np.ndarray, articles: Sequence[str]) -> list[float]:

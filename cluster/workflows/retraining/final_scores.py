@@ -12,8 +12,8 @@ from cluster.workflows.retraining.selection import Selection
 from cluster.workflows.retraining.trainings import Retraining
 from cluster.workflows.untuned import tokenised, untuned_config, untuned_predictions
 from qa_models.data.examples.questions import Question
-from qa_models.inference.answers import Prediction, apply_threshold, summarise
-from qa_models.scoring.metrics import rule_of, score_answer
+from qa_models.inference.answers import Prediction, apply_threshold, by_id, summarise
+from qa_models.scoring.metrics import no_answer_scores, rule_of, score_answer
 from trainables.state.config import TrialConfig
 from trainables.worker.scoring import answers, validation_answers
 
@@ -52,6 +52,7 @@ def score(trained: Retraining, selection: Selection, baseline: bool) -> dict[str
         "scored_on": "test" if test else "validation",
         **plan.question_counts(test_set),
         "by_seed": scores,
+        "no_answer": no_answer_scores(questions, by_id(questions, predictions[id(kept)])),
         "spread": {k: stdev(s[k] for s in scores) for k in ("em", "f1")} if scores[1:] else None,
         **_uncertainty(selection, questions, predictions, untuned),
         "candidates": [_candidate_summary(each) for each in selection.ranked],
@@ -79,9 +80,7 @@ def _uncertainty(
         compared = bootstrap.compare(ours[..., 1], theirs[..., 1], articles, trained)
         return {"f1": float(theirs[..., 1].mean())} | compared
 
-    articles = [question.title or question.context for question in questions]
-    if len(set(articles)) < 2:
-        articles = [question.id for question in questions]
+    articles = bootstrap.articles_of(questions)
     ours, baselines = by_question(selection.winner), []
     if untuned:
         baselines.append({"against": "untuned"} | gain_over(scores_of([untuned]), trained=False))

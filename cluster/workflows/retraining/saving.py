@@ -66,5 +66,7 @@ def save(
     target = run.folder / ("best" if is_best else name_beside_best(run.folder))
     with replacing_best(run.folder) if is_best else creating(target) as folder:
         folder.write(SEEN_FILE, plan.seen(training.config.start).to_json())
-        write_model(folder, model, spec, config, documents, retraining_sentences(result))
+        write_model(
+            folder, model, replace(plan, spec=spec), config, documents, retraining_sentences(result)
+        )
     return target.location

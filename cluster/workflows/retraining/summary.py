@@ -3,6 +3,7 @@
 from typing import Any
 
 from cluster.spec.settings import show_duration
+from qa_models.scoring.metrics import no_answer_sentences
 from qa_models.scoring.scoring_set import result_sentences
 
 _VERDICTS = {
@@ -30,7 +31,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         f"{where}, by the rules of {result[f'{where}_rule']}{over}. The 95% interval of its F1 is "
         f"{low:.1f} to {high:.1f}."
     ]
-    lines += _choice_sentences(result)
+    lines += no_answer_sentences(result["no_answer"]) + _choice_sentences(result)
     baselines = result["baselines"]
     worse = [each for each in baselines if each.get("gain", 0) < 0]
     lines[:0] = [_baseline_sentence(each) for each in worse]

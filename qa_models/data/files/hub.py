@@ -9,6 +9,8 @@ from typing import Any
 from qa_models.data.files.shards import choose_split
 from qa_models.errors import InputError
 
+HUB_PREFIX = "hf://"
+
 
 def dataset_rows(name: str, split: str, role: str) -> Iterator[tuple[str, Any]]:
     """Yield `(place, row)` from a data set on the Hub or in a folder."""
@@ -51,7 +53,7 @@ def _silenced(datasets: Any) -> Iterator[None]:
 
 def download_vectors(address: str) -> Path:
     """Fetch `hf://OWNER/REPOSITORY/FILE` into the Hugging Face cache, unless it is there."""
-    parts = address.removeprefix("hf://").split("/", 2)
+    parts = address.removeprefix(HUB_PREFIX).split("/", 2)
     if len(parts) != 3:
         raise InputError(f"{address}: expected hf://OWNER/REPOSITORY/FILE.")
     try:

@@ -28,11 +28,6 @@ _EXPECTED = 'Expected {"id": "answer"}, an n-best file, or rows with an id and a
 
 def read_predictions(path: Path) -> dict[str, str]:
     """The predicted answer for each question id."""
-    if path.is_dir():
-        raise InputError(
-            f"{path}: is a folder, not a file of predictions. If it is a model, `qatune predict` "
-            "makes them."
-        )
     with local.translate_read_errors(path):
         records = list(file_types.records(path, "", RequiredColumns(roles=("id",))))
     return predictions_in(records, str(path))
