@@ -25,9 +25,14 @@ def subjqa(paths: list[Path]) -> list[Question]:
         with path.open(encoding="utf-8", newline="") as file:
             for row in csv.DictReader(file):
                 review = row["review"].removesuffix(_NO_ANSWER).rstrip()
-                text, start = row["human_ans_spans"], row["human_ans_indices"][1:].split(",")[0]
-                if text.strip() and review.startswith(text, int(start)):
-                    answers[row["question"], review, row["item_id"]] += [Answer(text, int(start))]
+                text, start = (
+                    row["human_ans_spans"],
+                    int(row["human_ans_indices"][1:].split(",")[0]),
+                )
+                text = text.removesuffix(_NO_ANSWER).rstrip()
+                start = start if review.startswith(text, start) else review.find(text)
+                if text and start >= 0:
+                    answers[row["question"], review, row["item_id"]] += [Answer(text, start)]
     return [
         Question(str(number), question, review, tuple(dict.fromkeys(found)), product)
         for number, ((question, review, product), found) in enumerate(answers.items())

@@ -39,6 +39,7 @@ class FinalTraining(BaseModel):
     trial: int
     examples: int | None = None  # at most; the deadline shortens it
     warmup_steps: int | None = None
+    batch_size: int | None = None
     lr: float | None = None
     dropout: float | None = None
     cpus: float | None = None
@@ -52,7 +53,8 @@ class FinalTraining(BaseModel):
         return FinalTraining(trial=self.trial, closing_seconds=self.closing_seconds)
 
     def overrides(self) -> dict[str, Any]:
-        given = {f"train.{key}": getattr(self, key) for key in ("examples", "warmup_steps", "lr")}
+        keys = ("examples", "warmup_steps", "batch_size", "lr")
+        given = {f"train.{key}": getattr(self, key) for key in keys}
         given |= {"model.dropout": self.dropout, "resources.cpus": self.cpus}
         given |= {"resources.processes": self.processes}
         given |= {"resources.gpus": "auto"} if self.auto_gpus else {}

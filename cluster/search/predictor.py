@@ -45,9 +45,15 @@ class Predictor:
             for each, mean, deviation in zip(wanted, means, deviations, strict=True)
         }
 
-    def knowledge_gradient(self, rng: np.random.Generator) -> float:
-        """What one more complete trial is expected to add, in the units of `Objective.curve`."""
-        return knowledge_gradient(self.reader.model, self._predictions(), rng)
+    def knowledge_gradient(
+        self, length_ratio: float, margin: float, rng: np.random.Generator
+    ) -> float:
+        """What one more complete trial is expected to add, in the units of `Objective.curve`, to
+        a training of `length_ratio` times its length. It has to lead by `margin` to be taken.
+        """
+        predictions = self._predictions()
+        gain = knowledge_gradient(self.reader.model, predictions, margin, rng)
+        return gain * predictions.correlation_across(length_ratio)
 
     def _predictions(self) -> Predictions:
         trials = self._study.synced().get_trials(deepcopy=False)

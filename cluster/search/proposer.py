@@ -9,7 +9,7 @@ from cluster.search.samplers import Candidate, Sampler, load_sampler
 from cluster.search.samplers._optuna import OptunaSampler
 from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
-from search_spaces.space import random_chooser
+from search_spaces.space import Config, random_chooser
 from trainables.state.config import TrialConfig
 
 _MAX_DRAWS_PER_LISTED_CONFIG, _BASELINE_DRAWS = 2000, 40

@@ -28,6 +28,7 @@ class SearchState:
         self.objective = record.info.objective
         self.ranked = record.info.ranked  # sorts trials as the tables do
         self.is_reference = record.info.is_reference
+        self.favours_reference = record.info.favours_reference
         # The untuned F1 of each base model that already answers and is still searched, best first.
         self.untuned = {k: v.sample_f1 for k, v in record.info.untuned.items() if not v.dropped}
         self.rung_results = RungResults(self.objective, self.trials)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cluster.run.objective import SCORE_UNITS
+from cluster.run.objective import SCORE_UNITS, f1_difference_error
 from cluster.search import scaling
 from cluster.search.state import SearchState
 
@@ -30,15 +30,19 @@ class StoppingRule:
         leader, left = search.ranked(complete)[0], self._left()
         f1, power = leader.evaluations[-1].f1, scaling.exponent(leader)
 
-        def final_f1(seconds: float, at_trial: float = f1) -> float:
-            examples = min(self._max_examples, seconds * scaling.pace(leader, self._trainings))
-            return scaling.f1_at(examples, leader, at_trial, power)
+        def examples(seconds: float) -> float:
+            return min(self._max_examples, seconds * scaling.pace(leader, self._trainings))
 
         rng = np.random.default_rng([search.settings.seed, len(search.trials)])
-        at_trial = SCORE_UNITS["f1"] * search.predictor.knowledge_gradient(rng)
-        gain = final_f1(left, min(100, f1 + at_trial)) - final_f1(left)
-        loss = final_f1(left) - final_f1(left - leader.seconds / search.slots)
+        ratio = max(1, examples(left) / leader.evaluations[-1].examples)
+        unit, noise = SCORE_UNITS["f1"], f1_difference_error(search.validation_questions)
+        margin = noise / unit if search.favours_reference and search.is_reference(leader) else 0
+        gain = unit * search.predictor.knowledge_gradient(ratio, margin, rng)
+        # The trials that were stopped on the way are part of what a complete one costs.
+        later = left - search.budget.spent / len(complete)
+        now, then = (scaling.f1_at(examples(s), leader, f1, power) for s in (left, later))
+        loss = now - then
         if gain > max(loss, _MIN_GAIN):
             return ""
-        expected = f"another trial is expected to gain {gain:.2f} F1"
+        expected = f"another complete trial is expected to gain {gain:.2f} F1"
         return f"{expected}, and its time {loss:.2f} in the final training" if loss else expected

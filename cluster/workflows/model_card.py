@@ -70,7 +70,7 @@ def _metadata(
     spec: Spec, config: TrialConfig, result: dict[str, Any], language: str | None
 ) -> dict[str, Any]:
     names = (name_and_split(source)[0] for source in spec.data.paths()["train"])
-    found = {
+    found: dict[str, Any] = {
         "pipeline_tag": _TASK,
         "library_name": "transformers" if config.model.name == "pretrained" else "qatune",
         "base_model": None if config.start.startswith("/") else config.start,

@@ -14,7 +14,11 @@ from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 from trainables.state.config import LENGTHS
 
-_TRIAL_SHARE, _MAX_SEARCH_SHARE = 1 / 12, 1 / 2  # of the time that is left
+_TRIAL_SHARE, _MIN_SEARCH_SHARE, _MAX_SEARCH_SHARE = (
+    1 / 12,
+    1 / 6,
+    1 / 2,
+)  # of the time that is left
 START_SECONDS = 10  # about what it takes until a new worker's first step
 _MIN_STEPS = 30  # of a training that can be called one
 _REFIT_FACTOR = 1.5  # its time over a trial's: it has more labels, and is then saved
@@ -53,6 +57,8 @@ def size_search(
     else:
         examples = round(min(max(_TRIAL_SHARE * left * pace / trainings, shortest), longest))
         seconds = _MAX_SEARCH_SHARE * left
+        if plan.spec.starts() and full < left:  # trials must not cost the refit its full length
+            seconds = min(seconds, max(left - _REFIT_FACTOR * full, _MIN_SEARCH_SHARE * left))
     is_as_written = examples == plan.rungs[-1] or not _can_have(plan.spec, examples)
     examples = plan.rungs[-1] if is_as_written else examples
     if (lacking := (trainings * examples + shortest) / pace + validating - left) > 0:

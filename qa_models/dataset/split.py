@@ -47,7 +47,7 @@ def split(
 
 def folds(questions: list[Question], count: int) -> list[list[Question]]:
     """The questions in `count` parts of about one size, each split off from what is left."""
-    parts, rest = [], questions
+    parts, rest = list[list[Question]](), questions
     for left in range(count, 1, -1):
         try:
             rest, part = split(rest, 1 / left)

@@ -76,8 +76,9 @@ def evaluate(
         answers = {key: answer for key, answer in answers.items() if key not in unscored}
         answers |= {q.id: "" for q in questions if _is_null(answers.get(q.id, ""), q)}
         notes += [f"{name}: {note}" for note in _mismatches(questions, answers)]
-        parts = {"left_out": kept.left_out, "no_answer": no_answer_scores(questions, answers)}
-        found.append((replace(score(questions, answers), notes=notes, **parts), answers))
+        scores, parts = score(questions, answers), no_answer_scores(questions, answers)
+        scores = replace(scores, notes=notes, left_out=kept.left_out, no_answer=parts)
+        found.append((scores, answers))
     return found[0][0] if against is None else compared(questions, *found)
 
 

@@ -95,6 +95,16 @@ def test_a_trial_is_one_run_however_often_it_is_promoted_or_resumed(tmp_path):
         assert (theirs.info.status, theirs.data.tags["qatune.state"]) == ("FINISHED", trial.state)
         assert theirs.data.tags["qatune.rule"] == "SQuAD"
 
+    later = {
+        "name": "later",
+        "search.track": "mlflow",
+        "search.start_from": "run",
+        "search.trials": 1,
+    }
+    record = searches.start(load_spec(SPEC, later), open_folder("later"), InProcess(), Watcher())
+    runs = client.search_runs([client.get_experiment_by_name("later").experiment_id])
+    assert len(runs) == len(record.trials) == 5
+
 
 def test_a_tracker_that_fails_is_noted_once_and_the_search_ends_well(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "no-such-scheme://store")

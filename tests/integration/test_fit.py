@@ -9,11 +9,12 @@ import yaml
 import qatune
 import qatune.api.fit
 import qatune.api.search
-from cluster.run.time_budget import TimeBudget
+from cluster.run.time_budget import FinalTraining, TimeBudget
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows import sizing
 from cluster.workflows.retraining import timed
+from qa_models.data.examples import synthetic
 from tests.support.commands import invoke, invoke_json, spec_file, tiny
 from tests.support.simulation import Simulation
 from trainables.state.config import TrialConfig
@@ -126,7 +127,8 @@ def test_retrain_with_a_time_is_the_second_half_and_is_not_taken_for_a_whole_tra
 
 
 def test_if_the_long_training_diverges_the_searchs_own_is_saved(tmp_path, monkeypatch):
-    run = qatune.search(SPEC, tmp_path / "run", {"data.validation": 0.03})
+    changes = {"data.validation": 0.03, "search.sampler": "random"}
+    run = qatune.search(SPEC, tmp_path / "run", changes)
     monkeypatch.setattr(timed, "_RATE_EXPONENT", 20)
     result = qatune.retrain(run.folder, time="10m")
     assert result.validation == run.winner.evaluations[-1].scores()
@@ -154,6 +156,14 @@ def test_trials_and_rungs_grow_with_the_time(seconds, validating):
     assert len(rungs) == (3 if validating == 1 else 2)
 
 
+def test_short_trials_leave_a_fine_tuning_the_time_for_its_full_length(encoder):
+    spec = {"data": {"train": "synthetic:labels:400"}, "train": {"epochs": 2, "batch_size": 8}}
+    plan = make_plan(load_spec(spec | {"model": {"name": "pretrained", "encoder": encoder}}))
+    size = sizing.size_search(plan, TimeBudget(command="fit", seconds=900), 2, 1.7, 10, 240)
+    assert size.examples == 240
+    assert (900 - size.seconds) * 1.7 > 1.15 * 2 * 400
+
+
 def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
     class Sizes(Simulation):
         def training_seconds(self, config):
@@ -171,14 +181,41 @@ def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
     assert [trial.config["model.hidden_size"] for trial in chosen] == [8, 32]
 
 
+@pytest.mark.parametrize(
+    ("paces", "seconds", "chosen"),
+    [
+        ({1: 90, 2: 170}, 1000, (2, 2, 16)),
+        ({1: 90, 2: 170}, 400, (2, 2, None)),  # too few steps for a larger batch
+        ({1: 150, 2: 120}, 1000, (2, 1, None)),
+        ({1: 90, 2: 80}, 1000, (None, None, None)),
+        ({1: 150, 2: 170}, 100, (None, None, None)),  # no time to measure
+    ],
+)
+def test_the_final_training_takes_the_cores_as_they_measure(monkeypatch, paces, seconds, chosen):
+    monkeypatch.setattr(timed, "_MAX_CORES", 2)
+    monkeypatch.setattr(timed, "START_SECONDS", 5)
+    monkeypatch.setattr(timed.preflight, "this_machine", lambda: {"cpus": 4})
+    monkeypatch.setattr(timed, "_measure", lambda *arguments: paces[arguments[-2]])
+    plan, final = make_plan(load_spec(tiny())), FinalTraining(trial=0, closing_seconds=0)
+    final, _ = timed._with_all_cores(final, plan, None, plan.spec.single(), 100, seconds, 10**9)
+    assert (final.cpus, final.processes, final.batch_size) == chosen
+
+
 def test_settings_are_carried_to_the_new_length():
     flat = {"model.name": "bidaf", "train.examples": 3200, "train.warmup_steps": 10}
-    carried = timed._carried(TrialConfig.from_flat(flat), 3200, 64_000, 10_000)
+    carried = timed._carried(TrialConfig.from_flat(flat), 3200, 64_000, 10_000, 32)
     assert (carried["warmup_steps"], carried["dropout"]) == (200, 0.1)
     assert 0.5 < carried["lr"] / 2e-3 < 1
-    assert "dropout" not in timed._carried(TrialConfig.from_flat(flat), 3200, 6400, 10_000)
+    assert "dropout" not in timed._carried(TrialConfig.from_flat(flat), 3200, 6400, 10_000, 32)
 
 
 def test_launch_files_run_a_fit(tmp_path):
     qatune.launch_files("slurm", SPEC, tmp_path / "files", time="2h")
     assert "qatune fit spec.yaml --time 7200 " in (tmp_path / "files/search.sbatch").read_text()
+
+
+def test_the_demos_questions_need_more_than_matching_words():
+    questions = synthetic.read("synthetic:train:600:hard")
+    assert all(q.context.startswith(q.answers[0].text, q.answers[0].start) for q in questions)
+    places = [re.search(r"\w+(house|hall)", q.question)[0] in q.context for q in questions]
+    assert 0.4 < sum(places) / len(places) < 0.6

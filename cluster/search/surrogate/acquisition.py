@@ -61,10 +61,12 @@ def best_points(
 
 
 def knowledge_gradient(
-    model: ScoreModel, predictions: Predictions, rng: np.random.Generator
+    model: ScoreModel, predictions: Predictions, margin: float, rng: np.random.Generator
 ) -> float:
     """The most that one noisy final score is expected to raise the best prediction of a complete
     trial, in the units of `Objective.curve` (Frazier, Powell and Dayanik 2008).
+
+    Only a lead of more than `margin` counts.
     """
     cube, posterior = model.cube, predictions.posterior
     best = next(trial for trial in predictions.ranked if len(trial.curve) > model.last_rung)
@@ -79,7 +81,8 @@ def knowledge_gradient(
     variances = variances + (leads - lead[:, None]) ** 2 @ posterior.weights
     # How far that score can move the prediction.
     sd = variances / np.sqrt(variances + posterior.score_variance * TOP_SLOPE**2)
-    gains = lead * ndtr(lead / sd) + sd * np.exp(-((lead / sd) ** 2) / 2) / np.sqrt(2 * np.pi)
+    z = (lead - margin * TOP_SLOPE) / sd
+    gains = lead * ndtr(z) + sd * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
     return float(gains.max() / TOP_SLOPE)
 
 

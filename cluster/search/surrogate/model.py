@@ -191,6 +191,10 @@ class Predictions:
         found = map(Forecast, gaps[order].tolist(), chances[order].tolist())
         return dict(zip((trial.number for trial in self.ranked), found, strict=True))
 
+    def correlation_across(self, length_ratio: float) -> float:
+        """Of configs' scores at two lengths, if those are related as two rungs are."""
+        return math.exp(-math.log(length_ratio, 9) / self.posterior.fitted.rung_length)
+
     def final_scores(self, trials: Sequence[Observation]) -> tuple[np.ndarray, np.ndarray]:
         """The predicted final scores and their deviations, in the units of `Objective.curve`.
 

@@ -77,7 +77,7 @@ def data_config(node: Node) -> tuple[DataConfig, list[str]]:
 
 def _store_tables(data: Node) -> list[str]:
     """Put a file's path in the place of each table that was given in Python."""
-    found = {}
+    found: dict[str, Node] = {}
     for role in ("train", "validation", "test"):
         node = data.value.get(role, Node(None, data.place))
         is_list = isinstance(node.value, list) and not tables.is_table(node.plain())

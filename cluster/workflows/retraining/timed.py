@@ -20,6 +20,7 @@ from cluster.workflows.retraining.candidates import Candidate
 from cluster.workflows.retraining.refit import held_out_share_matters, label_count
 from cluster.workflows.sizing import START_SECONDS
 from qa_models.errors import InputError
+from qa_models.reader import WORDS
 from trainables.profiling.smoke import profile_config
 from trainables.profiling.throughput import ENDLESS
 from trainables.state.config import TrialConfig
@@ -27,8 +28,8 @@ from trainables.state.config import TrialConfig
 _MARGIN = 1.15  # on an estimate of time
 _MIN_LONGER = 1.2  # a trial is not trained again for less than this multiple of its length
 _MAX_MEASURING_SHARE = 0.03  # of the time left, for comparing threads with processes
-_MAX_SPEED_UP = 8  # over the expected pace, as on more GPUs or on cores that were not measured
-_MAX_CORES, _MIN_ROWS_PER_PROCESS = 8, 4
+_MAX_SPEED_UP = 8  # over the expected pace, as on more GPUs or on unmeasured cores
+_MAX_CORES, _MIN_ROWS_PER_PROCESS, _MIN_STEPS_AT_LARGER_BATCH = 8, 4, 3000
 _SECONDS_PER_PARAMETER = 1e-7  # to checkpoint, load and save a model
 _MAX_WARMUP_SHARE = 0.1
 # From scratch, the best rate falls slowly with the length, and many epochs need dropout.
@@ -36,7 +37,7 @@ _RATE_EXPONENT, _DROPOUT, _EPOCHS_FOR_DROPOUT = -0.1, 0.1, 5
 
 
 def best_for_time(run: RunRecord, budget: TimeBudget) -> Trial:
-    """The complete trial that should score best in the time left, in which a quick one gets further.
+    """The complete trial that should score best in the time left. A quick one gets further.
 
     So a larger model is taken only if the time pays for it.
     """
@@ -93,23 +94,28 @@ def plan_final_training(
             if not refits or (rounds and config.start):
                 budget.decisions.append(_as_searched(trial, "more epochs are not expected to help"))
                 return final
-        final, pace = _with_all_cores(final, plan, backend, config, pace, seconds())
+        final, pace = _with_all_cores(final, plan, backend, config, pace, seconds(), longest)
     expected = pace * seconds()
     if min(expected, longest) < _MIN_LONGER * length:
         is_short = expected < longest
         why = "the time allows no more" if is_short else "more epochs are not expected to help"
         budget.decisions.append(_as_searched(trial, why))
-        return final
+        return final.model_copy(update={"batch_size": None})
     # A new length is validated, unless the labels that this holds out are worth more.
     has_time_for_both = expected > _MARGIN * epochs * (len(plan.data.train) + label_count(plan))
     is_safe = run.info.favours_reference or bool(searched.data.folds) or not has_time_for_both
     final.validates = not (refits and expected >= label_count(plan) and is_safe)
     questions = len(plan.data.train) if final.validates else label_count(plan)
     examples = round(min(expected, epochs * questions))
-    budget.decisions.append(_sentence(final, examples, questions, expected > examples, seconds()))
+    ends_early = expected > epochs * questions
+    budget.decisions.append(_sentence(final, examples, questions, ends_early, seconds()))
     # It may turn out to be quicker than was expected, so its deadline decides.
     final.examples = round(min(_MAX_SPEED_UP * expected, epochs * questions))
-    return final.model_copy(update=_carried(config, length, examples, questions))
+    size = final.batch_size or config.train.batch_size
+    carried = _carried(config, length, examples, questions, size)
+    if trial.recipe:  # whose rate was not fitted to short trials
+        carried.pop("lr", None)
+    return final.model_copy(update=carried)
 
 
 def _closing_seconds(
@@ -131,10 +137,12 @@ def _with_all_cores(
     config: TrialConfig,
     pace: float,
     seconds: float,
+    longest: int,
 ) -> tuple[FinalTraining, float]:
     """Give it the largest node, and return its examples a second there.
 
-    On CPUs it takes threads, or processes if there is time to measure them and they are faster.
+    On CPUs it takes threads or processes, as they measure. With no time for that, an encoder takes
+    threads, and a word reader keeps its slot, since threads can slow a small one down.
     """
     resources = plan.spec.resources
     if resources.gpus:  # a single trial's packing is measured, and takes several GPUs if that pays
@@ -143,39 +151,53 @@ def _with_all_cores(
     cores = max((int(node.cpus) for node in nodes), default=preflight.this_machine()["cpus"])
     if (cores := min(cores, _MAX_CORES)) <= resources.slot.cpus:
         return final, pace
-    batch_size = config.train.batch_size
-    counts = sorted({1, max(1, min(cores, batch_size // _MIN_ROWS_PER_PROCESS))})
-    paces = {1: pace}
-    if START_SECONDS + 50 * batch_size / pace <= _MAX_MEASURING_SHARE * seconds:
-        paces = {n: _measure(plan, backend, config, cores, n) for n in counts}
-    processes = max(paces, key=paces.__getitem__)
-    if paces[processes] < pace / _MARGIN:
+    size = config.train.batch_size
+    processes = max(1, min(cores, size // _MIN_ROWS_PER_PROCESS))
+    # A small model's step is mostly overhead, which processes share only if the batch grows.
+    steps = min(longest, pace * seconds) / size
+    larger = size * max(1, min(processes, int(steps / _MIN_STEPS_AT_LARGER_BATCH)))
+    paces = {(1, size): 0 if config.model.tokenizer == WORDS else pace}
+    if START_SECONDS + 50 * size / pace <= _MAX_MEASURING_SHARE * seconds:
+        layouts = dict.fromkeys([(1, size), (processes, larger)])
+        paces = {each: _measure(plan, backend, config, cores, *each) for each in layouts}
+    processes, size = best = max(paces, key=paces.__getitem__)
+    if paces[best] < pace:
         return final, pace
-    return final.model_copy(update={"cpus": cores, "processes": processes}), paces[processes]
+    changes = {"cpus": cores, "processes": processes}
+    changes |= {"batch_size": size} if size != config.train.batch_size else {}
+    return final.model_copy(update=changes), paces[best]
 
 
-def _measure(plan: Plan, backend: Backend, config: TrialConfig, cpus: int, count: int) -> float:
+def _measure(
+    plan: Plan, backend: Backend, config: TrialConfig, cpus: int, count: int, size: int
+) -> float:
     resources = Resources(cpus=cpus, processes=count)
     plan = replace(plan, spec=replace(plan.spec, resources=resources))
-    job = plan.job(config.flat() | ENDLESS | {"train.compile": False}, backend.data(plan))
+    changes = ENDLESS | {"train.compile": False, "train.batch_size": size}
+    job = plan.job(config.flat() | changes, backend.data(plan))
     try:
         return backend.map(profile_config, plan, [job])[0]["examples_per_second"]
     except (SearchFailed, OSError, RuntimeError):  # as where processes cannot reach each other
         return 0.0
 
 
-def _carried(config: TrialConfig, length: int, examples: int, questions: int) -> dict[str, float]:
+def _carried(
+    config: TrialConfig, length: int, examples: int, questions: int, batch_size: int
+) -> dict[str, float]:
     """A trial's settings, carried from its `length` to that of `examples`."""
     train, changes = config.train, dict[str, float]()
+    steps = math.ceil(examples / batch_size)
     if train.warmup != "none":  # in steps, so that it stays put when the deadline moves the end
         before = train.warmup_length(train.steps_for(length))
         share = before / train.steps_for(length)
         if train.warmup_steps is not None:  # it may have been meant for a longer trial than this
             is_scale = train.decay in ("noam", "inverse_sqrt")  # it sets every later rate too
             share = 0 if is_scale else min(share, _MAX_WARMUP_SHARE)
-        changes["warmup_steps"] = max(before, round(share * train.steps_for(examples)))
+        changes["warmup_steps"] = max(before, round(share * steps))
     if not config.start and train.optimizer != "adadelta":
-        changes["lr"] = float(f"{train.lr * (examples / length) ** _RATE_EXPONENT:.3g}")
+        changes["lr"] = float(
+            f"{train.lr * (steps / train.steps_for(length)) ** _RATE_EXPONENT:.3g}"
+        )
     dropout = getattr(config.model, "dropout", None)
     if length < _EPOCHS_FOR_DROPOUT * questions <= examples and dropout == 0:
         changes["dropout"] = _DROPOUT
@@ -191,6 +213,7 @@ def _sentence(
 ) -> str:
     cores = f" on {final.cpus:g} cores" if final.cpus else ""
     cores += f" in {final.processes} processes" if (final.processes or 1) > 1 else ""
+    cores += f" with batches of {final.batch_size}" if final.batch_size else ""
     length = f"{examples:,} examples ({examples / questions:.1f} epochs)"
     if ends_early:
         return f"Trial {final.trial} trains{cores} for {length}, as more is not expected to help."

@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import product
 
 from qa_models.data.examples.questions import Answer, Question
 from qa_models.errors import InputError
@@ -39,8 +40,9 @@ _FACTS = [
         ["How many people work at the {place}?", "How many does the {place} employ?"],
     ),
 ]
-# For each fact, how it can stand for a place.
-_DESCRIPTIONS = ["from {}", "that {} drew", "that {} manages", "made of {}", "with {} staff"]
+# Two invented words for each of many places, the commonest first.
+_WORDS = ["".join(pair) for pair in product(_SYLLABLES[:8], repeat=2)]
+_SYNONYMS = [(f"{a}house", f"{b}hall") for a, b in zip(_WORDS, reversed(_WORDS), strict=True)]
 
 
 def read(source: str) -> list[Question]:
@@ -70,6 +72,12 @@ def _article(rng: random.Random, name: str) -> list[Question]:
         context += f" {before}"
         asked.append((rng.choice(wordings).format(place=place), Answer(value, len(context))))
         context += value + after
+    return _questions(asked, context, town, name)
+
+
+def _questions(
+    asked: list[tuple[str, Answer]], context: str, town: str, name: str
+) -> list[Question]:
     return [
         Question(f"{name}-{number}", text, context, (answer,), f"{town} ({name})")
         for number, (text, answer) in enumerate(asked)
@@ -77,26 +85,22 @@ def _article(rng: random.Random, name: str) -> list[Question]:
 
 
 def _hard_article(rng: random.Random, name: str) -> list[Question]:
-    """Only a place's first sentence names it, and half the questions name it by another fact."""
-    town, questions = _word(rng), list[Question]()
-    context, kinds = f"{town} is a small town.", rng.sample(range(len(_FACTS)), 3)
-    values = {n: _distinct_values(rng, _FACTS[n][0], 3) for n in kinds}
-    asked = []
-    for index, place in enumerate(rng.sample(_PLACES, 3)):
-        for position, n in enumerate(rng.sample(kinds, len(kinds))):
-            statement = rng.choice(_FACTS[n][1]).replace(
-                "{place}", "building" if position else place
-            )
-            before, after = statement.split("{}")
-            context += f" {before}"
-            other = rng.choice([each for each in kinds if each != n])
-            described = f"building {_DESCRIPTIONS[other].format(values[other][index])}"
-            text = rng.choice(_FACTS[n][2]).format(place=rng.choice([place, described]))
-            asked.append((text, Answer(values[n][index], len(context))))
-            context += values[n][index] + after
-    for number, (text, answer) in enumerate(rng.sample(asked, 4)):
-        questions.append(Question(f"{name}-{number}", text, context, (answer,), f"{town} ({name})"))
-    return questions
+    """Half the questions call a place by a synonym, which a model must learn. Some are rare."""
+    town, places = _word(rng), dict[str, str]()
+    while len(places) < 3:
+        places.update(rng.choices(_SYNONYMS, [1 / rank for rank in range(1, len(_SYNONYMS) + 1)]))
+    facts = []
+    for fact in rng.sample(_FACTS, 2):
+        values = _distinct_values(rng, fact[0], len(places))
+        facts += [(place, value, fact) for place, value in zip(places, values, strict=True)]
+    context, asked = f"{town} is a small town.", []
+    for place, value, (_, statements, wordings) in rng.sample(facts, len(facts)):
+        before, after = rng.choice(statements).replace("{place}", place).split("{}")
+        context += f" {before}"
+        text = rng.choice(wordings).format(place=rng.choice([place, places[place]]))
+        asked.append((text, Answer(value, len(context))))
+        context += value + after
+    return _questions(rng.sample(asked, 3), context, town, name)
 
 
 def _distinct_values(rng: random.Random, kind: str, count: int) -> list[str]:

@@ -91,7 +91,7 @@ def test_either_spelling_of_an_accent_is_right(exports):
 
 @pytest.mark.parametrize("name", ["sheet.csv", "de.json", "zh.json", "zwnj.jsonl"])
 def test_an_english_model_is_warned_of_for_other_languages(exports, name):
-    models = ["distilbert/distilbert-base-cased-distilled-squad", languages.MULTILINGUAL_MODEL]
+    models = ["distilbert/distilbert-base-cased-distilled-squad", "an/unknown-model"]
     notes = languages.model_notes(read_questions(str(exports / name)), models)
     assert [languages.MULTILINGUAL_MODEL in note for note in notes] == [True] * (
         name != "sheet.csv"

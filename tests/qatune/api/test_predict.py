@@ -97,7 +97,7 @@ def test_passages_are_ranked_by_score_and_not_by_their_own_probability():
         (lambda m: m.answer("Which?", []), "list of passages is empty"),
         (lambda m: m.answer("Which?", ["a", None]), "passage 1: the context must be text"),
         (lambda m: m.answer("Which?", ["", " "]), "all are blank"),
-        (lambda m: qatune.evaluate(rows(1), "."), "is a folder, not a file of predictions"),
+        (lambda m: qatune.evaluate(rows(1), "."), "is not a model folder"),
         (lambda m: qatune.evaluate(rows(1), m.answer_all(rows(1))), "row 0 holds .* and no id"),
         (
             lambda m: qatune.evaluate(rows(2), pd.DataFrame(rows(2)).drop(columns="id")),
