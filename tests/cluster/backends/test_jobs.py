@@ -75,6 +75,16 @@ def test_a_wrong_address_or_token_is_refused(cluster, tmp_path, monkeypatch):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_submitted_fit_ends_with_a_model(cluster, s3):
+    """Its longest training is short, so it ends long before its time."""
+    run, spec = f"{s3}/fitted", SPEC | {"retrain": {"epochs": 1}}
+    qatune.submit(spec, run, {"search.trials": 2}, address=cluster.jobs_address, time="30m")
+    wait_for(lambda: not qatune.status(run).active)
+    assert qatune.status(run).state == "finished", qatune.logs(run)
+    assert qatune.load_run(run).record.info.spec["train"]["examples"] > 45 * 8
+    assert qatune.load_model(f"{run}/best").answer("When?", "It opened in 1851.").answer
+
+
 def test_a_node_whose_gpu_does_not_work_is_refused(cluster, tmp_path):
     """It only declares one. The CPU's build of torch, or no driver, is what preflight finds."""
     if torch.cuda.is_available():
