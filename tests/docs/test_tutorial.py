@@ -22,7 +22,8 @@ STEPS = [
 def test_every_command_is_accepted():
     commands = typer.main.get_command(app).commands
     parsed = [commands[name].make_context(name, rest).info_name for (name, *rest), _ in STEPS]
-    assert set(parsed) == {"data", "check", "search", "table", "report", "retrain", "predict"}
+    shown = {"data", "check", "search", "table", "report", "retrain", "predict", "fit"}
+    assert set(parsed) == shown
 
 
 def test_the_spec_that_is_shown_is_the_example():

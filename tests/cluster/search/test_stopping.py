@@ -3,10 +3,14 @@
 import math
 from statistics import fmean
 
+import numpy as np
+
 from cluster.backends.simulated import Simulated
 from cluster.run.lease import Lease
+from cluster.search.budget import Budget
 from cluster.search.driver import Driver
 from cluster.search.observer import Observer
+from cluster.search.state import SearchState
 from cluster.search.stopping import StoppingRule
 from tests.support.simulation import Simulation
 
@@ -47,3 +51,12 @@ def test_it_ends_soon_if_the_recipe_is_right_and_later_if_it_is_wrong():
 def test_it_goes_on_for_longer_if_a_longer_training_would_not_help():
     (short, _), (long, _) = means(0.3 / 8), means(0.3 / 8, max_examples=360)
     assert long > short
+
+
+def test_a_trial_that_must_win_by_a_margin_is_worth_less():
+    simulation = Simulation({"trials": 3})
+    simulation.questions = 80
+    simulation.run()
+    predictor = SearchState(simulation.record, simulation.plan, Budget(None, None)).predictor
+    free, held = (predictor.knowledge_gradient(1, m, np.random.default_rng(0)) for m in (0, 2))
+    assert 0 <= held < free / 2
