@@ -39,11 +39,12 @@ class Fit:
     @contextmanager
     def searching(self, driver: Driver) -> Iterator[None]:
         plan, budget = driver.plan, self.budget
+        longest = max_examples(plan, budget)
         # With few labels, what pays is to have some trials to average.
-        has_full_length = plan.spec.starts() and plan.rungs[-1] >= max_examples(plan, budget)
+        has_full_length = plan.spec.starts() and plan.rungs[-1] >= longest
         driver.stopping_rule = StoppingRule(
             lambda: budget.left,
-            max_examples(plan, budget),
+            longest,
             plan.trainings_per_trial,
             MAX_AVERAGED if has_full_length else 1,
         )

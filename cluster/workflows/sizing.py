@@ -14,11 +14,8 @@ from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 from trainables.state.config import LENGTHS
 
-_TRIAL_SHARE, _MIN_SEARCH_SHARE, _MAX_SEARCH_SHARE = (
-    1 / 12,
-    1 / 6,
-    1 / 2,
-)  # of the time that is left
+# These three are shares of the time that is left.
+_TRIAL_SHARE, _MIN_SEARCH_SHARE, _MAX_SEARCH_SHARE = 1 / 12, 1 / 6, 1 / 2
 START_SECONDS = 10  # about what it takes until a new worker's first step
 _MIN_STEPS = 30  # of a training that can be called one
 _REFIT_FACTOR = 1.5  # its time over a trial's: it has more labels, and is then saved

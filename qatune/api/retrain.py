@@ -85,12 +85,8 @@ def _budget(
     """What the same call has left, if it was interrupted, and otherwise a new budget."""
     flags = options.flags() + [f"{key}={node.plain()}" for key, node in read_overrides(overrides)]
     old = TimeBudget.read(open_run_folder(run))
-    if old and (old.command, old.seconds, old.flags, old.is_done) == (
-        "retrain",
-        seconds,
-        flags,
-        False,
-    ):
+    is_same = old and (old.command, old.seconds, old.flags) == ("retrain", seconds, flags)
+    if old and is_same and not old.is_done:
         return old.with_startup()
     new = TimeBudget(
         command="retrain", seconds=seconds, flags=flags, search=old.search if old else None

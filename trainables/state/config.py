@@ -1,7 +1,7 @@
 """The settings under `train`, and a trial's whole config."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -141,6 +141,11 @@ class TrialConfig:
         """The saved model or encoder whose weights and vocabulary it starts from, if any."""
         encoder = "" if self.model.tokenizer == WORDS else self.model.tokenizer
         return self.train.init_from or encoder
+
+    def with_length(self, examples: int) -> "TrialConfig":
+        """With this length in place of its own, whichever unit that is in."""
+        length = dict.fromkeys(LENGTHS) | {"examples": examples}
+        return replace(self, train=self.train.model_copy(update=length))
 
     def flat(self) -> dict[str, Any]:
         """Every setting under its dotted key, defaults included."""

@@ -3,7 +3,6 @@
 import socket
 import traceback
 from collections.abc import Callable, Generator, Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +12,7 @@ from qa_models import devices
 from qa_models.dataset import cache
 from qa_models.dataset.prepared import PreparedData
 from trainables.state.causes import ProcessDied, Raised, TooLarge
-from trainables.state.config import LENGTHS, TrialConfig
+from trainables.state.config import TrialConfig
 from trainables.state.progress import Progress
 from trainables.state.reports import Report
 from trainables.storage import open_folder
@@ -56,9 +55,7 @@ class Job(BaseModel):
         seed = (self.config.get("train.seed", 0) + seed_offset) % 2**63
         config = TrialConfig.from_flat(self.config | {"train.seed": seed})
         if fold:  # folds differ a little in size, and all train for as long as the first
-            examples = config.train.total_examples(len(PreparedData(entry).train))
-            length = dict.fromkeys(LENGTHS) | {"examples": examples}
-            config = replace(config, train=config.train.model_copy(update=length))
+            config = config.with_length(config.train.total_examples(len(PreparedData(entry).train)))
         data = PreparedData(entry, fold=fold)
         return Trainer(config, data, self.rungs, self.threads, self.gpus > 0, self.processes)
 

@@ -67,11 +67,9 @@ def _validate(trained: Retraining, training: Trial) -> Evaluation:
         own = found[len(answers) : len(answers) + len(questions)]
         thresholds.append(choose_threshold(questions, own))
         answers += apply_threshold(own, thresholds[-1])
-    scores, threshold = (
-        summarise(data.validation_of_all_folds(), answers),
-        median_threshold(thresholds),
-    )
-    return training.evaluations[-1].model_copy(update=scores | {"threshold": threshold})
+    scores = summarise(data.validation_of_all_folds(), answers)
+    threshold = {"threshold": median_threshold(thresholds)}
+    return training.evaluations[-1].model_copy(update=scores | threshold)
 
 
 def average_summary(selection: Selection) -> dict[str, Any] | None:

@@ -19,7 +19,6 @@ from cluster.workflows.retraining.selection import Selection
 from cluster.workflows.retraining.summary import retraining_sentences
 from cluster.workflows.retraining.trainings import Retraining
 from qa_models.scoring.seen import SEEN_FILE
-from trainables.state.config import LENGTHS
 from trainables.storage import Location
 from trainables.worker.scoring import finished_trainers
 
@@ -56,11 +55,10 @@ def save(
     documents = documents | {"history": plain_history(training.history)}
     config = training.config
     if kept.total_steps:  # a deadline has set its length
-        length = dict.fromkeys(LENGTHS) | {"examples": training.rungs[-1]}
-        warmup = min(config.train.warmup_steps or 0, kept.total_steps) or config.train.warmup_steps
-        config = replace(
-            config, train=config.train.model_copy(update=length | {"warmup_steps": warmup})
-        )
+        config = config.with_length(training.rungs[-1])
+        if (config.train.warmup_steps or 0) > kept.total_steps:
+            train = config.train.model_copy(update={"warmup_steps": kept.total_steps})
+            config = replace(config, train=train)
     model = replace(training.model(), threshold=kept.evaluations[-1].threshold)
     is_best = result["best_f1"] is None
     target = run.folder / ("best" if is_best else name_beside_best(run.folder))
