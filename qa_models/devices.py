@@ -1,13 +1,27 @@
 """Device selection, mixed precision and out-of-memory detection."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
+from qa_models.cuda_faults import cuda_fault
+from qa_models.errors import InputError
+
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def checked_device(name: str = "auto") -> torch.device:
+    """The device of a `--device`, once it has been seen to work. `auto` is a GPU if one is seen."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9][0-9]?))?", name := str(name)):
+        raise InputError(f"--device {name}: must be auto, cpu, cuda or cuda:NUMBER.")
+    device = best_device() if name == "auto" else torch.device(name)
+    if device.type == "cuda" and (fault := cuda_fault(str(device))):
+        raise InputError(f'this machine {fault}, or pass --device cpu (in Python, device="cpu").')
+    return device
 
 
 def device_name(device: torch.device) -> str:

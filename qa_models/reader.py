@@ -31,6 +31,10 @@ class Reader(nn.Module, ABC):
         """Optimiser groups. A group's `lr_scale` multiplies the scheduled rate."""
         return decay_groups(list(self.parameters()))
 
+    def frozen_names(self) -> set[str]:
+        """The weights that stay as they were loaded, which a checkpoint therefore leaves out."""
+        return set()
+
     def files(self) -> dict[str, bytes]:
         """The weights, as the config's `load` reads them."""
         weights = {k: value.cpu().contiguous().clone() for k, value in self.state_dict().items()}

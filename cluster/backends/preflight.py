@@ -8,20 +8,20 @@ import torch
 from cluster import versions
 from cluster.ray_runtime.connection import PRETEND_GPUS
 from cluster.ray_runtime.probe import ProbeResult
-from cluster.spec.extreme_configs import largest_configs, parameter_count
+from cluster.spec.extreme_configs import largest_configs, largest_footprints
 from cluster.spec.plan import Plan
 from cluster.spec.settings import EXTRA_CHECKPOINTS_PER_SLOT
 from cluster.spec.spec import Spec
 from qa_models.errors import InputError
 from search_spaces.errors import SpecError
 from trainables.storage import Folder
+from trainables.system.machine import usable_cores
 from trainables.worker.jobs import Job
 
 
 def this_machine() -> dict[str, int]:
     """The numbers of usable CPUs and GPUs."""
-    usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else ()
-    return {"cpus": len(usable) or os.cpu_count() or 1, "gpus": torch.cuda.device_count()}
+    return {"cpus": usable_cores(), "gpus": torch.cuda.device_count()}
 
 
 def local_kind() -> str:
@@ -84,22 +84,23 @@ def check_run_disk(plan: Plan, run: Folder, slots: int) -> None:
 
 
 def checkpoint_bytes(plan: Plan, slots: int) -> int:
-    """The most that checkpoints may take: three for each running trial, and some at each rung."""
+    """The most that a search's checkpoints and its final model may take."""
     search = plan.spec.search
     trials = int(min(search.trials or 10**9, plan.spec.space.size()))
     running = min(slots, search.concurrency or slots, trials)
-    kept = search.keep_checkpoints * (len(plan.rungs) + 1)
-    if kept and search.scheduler == "planned":
-        kept += EXTRA_CHECKPOINTS_PER_SLOT * running
-    count = 3 * running + min(trials - running, kept)
-    # Weights, two moments of the optimiser, and perhaps an average; four bytes each.
-    return (
-        count
-        * plan.trainings_per_trial
-        * max(
-            4 * (4 if config.train.weight_average else 3) * parameter_count(plan, config)
-            for config in largest_configs(plan)
-        )
+    stopped = search.keep_checkpoints * len(plan.rungs)  # at each early rung, and before the first
+    if stopped and search.scheduler == "planned":
+        stopped += EXTRA_CHECKPOINTS_PER_SLOT * running
+    if search.scheduler == "none" and not search.time:
+        stopped = 0
+    stopped = min(stopped, trials - running)
+    complete = min(search.keep_checkpoints, trials - running - stopped)
+    unfinished = 3 * running + stopped  # a running trial has two, and writes a third
+    return max(
+        plan.trainings_per_trial
+        * (unfinished * each.checkpoint_bytes(False) + complete * each.checkpoint_bytes(True))
+        + each.model_bytes
+        for each in largest_footprints(plan)
     )
 
 

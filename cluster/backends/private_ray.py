@@ -62,7 +62,7 @@ class PrivateRay(Backend):
             import_module(module)
 
     def _start(self, plan: Plan) -> None:
-        self.enter_context(local_ray())
+        self.enter_context(local_ray(**preflight.this_machine()))
 
     def _run(self, driver: Driver) -> None:
         from ray import tune
@@ -75,4 +75,4 @@ class PrivateRay(Backend):
         run_on_tune(driver, trainable, data, self._callbacks, self._node_health, self._slot_on)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.trial_resources.slot(preflight.local_kind())
+        return self.trial_resources.local_slot()

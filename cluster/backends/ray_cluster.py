@@ -71,6 +71,7 @@ class RayCluster(PrivateRay):
         from cluster.backends.node_health import NodeHealth
 
         self._start(plan)
+        self.trial_resources.count_memory(plan)
         check = partial(self._check, plan, preflight.gpu_jobs(plan, self.data(plan)))
         self._node_health = NodeHealth(plan.spec, check, self._slot_on)
         self.callback(self._node_health.close)
@@ -109,7 +110,7 @@ class RayCluster(PrivateRay):
         super()._run(driver)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.trial_resources.slot(node.kind)
+        return self.trial_resources.slot_on(node.kind, node.cpus, node.gpus, node.memory_mb)
 
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
         """A node's health checks: versions, storage, disk and GPUs. Also measures GPU packing."""

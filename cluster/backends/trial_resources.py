@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from cluster.backends import preflight
 from cluster.logs import get_logger
-from cluster.spec.extreme_configs import largest_configs
+from cluster.spec.extreme_configs import largest_configs, largest_footprints
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources, SearchSettings, Slot
 from trainables.profiling.gpu_packing import Packing, PackingLimits, measure
+from trainables.system.machine import usable_memory_mb
 from trainables.worker.jobs import Job
 
 logger = get_logger(__name__)
@@ -30,6 +31,37 @@ class TrialResources:
     def __init__(self, resources: Resources) -> None:
         self._resources = resources
         self._measured: dict[str, tuple[Slot, Packing]] = {}
+        self._trial_mb = 0.0  # that the largest config is expected to need
+        self._noted: set[str] = set()
+        self._local_memory_mb = usable_memory_mb()  # before any trial has taken some
+
+    def count_memory(self, plan: Plan) -> None:
+        """From now on, keep to each node's memory, unless the spec says how many trials run."""
+        if not plan.spec.search.concurrency:
+            slot, trainings = self._resources.slot, plan.trainings_per_trial
+            sizes = (each.memory_mb(slot.gpus > 0, trainings) for each in largest_footprints(plan))
+            self._trial_mb = slot.processes * max(sizes, default=0)
+
+    def slot_on(self, kind: str, cpus: float, gpus: float, memory_mb: float) -> Slot:
+        """Where memory holds fewer trials than the cores do, each gets more cores."""
+        slot = self.slot(kind)
+        fitting = max(1, int(memory_mb / self._trial_mb)) if self._trial_mb else math.inf
+        if slot.count_in(cpus, gpus) <= fitting:
+            return slot
+        slot = slot._replace(cpus=min(math.ceil(cpus / fitting), math.floor(cpus)))
+        if kind not in self._noted:
+            self._noted.add(kind)
+            logger.info(
+                f"With {kind} and {memory_mb / 1024:.1f} GB of free memory, trials run "
+                f"{slot.count_in(cpus, gpus)} at a time on {slot.cpus:g} cores each, since the "
+                f"largest needs about {self._trial_mb / 1024:.1f} GB. To run more at once, set "
+                "search.concurrency."
+            )
+        return slot
+
+    def local_slot(self) -> Slot:
+        have = preflight.this_machine()
+        return self.slot_on(preflight.local_kind(), **have, memory_mb=self._local_memory_mb)
 
     def slot(self, kind: str) -> Slot:
         return self._measured[kind][0] if kind in self._measured else self._resources.slot
@@ -55,7 +87,8 @@ class TrialResources:
                 plan, data, have["cpus"], have["gpus"], have["gpus"]
             )
             self.add(kind, measure(job, None, configs, limits))
-        return self.slot(kind).count_in(**have)
+        self.count_memory(plan)
+        return self.local_slot().count_in(**have)
 
     def slowdown(self, kind: str) -> float:
         """How many times longer a trial takes beside the others on its GPU than alone."""
@@ -92,7 +125,7 @@ def whole_machine(plan: Plan, trial_resources: TrialResources) -> Slot:
     resources, have, kind = plan.spec.resources, preflight.this_machine(), preflight.local_kind()
     if have["gpus"] > 1:
         trial_resources.slots_here(
-            replace(plan, spec=replace(plan.spec, search=SearchSettings(trials=1)))
+            replace(plan, spec=replace(plan.spec, search=SearchSettings(trials=1, concurrency=1)))
         )
     slot = trial_resources.slot(kind)
     processes = resources.processes or max(1, min(slot.processes, have["gpus"]))

@@ -19,7 +19,7 @@ from cluster.backends.node_health import NodeHealth
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.logs import get_logger, log_level
 from cluster.ray_runtime.nodes import Node, live_nodes
-from cluster.ray_runtime.placement import placement_group
+from cluster.ray_runtime.placement import placement_group, waits_for_resources
 from cluster.ray_runtime.private import stop_pending_trial, tune_tolerating_killed_workers
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
@@ -39,9 +39,7 @@ _TUNE_SETTINGS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 _POLL_SECONDS = 1.0
-_MAX_WORKER_START_SECONDS = (
-    15  # within which a trial's worker has started, if one of its nodes has room
-)
+_MAX_WORKER_START_SECONDS = 15  # if one of its nodes has room
 
 
 def run_on_tune(
@@ -117,12 +115,8 @@ class _Searcher(_PickledEmpty, Searcher):
         slot_on: Callable[[Node], Slot],
     ) -> None:
         super().__init__()
-        self._driver, self._data, self._node_health, self._slot_on = (
-            driver,
-            data,
-            node_health,
-            slot_on,
-        )
+        self._driver, self._data = driver, data
+        self._node_health, self._slot_on = node_health, slot_on
         self._running: dict[str, _RunningTrial] = {}
         self._nodes: dict[str, Node] = {}
         self._healthy: dict[str, Node] = {}
@@ -130,6 +124,7 @@ class _Searcher(_PickledEmpty, Searcher):
         # each trial with its step at the crash
         self._crashes_by_node: dict[str, list[tuple[Trial, int]]] = {}
         self.slots = -1
+        self._unplaced_since, self._warned_of_wait = time.monotonic(), False
         self._refreshed_at = self._no_trial_at = -math.inf
 
     def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
@@ -137,6 +132,8 @@ class _Searcher(_PickledEmpty, Searcher):
         now = time.monotonic()
         if now - self._refreshed_at > _POLL_SECONDS:
             self._refresh_nodes()
+        if self._driver.halted and not self._running:  # with no trial, Tune never asks its stopper
+            return Searcher.FINISHED
         if not self.slots and not self._running:
             time.sleep(_POLL_SECONDS / 5)  # Tune has nothing to wait for, and would spin
         if now - self._no_trial_at < _POLL_SECONDS or not (free := self._free_slots()):
@@ -264,7 +261,25 @@ class _Searcher(_PickledEmpty, Searcher):
             log = logger.info if slots else logger.warning
             log(f"The cluster now holds {slots} trials at once.{waiting}")
         self._driver.resize(slots)
+        self._check_placement()
         self.slots, self._refreshed_at = slots, time.monotonic()
+
+    def _check_placement(self) -> None:
+        """Say so if no trial can start because other jobs hold the nodes, and in time give up."""
+        running, now = self._running.values(), time.monotonic()
+        if not running or any(each.has_reported for each in running):
+            self._unplaced_since, self._warned_of_wait = now, False
+        waited = now - self._unplaced_since
+        if waited < _MAX_WORKER_START_SECONDS or not waits_for_resources():
+            return
+        resources = self._driver.plan.spec.resources
+        why = f"no trial can start, since other jobs leave no node {resources.slot}"
+        if waited > resources.node_wait:
+            advice = "To wait longer, raise resources.node_wait."
+            self._driver.error = self._driver.error or f"{why}. {advice}"
+        elif not self._warned_of_wait:
+            self._warned_of_wait = True
+            logger.warning(f"The search waits: {why}.")
 
 
 class _Scheduler(_PickledEmpty, FIFOScheduler):

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager, chdir, contextmanager, nullcontex
 from functools import cache
 from pathlib import Path
 
+from cluster.errors import SearchFailed
 from cluster.logs import get_logger, log_level
 from cluster.ray_runtime import private
 from cluster.ray_runtime.reaper import reaping
@@ -23,8 +24,11 @@ logger = get_logger(__name__)
 
 
 @contextmanager
-def local_ray() -> Iterator[None]:
-    """Run the block on a private Ray, or on the one that the caller has already started."""
+def local_ray(cpus: int | None = None, gpus: int | None = None) -> Iterator[None]:
+    """Run the block on a private Ray, or on the one that the caller has already started.
+
+    Left to count the CPUs and GPUs itself, Ray would overlook `taskset` and Slurm.
+    """
     home = _private_home()
     quiet = {
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -51,10 +55,12 @@ def local_ray() -> Iterator[None]:
         # ray.init would leave its logging_level set for good.
         with reaping(scratch, home), log_level("ray", logging.ERROR):
             try:
-                with environment({"HOME": str(home)}), avoiding_module_shadowing():
+                with environment({"HOME": str(home)}), avoiding_module_shadowing(), _explained():
                     private.init_in(
                         scratch,
                         address="local",
+                        num_cpus=cpus,
+                        num_gpus=gpus,
                         include_dashboard=False,
                         log_to_driver=False,
                         logging_level=logging.ERROR,
@@ -66,6 +72,18 @@ def local_ray() -> Iterator[None]:
             finally:
                 ray.shutdown()
                 shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Ray raises plain ones
+        cause = str(error).strip().partition(". ")[0]
+        raise SearchFailed(
+            f"Ray did not start on this machine ({cause:.300}). It gives up after 30 seconds, so "
+            "if the machine was busy, give the command again."
+        ) from error
 
 
 def avoiding_module_shadowing() -> AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """The nodes of the Ray cluster that this process has joined."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ class Node:
     cpus: float
     gpus: float
     accelerator: str = ""
+    memory_mb: float = math.inf  # that was free when Ray started there, less its object store
 
     def slots(self, trial: Slot) -> int:
         """How many trials it holds at once. A trial's fraction cannot span two GPUs."""
@@ -51,4 +53,5 @@ def on_nodes(ids: Iterable[str]) -> dict[str, str]:
 def _node(id: str, name: str, resources: dict[str, float]) -> Node:
     marker = "accelerator_type:"
     accelerator = "".join(key.removeprefix(marker) for key in resources if key.startswith(marker))
-    return Node(id, name, resources.get("CPU", 0), resources.get("GPU", 0), accelerator)
+    memory_mb = resources.get("memory", math.inf) / 2**20
+    return Node(id, name, resources.get("CPU", 0), resources.get("GPU", 0), accelerator, memory_mb)

@@ -7,6 +7,7 @@ import torch, which would cost each worker seconds and hundreds of MB.
 from typing import Any
 
 from ray import tune
+from ray.util import placement_group_table
 
 from cluster.ray_runtime.nodes import bundle, on_nodes
 from cluster.spec.settings import Slot
@@ -18,3 +19,8 @@ def placement_group(default: Slot, config: dict[str, Any]) -> tune.PlacementGrou
     where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
     slot = Slot(config.get("cpus", default.cpus), config.get("gpus", default.gpus))
     return tune.PlacementGroupFactory([bundle(slot)], **where)
+
+
+def waits_for_resources() -> bool:
+    """Whether any placement group is waiting for room. Ray does not say which job's it is."""
+    return any(group["state"] == "PENDING" for group in placement_group_table().values())

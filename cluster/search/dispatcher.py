@@ -101,12 +101,16 @@ class Dispatcher:
         return self._search.seconds_to(trial, self._search.last_rung) <= self._search.budget.left
 
     def checkpoints_to_keep(self, finished: bool) -> list[Trial]:
-        """The unfinished trials, each rung's best, and until the end the scheduler's choice."""
+        """The unfinished trials, each rung's best, and until the end the scheduler's choice.
+
+        After the end, the only stopped trials that are likely to go on are those out of time.
+        """
         self._rung_results.refresh()
         search, count = self._search, self._search.settings.keep_checkpoints
         ranked = self._rung_results.ranked()
         kept = list(self._rung_results.unfinished.values())
         stopped = [trial for trial in ranked if trial.state == "stopped"]
+        stopped = [t for t in stopped if not finished or isinstance(t.cause, OutOfTime)]
         for reached in range(search.last_rung + 1):
             kept += [trial for trial in stopped if len(trial.evaluations) == reached][:count]
         kept += search.ranked([trial for trial in ranked if trial.state == "completed"])[:count]

@@ -1,25 +1,32 @@
 """The configs of a space that need the most memory, and those that need the least."""
 
 import random
-from functools import partial
+from itertools import product
 from typing import Any
 
+from cluster.spec.footprint import Footprint, footprint
+from cluster.spec.model_sources import START_KEYS
 from cluster.spec.plan import Plan
-from qa_models.size_limits import build_skeleton, count_parameters
 from search_spaces.space import Config, Variant, random_chooser
 from trainables.state.config import TrialConfig
-from trainables.training.train_step import initial_reader
 
 _TRIES = 4000
 
 
 def largest_configs(plan: Plan) -> list[TrialConfig]:
     """The config that needs the most memory, for each model in the space."""
-    largest: dict[str, TrialConfig] = {}
+    return [config for config, _ in _largest(plan)]
+
+
+def largest_footprints(plan: Plan) -> list[Footprint]:
+    return [each for _, each in _largest(plan)]
+
+
+def _largest(plan: Plan) -> list[tuple[TrialConfig, Footprint]]:
     corners = [plan.spec.typed(c) for v in plan.spec.space.variants for c in _corners(plan, v)]
-    for config in sorted(corners, key=lambda c: parameter_count(plan, c) * c.train.batch_size):
-        largest[config.model.name] = config
-    return list(largest.values())
+    sized = [(config, footprint(plan, config)) for config in corners]
+    sized.sort(key=lambda pair: pair[1].memory_mb())
+    return list({config.model.name: (config, each) for config, each in sized}.values())
 
 
 def smallest_draws(plan: Plan) -> list[Config]:
@@ -28,12 +35,11 @@ def smallest_draws(plan: Plan) -> list[Config]:
 
 
 def parameter_count(plan: Plan, config: TrialConfig) -> int:
-    build = partial(initial_reader, config, plan.data)
-    return count_parameters(build() if config.start else build_skeleton(build))
+    return footprint(plan, config).parameters
 
 
 def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
-    """For each model, maximise each size of a valid config in turn. `sign=-1` minimises them."""
+    """For each model and base model, maximise each size in turn. `sign=-1` minimises them."""
     choose, corners = random_chooser(random.Random(0)), []
     # A frozen block has neither gradients nor optimiser state.
     signs = {key: -sign if key == "model.frozen_blocks" else sign for key in variant.leaves}
@@ -42,8 +48,9 @@ def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
         for key, leaf in variant.leaves.items()
         if leaf.searched and (key.startswith("model.") or key == "train.batch_size")
     }
-    for name in variant.leaves["model.name"].domain.landmarks():
-        draws = (variant.draw(choose, {"model.name": name}) for _ in range(_TRIES))
+    keys = [key for key in ("model.name", *START_KEYS) if key in variant.leaves]
+    for model in product(*(variant.leaves[key].domain.landmarks() for key in keys)):
+        draws = (variant.draw(choose, dict(zip(keys, model, strict=True))) for _ in range(_TRIES))
         config: Config | None = next((draw for draw in draws if plan.resolve(draw)), None)
         if config is None:
             continue

@@ -12,6 +12,7 @@ from cluster.backends.budget_simulation import describe_budget
 from cluster.backends.in_process import InProcess
 from cluster.backends.ray_cluster import ray_backend
 from cluster.backends.smoke import smoke_test
+from cluster.backends.trial_resources import TrialResources
 from cluster.errors import SearchFailed
 from cluster.launch.bundle import write_bundle
 from cluster.logs import notes_to
@@ -43,7 +44,7 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
             backend.admit(plan, None)
             slots = backend.slots
         else:
-            slots = backend.slots if address else max(1, preflight.local_slots(spec))
+            slots = backend.slots if address else _local_slots(plan, backend.trial_resources)
         if smoke or not (address or notes):  # what is measured here must hold for the search
             measure_costs(plan, backend)
         tried = smoke_test(plan, backend, slots) if smoke else None
@@ -53,6 +54,11 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
     return replace(
         plan, notes=plan.notes + notes, smoke=tried, outlook=describe_budget(plan, slots, tried)
     )
+
+
+def _local_slots(plan: Plan, trial_resources: TrialResources) -> int:
+    trial_resources.count_memory(plan)
+    return max(1, trial_resources.local_slot().count_in(**preflight.this_machine()))
 
 
 def _check_in_job(spec: Spec, address: str, smoke: bool) -> Plan:

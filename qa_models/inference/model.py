@@ -44,6 +44,12 @@ class Model(ABC):
     def positions(self) -> int:
         """How many tokens its encoder can read at once; 0 if there is no limit."""
 
+    def on_device(self, device: str) -> "Model":
+        """An export runs on the CPU only."""
+        if device not in ("auto", "cpu"):
+            raise InputError(f"--device {device}: an ONNX export runs on the CPU.")
+        return self
+
     @property
     def reads_words(self) -> bool:
         return isinstance(self.vocabulary, Lexicon)

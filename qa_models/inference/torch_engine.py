@@ -26,8 +26,14 @@ class TorchEngine(Engine):
             self.batch_tokens = _BATCH_TOKENS_IF_LARGE
 
     def logits(self, arrays: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
-        with torch.no_grad(), devices.autocast(self._device):
-            return list(self._reader(as_batch(arrays).to(self._device)).float().cpu().numpy())
+        batch = as_batch(arrays).to(self._device)
+        with torch.no_grad():
+            with devices.autocast(self._device):
+                logits = self._reader(batch).float().cpu()
+            may_overflow = devices.half_type(self._device) == torch.float16
+            if may_overflow and (logits.isnan() | logits.isposinf()).any():
+                logits = self._reader(batch).cpu()
+        return list(logits.numpy())
 
     def is_out_of_memory(self, error: Exception) -> bool:
         return devices.is_out_of_memory(error)

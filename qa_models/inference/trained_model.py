@@ -1,9 +1,11 @@
 """A trained torch model, saved and loaded as a folder of JSON and safetensors (no pickle)."""
 
+import copy
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
@@ -42,7 +44,7 @@ class TrainedModel(Model):
         return files | last
 
     @classmethod
-    def load(cls, folder: Path, trust_code: bool = False) -> "TrainedModel":
+    def load(cls, folder: Path, trust_code: bool = False, device: str = "auto") -> "TrainedModel":
         description = read_description(folder)
         name, threshold = description["model"]["name"], description.get("threshold")
         if name not in READERS and not trust_code:
@@ -60,10 +62,10 @@ class TrainedModel(Model):
             raise InputError(f"{folder / 'model.json'}: is damaged ({cause}).") from error
         except (TypeError, ValueError) as error:
             raise InputError(f"{folder / 'model.json'}: is damaged ({error}).") from error
-        return cls._from_folder(config, folder, threshold)
+        return cls._from_folder(config, folder, threshold, device)
 
     @classmethod
-    def from_transformers(cls, name: str) -> "TrainedModel":
+    def from_transformers(cls, name: str, device: str = "auto") -> "TrainedModel":
         """A model that transformers has trained to answer, in a folder or on the Hub."""
         config, folder = PretrainedConfig(encoder=name), base_model_folder(name)
         _, positions = encoders.sizes(folder, name)
@@ -71,17 +73,23 @@ class TrainedModel(Model):
             window, max_question = fitted_lengths(config.window, positions)
             config = config.model_copy(update={"window": window, "max_question": max_question})
         hf_checkpoints.require_head(encoders.missing_head(folder, name), name)
-        model = replace(cls._from_folder(config, folder, None), source=name)
+        model = replace(cls._from_folder(config, folder, None, device), source=name)
         return model.with_abstention() if was_trained_to_abstain(model) else model
 
     @classmethod
     def _from_folder(
-        cls, config: ReaderConfig, folder: Path, threshold: float | None
+        cls, config: ReaderConfig, folder: Path, threshold: float | None, device: str
     ) -> "TrainedModel":
         vocabulary = open_vocabulary(folder, config.tokenizer == WORDS)
-        return cls(
-            config, load_reader(config, folder).to(devices.best_device()), vocabulary, threshold
-        )
+        target = devices.checked_device(device)
+        return cls(config, load_reader(config, folder).to(target), vocabulary, threshold)
+
+    def on_device(self, device: str) -> "TrainedModel":
+        """This model if it is there already, and otherwise a copy."""
+        target = devices.checked_device(device)
+        if next(self.reader.parameters()).device == torch.empty(0, device=target).device:
+            return self
+        return replace(self, reader=copy.deepcopy(self.reader).to(target))
 
 
 def _with_threshold(config_json: bytes, threshold: float | None) -> bytes:
@@ -110,6 +118,8 @@ def load_reader(config: ReaderConfig, folder: Path) -> Reader:
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if isinstance(error, InputError) or devices.is_out_of_memory(error):
             raise
+        if isinstance(error, ValueError):  # the files were read, and transformers refuses them
+            raise InputError(f"{folder}: cannot be loaded ({error}).") from error
         weights = "weights" if config.tokenizer == WORDS else "model"
         raise InputError(
             f"{folder / weights}.safetensors: is missing or damaged ({error})."

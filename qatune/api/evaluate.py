@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ def evaluate(
     columns: Mapping[str, str] | None = None,
     language: str | None = None,
     trust_code: bool = False,
+    device: str = "auto",
 ) -> Any:
     """EM and F1 from 0 to 100, by the rules of `language`, or else of the text's script.
 
@@ -58,7 +60,8 @@ def evaluate(
     labelled, notes = scorable(parsed, place, {})
     given = [predictions] if against is None else [predictions, against]
     names = [str(each) if isinstance(each, str | os.PathLike) else "predictions" for each in given]
-    sides = [_opened(each, name, data, trust_code) for each, name in zip(given, names, strict=True)]
+    load = partial(load_model, trust_code=trust_code, device=device)
+    sides = [_opened(each, name, data, load) for each, name in zip(given, names, strict=True)]
     seen, written = Seen(), dict[str, str]()
     for side in sides:
         if isinstance(side, Model):
@@ -82,10 +85,12 @@ def evaluate(
     return found[0][0] if against is None else compared(questions, *found)
 
 
-def _opened(given: Predictions, name: str, data: Data, trust_code: bool) -> Model | dict[str, str]:
+def _opened(
+    given: Predictions, name: str, data: Data, load: Callable[..., Model]
+) -> Model | dict[str, str]:
     """A model, or the answers by id."""
     if isinstance(given, Model):
-        return given
+        return load(given)
     if isinstance(given, Mapping):
         return checked_predictions(given, name)
     if hasattr(given, "to_dict") and hasattr(given, "dtype"):  # a Series, by id
@@ -94,7 +99,7 @@ def _opened(given: Predictions, name: str, data: Data, trust_code: bool) -> Mode
         return predictions_in(list(in_memory.records(given, name)), name)
     path = Path(given).expanduser()
     if path.is_dir() or "://" in name or is_on_hub(given):
-        return load_model(given, trust_code=trust_code)
+        return load(given)
     answers = read_predictions(path)
     if folder := data_folder_of(path, local_paths([data])):
         raise InputError(

@@ -1,6 +1,5 @@
 """Exporting a model to ONNX, and checking the export against it."""
 
-import copy
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -74,18 +73,22 @@ def export_onnx(
     trust_code: bool = False,
     warn: Callable[[str], None] = warnings.warn,
     overwrite: bool = False,
+    device: str = "auto",
 ) -> ExportResult:
     """Write a folder that `load_model` and `predict` run without torch.
 
     The export and the model then answer up to 200 questions of `data`, or else made-up ones.
     An earlier export is replaced. With `overwrite`, the folder may hold other files too.
+    An export is made and timed on the CPU, so that is the only `device`.
     """
     target = output_folder(out, kinds.ONNX_EXPORT, [model, data], overwrite)
     for package in ("onnx", "onnxruntime"):
         import_extra(package)
     from qa_models.onnx import comparison
 
-    trained = _on_cpu(load_model(model, trust_code=trust_code))
+    if device not in ("auto", "cpu"):
+        raise InputError(f"--device {device}: an ONNX export is made and run on the CPU.")
+    trained = _trained(load_model(model, trust_code=trust_code, device="cpu"))
     seen = trained.provenance.seen([] if data is None else [data_name(data)])
     questions, counts = comparison.synthetic_questions(), None
     if data is not None:
@@ -128,14 +131,12 @@ def _sample(parsed: ParsedSource, seen: Seen) -> tuple[list[Question], dict[str,
     return [questions[n * len(questions) // count] for n in range(count)], kept.counts()
 
 
-def _on_cpu(model: Model) -> "TrainedModel":
+def _trained(model: Model) -> "TrainedModel":
     from qa_models.inference.trained_model import TrainedModel
 
     if not isinstance(model, TrainedModel):
         raise InputError("the model is an export already. Name the one that it was made from.")
-    if next(model.reader.parameters()).device.type == "cpu":
-        return model
-    return replace(model, reader=copy.deepcopy(model.reader).cpu())
+    return model
 
 
 def _checked_export(model: "TrainedModel", folder: Path, int8: bool) -> tuple[ExportedModel, float]:

@@ -40,6 +40,7 @@ def predict(
     top_k: int | None = None,
     warn: Callable[[str], None] = warnings.warn,
     overwrite: bool = False,
+    device: str = "auto",
 ) -> dict[str, Any]:
     """Answer every question of `data`. Returns `{id: answer}`, and writes it to `out` if given.
 
@@ -51,7 +52,7 @@ def predict(
     """
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain, "stride": stride}
     options |= {"max_question": max_question, "max_answer": max_answer}
-    options |= {"always_answer": always_answer}
+    options |= {"always_answer": always_answer, "device": device}
     with (
         notes_to(warn, exclusive=True),
         answered(model, data, out, columns, top_k, overwrite, **options) as job,

@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import torch
 
 from cluster.backends.trial_resources import TrialResources, whole_machine
 from cluster.run.lease import driving, removed_if_unused
 from cluster.run.moves import open_spec
 from cluster.spec.plan import Plan, make_plan
+from cluster.spec.settings import Resources
 from cluster.spec.spec import SpecSource
 from cluster.workflows.model_folder import plain_history, write_model
+from qa_models.devices import checked_device
 from qa_models.errors import InputError
 from qa_models.inference.answers import by_id, summarise
 from qa_models.scoring.metrics import no_answer_scores, no_answer_sentences, rule_of
@@ -98,17 +102,20 @@ def train(
     on_progress: OnProgress | None = None,
     *,
     overwrite: bool = False,
+    device: str = "auto",
 ) -> TrainResult:
     """Train the one config of `spec`, score it, and write the model folder `out`.
 
     An interrupted training goes on from its checkpoint when it is called again. Without an
     `on_progress`, progress goes to standard error. With `overwrite`, `out` may hold a model,
-    which stays until the new one is complete, or other files.
+    which stays until the new one is complete, or other files. `device` is `cpu`, `cuda` or
+    `cuda:NUMBER`. `auto` takes a GPU if there is one, unless the spec has `resources.gpus: 0`.
     """
     loaded, folder = open_spec(spec, overrides), open_folder(out)
     config = loaded.single()
     if not isinstance(folder, LocalFolder):
         raise InputError(f"{out}: `train` writes to a folder of this machine.")
+    chosen = _device(loaded.resources, device)
     inputs, earlier = spec_inputs(spec, loaded), _unfinished(folder)
     target = output_folder(out, kinds.MODEL, inputs, overwrite or earlier is not None)
     for name in _WORKING_FILES:
@@ -133,12 +140,13 @@ def train(
             None if loaded.data.train_on_validation else plan.data.summary["rule"]
         ) as meter,
         meter.showing_notes(),
+        torch.cuda.device(chosen) if chosen.index is not None else nullcontext(),
     ):
         if is_another:
             (folder / _CHECKPOINTS).delete()
         try:
             folder.write_json(_UNFINISHED, begun)
-            result = _train(plan, folder, target, on_progress or meter)
+            result = _train(plan, folder, target, chosen, on_progress or meter)
         except BaseException:
             if not checkpoints.has_whole(folder / _CHECKPOINTS):  # nothing to resume from
                 _delete_working_files(folder)
@@ -147,6 +155,11 @@ def train(
             data_parallel.stop_workers()
         _delete_working_files(folder)
     return result
+
+
+def _device(resources: Resources, name: str) -> torch.device:
+    declines_gpus = "gpus" in resources.model_fields_set and not resources.gpus
+    return checked_device("cpu" if name == "auto" and declines_gpus else name)
 
 
 def _unfinished(folder: LocalFolder) -> dict[str, Any] | None:
@@ -168,11 +181,15 @@ def _train(
     plan: Plan,
     folder: LocalFolder,
     target: OutputFolder,
+    device: torch.device,
     on_progress: OnProgress,
 ) -> TrainResult:
     spec, config = plan.spec, plan.spec.single()
-    slot = whole_machine(plan, TrialResources(spec.resources))
-    trainer = Trainer(config, plan.data, plan.rungs, slot.threads, processes=slot.processes)
+    slot, on_gpu = whole_machine(plan, TrialResources(spec.resources)), device.type != "cpu"
+    # One process for each GPU makes sense only on all of them.
+    is_as_asked = device.index is None and (on_gpu or not spec.resources.gpus)
+    processes = slot.processes if is_as_asked else 1
+    trainer = Trainer(config, plan.data, plan.rungs, slot.threads, on_gpu, processes)
     checkpoints.restore(trainer, folder / _CHECKPOINTS)
     progress, history = trainer.progress, trainer.history
     for _ in checkpoints.train_with_checkpoints(trainer, folder / _CHECKPOINTS):

@@ -16,6 +16,7 @@ from qatune.analysis.tables.views import VIEWS
 from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     ColumnOption,
+    DeviceOption,
     Format,
     FormatOption,
     LanguageOption,
@@ -161,6 +162,7 @@ def export(
     trust_code: TrustCodeOption = False,
     output: FormatOption = Format.text,
     overwrite: OverwriteOption = False,
+    device: DeviceOption = "auto",
 ) -> None:
     """Export a run for optuna-dashboard or TensorBoard, or a model as ONNX."""
     if onnx is None:
@@ -181,6 +183,7 @@ def export(
         language=language,
         trust_code=trust_code,
         warn=logger.warning,
+        device=device,
         overwrite=overwrite,
     )
     if output is Format.json:

@@ -14,6 +14,7 @@ from qatune.cli.json_output import print_json
 from qatune.cli.options import (
     AnyAddressOption,
     ColumnOption,
+    DeviceOption,
     Format,
     FormatOption,
     LanguageOption,
@@ -41,9 +42,10 @@ def train(
     changes: SetOption = None,
     output: FormatOption = Format.text,
     overwrite: OverwriteOption = False,
+    device: DeviceOption = "auto",
 ) -> None:
     """Train one config, without Ray."""
-    result = qatune.train(spec, out, changes or (), overwrite=overwrite)
+    result = qatune.train(spec, out, changes or (), overwrite=overwrite, device=device)
     for note in result.notes:
         logger.warning(note)
     if result.state == "completed" or output is Format.json:
@@ -123,11 +125,12 @@ def predict(
     ] = None,
     output: FormatOption = Format.text,
     overwrite: OverwriteOption = False,
+    device: DeviceOption = "auto",
 ) -> None:
     """Answer a file of questions, or one question."""
     options: dict[str, Any] = {"trust_code": trust_code, "abstain": abstain}
     options |= {"max_question": max_question, "max_answer": max_answer, "stride": stride}
-    options |= {"always_answer": always_answer}
+    options |= {"always_answer": always_answer, "device": device}
     if passage and context is not None:
         raise qatune.InputError("give either --context or --passage.")
     texts = passage or context
@@ -196,12 +199,14 @@ def evaluate(
     language: LanguageOption = None,
     trust_code: TrustCodeOption = False,
     output: FormatOption = Format.text,
+    device: DeviceOption = "auto",
 ) -> None:
     """Score a model or its predictions by exact match and F1, or compare two."""
     options: dict[str, Any] = {
         "columns": named_columns(column),
         "language": language,
         "trust_code": trust_code,
+        "device": device,
     }
     found = qatune.evaluate(data, predictions, first_answer_only, against=against, **options)
     for note in found.notes:

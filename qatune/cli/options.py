@@ -59,6 +59,9 @@ OverwriteOption = Annotated[
 TrustCodeOption = Annotated[
     bool, typer.Option("--trust-code", help="Import a reader that is not qatune's own.")
 ]
+DeviceOption = Annotated[
+    str, typer.Option(metavar="auto|cpu|cuda[:N]", help="Where the model runs.")
+]
 LanguageOption = Annotated[
     str | None,
     typer.Option(

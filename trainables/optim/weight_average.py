@@ -12,6 +12,9 @@ class WeightAverage:
         self._source = reader
         self._decay = decay
         self.reader = copy.deepcopy(reader).requires_grad_(False)
+        for module in self.reader.modules():
+            if isinstance(module, torch.nn.RNNBase):  # cuDNN wants its weights in one block
+                module.flatten_parameters()
 
     @torch.no_grad()
     def update(self, step: int) -> None:

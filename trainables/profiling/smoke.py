@@ -4,8 +4,13 @@ import time
 from typing import Any
 
 from trainables.profiling.validation_time import validation_seconds
-from trainables.system.process import limit_gpu_memory, training_process
-from trainables.training import data_parallel
+from trainables.system.process import (
+    limit_gpu_memory,
+    peak_memory_mb,
+    reset_peak_memory,
+    training_process,
+)
+from trainables.training import checkpoints, data_parallel
 from trainables.training.trainer import Trainer
 from trainables.worker.jobs import Fetch, Job
 
@@ -15,7 +20,8 @@ _GPU_INTERVAL_SECONDS = 1.0
 
 
 def profile_config(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
-    """Measure peak memory (including a batch of the longest contexts) and throughput."""
+    """Measure throughput, and peak memory: the longest batch while a checkpoint is written."""
+    reset_peak_memory()
     try:
         trainer = warmed_up(job, fetch)
         progress, deadline = trainer.progress, time.monotonic() + _MAX_SECONDS
@@ -28,6 +34,13 @@ def profile_config(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
             if time.monotonic() > deadline:
                 break
         validating = validation_seconds(trainer)
+        if trainer.split.ranks == 1:
+            with training_process(job.threads, trainer.device):
+                files = checkpoints.serialised(*trainer.snapshot())
+                next(files)  # the rest of the snapshot waits in memory
+                trainer.try_longest()
+                files.close()
+        progress.peak_memory_mb = peak_memory_mb()
     finally:
         data_parallel.stop_workers()
         limit_gpu_memory(1 if job.gpus else 0)  # this may be the user's own process

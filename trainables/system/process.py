@@ -6,8 +6,9 @@ import resource
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 
 import psutil
 import torch
@@ -56,7 +57,16 @@ def peak_gpu_mb(device: torch.device) -> float:
     return torch.cuda.max_memory_reserved(device) / 2**20 if device.type == "cuda" else 0.0
 
 
+def reset_peak_memory() -> None:
+    """Forget what earlier work in this process took. Only Linux can."""
+    _heap().trim()
+    with suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5", "ascii")
+
+
 def peak_memory_mb() -> float:
+    with suppress(OSError, IndexError):  # `getrusage` would count the parent process's peak too
+        return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) / 2**10
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / (2**20 if sys.platform == "darwin" else 2**10)
 
@@ -100,9 +110,9 @@ class _Heap:
     def __init__(self) -> None:
         self._libc, self._last_trim = ctypes.CDLL(None), time.monotonic()
         if hasattr(self._libc, "mallopt"):
-            trim_threshold, mmap_threshold = -1, -3
-            self._libc.mallopt(trim_threshold, 256 * 2**20)
-            self._libc.mallopt(mmap_threshold, 32 * 2**20)
+            trim_threshold, mmap_max = -1, -4
+            self._libc.mallopt(trim_threshold, -1)  # never
+            self._libc.mallopt(mmap_max, 0)  # an embedding's gradient is over any mmap threshold
 
     def trim_if_due(self) -> None:
         if time.monotonic() - self._last_trim > _TRIM_INTERVAL_SECONDS:

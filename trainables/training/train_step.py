@@ -92,9 +92,16 @@ class TrainStep:
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.optimizer.zero_grad()
-        if self.scaler.is_enabled():
-            norm = norm.nan_to_num(0, 0, 0)  # it overflows on purpose, and then skips the step
-        return torch.cat([totals, torch.stack([norm, torch.ones_like(norm)])])
+        sums = torch.cat([totals, torch.stack([norm, torch.ones_like(norm)])])
+        return self._without_overflow(sums) if self.scaler.is_enabled() else sums
+
+    def _without_overflow(self, sums: Tensor) -> Tensor:
+        """A step that overflowed in float16 was skipped, and so it counts for nothing.
+
+        Each one halves the scale. Once that is below 1, overflows no longer pass: it has diverged.
+        """
+        has_diverged = self.scaler.scale(torch.ones_like(sums[0])) < 1
+        return torch.where(sums.isfinite().all() | has_diverged, sums, 0)
 
     def try_longest(self) -> None:
         """Find how many micro-batches a batch of the longest contexts needs. No weight changes."""

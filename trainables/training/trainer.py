@@ -225,8 +225,11 @@ class Trainer(TrainStep):
         return {"progress": self.progress.model_dump(), "history": history}
 
     def snapshot(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """All that `restore` needs, as tensors and JSON. A complete training needs no optimiser."""
-        goes_on = self.progress.state != "completed"
+        """All that `restore` needs, as tensors and JSON.
+
+        A complete training needs no optimiser, and frozen weights are in the base model.
+        """
+        goes_on, frozen = self.progress.state != "completed", self.reader.frozen_names()
         parts = {
             "reader": self.reader.state_dict(),
             "average": self.average.reader.state_dict() if self.average else {},
@@ -237,6 +240,7 @@ class Trainer(TrainStep):
             f"{part}/{key}": value.detach().contiguous().to("cpu", copy=True)
             for part, named in parts.items()
             for key, value in named.items()
+            if key not in frozen
         }
         return tensors, self.report() | {"scaler": self.scaler.state_dict()}
 
@@ -245,9 +249,11 @@ class Trainer(TrainStep):
             prefix = f"{name}/"
             return {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
 
-        self.reader.load_state_dict(part("reader"))
+        built = self.reader.state_dict()
+        frozen = {name: built[name] for name in self.reader.frozen_names()}
+        self.reader.load_state_dict(frozen | part("reader"))
         if self.average:
-            self.average.reader.load_state_dict(part("average"))
+            self.average.reader.load_state_dict(frozen | part("average"))
         restore_optimizer(self.optimizer, part("optimizer"))
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])

@@ -1,5 +1,6 @@
 """What a worker does besides training: answer questions with a finished or an untuned model."""
 
+import copy
 from collections.abc import Iterator
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 from qa_models.data.batching.corpus import Corpus
 from qa_models.data.examples.questions import Question
 from qa_models.inference.answers import Prediction, answer_all, apply_threshold, choose_threshold
+from qa_models.reader import Reader
 from trainables.storage import open_folder
 from trainables.system.process import training_process
 from trainables.training import checkpoints
@@ -19,13 +21,16 @@ from trainables.worker.jobs import Fetch, Job
 def finished_trainers(job: Job, fetch: Fetch | None) -> Iterator[Trainer]:
     """A complete trial's trainer for each fold, with its weights averaged as the job says."""
     trainer = job.model_copy(update={"processes": 1}).build_all(fetch)
+    first = trainer.switch_to(0) if isinstance(trainer, MultiTrainer) else trainer
+    # A checkpoint lacks its frozen weights, which are as they were before training.
+    untrained = copy.deepcopy(first.reader.state_dict()) if job.averaged_with else {}
     trainer.restore(*_last_checkpoint(job.folder))
     others = [_last_checkpoint(folder)[0] for folder in job.averaged_with]
-    if not isinstance(trainer, MultiTrainer):
-        yield _averaged(trainer, others, "")
-        return
-    for fold in range(trainer.switch_to(0).data.folds):
-        yield _averaged(trainer.switch_to(fold), others, f"{fold}/")
+    for fold in range(first.data.folds):
+        own = trainer.switch_to(fold) if isinstance(trainer, MultiTrainer) else trainer
+        prefix = "" if own is trainer else f"{fold}/"
+        _average(own.scored_reader, [untrained | _weights(each, prefix) for each in others])
+        yield own
 
 
 def _last_checkpoint(trial: str) -> Snapshot:
@@ -36,16 +41,24 @@ def _last_checkpoint(trial: str) -> Snapshot:
     return found
 
 
-def _averaged(trainer: Trainer, others: list[dict[str, Tensor]], prefix: str) -> Trainer:
-    """Replace the scored weights by their mean with those in the checkpoints `others`."""
-    means = {}
-    for key, ours in trainer.scored_reader.state_dict().items():
-        if others and ours.is_floating_point():
-            names = (f"{prefix}average/{key}", f"{prefix}reader/{key}")
-            theirs = [next(each[name] for name in names if name in each) for each in others]
-            means[key] = torch.stack([ours.cpu(), *theirs]).mean(0)
-    trainer.scored_reader.load_state_dict(means, strict=False)
-    return trainer
+def _weights(checkpoint: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The weights that were scored: the moving average, if the training had one."""
+    return {
+        key.removeprefix(part): value
+        for part in (f"{prefix}reader/", f"{prefix}average/")
+        for key, value in checkpoint.items()
+        if key.startswith(part)
+    }
+
+
+def _average(reader: Reader, others: list[dict[str, Tensor]]) -> None:
+    """Replace the reader's weights by their mean with the `others`."""
+    means = {
+        key: torch.stack([ours.cpu(), *(each[key].cpu() for each in others)]).mean(0)
+        for key, ours in reader.state_dict().items()
+        if others and ours.is_floating_point()
+    }
+    reader.load_state_dict(means, strict=False)
 
 
 def validation_answers(job: Job, fetch: Fetch | None) -> list[Prediction]:

@@ -38,6 +38,7 @@ class _JobSettings(BaseModel):
 
     folder: str
     attempt: int
+    gpus: float
     patience: float
     first_patience: float
 
@@ -45,11 +46,14 @@ class _JobSettings(BaseModel):
 class _Process:
     """The child process (`trial_process.py`), with its connection and its captured output."""
 
-    def __init__(self, can_fetch: bool) -> None:
+    def __init__(self, can_fetch: bool, has_gpus: bool) -> None:
         self._output, printed = os.pipe()
         os.set_blocking(self._output, False)
         self._child, self.connection = subprocesses.start(
             "trainables.worker.trial_process:serve",
+            {}
+            if has_gpus
+            else {"CUDA_VISIBLE_DEVICES": ""},  # or torch's optimisers open a context
             stdout=printed,
             stderr=printed,
             process_group=0,  # Ctrl-C then misses it, and what it starts can be ended with it
@@ -181,7 +185,8 @@ class Supervisor:
     def _request_report(self) -> _Process:
         """Request the next report, unless one is pending. Starts a process if there is none."""
         if self._process is None:
-            self._process, self._job_sent = _Process(self._fetch is not None), False
+            self._process = _Process(self._fetch is not None, self._settings.gpus > 0)
+            self._job_sent = False
         if not self._busy:
             self._process.send(None if self._job_sent else self._job)
             if not self._job_sent:

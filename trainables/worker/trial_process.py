@@ -30,7 +30,7 @@ def serve(connection: Connection) -> None:
     faulthandler.register(DUMP_SIGNAL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [DUMP_SIGNAL])
     # Only now, since they import torch. That takes seconds, and the supervisor imports this file.
-    from trainables.system.process import LeakMonitor
+    from trainables.system.process import LeakMonitor, reset_peak_memory
     from trainables.worker.jobs import Job, reports
 
     def fetch() -> Mapping[str, bytes]:
@@ -45,6 +45,7 @@ def serve(connection: Connection) -> None:
             attempt = iter(())  # lets go of the last training
             if reason := leaks.restart_reason(failed):
                 return connection.send(NeedsRestart(reason))
+            reset_peak_memory()
             heartbeat.listen(connection.send)
             attempt = reports(Job.model_validate_json(job), fetch if can_fetch else None)
         report = next(attempt)

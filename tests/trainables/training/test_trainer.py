@@ -173,7 +173,7 @@ def test_the_average_has_the_readers_running_statistics():
 
 
 def test_a_checkpoint_is_written_while_training_goes_on(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_MIN_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "_MAX_INTERVAL_SECONDS", 0)
     release, write = threading.Event(), LocalFolder.write
 
     def stalled(folder, name, content):
@@ -194,7 +194,7 @@ def test_a_checkpoint_is_written_while_training_goes_on(data, tmp_path, monkeypa
 
 
 def test_a_checkpoint_that_cannot_be_written_is_an_error(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_MIN_INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "_MAX_INTERVAL_SECONDS", 0)
     (tmp_path / "file").touch()
     with pytest.raises(OSError):
         list(checkpoints.train_with_checkpoints(start(data), LocalFolder(tmp_path / "file")))
