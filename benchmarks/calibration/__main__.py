@@ -2,71 +2,69 @@
 
 import argparse
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 
+from benchmarks.calibration import trainings
 from benchmarks.calibration.checks import judge
-from benchmarks.calibration.next_search import follow
-from benchmarks.calibration.recorded import false_alarms
+from benchmarks.calibration.following import Outcome, follow
+from benchmarks.calibration.recorded import claims_on_recorded, recorded_search
 from benchmarks.calibration.searches import KINDS, searched
 from benchmarks.calibration.truth import Truth
 
-_MIN_TASKS = 5  # tasks for a row of their own
 MEASURES = {
     "false effect": "A setting with no effect is said to matter",
     "found": "An effect of twice the deviation is found",
     "found at the rung": "Found, and borne out at the audit's rung",
-    "ideal": "Found by an ideal test of one rung",
     "marginal": "Covered: a marginal",
     "cell": "Covered: a cell of a cross-table",
     "effect": "Covered: an effect",
     "at best rate": "Covered: a warm-up at its best rate",
     "gain": "Covered: a gain between seeded configs",
     "plateau": "The rates within noise include the best",
-    "range, in vain": "Grow a range, in vain",
-    "grace, in vain": "Raise the grace, in vain",
-    "trials, in vain": "Run more trials, in vain",
-    "advice wasted": "Of all advice given, in vain",
-    "range, gaining": "Grow a range, where that gains",
-    "grace, gaining": "Raise the grace, where that gains",
-    "trials, gaining": "Run more trials, where that gains",
 }
 
 
-def findings(numbers: range, cache: Path | None) -> None:
+def findings(numbers: range, given: argparse.Namespace) -> None:
     cases = {kind: defaultdict(list) for kind in KINDS}
     for kind, own in cases.items():
         for number in numbers:
-            for name, held in judge(searched(kind, number, cache), Truth(number)).items():
+            for name, held in judge(searched(kind, number, given.cache), Truth(number)).items():
                 own[name] += held
     print(f"| Per cent (cases) | {' | '.join(KINDS)} |\n|---|{'--:|' * len(KINDS)}")
     for name, title in MEASURES.items():
         print(f"| {title} | {' | '.join(_rate(own[name]) for own in cases.values())} |")
 
 
-def following(numbers: range, cache: Path | None) -> None:
-    print("| First search | In `next.yaml` | Tasks | Gain in F1 | Better | Worse | Compute |")
-    print("|---|---|--:|--:|--:|--:|--:|")
-    for kind in ("default, 20", "default, 40"):
-        outcomes = [follow(searched(kind, number, cache), Truth(number)) for number in numbers]
-        outcomes = list(filter(None, outcomes))
-        for change in ["anything", *sorted({each.change for each in outcomes})]:
-            chosen = [each for each in outcomes if change in ("anything", each.change)]
-            gains = [each.gain for each in chosen]
-            if len(gains) < _MIN_TASKS:
-                continue
-            reach = 1.96 * stdev(gains) / len(gains) ** 0.5
-            print(
-                f"| {kind} | {change} | {len(gains)} | {fmean(gains):+.2f} ± {reach:.2f} "
-                f"| {sum(gain > 0 for gain in gains)} | {sum(gain < 0 for gain in gains)} "
-                f"| {fmean(each.compute for each in chosen):.2f} |"
-            )
+def recorded(numbers: range, _given: argparse.Namespace) -> None:
+    for name, cases in claims_on_recorded(numbers).items():
+        print(f"{name}, per cent: {_rate(cases)}")
 
 
-def recorded(numbers: range, _cache: Path | None) -> None:
-    print(
-        f"A decoy among real trainings is said to matter, per cent: {_rate(false_alarms(numbers))}"
+def advice(numbers: range, given: argparse.Namespace) -> None:
+    """Half of the searches have 20 trials, and half 40."""
+    simulated = (
+        follow(searched(f"default, {20 * (1 + n % 2)}", n, given.cache), Truth(n)) for n in numbers
     )
+    _print_outcomes("simulated", simulated)
+    _print_outcomes("recorded", (follow(*recorded_search(n, 20 * (1 + n % 2))) for n in numbers))
+
+
+def lengths(_numbers: range, given: argparse.Namespace) -> None:
+    data = given.squad, given.policyqa, given.vectors
+    out = (given.cache or Path("runs/calibration")).absolute()
+    _print_outcomes("real", trainings.outcomes(*data, range(given.seeds), out))
+
+
+def _print_outcomes(source: str, outcomes: Iterable[Outcome | None]) -> None:
+    by_kind = defaultdict(list)
+    for each in filter(None, outcomes):
+        by_kind[each.kind].append(each)
+    print("| Advice | On | Hits, per cent (cases) | Mean gain of the further work, in F1 |")
+    for kind, own in sorted(by_kind.items()):
+        hits, gain = _rate([each.is_hit for each in own]), fmean(each.gain for each in own)
+        print(f"| {kind} | {source} | {hits} | {gain:+.1f} |", flush=True)
 
 
 def _rate(cases: list[float]) -> str:
@@ -74,14 +72,19 @@ def _rate(cases: list[float]) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (findings, following, recorded)}
+    parts = {part.__name__: part for part in (findings, recorded, advice, lengths)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--first", type=int, default=1000, help="Tasks below 150 were tuned on.")
     parser.add_argument("--tasks", type=int, default=200)
-    parser.add_argument("--cache", type=Path, help="A folder that keeps the simulated searches.")
-    options = parser.parse_args()
-    parts[options.part](range(options.first, options.first + options.tasks), options.cache)
+    parser.add_argument("--cache", type=Path, help="A folder that keeps searches and trainings.")
+    for name in ("squad", "policyqa", "vectors"):
+        parser.add_argument(f"--{name}", metavar="FILE", help="For `lengths`.")
+    parser.add_argument("--seeds", type=int, default=2, help="For `lengths`.")
+    given = parser.parse_args()
+    if given.part == "lengths" and not (given.squad and given.policyqa and given.vectors):
+        parser.error("lengths needs --squad, --policyqa and --vectors")
+    parts[given.part](range(given.first, given.first + given.tasks), given)
 
 
 if __name__ == "__main__":

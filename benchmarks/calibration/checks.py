@@ -1,34 +1,28 @@
-"""Check the audit's claims, intervals and advice for one search against the ground truth."""
+"""Check the audit's claims and intervals for one search against the ground truth."""
 
 import itertools
 from collections.abc import Sequence
-from statistics import NormalDist, fmean, pstdev
+from statistics import fmean
 from typing import Any
-
-import numpy as np
 
 from benchmarks.calibration.truth import MODEL, TRAIN, Truth
 from cluster.run.record import RunRecord
-from qatune.analysis.audit import advice
-from qatune.analysis.audit.next_spec import widened_ranges
 from qatune.analysis.stats.best_ranges import plateau
 from qatune.analysis.stats.effects import Effect, effects
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.failure_rates import fragile_values
 from qatune.analysis.tables import marginals, views
-from search_spaces.space import Config
 
 Cases = dict[str, list[float]]  # for each measure, the outcome of each case
 Values = dict[str, list[Any]]  # by setting
 
-MIN_GAIN_F1 = 0.25  # a smaller gain counts as none
 _CROSSED = ("model.heads", "model.blocks")
 
 
 def judge(record: RunRecord, truth: Truth) -> Cases:
     evidence = Evidence(record.info, record.info.ranked(record.trials))
     seeded = record.info.spec["search"]["seeds"] > 1
-    checks = (_claims, _intervals, _seeds if seeded else _advice)
+    checks = (_claims, _intervals, _seeds) if seeded else (_claims, _intervals)
     return {name: cases for check in checks for name, cases in check(evidence, truth).items()}
 
 
@@ -73,22 +67,7 @@ def _claims(evidence: Evidence, truth: Truth) -> Cases:
         claim = claims.get(truth.planted)
         found = bool(claim) and _true_gap(evidence, truth, *claim) > 0
         cases |= {"found": [found], "found at the rung": [found and claim[1] == rung]}
-        cases["ideal"] = [ideal_power(evidence, truth)]
     return cases
-
-
-def ideal_power(evidence: Evidence, truth: Truth) -> float:
-    """The chance of finding the planted effect if its shape, the noise and all other effects were
-    known. It goes by the last rung that every scored trial reached."""
-    scored = evidence.scored_at(0)
-    if not scored:
-        return 0.0
-    share = _share(evidence, min(len(trial.evaluations) for trial in scored) - 1)
-    changed = (scored[0].config | {truth.planted: t.config[truth.planted]} for t in scored)
-    trainings = len(scored) * evidence.info.spec["search"]["seeds"]
-    signal = pstdev(truth.f1(config, share) for config in changed) * trainings**0.5
-    needed = NormalDist().inv_cdf(1 - 0.025 / len(evidence.settings))
-    return NormalDist().cdf(signal / truth.deviation - needed)
 
 
 def _intervals(evidence: Evidence, truth: Truth) -> Cases:
@@ -146,72 +125,4 @@ def _seeds(evidence: Evidence, truth: Truth) -> Cases:
     }
 
 
-def _advice(evidence: Evidence, truth: Truth) -> Cases:
-    """Each kind of advice, where it would gain nothing and where it would gain."""
-    space = {key: _VALUES[key] for key in evidence.settings}
-    winner = evidence.trials[0].config
-
-    def top(values: Values, share: float = 1.0) -> Config:
-        return best_config(truth, winner, space | values, share)
-
-    best = truth.f1(top({}))
-    advised = {(edge.key, edge.high) for edge, _ in widened_ranges(evidence)}
-    gaining = {
-        edge
-        for edge, values in _BEYOND.items()
-        if edge[0] in space and truth.f1(top({edge[0]: values})) - best >= MIN_GAIN_F1
-    }
-    # What the config that is truly best at each of the first two rungs is worth at the end.
-    first, second = (truth.f1(top({}, _share(evidence, rung))) for rung in (0, 1))
-    improvement = advice.predicted_improvement(evidence)
-    outcomes = {
-        "grace": (
-            bool(advice.reversal(evidence)),
-            evidence.stopped_any and second - first >= MIN_GAIN_F1,
-        ),
-        "trials": (bool(improvement and improvement.clear), best - truth.f1(winner) >= MIN_GAIN_F1),
-    }
-    cases = {
-        "range, in vain": [bool(advised - gaining)],
-        "range, gaining": [edge in advised for edge in gaining],
-        "advice wasted": [edge not in gaining for edge in advised],
-    }
-    for name, (given, gains) in outcomes.items():
-        cases[f"{name}, {'gaining' if gains else 'in vain'}"] = [given]
-        cases["advice wasted"] += [not gains] if given else []
-    return cases
-
-
-def best_config(truth: Truth, start: Config, space: Values, share: float) -> Config:
-    """The truly best config after `share` of the training.
-
-    Only the rate and the kind of warm-up interact, so the others are taken one at a time.
-    """
-    config = dict(start)
-    joint: list[str] = [key for key in ("train.warmup", "train.lr") if key in space]
-    alone = [[key] for key in space if key not in joint]
-    for keys in [joint, *alone]:
-        options = itertools.product(*(space[key] for key in keys))
-        changed = (config | dict(zip(keys, option, strict=True)) for option in options)
-        config = max(changed, key=lambda each: truth.f1(each, share) - 100 * truth.breaks(each))
-    return config
-
-
-_VALUES: Values = {
-    "model.heads": MODEL["heads"]["choice"],
-    "model.blocks": [1, 2, 3, 4],
-    "model.dropout": np.linspace(*MODEL["dropout"]["uniform"], 13).tolist(),
-    "train.lr": np.geomspace(*TRAIN["lr"]["log"], 41).tolist(),
-    "train.warmup": TRAIN["warmup"]["choice"],
-    "train.warmup_share": TRAIN["warmup_share"]["log"],
-}
-_KEYS = list(_VALUES)
-# What a range would gain by growing, for each setting and whether that is upwards.
-_BEYOND: dict[tuple[str, bool], list[Any]] = {
-    ("model.heads", True): [8],
-    ("model.blocks", True): [5, 6],
-    ("model.dropout", True): [0.45, 0.55],
-    ("model.dropout", False): [0.0, 0.05],
-    ("train.lr", True): [0.04, 0.06, 0.09],
-    ("train.lr", False): [3.3e-5, 6e-5],
-}
+_KEYS = [f"model.{key}" for key in MODEL if key != "name"] + [f"train.{key}" for key in TRAIN]

@@ -1,56 +1,91 @@
-"""The audit's false positives on recorded trainings, whose noise is not normal or uniform."""
+"""The audit on recorded trainings, whose noise is neither normal nor uniform."""
 
+import math
+from functools import cache
 from random import Random
 from typing import Any
 
-from benchmarks.record_curves import CURVES, read_curves
-from cluster.run.record import RunInfo
+from benchmarks.calibration.searches import play
+from benchmarks.record_curves import DESIGN_TABLES, read_curves
+from benchmarks.replay.table import Table
+from cluster.run.record import RunInfo, RunRecord
 from cluster.run.trial import Trial
 from cluster.spec.settings import SearchSettings
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence
-from search_spaces.tree import Place
-from search_spaces.yaml_io import parse
+from search_spaces.space import Config
 
-TABLES = ("attention", "mixed", "readers")
 _DECOYS = {"train.decoy_level": {"choice": [1, 2, 4]}, "train.decoy_share": {"uniform": [0, 1]}}
+_DRAWN = 40
+_table = cache(Table)
 
 
-def decoys_said_to_matter(
-    runs: list[dict[str, Any]], spec: dict[str, Any], number: int, count: int = 40
-) -> bool:
-    """Add two settings that training never saw to some of the recorded runs, and judge them."""
-    rng, trials = Random(number), []
-    for run in rng.sample(runs, count):
+def claims_on_recorded(numbers: range) -> dict[str, list[float]]:
+    """Judge a draw of each table's trainings, with two more settings that training never saw."""
+    tables = {name: read_curves(name) for name in DESIGN_TABLES}
+    wholes = {name: _evidence(name, runs, Random(0)) for name, runs in tables.items()}
+    alarms, agreements = [], []
+    for number in numbers:
+        name, rng = DESIGN_TABLES[number % len(DESIGN_TABLES)], Random(number)
+        evidence = _evidence(name, rng.sample(tables[name], _DRAWN), rng)
+        claims = [each for each in effects(evidence, evidence.rung).values() if each.matters]
+        alarms.append(any(each.key in _DECOYS for each in claims))
+        whole = wholes[name].surface(evidence.rung)
+        for each in (each for each in claims if each.key not in _DECOYS):
+            agreements.append(whole.along(each.key, [each.better, each.worse]).best == 0)
+    return {
+        "Draws in which a decoy is said to matter": alarms,
+        "Effects whose direction the F1 of the whole table bears out": agreements,
+    }
+
+
+def _evidence(name: str, runs: list[dict[str, Any]], rng: Random) -> Evidence:
+    trials, spec = [], _table(name).spec.plain()
+    for number, run in enumerate(runs):
         config = run["config"] | dict(
             zip(_DECOYS, (rng.choice([1, 2, 4]), rng.random()), strict=True)
         )
         scores = [{"step": 0, "seconds": 0, "em": 0} | each for each in run["evaluations"]]
-        trials.append(
-            Trial(number=run["number"], config=config, state=run["state"], evaluations=scores)
-        )
+        trials.append(Trial(number=number, config=config, state=run["state"], evaluations=scores))
     train = spec["train"] | {key.partition(".")[2]: domain for key, domain in _DECOYS.items()}
     info = RunInfo(
         created="",
         spec=spec | {"train": train, "search": SearchSettings().model_dump()},
         searched=[],
         versions={},
-        rungs=[each.examples for each in max((t.evaluations for t in trials), key=len)],
+        rungs=_table(name).rungs,
     )
     info.searched = Evidence(info, []).space.searched_keys()
-    evidence = Evidence(info, info.ranked(trials))
-    found = effects(evidence, evidence.rung)
-    return any(found[key].verdict in ("matters", "mattered early") for key in _DECOYS)
+    return Evidence(info, info.ranked(trials))
 
 
-def _spec(name: str) -> dict[str, Any]:
-    return parse((CURVES / f"{name}.yaml").read_text(), lambda _: Place(name, CURVES)).plain()
+class RecordedTask:
+    """A table's interpolated curves. A config outside the table counts as one that breaks."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def f1(self, config: Config, share: float = 1.0) -> float:
+        return self.scores(config, share, 0)["f1"]
+
+    def breaks(self, config: Config) -> bool:
+        leaves = self._table.spec.space.best_variants(config)[0].leaves
+        if any(leaf.searched and config[key] not in leaf.domain for key, leaf in leaves.items()):
+            return True
+        return len(self._table.curve(config).f1) < len(self._table.rungs)
+
+    def scores(self, config: Config, share: float, seed: int) -> dict[str, float]:
+        curve, rungs = self._table.curve(config), self._table.rungs
+        at = rungs.index(round(share * rungs[-1]))
+        return {"f1": curve.f1[at], "em": 0, "loss": curve.loss[at]}
 
 
-def false_alarms(numbers: range) -> list[bool]:
-    tables = [(read_curves(n), _spec(n)) for n in TABLES]
-    alarms = []
-    for number in numbers:
-        runs, spec = tables[number % len(tables)]
-        alarms.append(decoys_said_to_matter(runs, spec, number))
-    return alarms
+def recorded_search(number: int, trials: int) -> tuple[RunRecord, RecordedTask]:
+    """A default search of a table. Up to the top 60% of the rate's range is cut off at random."""
+    table = _table(DESIGN_TABLES[number % len(DESIGN_TABLES)])
+    spec, task = table.spec.plain(), RecordedTask(table)
+    low, high = spec["train"]["lr"]["log"]
+    top = low * math.pow(high / low, Random(number).uniform(0.4, 1))
+    spec["train"] = spec["train"] | {"lr": {"log": [low, float(f"{top:.2g}")]}}
+    spec |= {"data": {"train": "synthetic:train:10000"}}
+    return play(spec | {"search": {"trials": trials, "seed": number}}, task), task

@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import TypeAdapter
 
@@ -19,6 +19,7 @@ from cluster.run.warm_start import inherit
 from cluster.search.limits import LimitFilter
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
+from search_spaces.space import Config
 from tests.support.commands import tiny
 from trainables.state.causes import Diverged
 from trainables.state.progress import Evaluation, Progress
@@ -46,6 +47,16 @@ KINDS = {
 }
 
 
+class Task(Protocol):
+    """What stands in for training."""
+
+    def f1(self, config: Config, share: float = 1.0) -> float: ...
+
+    def breaks(self, config: Config) -> bool: ...
+
+    def scores(self, config: Config, share: float, seed: int) -> dict[str, float]: ...
+
+
 def searched(kind: str, number: int, cache: Path | None = None) -> RunRecord:
     """The record of one search of task `number`. It is kept in the folder `cache`, if given."""
     path = cache and cache / f"{'-'.join(kind.replace(',', '').split()[:2])}-{number}.json"
@@ -60,14 +71,14 @@ def searched(kind: str, number: int, cache: Path | None = None) -> RunRecord:
     return record
 
 
-def continued(spec: dict[str, Any], earlier: RunRecord, truth: Truth) -> RunRecord:
+def continued(spec: dict[str, Any], earlier: RunRecord, truth: Task) -> RunRecord:
     """A search of `spec` that takes over the earlier trials, and has as much time as they had."""
     spec = copy.deepcopy(spec)
     spec["search"] |= {"trials": None, "time": earlier.info.seconds, "start_from": None}
     return play(spec, truth, earlier)
 
 
-def play(spec: dict[str, Any], truth: Truth, earlier: RunRecord | None = None) -> RunRecord:
+def play(spec: dict[str, Any], truth: Task, earlier: RunRecord | None = None) -> RunRecord:
     """Run a simulated search, with `truth` in place of training."""
     plan = make_plan(load_spec(spec))
     record = new_record(plan.spec, MemoryFolder())
@@ -82,7 +93,7 @@ def play(spec: dict[str, Any], truth: Truth, earlier: RunRecord | None = None) -
     def advance(trial: Trial) -> tuple[float, Report]:
         examples = plan.rungs[len(trial.evaluations)]
         share, step = examples / plan.rungs[-1], math.ceil(examples / 8)
-        seconds = share * (70 + 10 * trial.config["model.blocks"])
+        seconds = share * (70 + 10 * trial.config.get("model.blocks", 1))
         progress = Progress(
             step=step, examples=examples, seconds=seconds, evaluations=trial.evaluations
         )

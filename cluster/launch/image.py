@@ -9,12 +9,12 @@ from cluster.ray_runtime.code_bundle import code_files
 from cluster.spec.spec import Spec
 
 _REQUIRED = [
-    *("datasets", "huggingface_hub", "jinja2", "nltk", "numpy", "openpyxl", "optuna"),
-    *("pandas", "pyarrow", "plotly", "psutil", "pydantic", "pyyaml"),
+    *("boto3", "datasets", "huggingface_hub", "jinja2", "joblib", "nltk", "numpy"),
+    *("openpyxl", "optuna", "pandas", "pyarrow", "plotly", "psutil", "pydantic", "pyyaml"),
     *("regex", "rich", "safetensors", "scipy", "torch", "typer"),
 ]
 # For Ray's autoscaler, on the head.
-_CLOUD_LIBRARIES = {"aws": ["boto3"], "gcp": ["google-api-python-client", "cryptography"]}
+_CLOUD_LIBRARIES = {"gcp": ["google-api-python-client", "cryptography"]}
 
 
 class Image(NamedTuple):

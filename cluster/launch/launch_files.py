@@ -153,7 +153,7 @@ def _name(spec: Spec) -> str:
 
 def _s3_settings() -> dict[str, str]:
     """Where the store is. The endpoint is set for S3 alone, or the autoscaler would use it too."""
-    from trainables.storage.s3 import endpoint_and_region  # pyarrow is slow to import
+    from trainables.storage.s3 import endpoint_and_region  # boto3 is slow to import
 
     endpoint, region = endpoint_and_region()
     if "@" in (endpoint or ""):

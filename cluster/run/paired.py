@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,31 @@ from cluster.run.trial import Trial
 from trainables.state import question_scores
 
 _ERROR_RATE = 0.05  # the chance that luck alone gives any of the rivals a clear lead
+
+
+class Mean(NamedTuple):
+    """A mean over the validation questions, with its standard error."""
+
+    value: float
+    error: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, exact: float) -> "Mean":
+        """`exact` is the mean before the `values` were rounded for storage."""
+        return cls(exact, float(values.std(ddof=1)) / math.sqrt(len(values)))
+
+    @property
+    def interval(self) -> list[float]:
+        reach = NormalDist().inv_cdf(0.975) * self.error
+        return [self.value - reach, self.value + reach]
+
+
+def paired_gap(ours: Trial, theirs: Trial) -> Mean | None:
+    """One complete trial's lead in F1. None unless both have stored their scores by question."""
+    first, second = (question_scores.unpack(trial.question_f1) for trial in (ours, theirs))
+    if not len(first) == len(second) > 1:
+        return None
+    return Mean.of(first - second, ours.evaluations[-1].f1 - theirs.evaluations[-1].f1)
 
 
 def least_lead(ours: np.ndarray, theirs: np.ndarray, rivals: int = 1) -> float:

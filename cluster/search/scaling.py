@@ -1,25 +1,28 @@
 """What a longer training is worth: the error, 100 less F1, falls as a power of the length."""
 
 import math
+from typing import TYPE_CHECKING
 
 from cluster.run.time_budget import TimeBudget
 from cluster.run.trial import Trial
-from cluster.spec.spec import Spec
+
+if TYPE_CHECKING:  # the analysis imports this file, and must not import torch
+    from cluster.spec.spec import Spec
 
 _MIN_EXPONENT, _MAX_EXPONENT = 0.02, 0.15
 # Unless the spec says otherwise, more epochs than these are taken to gain nothing.
-_MAX_EPOCHS_FROM_SCRATCH, _MAX_EPOCHS_FINE_TUNED = 30, 3
+MAX_EPOCHS_FROM_SCRATCH, MAX_EPOCHS_FINE_TUNED = 30, 3
 
 
-def max_epochs(spec: Spec, budget: TimeBudget) -> float:
+def max_epochs(spec: "Spec", budget: TimeBudget) -> float:
     """The longest training that is thought to help."""
     if budget.search:  # which has replaced the spec's length
         return budget.search.max_epochs
     if spec.retrain.epochs:
         return spec.retrain.epochs
     if not spec.starts():
-        return max(spec.length().epochs or 0, _MAX_EPOCHS_FROM_SCRATCH)
-    return spec.length().epochs or _MAX_EPOCHS_FINE_TUNED
+        return max(spec.length().epochs or 0, MAX_EPOCHS_FROM_SCRATCH)
+    return spec.length().epochs or MAX_EPOCHS_FINE_TUNED
 
 
 def exponent(trial: Trial) -> float:

@@ -6,6 +6,7 @@ from typing import Any
 import wandb
 
 from cluster.tracking.tracker import Row, TrackedRun
+from qa_models.errors import InputError
 
 # A stopped trial's run stays open for its promotion, since an offline run cannot be reopened.
 _MAX_PAUSED_RUNS = 64
@@ -13,6 +14,10 @@ _MAX_PAUSED_RUNS = 64
 
 class Tracker:
     def __init__(self) -> None:
+        # Left to itself, wandb would ask for a key at the terminal, and wait for ever.
+        is_online = wandb.setup().settings.mode in ("online", "shared")
+        if is_online and not (wandb.run or wandb.login(prompt=False, verify=False)):
+            raise InputError("no one is logged in. Run `wandb login`, or set WANDB_API_KEY")
         self._open: dict[str, Any] = {}  # least recently used first
         self._paused: set[str] = set()
 

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterator, Sequence
-from itertools import count
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,8 @@ from qa_models.errors import InputError
 from qatune.analysis import optuna_export, tensorboard_export
 from qatune.analysis.audit import findings
 from qatune.analysis.audit.findings import Finding
-from qatune.analysis.audit.next_spec import next_spec
+from qatune.analysis.audit.next_spec import next_spec, next_spec_name
+from qatune.analysis.audit.verdict import Verdict, verdict
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.table import Row
 from qatune.analysis.tables import queries
@@ -81,13 +82,20 @@ class Run:
         """As the `table` command, with `by`, `at_best`, `rung`, `where`, `sort` and `top`."""
         return queries.table([self.record], Query(view, **options)).frame()
 
+    def verdict(self, model: tuple[Location, dict[str, Any]] | None = None) -> Verdict:
+        """What the run gave, whether that was worth it, and what to do next.
+
+        It is about `RUN/best` if there is one, or the `model` with this folder and result.json.
+        """
+        return verdict(self.record, self._evidence, model)
+
     def findings(self) -> list[Finding]:
         """The audit's conclusions about the search."""
-        return findings.findings(self._evidence())
+        return findings.findings(self._evidence)
 
     def next_spec(self) -> dict[str, Any]:
         """The spec to search next. `qatune.search` takes it as it is."""
-        return next_spec(self._evidence(), str(self.folder))
+        return next_spec(self._evidence, str(self.folder))
 
     def write_next_spec(
         self, out: str | Path | None = None, *, overwrite: bool = False
@@ -100,10 +108,8 @@ class Run:
         content = kinds.next_spec_file(dump(self.next_spec()))
         if target:
             return _write(target, content)
-        names = (f"next-{n}.yaml" if n > 1 else "next.yaml" for n in count(1))
         folder = self.record.folder
-        name = next(n for n in names if overwrite or is_free_in_run(folder, n, kinds.NEXT_SPEC))
-        return write_in_run(folder, name, content)
+        return write_in_run(folder, next_spec_name(folder, overwrite), content)
 
     def report(self, out: str | Path | None = None, *, overwrite: bool = False) -> Location:
         """Write the HTML report, by default to `RUN/report.html`.
@@ -138,7 +144,7 @@ class Run:
     def to_optuna(self, storage: str | Path, *, overwrite: bool = False) -> str:
         """Add the run to a database URL or an SQLite file as a new study. Returns its name."""
         target = optuna_export.optuna_storage(storage, run_inputs(self.record), overwrite)
-        return optuna_export.write_study(self.record, self._evidence().space, target)
+        return optuna_export.write_study(self.record, self._evidence.space, target)
 
     def to_tensorboard(self, folder: str | Path, *, overwrite: bool = False) -> None:
         """Write every trial's curves into a folder, in place of any that an earlier call wrote."""
@@ -146,6 +152,7 @@ class Run:
         with target.writing() as draft:
             tensorboard_export.write_tensorboard(self.record, draft)
 
+    @cached_property
     def _evidence(self) -> Evidence:
         return Evidence(self.record.info, self.trials)
 

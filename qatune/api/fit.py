@@ -16,6 +16,7 @@ from cluster.workflows.fit import Fit
 from qa_models.errors import InputError
 from qatune.analysis.run import Run
 from qatune.api.retrain import RetrainResult
+from qatune.api.search import with_next_spec
 from qatune.io.progress import FitMeter
 from search_spaces.overrides import Overrides, read_overrides
 from trainables.storage import Folder, Location, open_folder
@@ -61,7 +62,7 @@ def fit(
         else:
             return _finished(RunRecord.open(folder.location))
     assert work.model
-    return FitResult(*work.model, Run(record))
+    return FitResult(*work.model, with_next_spec(record))
 
 
 def _stored_budget(folder: Folder, seconds: float) -> TimeBudget | None:

@@ -60,10 +60,8 @@ def search(
     folder = open_folder(out or (resume and run_to_continue(loaded)) or new_run_folder(loaded))
     backend = ray_backend(address, callbacks)
     if not (resume and folder.has("run.backup.json")):
-        return _with_next_spec(searches.start(loaded, folder, backend, observer, sampler))
-    return _with_next_spec(
-        searches.resume(folder, backend, observer, given=loaded, sampler=sampler)
-    )
+        return with_next_spec(searches.start(loaded, folder, backend, observer, sampler))
+    return with_next_spec(searches.resume(folder, backend, observer, given=loaded, sampler=sampler))
 
 
 def submit(
@@ -122,10 +120,10 @@ def resume(
         fit = Fit(budget.with_startup(), address, observer) if budget else None
         changes = trials, None if fit else time, overrides
         record = searches.resume(folder, backend, observer, *changes, sampler=sampler, fit=fit)
-    return Run(record) if fit else _with_next_spec(record)
+    return with_next_spec(record)
 
 
-def _with_next_spec(record: RunRecord) -> Run:
+def with_next_spec(record: RunRecord) -> Run:
     run = Run(record)
     with suppress(InputError):  # the search is done, and `audit` can write this later
         run.write_next_spec()

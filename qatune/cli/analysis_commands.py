@@ -9,6 +9,7 @@ import typer
 
 import qatune
 from cluster.logs import get_logger
+from qatune.analysis.audit.findings import best_sentences
 from qatune.analysis.optuna_export import optuna_storage
 from qatune.analysis.run import Run
 from qatune.analysis.tables import queries
@@ -91,8 +92,9 @@ def audit(
     ] = None,
     output: FormatOption = Format.text,
     overwrite: OverwriteOption = False,
+    everything: Annotated[bool, typer.Option("--all", help="Add all the findings.")] = False,
 ) -> None:
-    """Say what a search found and may have missed, and write the spec to try next."""
+    """Say what a run gave, whether it was worth it, and what to do next."""
     loaded = _load(run)
     try:
         written = str(loaded.write_next_spec(out, overwrite=overwrite))
@@ -102,16 +104,22 @@ def audit(
         written = None  # the findings of a read-only run are still of use
         logger.warning(f"{error} To get the spec to search next, give --out FILE.")
     if output is Format.json:
-        print_json({"findings": [*map(asdict, loaded.findings())], "next": written})
+        findings = [*map(asdict, loaded.findings())]
+        print_json({"verdict": asdict(loaded.verdict()), "findings": findings, "next": written})
     elif not is_stdout(out):
-        show_findings(loaded)
-        if written:
+        say(str(loaded.verdict()))
+        if everything:
+            _show_findings(loaded)
+        if written and (everything or out):
             say(f"\nThe spec to search next is in {written}")
 
 
-def show_findings(run: Run) -> None:
+def _show_findings(run: Run) -> None:
+    say("")
     for finding in run.findings():
         say(f"{'!' if finding.concern else '-'} {finding.text}", wrap=True)
+    for sentence in best_sentences(run.record):
+        say(f"- {sentence}", wrap=True)
 
 
 def report(

@@ -32,6 +32,7 @@ from trainables.storage import Location
 if TYPE_CHECKING:
     from qa_models.inference.model import Model
     from qa_models.scoring.metrics import Scores
+    from qatune.analysis.run import Run
 
 logger = get_logger(__name__)
 
@@ -49,7 +50,7 @@ def train(
     for note in result.notes:
         logger.warning(note)
     if result.state == "completed" or output is Format.json:
-        show_model(result.summary(), result.sentences(), result.folder, output)
+        _show_trained(result.summary(), result.sentences(), result.folder, output)
     if result.state != "completed":
         logger.error(f"the training ended as {result.state}. {result.reason}")
         raise typer.Exit(1)
@@ -89,7 +90,7 @@ def retrain(
     )
     if result is None:
         return show_submitted(run, output)
-    return show_model(result.details, result.sentences(), result.folder, output)
+    return show_retrained(qatune.load_run(run), result.folder, result.details, output)
 
 
 def predict(
@@ -238,7 +239,17 @@ def _show_scores(scores: "Scores", label: str = "") -> None:
         say(sentence)
 
 
-def show_model(
+def show_retrained(run: "Run", folder: Location, result: dict[str, Any], output: Format) -> None:
+    from cluster.workflows.retraining.summary import caveats
+
+    if output is Format.json:
+        return print_json(result | {"model": str(folder)})
+    for sentence in caveats(result):
+        logger.warning(sentence)
+    return say(f"\n{run.verdict((folder, result))}")
+
+
+def _show_trained(
     summary: dict[str, Any], sentences: list[str], folder: Location, output: Format
 ) -> None:
     if output is Format.json:

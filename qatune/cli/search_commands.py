@@ -13,14 +13,11 @@ import qatune
 from cluster.logs import get_logger
 from cluster.run.best import read_best
 from cluster.run.time_budget import unfinished_fit
-from cluster.spec.settings import show_duration
-from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.analysis.labels import settings_text
 from qatune.analysis.run import Run
-from qatune.cli.analysis_commands import show_findings
 from qatune.cli.cluster_commands import show_submitted
 from qatune.cli.json_output import print_json
-from qatune.cli.model_commands import show_model
+from qatune.cli.model_commands import show_retrained
 from qatune.cli.options import (
     AddressOption,
     AnyAddressOption,
@@ -30,12 +27,11 @@ from qatune.cli.options import (
     SetOption,
     SpecArgument,
 )
-from qatune.cli.progress import SearchDisplay, show_plan, show_smoke, state_counts
-from qatune.cli.terminal import console, leaderboard, say
+from qatune.cli.progress import SearchDisplay, show_plan, show_smoke
+from qatune.cli.terminal import say
 
 logger = get_logger(__name__)
 
-_TOP = 5
 TrackOption = Annotated[
     list[str] | None,
     typer.Option(metavar="mlflow|wandb", help="Keep a run for each trial in this tracker."),
@@ -95,7 +91,7 @@ def fit(
         result = qatune.fit(
             spec, time, out, overrides, address=address, resume=resume, observer=display
         )
-    show_model(result.details, result.sentences(), result.folder, output)
+    show_retrained(result.run, result.folder, result.details, output)
 
 
 def search(
@@ -136,7 +132,7 @@ def resume(
         )
     if display.final and (result := read_best(resumed.record, "result")):
         best = (resumed.record.folder / "best").location
-        return show_model(result, retraining_sentences(result), best, output)
+        return show_retrained(resumed, best, result, output)
     if (
         resumed.record.info.finished
         and resumed.winner
@@ -169,10 +165,4 @@ def _show_result(run: Run, output: Format) -> None:
         return print_json(
             {"run": str(run.folder), "seconds": info.seconds, "winner": winner, "trials": rows}
         )
-    say(f"\n{len(rows)} trials in {show_duration(info.seconds)}: {state_counts(run)}. The best:\n")
-    console().print(leaderboard(rows[:_TOP], info.searched))
-    say(f"Scores follow the rules of {info.rule}.\n")
-    show_findings(run)
-    folder = shlex.quote(str(run.folder))
-    say(f"\nNext: qatune retrain {folder}, then qatune report {folder}")
-    return None
+    return say(f"\n{run.verdict()}")

@@ -1,7 +1,11 @@
 """The real MLflow on a local store, and the real W&B offline."""
 
 import json
+import os
+import pty
 import struct
+import subprocess
+import sys
 from collections import defaultdict
 
 import pytest
@@ -11,6 +15,7 @@ from cluster.backends.in_process import InProcess
 from cluster.spec.spec import load_spec
 from cluster.workflows import searches
 from tests.support.commands import tiny
+from tests.support.paths import ROOT
 from trainables.storage import open_folder
 
 SPEC = tiny(train={"steps": 27, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 4})
@@ -119,3 +124,14 @@ def test_one_that_is_missing_or_misspelt_is_refused_first(monkeypatch):
         qatune.search(SPEC, "run", {"search.track": "wandb"})
     with pytest.raises(qatune.SpecError, match="Did you mean mlflow"):
         qatune.search(SPEC, "run", {"search.track": "mlfow"})
+
+
+def test_wandb_without_a_login_says_so_and_never_prompts(tmp_path):
+    code = "from cluster.tracking.to_wandb import Tracker; Tracker()"
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("WANDB_", "NETRC"))}
+    own = {"HOME": str(tmp_path), "WANDB_BASE_URL": "http://127.0.0.1:9", "PYTHONPATH": str(ROOT)}
+    own["WANDB_ERROR_REPORTING"] = "false"
+    _, terminal = pty.openpty()
+    options = {"stdin": terminal, "capture_output": True, "text": True, "timeout": 120}
+    done = subprocess.run([sys.executable, "-c", code], env=kept | own, check=False, **options)
+    assert "no one is logged in" in done.stderr

@@ -1,4 +1,4 @@
-"""A relay on loopback in front of the S3 mock, which lists the requests and can stall them."""
+"""A relay on loopback in front of the S3 mock. It lists the requests, and can stall or refuse."""
 
 import socket
 import threading
@@ -12,8 +12,12 @@ class Relay(BaseRequestHandler):
     def handle(self):
         """The mock closes a connection after one request, so the first line names all there is."""
         gateway, client = self.server, self.request
-        method, path, _ = client.recv(4096, socket.MSG_PEEK).decode("latin-1").split(" ", 2)
+        head = client.recv(4096, socket.MSG_PEEK).decode("latin-1").partition("\r\n\r\n")[0]
+        method, path, headers = head.split(" ", 2)
         gateway.requests.append((method, path))
+        if gateway.refuses(method, path, headers.lower()):
+            client.sendall(b"HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n")
+            return
         if gateway.stalls(method, path):
             gateway.closing.wait()
             return
@@ -32,6 +36,7 @@ class Gateway(ThreadingTCPServer):
         self.address = f"http://127.0.0.1:{self.server_address[1]}"
         self.requests = []  # method and path
         self.stalls = lambda method, path: False
+        self.refuses = lambda method, path, headers: False
         self.closing = threading.Event()
 
 

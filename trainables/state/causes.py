@@ -36,7 +36,7 @@ class Diverged(_Cause):
     def __str__(self) -> str:
         return (
             f"{self.what} was not finite at step {self.step}, where the learning rate was "
-            f"{self.lr:.2g}: that is likely too high."
+            f"{self.lr:.2g}. The usual cause is a rate that is too high."
         )
 
 

@@ -9,10 +9,10 @@ from pydantic import Field, field_validator, model_validator
 from qa_models.reader import WORDS, ReaderConfig
 from qa_models.readers.registry import config_class
 from qa_models.settings import NO_SIZE_LIMITS, Conflict, Settings, size_limit
+from trainables.state.warmup import warmup_length
 
 LENGTHS = ("steps", "epochs", "examples")
 WARMUP_LENGTHS = ("warmup_steps", "warmup_share")
-_DEFAULT_WARMUP_SHARE = 0.05
 MAX_LENGTH, MAX_EPOCHS = 10**12, 10**6  # the first in steps or examples
 MAX_BATCH_SIZE = 65_536
 MAX_WINDOWS_PER_QUESTION = 1000
@@ -65,12 +65,7 @@ class TrainConfig(Length):
         return math.ceil(examples / self.batch_size)
 
     def warmup_length(self, total_steps: int) -> int:
-        if self.warmup == "none":
-            return 0
-        if self.warmup_steps is not None:
-            return self.warmup_steps
-        share = _DEFAULT_WARMUP_SHARE if self.warmup_share is None else self.warmup_share
-        return round(share * total_steps)
+        return warmup_length(self.warmup, self.warmup_steps, self.warmup_share, total_steps)
 
     def check_warmup(self, train_questions: int) -> None:
         total = self.steps_for(self.total_examples(train_questions))

@@ -18,6 +18,6 @@ def open_folder(location: Location) -> Folder:
             f"{scheme}://...: a run's place is a folder or s3://BUCKET/PREFIX, with any keys in "
             "the AWS_* variables."
         )
-    from trainables.storage.s3 import S3Folder  # only now, since pyarrow is slow to import
+    from trainables.storage.s3 import S3Folder  # only now, since boto3 is slow to import
 
     return S3Folder(rest.strip("/"))

@@ -88,7 +88,8 @@ def _uncertainty(
         if each is selection.winner:
             outcome: dict[str, Any] = {"verdict": "same"}
         elif each.completed:
-            outcome = gain_over(by_question(each))
+            seconds = fmean(training.seconds for training in each.completed)
+            outcome = gain_over(by_question(each)) | {"seconds": seconds}
         else:
             outcome = {"verdict": "broke", "reason": each.trainings[0].reason}
         baselines.append({"against": role} | outcome)

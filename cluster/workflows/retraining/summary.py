@@ -27,7 +27,7 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
         f", the mean of {seeds} seeds with an F1 deviation of {spread['f1']:.2f}" if spread else ""
     )
     lines = [
-        f"{_model_name(result)} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
+        f"{model_name(result)} scores {scores['em']:.2f} EM and {scores['f1']:.2f} F1 on "
         f"{where}, by the rules of {result[f'{where}_rule']}{over}. The 95% interval of its F1 is "
         f"{low:.1f} to {high:.1f}."
     ]
@@ -51,6 +51,16 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
             f"Against the {each['against']}, trial {each['trial']}, it gains {each['gain']:+.2f} "
             f"F1 ({low:+.1f} to {high:+.1f}): {_VERDICTS[each['verdict']]}."
         )
+    lines += caveats(result)
+    if where == "validation":
+        lack = "" if result["test_note"] else "The spec has no test data. "
+        lines.append(f"{lack}Validation chose the winner, so it reads high.")
+    return lines
+
+
+def caveats(result: dict[str, Any]) -> list[str]:
+    """The trainings that did not finish, and the questions that the scores leave out."""
+    lines = []
     for each in result["candidates"]:
         lines += [f"Trial {each['trial']} broke on a seed: {why}" for why in each["broken"][:1]]
         lines += [
@@ -58,14 +68,10 @@ def retraining_sentences(result: dict[str, Any]) -> list[str]:
             f"until the same `qatune retrain` tries it again: {training['reason']}"
             for training in each["unfinished"]
         ]
-    lines += result_sentences(result)
-    if where == "validation":
-        lack = "" if result["test_note"] else "The spec has no test data. "
-        lines.append(f"{lack}Validation chose the winner, so it reads high.")
-    return lines
+    return lines + result_sentences(result)
 
 
-def _model_name(result: dict[str, Any]) -> str:
+def model_name(result: dict[str, Any]) -> str:
     if not result["averaged"]:
         return f"Trial {result['trial']}"
     *others, last = sorted(result["averaged"]["trials"])

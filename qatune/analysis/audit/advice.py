@@ -1,4 +1,4 @@
-"""Changes that the scores support: a wider range, a later first rung, or more trials."""
+"""Changes that the scores support: a wider range, or more trials."""
 
 import math
 from dataclasses import dataclass
@@ -6,18 +6,18 @@ from functools import lru_cache
 from typing import Any
 
 from qatune.analysis.selection import is_number
-from qatune.analysis.stats.effects import effects, points, significant_keys
+from qatune.analysis.stats.effects import effects, significant_keys
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.regression.estimates import Estimate
 from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import Config
 
 # The confidence of the intervals that must lie above 0 for each kind of advice.
-_EDGE_CONFIDENCE, _REVERSAL_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.8, 0.8
+_EDGE_CONFIDENCE, _GAIN_CONFIDENCE = 0.9, 0.8
 _MAX_TRIED_EDGE_DISTANCE = 0.2  # from the end of a range, as a share of the range
 _MAX_LEADER_EDGE_DISTANCE = 0.4  # likewise, for the best trial's value
 _MIN_RISE_F1 = 0.25  # a curve that rises less is about to level off
-_MIN_GAIN_F1 = 0.5  # a smaller predicted gain is not worth more trials
+_MIN_GAIN_F1 = 1.0  # a smaller predicted gain is not worth more trials
 _EDGE_POINTS, _CANDIDATE_POINTS = 11, 21  # across a continuous range
 _WARMUPS = ("train.warmup_steps", "train.warmup_share")
 
@@ -93,43 +93,6 @@ def _distance_to_edge(domain: Distribution, value: float, high: bool) -> float:
         low, top = map(scale, marks)
         share = (scale(max(value, marks[0])) - low) / (top - low)
     return 1 - share if high else share
-
-
-@dataclass(frozen=True)
-class Reversal:
-    """The first rung favours a value that does worse later."""
-
-    key: str
-    rung: int
-    favoured: Any
-    better: Any
-    gap: Estimate  # at that later rung
-
-
-def reversal(evidence: Evidence) -> Reversal | None:
-    """Find the clearest rank reversal, if the first rung stopped any trial.
-
-    A low rank correlation between rungs is not enough, since equally good trials also have one.
-    """
-    if not any(t.state == "stopped" and len(t.evaluations) == 1 for t in evidence.trials):
-        return None
-    first, found = evidence.surface(0), []
-    for rung in range(1, evidence.last_rung + 1):
-        if not (first and (later := evidence.surface(rung))):
-            break
-        for key, effect in effects(evidence, 0).items():
-            if not effect.matters:
-                continue
-            values = points(first, key)
-            before, after = first.along(key, values), later.along(key, values)
-            favoured, better = before.best, after.best
-            if (
-                before.gap(favoured, better).low > 0
-                and after.gap(better, favoured, _REVERSAL_CONFIDENCE).low > 0
-            ):
-                gap = after.gap(better, favoured)
-                found.append(Reversal(key, rung, values[favoured], values[better], gap))
-    return max(found, key=lambda each: each.gap.low, default=None)
 
 
 @dataclass(frozen=True)

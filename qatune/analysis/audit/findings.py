@@ -5,19 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from cluster.run.best import read_best
+from cluster.run.objective import f1_difference_error
+from cluster.run.paired import paired_gap
+from cluster.run.record import RunRecord
 from cluster.run.trial import Trial
+from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.analysis.audit import setting_findings
-from qatune.analysis.audit.advice import predicted_improvement, reversal
+from qatune.analysis.audit.advice import predicted_improvement
 from qatune.analysis.audit.blind_spots import blind_spots
-from qatune.analysis.audit.next_spec import raised_grace, widened_ranges
+from qatune.analysis.audit.next_spec import widened_ranges
 from qatune.analysis.labels import Labels, settings_text
-from qatune.analysis.selection import is_number
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.stats.failure_rates import fragile_values
 from qatune.analysis.table import measured
 from qatune.analysis.tables import views
 from search_spaces.display import show
+from trainables.state.warmup import warmup_length
 
 _MIN_TRIALS_FOR_WARMUPS = 8
 _MIN_Z_SCORE = 1.64  # one-sided, p < 0.05
@@ -46,16 +51,22 @@ def findings(evidence: Evidence) -> list[Finding]:
         _warmups,
         _stability,
         _more_trials,
-        _longer_training,
+        _late_progress,
     )
     return [_winner(evidence, healthy), *(each for check in checks for each in check(evidence))]
+
+
+def best_sentences(record: RunRecord) -> list[str]:
+    """All that is known of the retrained model, if the run has one."""
+    result = read_best(record, "result")
+    return retraining_sentences(result) if result and "seeds" in result else []
 
 
 def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
     best, rung = healthy[0], len(healthy[0].evaluations) - 1
     settings = settings_text(best.config, evidence.settings or ["model.name"])
     verb = "won" if best.state == "completed" else "leads so far"
-    score, shown = best.evaluations[rung].f1, measured("f1", views.trial_row(best))
+    shown = measured("f1", views.trial_row(best))
     text = (
         f"Trial {best.number} {verb}, with {shown} F1 {evidence.where(rung)}, by the rules of "
         f"{evidence.info.rule}: {settings}."
@@ -64,14 +75,12 @@ def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
         text += f" Trial {second.number} is next, with {measured('f1', views.trial_row(second))}."
         if overruled := views.overruled_score(evidence):
             text += f" {overruled}"
-        # A question's F1 is mostly 0 or 1, so this is close to the mean's standard error.
-        margin = math.sqrt(score * (100 - score) / evidence.info.data["validation_questions"])
-        if spread := evidence.spread(rung):
-            margin = max(margin, 2 * math.sqrt(2 * spread.variance_of_mean))
-        elif surface := evidence.surface(evidence.rung):
-            margin = max(margin, 2 * math.sqrt(2) * surface.noise)
-        if abs(score - second.evaluations[rung].f1) <= margin:
-            text += " That gap may be luck, which `qatune retrain --top 3 --seeds 3` would test."
+        if gap := paired_gap(best, second):
+            low, high = gap.interval
+            text += (
+                f" Question by question, the gap is {gap.value:.1f} F1 ({low:.1f} to {high:.1f})"
+            )
+            text += ", which may be luck." if low <= 0 <= high else "."
     return Finding("winner", text)
 
 
@@ -91,8 +100,7 @@ def _blind_spots(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _edges(evidence: Evidence) -> Iterator[Finding]:
-    found = widened_ranges(evidence)
-    for edge, grown in found:
+    for edge, grown in widened_ranges(evidence):
         label = Labels([edge.inner, edge.outer])
         text = (
             f"F1 still rises at the {'top' if edge.high else 'bottom'} of the range of {edge.key}, "
@@ -100,8 +108,6 @@ def _edges(evidence: Evidence) -> Iterator[Finding]:
             f"A better value may lie beyond: try {grown}."
         )
         yield Finding("edge", text, concern=True)
-    if not found and effects(evidence, evidence.rung):
-        yield Finding("edge", "F1 does not clearly rise at an edge that a range could grow past.")
 
 
 def _rungs(evidence: Evidence) -> Iterator[Finding]:
@@ -113,21 +119,11 @@ def _rungs(evidence: Evidence) -> Iterator[Finding]:
             f"the order after {row['rung']:,} examples predicted that after {following['rung']:,}"
         )
         if (correlation := row["predicts_next"]) is None:
-            yield Finding("rungs", f"Too few trials went on to tell how well {span}.")
             continue
         how = "well" if correlation >= 0.7 else "loosely" if correlation >= 0.3 else "poorly"
         text = f"Among the {row['went_on']} trials that went on, {span} {how} "
         text += f"(rank correlation {correlation:.2f})."
         yield Finding("rungs", text)
-    if found := reversal(evidence):
-        label = Labels([found.favoured, found.better])
-        text = (
-            f"The first rung seems to mislead: it favours {found.key}={label(found.favoured)}, but "
-            f"{evidence.when(found.rung)} {label(found.better)} leads by {found.gap}. "
-            "Good configs may have been stopped there: "
-            f"raise search.grace to {raised_grace(evidence):g}."
-        )
-        yield Finding("rungs", text, concern=True)
 
 
 def _warmups(evidence: Evidence) -> Iterator[Finding]:
@@ -151,34 +147,37 @@ def _warmups(evidence: Evidence) -> Iterator[Finding]:
     if biased:
         caution = "They may only have been slow to start."
         yield Finding("warmup", f"Long warm-ups were stopped more often: {counts}. {caution}")
-    else:
-        yield Finding("warmup", f"Long warm-ups were not clearly stopped more often: {counts}.")
 
 
 def _warmup_share(trial: Trial, examples: int) -> float:
-    config = trial.config
-    if config["train.warmup"] == "none":
-        return 0.0
-    if config["train.warmup_steps"] is None:
-        return config["train.warmup_share"] or 0.0
-    return config["train.warmup_steps"] * config["train.batch_size"] / (trial.length or examples)
+    steps = math.ceil((trial.length or examples) / trial.config["train.batch_size"])
+    settings = (trial.config[f"train.{key}"] for key in ("warmup", "warmup_steps", "warmup_share"))
+    kind, given_steps, share = settings
+    return warmup_length(kind, given_steps, share, steps) / steps
 
 
-def _stability(evidence: Evidence) -> Iterator[Finding]:
+def _instability(evidence: Evidence) -> Iterator[Finding]:
+    """The rate is blamed only if lower ones were tried, and most trials from it on broke."""
     judged = evidence.with_outcome
-    rates = [trial.config["train.lr"] for trial in judged if is_number(trial.config["train.lr"])]
-    unstable = [trial.config["train.lr"] for trial in judged if trial.unstable]
-    if unstable:
-        above = sum(rate >= min(unstable) for rate in rates)
+    rates = [trial.config["train.lr"] for trial in judged]
+    if not (unstable := [trial.config["train.lr"] for trial in judged if trial.unstable]):
+        return
+    above = sum(rate >= min(unstable) for rate in rates)
+    if min(rates) < min(unstable) and 2 * len(unstable) > above:
         text = (
             f"Training becomes unstable from a learning rate of {show(min(unstable))}: "
             f"{len(unstable)} of the {above} trials at or above it diverged or collapsed."
         )
         yield Finding("stability", text, concern=True)
-    elif len(set(rates)) > 1:
-        yield Finding(
-            "stability", f"No trial was unstable, at learning rates up to {show(max(rates))}."
-        )
+    else:
+        text = f"{len(unstable)} of the {len(judged)} trials diverged or collapsed."
+        if len(unstable) < above:
+            text += " The rate alone does not explain that: others were stable at as high a rate."
+        yield Finding("stability", text)
+
+
+def _stability(evidence: Evidence) -> Iterator[Finding]:
+    yield from _instability(evidence)
     for each in fragile_values(evidence):
         text = (
             f"With {each.key}={show(each.value)}, {each.broke} of {each.trials} trials broke, "
@@ -196,15 +195,24 @@ def _more_trials(evidence: Evidence) -> Iterator[Finding]:
             f"winner's config should gain {found.gain} {evidence.when(evidence.rung)}."
         )
         yield Finding("progress", text, concern=True)
-    else:
-        yield Finding("progress", "The scores point to no untried config that would clearly win.")
 
 
-def _longer_training(evidence: Evidence) -> Iterator[Finding]:
-    best = evidence.trials[0]
-    if best.state == "completed" and len(best.evaluations) > 1:
-        before, last = best.evaluations[-2:]
-        gain = last.f1 - before.f1
-        conclusion = "a longer retraining should gain more" if gain > 1 else "it has levelled off"
-        span = f"from {before.examples:,} examples to {last.examples:,}"
-        yield Finding("progress", f"The winner's F1 changed by {gain:+.1f} {span}: {conclusion}.")
+def _late_progress(evidence: Evidence) -> Iterator[Finding]:
+    """How the winner's training ended, and any complete trial that was better earlier on."""
+    noise = 2 * f1_difference_error(evidence.info.data["validation_questions"])
+    for trial in (t for t in evidence.trials if t.state == "completed" and t.evaluations[1:]):
+        *earlier, last = trial.evaluations
+        peak = max(earlier, key=lambda scores: scores.f1)
+        # The largest of many falls is picked, so it has to pass a higher bar.
+        if peak.f1 - last.f1 > 2 * noise and peak.f1 > evidence.trials[0].evaluations[-1].f1:
+            text = (
+                f"Trial {trial.number} had {peak.f1:.1f} F1 after {peak.examples:,} examples, "
+                f"and fell to {last.f1:.1f} by {last.examples:,}: it overfits, or is unstable."
+            )
+            yield Finding("progress", text)
+            return
+        if trial is evidence.trials[0]:
+            gain = last.f1 - earlier[-1].f1
+            text = f"The winner's F1 changed by {gain:+.1f} from {earlier[-1].examples:,} examples "
+            text += f"to {last.examples:,}{', which may be noise' * (abs(gain) <= noise)}."
+            yield Finding("progress", text)

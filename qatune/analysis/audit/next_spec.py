@@ -3,14 +3,18 @@
 import copy
 import math
 import re
+from itertools import count
 from typing import Any
 
 from cluster.run.trial import Trial
-from qatune.analysis.audit.advice import Edge, reversal, rising_edges
+from qatune.analysis.audit.advice import Edge, rising_edges
 from qatune.analysis.audit.first_configs import first_configs
 from qatune.analysis.stats.evidence import Evidence
+from qatune.io.outputs import kinds
+from qatune.io.outputs.targets import is_free_in_run
 from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import ONE_OF
+from trainables.storage import Folder
 
 # How far each setting may grow and be valid. Others are left as they are.
 _SIZE_KEYS = ("hidden_size", "heads", "blocks", "layers", "modelling_layers", "modelling_blocks")
@@ -39,7 +43,7 @@ def widened_ranges(evidence: Evidence) -> list[tuple[Edge, Distribution]]:
 def next_spec(evidence: Evidence, run: str) -> dict[str, Any]:
     """Build the next spec: wider ranges, no unstable learning rates, and configs to try first.
 
-    It starts from this run's trials, which are not trained again unless the rungs change.
+    It starts from this run's trials, which are not trained again.
     """
     spec = copy.deepcopy(evidence.info.spec)
     for edge, widened in widened_ranges(evidence):
@@ -47,16 +51,13 @@ def next_spec(evidence: Evidence, run: str) -> dict[str, Any]:
     _avoid_instability(spec, evidence)
     first = first_configs(evidence)
     spec["search"] |= {"start_from": run, "first": first, "seed": spec["search"]["seed"] + 1}
-    if reversal(evidence):
-        spec["search"]["grace"] = raised_grace(evidence)
     return spec
 
 
-def raised_grace(evidence: Evidence) -> float:
-    """The share of the shortest training at which the second rung lies. It must be below 1."""
-    rungs = evidence.info.rungs
-    shortest = min(trial.length or rungs[-1] for trial in evidence.trials)
-    return min(0.99, float(f"{rungs[1] / shortest:.3g}"))
+def next_spec_name(run: Folder, overwrite: bool = False) -> str:
+    """`next.yaml` or, if that has been edited, `next-2.yaml` and so on."""
+    names = (f"next-{n}.yaml" if n > 1 else "next.yaml" for n in count(1))
+    return next(name for name in names if overwrite or is_free_in_run(run, name, kinds.NEXT_SPEC))
 
 
 def _limits(key: str, evidence: Evidence) -> tuple[float, float]:

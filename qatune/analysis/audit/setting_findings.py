@@ -43,10 +43,7 @@ def sentences(evidence: Evidence, rung: int) -> Iterator[str]:
         if named:
             yield f"{opening}: {', '.join(named)}."
     keys = [key for key in _COMPARED_AT_BEST_LR if {key, _LR} <= surface.axes.keys()]
-    texts = {key: _at_best_rate(evidence, surface, key, rung) for key in keys}
-    yield from filter(None, texts.values())
-    if undecided := [short(key) for key, text in texts.items() if not text]:
-        yield f"Cannot tell which {' or '.join(undecided)} is best when each has its own best rate."
+    yield from filter(None, (_at_best_rate(evidence, surface, key, rung) for key in keys))
 
 
 def _describe_sample(evidence: Evidence, surface: Surface, rung: int) -> str:
@@ -64,7 +61,8 @@ def _describe_sample(evidence: Evidence, surface: Surface, rung: int) -> str:
 def _describe_effect(evidence: Evidence, effect: Effect, rung: int) -> str:
     key, axis, surface = effect.key, evidence.axes[effect.key], evidence.surface(rung)
     label = Labels([effect.better, effect.worse])
-    text = f"{label(effect.better)} beats {label(effect.worse)} by {effect.gap}."
+    text = f"{label(effect.better)} beats {label(effect.worse)} by {effect.gap}"
+    text += "." if effect.gap.low > 0 else ", and more clearly in the loss."
     if not (surface and axis.ordered and len(axis.values) > 2):
         return text
     near = plateau(evidence, surface, key, rung)

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
 from cluster.run.trial import Trial
+from cluster.spec.settings import show_duration
+from qatune.analysis.audit.scoreboard import Score
 from qatune.analysis.report.traces import (
     BLUE,
     GREY,
@@ -24,6 +27,38 @@ from trainables.state.progress import Point
 _STATES = {"stopped": GREY, "interrupted": ORANGE, "running": "#2a9d8f", "completed": BLUE}
 _PALETTE = [BLUE, "#2a9d8f", "#7b5ea7", "#6b8e23", "#4fb3e8"]
 _WARM = [RED, ORANGE, "#d65f9b", "#8c564b", "#b8860b"]
+
+
+def baselines(scores: list[Score]) -> Chart:
+    """Chart the baselines beside the winner, which is last.
+
+    A baseline that was scored on other questions stands beside the winner's score on those.
+    """
+    *others, winner = scores
+    bars = []
+    for where in dict.fromkeys(each.scored_on for each in others):
+        same = [each for each in others if each.scored_on == where]
+        ours = replace(winner, f1=same[0].f1 + (same[0].gain or 0), scored_on=where, interval=None)
+        bars += [replace(each, interval=None) for each in same]
+        bars.append(winner if where == winner.scored_on else ours)
+    ends = [(bar.f1, *(bar.interval or (bar.f1, bar.f1))) for bar in bars]
+    costs = [f", {show_duration(bar.seconds)}" if bar.seconds else "" for bar in bars]
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "y": [f"{b.name}<br>({b.scored_on}{cost})" for b, cost in zip(bars, costs, strict=True)],
+        "x": [bar.f1 for bar in bars],
+        "error_x": {
+            "array": [high - f1 or None for f1, _, high in ends],
+            "arrayminus": [f1 - low or None for f1, low, _ in ends],
+        },
+        "texttemplate": "%{x:.1f}",
+        "insidetextanchor": "start",
+        "marker": {"color": [BLUE if bar.name == winner.name else GREY for bar in bars]},
+    }
+    chart = new_chart("The winner and the baselines, with their compute", [trace], "F1", "")
+    chart["layout"]["yaxis"] |= {"type": "category", "autorange": "reversed"}
+    return chart | {"height": 90 + 60 * len(bars)}
 
 
 def best_so_far(evidence: Evidence) -> Chart:
@@ -132,6 +167,8 @@ def fronts(evidence: Evidence, rung: int) -> list[Chart]:
         ]
         if points:
             found.append(new_chart(f"F1 against {name}", data, unit, "F1"))
+            # Among models of nearly one size, the ticks would need eight digits to differ.
+            found[-1]["layout"]["xaxis"]["rangemode"] = "tozero"
     return found
 
 

@@ -11,9 +11,9 @@ from cluster.run.best import read_best
 from cluster.run.record import RunRecord
 from cluster.spec.settings import show_duration
 from cluster.text import printable
-from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.analysis.audit import findings, setting_findings
 from qatune.analysis.audit.next_spec import next_spec
+from qatune.analysis.audit.verdict import verdict
 from qatune.analysis.report import charts, setting_charts
 from qatune.analysis.report.traces import Chart
 from qatune.analysis.stats.evidence import Evidence
@@ -31,9 +31,11 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
     histories = [
         (trial, history) for trial in healthy + broken if (history := record.history(trial))
     ]
-    result, breakdown = (read_best(record, stem) for stem in ("result", "breakdown"))
+    breakdown, answers = read_best(record, "breakdown"), verdict(record, evidence)
 
     shown: dict[str, list[Chart]] = {"health": charts.health(histories) if histories else []}
+    if answers.scores[1:]:
+        shown["baselines"] = [charts.baselines(answers.scores)]
     if evidence.scored_at(0):
         shown["progress"] = [charts.best_so_far(evidence), charts.learning_curves(evidence)]
     rungs = []
@@ -67,7 +69,8 @@ def report_html(record: RunRecord, reload_seconds: float | None = None) -> str:
         trial_count=len(record.trials),
         duration=show_duration(record.info.seconds),
         findings=findings.findings(evidence),
-        retrained=retraining_sentences(result) if result and "seeds" in result else [],
+        retrained=findings.best_sentences(record),
+        verdict=answers,
         samples=[
             each | {"parts": _highlighted_parts(each)}
             for each in (breakdown or {}).get("samples", [])

@@ -9,7 +9,8 @@ from qatune.analysis.stats.regression.estimates import Estimate, Estimates
 from qatune.analysis.stats.regression.surface import Surface
 
 # How often noise alone may make any of a search's settings seem to have an effect.
-_FAMILY_ERROR_RATE = 0.025
+_FAMILY_ERROR_RATE = 0.05
+_F1_CONFIDENCE = 0.7  # with which F1 alone must bear out what F1 and the loss show together
 _POINTS = 5  # at which a continuous setting is compared
 _MIN_EFFECT_F1 = 1.0  # a setting that surely changes F1 by less hardly matters
 
@@ -38,23 +39,21 @@ class Effect:
 def effects(evidence: Evidence, rung: int) -> dict[str, Effect]:
     """The effect of each setting, the clearest first. Empty if there are too few scores.
 
-    A setting matters if all rungs together show an effect beyond chance, counting that several
-    settings are tested, and this rung's own interval bears that out.
+    A setting matters if F1 and the loss at all rungs together show an effect beyond chance,
+    counting that several settings are tested, and this rung's F1 bears that out.
     """
     surface = evidence.surface(rung)
     if surface is None:
         return {}
     thinned = len(evidence.scored_at(rung)) < len(evidence.scored_at(0))
-    first, significant, found = (
-        effects(evidence, 0) if thinned else {},
-        significant_keys(evidence),
-        [],
-    )
+    first, found = effects(evidence, 0) if thinned else {}, []
     for key in surface.axes:
         values = _compared_values(evidence, key, rung, first.get(key))
-        found.append(
-            _effect(key, values, surface.along(key, values), key in significant, first.get(key))
+        tested = (
+            evidence.surface(rung, with_loss=True) if key in significant_keys(evidence) else None
         )
+        curves = surface.along(key, values), tested.along(key, values) if tested else None
+        found.append(_effect(key, values, *curves, first.get(key)))
     order = {"matters": 0, "mattered early": 0, "cannot tell": 1, "hardly matters": 2}
     found.sort(key=lambda effect: (order[effect.verdict], -effect.gap.value))
     return {effect.key: effect for effect in found}
@@ -89,18 +88,19 @@ def significant_keys(evidence: Evidence) -> set[str]:
 
 
 def _effect(
-    key: str, values: list[Any], curve: Estimates, significant: bool, first: Effect | None
+    key: str, values: list[Any], curve: Estimates, tested: Estimates | None, first: Effect | None
 ) -> Effect:
+    """`tested` is the curve of F1 and the loss together, if the setting is significant."""
     early = first if first and first.matters else None
     better, worse = curve.clearest_pair()
-    gap = curve.simultaneous_gap(better, worse)
-    if early and gap.low <= 0:  # the first rung chose this pair, so no multiplicity correction
-        pair = values.index(early.better), values.index(early.worse)
-        if curve.gap(*pair).low > 0:
-            (better, worse), gap = pair, curve.gap(*pair)
+    gap, pairs = curve.simultaneous_gap(better, worse), []
+    if tested:
+        pairs = [(values.index(early.better), values.index(early.worse))] if early else []
+        pairs = [pair for pair in (tested.clearest_pair(), *pairs) if tested.gap(*pair).low > 0]
     verdict: Verdict = "cannot tell"
-    if significant and gap.low > 0:
-        verdict = "matters"
+    if agreed := [pair for pair in pairs if curve.gap(*pair, _F1_CONFIDENCE).low > 0]:
+        verdict, (better, worse) = "matters", agreed[0]
+        gap = curve.gap(better, worse)
     elif curve.max_gap() < _MIN_EFFECT_F1:
         verdict = "hardly matters"
     elif early:

@@ -2,21 +2,24 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import combinations, pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 
+from cluster.run.objective import SCORE_UNITS
+from cluster.run.paired import paired_gap
 from cluster.run.record import RunInfo
 from cluster.run.trial import Trial
 from qatune.analysis.labels import Labels, labels_of
 from qatune.analysis.selection import is_number, sortable
 from qatune.analysis.stats.regression.axis import Axis
 from qatune.analysis.stats.regression.surface import Surface
-from qatune.analysis.stats.seeds import Spread, pooled_spread
+from qatune.analysis.stats.seeds import F1, Spread, pooled_spread
 from search_spaces.distributions import Range
 from search_spaces.space import Space
 from search_spaces.tree import Node, Place, flatten
@@ -25,6 +28,8 @@ _MAX_LEVELS, _BINS = 8, 4
 _MIN_RUNG_TRIALS, _MIN_SPARE_TRIALS = 12, 6  # spare: beyond one for each setting
 _MIN_TRIALS_TO_FIT = 6  # with one seed each; fewer cannot show how large the noise is
 _MAX_EARLIER_RUNGS = 2  # in a regression, besides the first
+_LOSS_WEIGHT = 0.8
+_MAX_PAIRED_TRIALS = 6
 Level = tuple[Any, Any]  # a sort key, and the value or the bin's label
 
 
@@ -35,7 +40,7 @@ class Evidence:
         """`trials` are best first. `also` names settings to judge besides the searched ones."""
         self.info, self.trials, self._also = info, trials, also
         self._scored: dict[int, list[Trial]] = {}
-        self._surfaces: dict[tuple[int, ...], Surface] = {}
+        self._surfaces: dict[tuple[tuple[int, ...], bool], Surface] = {}
 
     @cached_property
     def rung(self) -> int:
@@ -81,16 +86,30 @@ class Evidence:
             if len(set(values)) > 1
         }
 
-    def surface(self, rung: int) -> Surface | None:
-        """The regression of F1 at a rung, unless there are too few scores for one."""
+    def surface(self, rung: int, with_loss: bool = False) -> Surface | None:
+        """The regression of F1 at a rung, unless there are too few scores for one.
+
+        `with_loss` fits a mean of F1 and the loss, which is less noisy and so better for tests.
+        """
         # An earlier rung adds to the estimates only if it has trials that the next lacks.
         selective = [r for r in range(rung) if len(self.scored_at(r)) > len(self.scored_at(r + 1))]
-        return self._fitted(selective, rung)
+        return self._fitted(selective, rung, with_loss)
 
     def all_rungs(self) -> Surface | None:
         """The regression that tests whether a setting has any effect."""
         rung = max((r for r in range(self.last_rung + 1) if len(self.scored_at(r)) > 1), default=0)
-        return self._fitted(range(rung), rung)
+        return self._fitted(range(rung), rung, with_loss=True)
+
+    @cached_property
+    def question_noise(self) -> float:
+        """How much the draw of the validation questions moves a trial's F1 against the others'.
+
+        It is at least what one question is worth.
+        """
+        leaders = [trial for trial in self.trials if trial.question_f1][:_MAX_PAIRED_TRIALS]
+        errors = [gap.error for pair in combinations(leaders, 2) if (gap := paired_gap(*pair))]
+        one_question = 100 / self.info.data.get("validation_questions", math.inf)
+        return max(one_question, median(errors) / math.sqrt(2) if errors else 0)
 
     def spread(self, rung: int) -> Spread | None:
         """The pooled spread between seeds at a rung. None if each config had one seed."""
@@ -143,14 +162,17 @@ class Evidence:
         bins = {n: bisect_right(edges[1:-1], v) for n, v in values.items() if is_number(v)}
         return levels | {number: ((False, at), labels[at]) for number, at in bins.items()}
 
-    def _fitted(self, earlier: Sequence[int], rung: int) -> Surface | None:
+    def _fitted(self, earlier: Sequence[int], rung: int, with_loss: bool) -> Surface | None:
         few = len(self.scored_at(0)) < _MIN_TRIALS_TO_FIT and not self.spread(rung)
         if few or len(self.scored_at(rung)) < 2:
             return None
         used = (*earlier[:1], *earlier[1:][-_MAX_EARLIER_RUNGS:], rung)
-        if used not in self._surfaces:
-            self._surfaces[used] = Surface(self.axes, {r: self.scored_at(r) for r in used})
-        return self._surfaces[used]
+        with_loss = with_loss and self.info.objective.losses_compare
+        if (used, with_loss) not in self._surfaces:
+            by_rung = {r: self.scored_at(r) for r in used}
+            scoring = (_f1_and_loss, 0.0) if with_loss else (F1, self.question_noise)
+            self._surfaces[used, with_loss] = Surface(self.axes, by_rung, *scoring)
+        return self._surfaces[used, with_loss]
 
     def _ranges(self, key: str) -> list[Range]:
         leaves = [each.leaves[key].value for each in self.space.variants if key in each.leaves]
@@ -161,6 +183,11 @@ class Evidence:
 
     def _varies(self, key: str) -> bool:
         return len({trial.config[key] for trial in self.trials if key in trial.config}) > 1
+
+
+def _f1_and_loss(scores: Mapping[str, float]) -> float:
+    loss_in_f1 = scores["loss"] * SCORE_UNITS["f1"] / SCORE_UNITS["loss"]
+    return (1 - _LOSS_WEIGHT) * scores["f1"] - _LOSS_WEIGHT * loss_in_f1
 
 
 def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float | None:

@@ -1,10 +1,13 @@
 """The spread between the seeds of one config, under `search.seeds`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from statistics import fmean, stdev, variance
 from typing import NamedTuple
 
 from trainables.state.progress import Evaluation
+
+F1 = itemgetter("f1")
 
 
 class Spread(NamedTuple):
@@ -28,8 +31,10 @@ def spread_columns(scores: Evaluation | None) -> dict[str, float]:
     }
 
 
-def pooled_spread(evaluations: Iterable[Evaluation]) -> Spread | None:
-    groups = [[seed["f1"] for seed in e.by_seed] for e in evaluations if len(e.by_seed) > 1]
+def pooled_spread(
+    evaluations: Iterable[Evaluation], score: Callable[[Mapping[str, float]], float] = F1
+) -> Spread | None:
+    groups = [list(map(score, e.by_seed)) for e in evaluations if len(e.by_seed) > 1]
     if not groups:
         return None
     freedoms = [len(group) - 1 for group in groups]

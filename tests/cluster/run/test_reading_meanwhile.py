@@ -1,33 +1,28 @@
 """Reading a run on S3 while its search writes it."""
 
 import time
-from functools import cache
 
 import pytest
-from pyarrow import fs
+from botocore.response import StreamingBody
 
 from cluster.run.lease import Holder, holder
 from cluster.run.record import TrialReader
 from cluster.run.trial import Trial
 from trainables.storage import open_folder
-from trainables.storage import s3 as storage
 
 
 @pytest.fixture
 def write_meanwhile(monkeypatch):
     """Takes a write, and makes it between the next opening of a file and its reading."""
-    waiting = []
+    waiting, read = [], StreamingBody.read
 
-    class WrittenMeanwhile(fs.S3FileSystem):
-        def open_input_stream(self, *given, **options):
-            stream = super().open_input_stream(*given, **options)
-            if waiting:
-                folder, name, content = waiting.pop()
-                folder.write(name, content)
-            return stream
+    def read_later(body, *given):
+        if waiting:
+            folder, name, content = waiting.pop()
+            folder.write(name, content)
+        return read(body, *given)
 
-    monkeypatch.setattr(fs, "S3FileSystem", WrittenMeanwhile)
-    monkeypatch.setattr(storage, "_bucket", cache(storage._Bucket))
+    monkeypatch.setattr(StreamingBody, "read", read_later)
     return lambda *write: waiting.append(write)
 
 
@@ -36,7 +31,7 @@ def test_a_file_is_read_whole_whatever_size_replaces_it(s3, write_meanwhile, new
     folder = open_folder(f"{s3}/replaced")
     folder.write("file", b"1234")
     write_meanwhile(folder, "file", new)
-    assert folder.read("file") == new
+    assert [folder.read("file") for _ in range(2)] == [b"1234", new]
 
 
 def test_a_trial_that_grows_while_it_is_read_is_not_taken_for_damaged(s3, write_meanwhile):
@@ -45,7 +40,7 @@ def test_a_trial_that_grows_while_it_is_read_is_not_taken_for_damaged(s3, write_
     folder.write("trial.json", trial.model_dump_json().encode())
     longer = trial.model_copy(update={"reason": "Its process died."})
     write_meanwhile(folder, "trial.json", longer.model_dump_json().encode())
-    assert [each.reason for each in TrialReader(run).read(notes)] == ["Its process died."]
+    assert [each.reason for each in TrialReader(run).read(notes)] == [""]
     assert not notes
 
 
@@ -55,4 +50,4 @@ def test_a_driver_that_renews_its_lease_meanwhile_is_not_taken_for_gone(s3, writ
     run.write(".driver.json", driver.model_dump_json().encode())
     renewed = driver.model_copy(update={"renewed": driver.renewed + 0.125})
     write_meanwhile(run, ".driver.json", renewed.model_dump_json().encode())
-    assert holder(run) == renewed
+    assert holder(run) == driver

@@ -83,3 +83,19 @@ def test_following_reads_only_the_trials_that_may_have_changed(s3, gateway):
     record.save_trial(record.trials[0].model_copy(update={"number": 9}))
     assert trials_read() == {7, 9}
     assert trials_read() == {7}
+
+
+def refused_by_google(method, path, headers):
+    """Cloud Storage's XML API has neither S3's newer checksums nor its deletes in batches."""
+    marks = ("aws-chunked", "x-amz-checksum-", "x-amz-sdk-checksum-algorithm", "x-amz-trailer")
+    return any(mark in headers for mark in marks) or (method == "POST" and "?delete" in path)
+
+
+def test_a_run_is_retrained_on_a_store_that_refuses_what_google_does(s3, gateway, unsupervised):
+    refused = []
+    gateway.refuses = lambda *request: refused_by_google(*request) and not refused.append(request)
+    run = uploaded(s3, "half-way-retraining")
+    assert qatune.load_model(qatune.retrain(run).folder)
+    open_folder(run).delete()
+    assert (refused, open_folder(run).names()) == ([], [])
+    assert {"PUT", "GET", "DELETE"} <= {method for method, _ in gateway.requests}

@@ -23,7 +23,7 @@ def test_an_edge_is_named_and_its_range_grown(simulate):
 
 
 def test_a_best_value_inside_its_range_is_no_concern(simulate):
-    assert [each.concern for each in said(simulate({"trials": 30}), "edge")] == [False]
+    assert said(simulate({"trials": 30}), "edge") == []
 
 
 def test_where_the_rate_becomes_unstable(run):
@@ -39,7 +39,7 @@ def test_a_bias_against_long_warmups_is_found_only_where_it_is(simulate, penalty
         return config["train.lr"] + penalty * config["train.warmup_share"]
 
     run = simulate({"trials": 60}, loss, train={"warmup_share": {"uniform": [0, 0.5]}})
-    assert said(run, "warmup")[0].text.startswith("Long warm-ups were stopped") == bool(penalty)
+    assert len(said(run, "warmup")) == bool(penalty)
 
 
 @settings(max_examples=12)

@@ -40,12 +40,21 @@ def test_tables_and_audit_go_by_one_rung(search, scheduler, rung):
     assert f"trials scored after {rung} examples" in told(run)
 
 
-@pytest.mark.parametrize(("scheduler", "grace"), [("none", None), ("planned", 0.333)])
-def test_the_grace_is_raised_only_if_a_misleading_rung_stopped_trials(search, scheduler, grace):
+@pytest.mark.parametrize("scheduler", ["none", "planned"])
+def test_a_setting_is_judged_by_the_later_rung_if_the_first_misleads(search, scheduler):
     run = search(60, reversing, train=RATE, scheduler=scheduler)
-    assert ("raise search.grace" in told(run)) == bool(grace)
-    assert qatune.check(run.next_spec()).spec.search.grace == grace
     assert re.search(r"model.blocks matters: 4 beats .* More helps", told(run))
+
+
+def test_a_setting_that_changes_only_the_loss_is_seldom_said_to_matter(tmp_path):
+    def matters(seed):
+        run = qatune.load_run(saved(tmp_path / str(seed), 14, nothing, seed=seed, scheduler="none"))
+        for trial in run.record.trials:
+            for scores in trial.evaluations:
+                scores.loss += trial.config["model.heads"]
+        return "model.heads matters" in told(run)
+
+    assert sum(map(matters, range(8))) <= 2
 
 
 def test_an_estimate_allows_for_a_setting_that_was_tried_beside_good_rates(search):
@@ -127,7 +136,7 @@ def test_a_setting_of_one_branch_is_judged_within_it(search):
 
     branches = [{"name": "transformer", "heads": 1}, MODEL | {"blocks": 1}]
     model = {"name": None, "one_of": branches}
-    table = search(40, gain, model, RATE, scheduler="none").table("importance")
+    table = search(40, gain, model, RATE, scheduler="none", seed=1).table("importance")
     effects = table.set_index("setting")
     assert effects.effect_low["model.heads"] < 3 < effects.effect_high["model.heads"]
     assert effects.verdict[["model.name", "train.lr"]].tolist() == ["matters", "cannot tell"]

@@ -1,6 +1,7 @@
 """The report in a real browser."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -123,3 +124,17 @@ def test_users_text_stays_text(opened, run, tmp_path):
 @pytest.mark.parametrize(("until", "text"), [(0.5, "no winner yet"), (99, "Trial 0 won")])
 def test_a_run_with_no_finished_trial_or_one(opened, simulate, until, text):
     assert text in opened(simulate({"trials": 1}, until=until)).locator(".findings").inner_text()
+
+
+def test_it_opens_with_the_verdict_and_the_baselines_and_rounds_its_axes(opened, tmp_path):
+    record = qatune.load_run(saved(tmp_path / "run", 8, reversing, scheduler="none")).record
+    for trial in record.trials:
+        trial.parameters, trial.recipe = 65_192_450, trial is record.info.ranked(record.trials)[-1]
+        record.save_trial(trial)
+    page, verdict = opened(tmp_path / "run"), qatune.load_run(tmp_path / "run").verdict()
+    assert page.locator(".verdict dt").all_inner_texts() == ["Result", "Worth it?", "Next"]
+    assert page.locator(".verdict code").inner_text() == verdict.next.command
+    bars = page.locator(".verdict .bartext").all_text_contents()
+    assert bars == [f"{each.f1:.1f}" for each in verdict.scores] and len(bars) == 2
+    ticks = page.locator(".xtick, .ytick").all_text_contents()
+    assert "60M" in ticks and not [tick for tick in ticks if re.search(r"[1-9]\.\d{4}", tick)]

@@ -3,6 +3,9 @@ import threading
 import pytest
 import torch
 
+from cluster.spec.plan import make_plan
+from cluster.spec.spec import load_spec
+from tests.support.commands import tiny
 from trainables.optim.weight_average import WeightAverage
 from trainables.state.config import TrialConfig
 from trainables.storage import LocalFolder
@@ -209,3 +212,41 @@ def test_dropout_and_stochastic_depth_keep_a_blocks_mean():
     assert len(kept) / 600 == pytest.approx(0.5, abs=0.05)
     assert kept.unique().tolist() == pytest.approx([0, 1 / 0.35])
     assert float((kept == 0).float().mean()) == pytest.approx(0.3, abs=0.01)
+
+
+def test_a_large_checkpoint_is_in_shards_that_are_all_checked(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_SHARD_BYTES", 4096)
+    training, folder = start(data), LocalFolder(tmp_path)
+    training.advance(0)
+    checkpoints.save(training, folder)
+    torch.testing.assert_close(checkpoints.read_newest(folder)[0], training.snapshot()[0])
+    (shard,) = tmp_path.glob("*/state-2.safetensors")
+    shard.write_bytes(shard.read_bytes()[:-4] + b"junk")
+    assert not checkpoints.has_whole(folder)
+
+
+def test_frozen_weights_are_not_stored_and_come_back(encoder):
+    model = {"name": "pretrained", "hidden_size": None, "encoder": str(encoder), "frozen_blocks": 1}
+    plan = make_plan(load_spec(tiny(model=model, train={"steps": 4, "weight_average": 0.9})))
+    first, second = (Trainer(plan.spec.single(), plan.data) for _ in range(2))
+    first.advance(0)
+    tensors, state = first.snapshot()
+    assert not [key for key in tensors if "embeddings" in key or "layer.0." in key]
+    second.restore(tensors, state)
+    weights = [finish(each).scored_reader.state_dict() for each in (first, second)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("overflows", "state"), [({3, 9}, "completed"), (range(3, 99), "diverged")]
+)
+def test_a_float16_overflow_skips_the_step_unless_it_lasts(data, overflows, state):
+    training = start(data)
+    training.scaler = torch.amp.GradScaler("cpu")
+    training.reader.register_forward_hook(
+        lambda reader, _, logits: (
+            logits * torch.inf if reader.training and training.progress.step in overflows else None
+        )
+    )
+    assert finish(training).progress.state == state
+    assert all(weight.isfinite().all() for weight in training.parameters)

@@ -25,7 +25,7 @@ _NOISE_PRIOR_WEIGHT = 3.0  # a later rung's noise starts as the first's, worth t
 _MAX_SEEDS_WEIGHT = 12  # of the seeds' spread against a poor fit, in trials
 _MIN_NOISE = 0.01  # a variance, so that identical scores divide nothing by zero
 _AUTOCORRELATION, _AUTOCORRELATION_WEIGHT = 0.6, 6.0  # prior share of noise that carries over
-_TEST_VARIANCES = 0.7, 0.2  # of the weights and changes that a test looks for, over the noise's
+_TEST_VARIANCES = 0.4, 0.03  # of the weights and changes that a test looks for, over the noise's
 _DRAWS = 10000
 _HUBER_THRESHOLD = 2.5  # in standard deviations; a score further out gets less weight
 
@@ -56,8 +56,13 @@ class MixedModel:
         terms: np.ndarray,
         expected: np.ndarray,
         rungs: Sequence[Scores],
+        min_noise: float = 0.0,
     ) -> None:
-        """`terms` gives each column's term, and `expected` each term's variance over the noise."""
+        """`terms` gives each column's term, and `expected` each term's variance over the noise.
+
+        `min_noise` is a variance that the scores are known to have.
+        """
+        self._min_noise = min_noise
         self._rungs, self._width = rungs, 1 + columns.shape[1]
         # Weights come in blocks: the last rung's, then the changes to each rung before it.
         # A block begins with its level, which counts as term 0.
@@ -178,7 +183,7 @@ class MixedModel:
             noise = (self._huber_weights[n] @ error**2 + weight * prior) / (
                 residual_freedom + weight
             )
-            self._noises[n] = noise = max(noise, floor, _MIN_NOISE)
+            self._noises[n] = noise = max(noise, floor, self._min_noise * (1 - rho**2), _MIN_NOISE)
             known = (seeds.freedom - weight) * (floor / noise) ** 2 if seeds else 0.0
             self._freedoms[n] = max(1.0, residual_freedom + weight + known)
             limit = _HUBER_THRESHOLD * noise**0.5

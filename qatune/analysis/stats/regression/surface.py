@@ -1,6 +1,6 @@
 """F1 at one rung as a function of the settings: a curve for each, and a term for each pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -27,8 +27,17 @@ _INTERACTING = ("train.lr", "model.name")  # their pairs come first
 class Surface:
     """The response surface: a fitted regression of F1 on the settings."""
 
-    def __init__(self, axes: dict[str, Axis], trials_by_rung: dict[int, list[Trial]]) -> None:
-        """`trials_by_rung` ends with the rung to estimate, after the earlier rungs that fed it."""
+    def __init__(
+        self,
+        axes: dict[str, Axis],
+        trials_by_rung: dict[int, list[Trial]],
+        score: Callable[[Mapping[str, float]], float],
+        min_noise: float,
+    ) -> None:
+        """`trials_by_rung` ends with the rung to estimate, after the earlier rungs that fed it.
+
+        `score` gives the value to fit from `em`, `f1` and `loss`. `min_noise` is a deviation.
+        """
         self.axes = axes
         trials, *_ = trials_by_rung.values()
         row_of = {trial.number: row for row, trial in enumerate(trials)}
@@ -36,9 +45,8 @@ class Surface:
         for rung, scored in trials_by_rung.items():
             rows = np.sort([row_of[trial.number] for trial in scored])
             scores = [trials[row].evaluations[rung] for row in rows]
-            rungs.append(
-                Scores(rows, np.array([each.f1 for each in scores]), pooled_spread(scores))
-            )
+            values = np.array([score(each.scores()) for each in scores])
+            rungs.append(Scores(rows, values, pooled_spread(scores, score)))
         self._reached = np.isin(np.arange(len(trials)), rungs[-1].trials)
         self._has = {key: np.array([key in trial.config for trial in trials]) for key in axes}
         self._centres, self._columns = {}, {}
@@ -54,7 +62,7 @@ class Surface:
         )
         expected = np.array([_PRIOR_VARIANCE[len(term)] for term in self._terms])
         columns = np.column_stack([np.empty((len(trials), 0)), *self._blocks])
-        self._fit = MixedModel(columns, terms, expected, rungs)
+        self._fit = MixedModel(columns, terms, expected, rungs, min_noise**2)
         self._posteriors: dict[frozenset[str], Posterior] = {}
 
     @property

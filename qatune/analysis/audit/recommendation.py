@@ -1,0 +1,157 @@
+"""The one thing to do next. `benchmarks.calibration` measures how often each kind pays."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from cluster.run.objective import f1_difference_error
+from cluster.run.time_budget import TimeBudget
+from cluster.search.scaling import MAX_EPOCHS_FINE_TUNED, MAX_EPOCHS_FROM_SCRATCH
+from qatune.analysis.audit.advice import predicted_improvement
+from qatune.analysis.audit.next_spec import widened_ranges
+from qatune.analysis.labels import settings_text, short
+from qatune.analysis.stats.evidence import Evidence
+from trainables.state.progress import Evaluation
+
+FACTOR = 3  # by which a longer training, or a larger data set, is larger
+_MAX_FEW_LABELS = 5000
+_CEILING_F1 = 95.0  # above it, there is too little left to gain
+
+Kind = Literal[
+    "resume", "retrain", "wider range", "longer training", "more trials", "more labels", "nothing"
+]
+
+
+@dataclass(frozen=True)
+class Recommendation:
+    kind: Kind
+    reason: str
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What the advice on length and labels goes by."""
+
+    curve: Sequence[Evaluation]  # of one config, by length
+    examples: int
+    labels: int
+    epochs: float
+    is_fine_tuning: bool
+    validation_questions: int
+
+    @property
+    def should_be_longer(self) -> bool:
+        """Whether F1 and the loss both still improved, and more epochs are unlikely to overfit."""
+        limit = MAX_EPOCHS_FINE_TUNED if self.is_fine_tuning else MAX_EPOCHS_FROM_SCRATCH
+        if len(self.curve) < 2 or FACTOR * self.epochs > limit:
+            return False
+        before, last = self.curve[-2:]
+        rises = last.f1 - before.f1 > 2 * f1_difference_error(self.validation_questions)
+        return rises and last.loss < before.loss and last.f1 < _CEILING_F1
+
+    @property
+    def needs_labels(self) -> bool:
+        has_room = self.curve[-1].f1 < _CEILING_F1
+        return self.labels <= _MAX_FEW_LABELS and self.epochs >= 1 and has_room
+
+
+@dataclass(frozen=True)
+class Situation:
+    evidence: Evidence
+    run: str
+    next_spec: str | None  # its path; None if a command cannot read it from the run
+    result: dict[str, Any] | None  # of the retraining
+    budget: TimeBudget | None
+
+    def command(self, name: str, *options: str) -> str:
+        return shlex.join(["qatune", name, self.run, *options])
+
+    @property
+    def next_search(self) -> str:
+        if self.next_spec:
+            return shlex.join(["qatune", "search", self.next_spec])
+        return f"{self.command('audit', '--out', 'next.yaml')} && qatune search next.yaml"
+
+
+def recommend(situation: Situation) -> Recommendation:
+    """A wrong range spoils all else, and a longer training gains more than more trials do."""
+    evidence, budget, result = situation.evidence, situation.budget, situation.result
+    is_fitting = budget and budget.command == "fit" and not budget.is_done
+    if is_fitting or not (evidence.info.finished or result):
+        reason = "The run has not ended. Unless it is still going, continue it."
+        return Recommendation("resume", reason, situation.command("resume"))
+    if not (training := _training(evidence, result)):
+        reason = "No trial was trained to the end. See why, and change the spec."
+        return Recommendation("nothing", reason, situation.command("table", "--view", "failures"))
+    advice = wider_range(situation) or _longer(situation, training) or more_trials(situation)
+    if advice:
+        return advice
+    is_judged = evidence.surface(evidence.rung) or budget
+    if not result:
+        doubt = "More search would not help. " if is_judged else ""
+        reason = f"{doubt}Train the winner into a model."
+        return Recommendation("retrain", reason, situation.command("retrain"))
+    if training.needs_labels:
+        reason = (
+            f"Label more questions: it has learned from all {training.labels:,}. "
+            f"With about {FACTOR * training.labels:,} in one file:"
+        )
+        changes = "--set", "data.train=FILE", "--set", f"train.epochs={training.epochs:.2g}"
+        return Recommendation("more labels", reason, situation.command("retrain", *changes))
+    if is_judged:
+        return Recommendation("nothing", "Nothing: more search would not help.")
+    return Recommendation("nothing", "Nothing that so few trials can show to help.")
+
+
+def wider_range(situation: Situation) -> Recommendation | None:
+    for edge, wider in widened_ranges(situation.evidence):
+        end = "top" if edge.high else "bottom"
+        reason = f"F1 still rises at the {end} of the range of {short(edge.key)}. Search {wider}."
+        return Recommendation("wider range", reason, situation.next_search)
+    return None
+
+
+def more_trials(situation: Situation) -> Recommendation | None:
+    found = predicted_improvement(situation.evidence)
+    if not (found and found.clear):
+        return None
+    untried = settings_text(found.changes, list(found.changes))
+    reason = f"Run more trials: the winner should gain {found.gain.value:.1f} F1 from {untried}."
+    return Recommendation("more trials", reason, situation.next_search)
+
+
+def _longer(situation: Situation, training: Training) -> Recommendation | None:
+    budget, result = situation.budget, situation.result
+    has_own_length = any((situation.evidence.info.spec.get("retrain") or {}).values())
+    if not training.should_be_longer or (has_own_length and not result):
+        return None
+    before, last = training.curve[-2:]
+    reason = (
+        f"Train for longer: F1 still rose by {last.f1 - before.f1:.1f} from {before.examples:,} "
+        f"examples to {last.examples:,}."
+    )
+    options = "--set", f"train.examples={FACTOR * training.examples}"
+    if result and budget and budget.search and FACTOR * training.epochs <= budget.search.max_epochs:
+        options = "--time", f"{round(FACTOR * budget.seconds / 60) or 1}m"
+    return Recommendation("longer training", reason, situation.command("retrain", *options))
+
+
+def _training(evidence: Evidence, result: dict[str, Any] | None) -> Training | None:
+    """The retrained model's training if there is one, and otherwise the winner's."""
+    complete = (t for t in evidence.trials if t.state == "completed")
+    trials = (t for t in evidence.trials if t.number == result["trial"]) if result else complete
+    if not (trial := next(trials, None)):
+        return None
+    data, curve, examples = evidence.info.data, list(trial.evaluations), trial.examples
+    labels = data["train_questions"]
+    if result:
+        examples, labels = result["examples"], result["refit_questions"] or labels
+        last = Evaluation.model_validate(result["evaluations"][-1])
+        curve = [each for each in curve if each.examples < last.examples] + [last]
+        if result["lengths"] and last.examples < max(e["examples"] for e in result["lengths"]):
+            curve = [last]  # a longer training has been tried, and lost
+    epochs = examples / labels / trial.config.get("train.windows_per_question", 1)
+    is_fine_tuning = bool(trial.config.get("model.encoder") or trial.config.get("train.init_from"))
+    return Training(curve, examples, labels, epochs, is_fine_tuning, data["validation_questions"])

@@ -1,0 +1,159 @@
+"""The verdict on a run: what it gave, whether that was worth it, and what to do next."""
+
+import textwrap
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from cluster.run.best import read_best
+from cluster.run.record import RunRecord
+from cluster.run.time_budget import TimeBudget
+from cluster.run.trial import Trial
+from cluster.spec.settings import show_duration
+from cluster.workflows.retraining.summary import model_name
+from qa_models.errors import InputError
+from qatune.analysis.audit.next_spec import next_spec_name
+from qatune.analysis.audit.recommendation import Recommendation, Situation, recommend
+from qatune.analysis.audit.scoreboard import UNTUNED, Score, baseline_scores, winner_score
+from qatune.analysis.labels import settings_text, short
+from qatune.analysis.stats.effects import effects
+from qatune.analysis.stats.evidence import Evidence
+from trainables.storage import LocalFolder, Location
+
+_MAX_LIST_WIDTH = 66  # of the settings, so that their line fits 80 columns
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The answers to three questions. As text, it has at most 12 lines."""
+
+    result: list[str]
+    worth: list[str]
+    next: Recommendation
+    scores: list[Score]  # the baselines, and then the winner
+
+    def sections(self) -> dict[str, list[str]]:
+        advice = [self.next.reason, *filter(None, [self.next.command])]
+        found = {"Result": self.result, "Worth it?": self.worth, "Next": advice}
+        return {label: lines for label, lines in found.items() if lines}
+
+    def __str__(self) -> str:
+        return "\n".join(
+            f"{'' if number else label:<10} {line}"
+            for label, lines in self.sections().items()
+            for number, line in enumerate(lines)
+        )
+
+    __repr__ = __str__
+
+
+def verdict(
+    record: RunRecord, evidence: Evidence, model: tuple[Location, dict[str, Any]] | None = None
+) -> Verdict:
+    """`model` is the folder and the result of a retraining: by default, those of `RUN/best`."""
+    folder, result = model or _present_model(record)
+    is_local, budget = isinstance(record.folder, LocalFolder), None
+    with suppress(InputError):
+        budget = TimeBudget.read(record.folder)
+    next_spec = str(record.folder / next_spec_name(record.folder)) if is_local else None
+    advice = recommend(Situation(evidence, str(record.folder), next_spec, result, budget))
+    healthy = (t for t in evidence.trials if t.evaluations and not t.broken)
+    trials = (t for t in evidence.trials if t.number == result["trial"]) if result else healthy
+    if not (trial := next(trials, None)):
+        return Verdict([f"None of the {len(evidence.trials)} trials has a score."], [], advice, [])
+    winner = winner_score(evidence, trial, result)
+    is_final = result or trial.state == "completed"
+    baselines = baseline_scores(evidence, trial, result) if is_final else []
+    what = _model_lines(folder, result) if result else _trial_lines(evidence, trial)
+    settings = settings_text(trial.config, evidence.settings or ["model.name"])
+    lines = [what[0], _score_line(evidence, winner, result), _shortened(settings), *what[1:]]
+    worth = [_compute_line(evidence, winner), *map(_baseline_line, baselines)]
+    if all(each.name == UNTUNED for each in baselines) and is_final:
+        worth.append("No default training was completed to compare it with.")
+    if keys := _influential(evidence):
+        worth.append(_shortened(f"What mattered: {', '.join(keys)}."))
+    return Verdict(lines, worth, advice, [*baselines, winner])
+
+
+def _present_model(record: RunRecord) -> tuple[Location, dict[str, Any] | None]:
+    """There is no result if the search has gone on since the retraining."""
+    result, own = read_best(record, "result"), sum(t.origin is None for t in record.trials)
+    is_current = (
+        result and "seeds" in result and (result["compute"] or {}).get("trials", own) == own
+    )
+    return (record.folder / "best").location, result if is_current else None
+
+
+def _trial_lines(evidence: Evidence, trial: Trial) -> list[str]:
+    if trial.state != "completed":
+        return [f"Trial {trial.number} leads {evidence.when(len(trial.evaluations) - 1)}."]
+    return [f"Trial {trial.number} won.", "Validation chose it, so that score reads high."]
+
+
+def _model_lines(folder: Location, result: dict[str, Any]) -> list[str]:
+    """At most four lines."""
+    lines = [f"{model_name(result)}, saved in {folder}"]
+    if parts := result["no_answer"]:
+        answerable, others, never = (
+            parts[name]["f1"] for name in ("answerable", "unanswerable", "always_abstaining")
+        )
+        lines.append(
+            f"Answerable {answerable:.1f}, unanswerable {others:.1f}; never answering {never:.1f}."
+        )
+    if result["scored_on"] == "validation":
+        lines.append("Validation chose it, so that score reads high.")
+        if count := result["refit_questions"]:
+            lines[-1] = (
+                f"Validation reads high, and is from before training on all {count:,} labels."
+            )
+    if result["best_f1"] is not None:
+        lines.append(f"The run's best model stays, with {result['best_f1']:.1f} F1 on validation.")
+    return lines
+
+
+def _score_line(evidence: Evidence, winner: Score, result: dict[str, Any] | None) -> str:
+    low, high = winner.interval or (0, 100)
+    rule = result[f"{winner.scored_on}_rule"] if result else evidence.info.rule
+    seeds = f", mean of {len(result['seeds'])} seeds" if result and result["spread"] else ""
+    return (
+        f"{winner.f1:.1f} F1 ({low:.1f} to {high:.1f}) on {winner.scored_on}{seeds}, "
+        f"by the rules of {rule}."
+    )
+
+
+def _compute_line(evidence: Evidence, winner: Score) -> str:
+    own = [trial for trial in evidence.trials if trial.origin is None]
+    broken = f" ({count} broke)" if (count := sum(trial.broken for trial in own)) else ""
+    searching = sum(trial.seconds for trial in own)
+    text = (
+        f"Compute: {show_duration(searching)} in {len(own):,} trial{'s' * (len(own) != 1)}{broken}"
+    )
+    retraining = (winner.seconds or 0) - searching
+    return text + (f", and {show_duration(retraining)} of retraining." if retraining >= 1 else ".")
+
+
+def _baseline_line(baseline: Score) -> str:
+    cost = "" if not baseline.seconds else f" in {show_duration(baseline.seconds)}"
+    if baseline.is_winner or baseline.gain is None:
+        return f"Nothing beat {baseline.name}, done{cost or ' at once'}: it is the winner."
+    text, lead = f"{baseline.gain:+.1f} F1", ""
+    if baseline.interval:
+        low, high = baseline.interval
+        text += f" ({low:+.1f} to {high:+.1f})"
+        lead = "Yes: " if low > 0 else "No, worse: " if high < 0 else "Within noise: "
+    return f"{lead}{text} over {baseline.name}: {baseline.f1:.1f} on {baseline.scored_on}{cost}."
+
+
+def _influential(evidence: Evidence) -> list[str]:
+    found = effects(evidence, evidence.rung).values()
+    return [short(each.key) for each in found if each.matters] + [
+        f"{short(each.key)} (early on)" for each in found if each.verdict == "mattered early"
+    ]
+
+
+def _shortened(text: str) -> str:
+    return (
+        text
+        if len(text) <= _MAX_LIST_WIDTH
+        else textwrap.shorten(text, _MAX_LIST_WIDTH, placeholder=" ...")
+    )

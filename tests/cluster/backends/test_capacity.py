@@ -1,0 +1,90 @@
+"""Keeping to a machine's cores, memory and disk."""
+
+import pytest
+
+import qatune
+from cluster.backends import preflight, trial_resources
+from cluster.ray_runtime import private
+from cluster.ray_runtime.local_ray import local_ray
+from cluster.spec.extreme_configs import largest_configs, largest_footprints
+from cluster.spec.plan import make_plan
+from cluster.spec.spec import load_spec
+from tests.support.commands import tiny
+from tests.support.simulation import Simulation
+from trainables.state.causes import OutOfTime
+
+
+@pytest.mark.parametrize(
+    ("fitting", "search", "slots", "cores"),
+    [
+        (99, {}, 16, 1),
+        (4.5, {}, 4, 4),
+        (6, {}, 5, 3),
+        (0.5, {}, 1, 16),
+        (2, {"concurrency": 9}, 16, 1),
+    ],
+)
+def test_where_memory_is_short_fewer_trials_share_the_cores(
+    monkeypatch, fitting, search, slots, cores
+):
+    plan = make_plan(load_spec(tiny(search=search)))
+    memory = 1 + fitting * largest_footprints(plan)[0].memory_mb()
+    monkeypatch.setattr(preflight, "this_machine", lambda: {"cpus": 16, "gpus": 0})
+    monkeypatch.setattr(trial_resources, "usable_memory_mb", lambda: memory)
+    resources = trial_resources.TrialResources(plan.spec.resources)
+    assert (resources.slots_here(plan), resources.local_slot().threads) == (slots, cores)
+
+
+def test_the_largest_config_has_the_largest_encoder_and_no_frozen_block(encoder, deep_encoder):
+    model = {"name": "pretrained", "hidden_size": None, "frozen_blocks": {"choice": [1, 0]}}
+    for encoders in ([encoder, deep_encoder], [deep_encoder, encoder]):
+        spec = tiny(model=model | {"encoder": {"choice": list(map(str, encoders))}})
+        (config,) = largest_configs(make_plan(load_spec(spec)))
+        assert (config.start, config.model.frozen_blocks) == (str(deep_encoder), 0)
+
+
+class Checkpointing(Simulation):
+    """Each trial has a checkpoint as large as its real one. `peak` is the most there ever was."""
+
+    peak = 0
+
+    def advance(self, trial):
+        self.record.checkpoints(trial).write("last", b"")
+        (size,) = largest_footprints(self.plan)
+        used = sum(size.checkpoint_bytes(t.state == "completed") for t in self.kept())
+        self.peak = max(self.peak, used)
+        return super().advance(trial)
+
+    def kept(self):
+        return [trial for trial in self.trials if self.record.checkpoints(trial).has("last")]
+
+
+@pytest.mark.parametrize("budget", [{"time": 60}, {"trials": 40}])
+@pytest.mark.parametrize("scheduler", ["planned", "asha", "none"])
+def test_the_preflight_counts_every_checkpoint_and_few_outlast_the_search(budget, scheduler):
+    simulation = Checkpointing(budget | {"sampler": "random", "scheduler": scheduler})
+    simulation.run(workers=2)
+    assert simulation.peak <= preflight.checkpoint_bytes(simulation.plan, 2) < 5 * simulation.peak
+    assert simulation.record.winner() in simulation.kept()
+    assert all(t.state == "completed" or isinstance(t.cause, OutOfTime) for t in simulation.kept())
+
+
+@pytest.mark.slow
+def test_a_private_ray_has_the_cores_that_qatune_counts(monkeypatch):
+    import ray
+
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
+    with local_ray(**preflight.this_machine()):
+        assert ray.cluster_resources()["CPU"] == 1
+
+
+def test_a_start_that_times_out_ends_with_a_message(monkeypatch):
+    def init_in(*_, **__):  # as ray/_private/node.py raises it
+        raise Exception("The current node timed out during startup. This could happen because")
+
+    monkeypatch.setattr(private, "init_in", init_in)
+    with (
+        pytest.raises(qatune.SearchFailed, match=r"timed out during startup\).* busy"),
+        local_ray(),
+    ):
+        pass
