@@ -5,7 +5,9 @@ It counts on a CPU whatever torch's dispatcher runs, apart from views, which com
 
 import argparse
 import tempfile
+from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -39,16 +41,15 @@ class Counter(TorchDispatchMode):
 def operations_a_step(config: TrialConfig, data: Any, half: bool, steps: int = _STEPS) -> float:
     # A CPU takes a GRU apart into its time steps. An LSTM is one call there, as both are on a GPU.
     flat = config.flat() | ({"model.cell": "lstm"} if "model.cell" in config.flat() else {})
-    usual = devices.half_type
-    devices.half_type = lambda *_: torch.bfloat16 if half else None
-    try:
+    with (
+        patch.object(devices, "half_type", lambda *_: torch.bfloat16 if half else None),
+        patch("qa_models.readers.pretrained.CpuDropout", nullcontext),  # which a GPU does not use
+    ):
         trainer = Trainer(TrialConfig.from_flat(flat), data, gpu=False)
         trainer.advance(0)
         with Counter() as counter:
             for _ in range(steps):
                 trainer.advance(0)
-    finally:
-        devices.half_type = usual
     return counter.count / steps
 
 

@@ -30,7 +30,7 @@ JSON_KEYS = {
     "table HALF --view failures": "state cause first",
     "table RUN HALF": "run f1",
     "table RUN HALF --view funnel": "run reached",
-    "audit RUN": "findings next",
+    "audit RUN": "verdict findings next",
     "report RUN": "report",
     "retrain RUN --top 2 --seeds 2 --set train.steps=9": (
         "trial validation test spread interval baselines compute comparisons candidates model"

@@ -86,8 +86,8 @@ def test_an_unfinished_search_is_to_be_continued(simulate):
 
 @pytest.mark.slow
 def test_the_verdict_fits_a_screen_and_its_commands_run(tmp_path, without_ray):
-    spec = tiny(train={"steps": None, "epochs": 1.1, "lr": {"choice": [2e-3, 3e-3]}}, search={})
-    spec["data"] |= {"train": "synthetic:train:100", "validation": 0.2}
+    train = {"steps": None, "epochs": 1.1, "lr": {"choice": [2e-3, 3e-3]}}
+    spec = tiny(data={"train": "synthetic:train:100", "validation": 0.3}, train=train, search={})
     run = tmp_path / "run"
     searched = invoke("search", spec_file(tmp_path, spec), "--out", run).stdout
     assert searched.strip() == invoke("audit", run).stdout.strip()
