@@ -3,6 +3,7 @@
 import argparse
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -43,12 +44,13 @@ def recorded(numbers: range, _given: argparse.Namespace) -> None:
 
 
 def advice(numbers: range, given: argparse.Namespace) -> None:
-    """Half of the searches have 20 trials, and half 40."""
+    """Half of the searches have 20 trials, and half 40. Half as many are on recorded curves."""
     simulated = (
         follow(searched(f"default, {20 * (1 + n % 2)}", n, given.cache), Truth(n)) for n in numbers
     )
-    _print_outcomes("simulated", simulated)
-    _print_outcomes("recorded", (follow(*recorded_search(n, 20 * (1 + n % 2))) for n in numbers))
+    _print_outcomes("simulated", chain.from_iterable(simulated))
+    replayed = (follow(*recorded_search(n, 20 * (1 + n % 2))) for n in numbers[: len(numbers) // 2])
+    _print_outcomes("recorded", chain.from_iterable(replayed))
 
 
 def lengths(_numbers: range, given: argparse.Namespace) -> None:
@@ -57,9 +59,9 @@ def lengths(_numbers: range, given: argparse.Namespace) -> None:
     _print_outcomes("real", trainings.outcomes(*data, range(given.seeds), out))
 
 
-def _print_outcomes(source: str, outcomes: Iterable[Outcome | None]) -> None:
+def _print_outcomes(source: str, outcomes: Iterable[Outcome]) -> None:
     by_kind = defaultdict(list)
-    for each in filter(None, outcomes):
+    for each in outcomes:
         by_kind[each.kind].append(each)
     print("| Advice | On | Hits, per cent (cases) | Mean gain of the further work, in F1 |")
     for kind, own in sorted(by_kind.items()):

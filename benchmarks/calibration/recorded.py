@@ -17,6 +17,7 @@ from search_spaces.space import Config
 
 _DECOYS = {"train.decoy_level": {"choice": [1, 2, 4]}, "train.decoy_share": {"uniform": [0, 1]}}
 _DRAWN = 40
+_F1_NOISE, _LOSS_NOISE = 1.0, 0.05
 _table = cache(Table)
 
 
@@ -24,7 +25,7 @@ def claims_on_recorded(numbers: range) -> dict[str, list[float]]:
     """Judge a draw of each table's trainings, with two more settings that training never saw."""
     tables = {name: read_curves(name) for name in DESIGN_TABLES}
     wholes = {name: _evidence(name, runs, Random(0)) for name, runs in tables.items()}
-    alarms, agreements = [], []
+    alarms, agreements, loss_alarms = [], [], []
     for number in numbers:
         name, rng = DESIGN_TABLES[number % len(DESIGN_TABLES)], Random(number)
         evidence = _evidence(name, rng.sample(tables[name], _DRAWN), rng)
@@ -33,19 +34,26 @@ def claims_on_recorded(numbers: range) -> dict[str, list[float]]:
         whole = wholes[name].surface(evidence.rung)
         for each in (each for each in claims if each.key not in _DECOYS):
             agreements.append(whole.along(each.key, [each.better, each.worse]).best == 0)
+        shifted = _evidence(name, rng.sample(tables[name], _DRAWN), rng, loss_shift=1)
+        loss_alarms.append(effects(shifted, shifted.rung)["train.decoy_share"].matters)
     return {
+        "Draws in which a decoy that moves only the loss is said to matter": loss_alarms,
         "Draws in which a decoy is said to matter": alarms,
         "Effects whose direction the F1 of the whole table bears out": agreements,
     }
 
 
-def _evidence(name: str, runs: list[dict[str, Any]], rng: Random) -> Evidence:
+def _evidence(
+    name: str, runs: list[dict[str, Any]], rng: Random, loss_shift: float = 0
+) -> Evidence:
     trials, spec = [], _table(name).spec.plain()
     for number, run in enumerate(runs):
         config = run["config"] | dict(
             zip(_DECOYS, (rng.choice([1, 2, 4]), rng.random()), strict=True)
         )
         scores = [{"step": 0, "seconds": 0, "em": 0} | each for each in run["evaluations"]]
+        for each in scores:
+            each["loss"] += loss_shift * config["train.decoy_share"]
         trials.append(Trial(number=number, config=config, state=run["state"], evaluations=scores))
     train = spec["train"] | {key.partition(".")[2]: domain for key, domain in _DECOYS.items()}
     info = RunInfo(
@@ -60,13 +68,16 @@ def _evidence(name: str, runs: list[dict[str, Any]], rng: Random) -> Evidence:
 
 
 class RecordedTask:
-    """A table's interpolated curves. A config outside the table counts as one that breaks."""
+    """A table's interpolated curves are the truth, and a search sees them with fresh noise.
 
-    def __init__(self, table: Table) -> None:
-        self._table = table
+    A config outside the table counts as one that breaks.
+    """
+
+    def __init__(self, table: Table, number: int) -> None:
+        self._table, self._number = table, number
 
     def f1(self, config: Config, share: float = 1.0) -> float:
-        return self.scores(config, share, 0)["f1"]
+        return self._table.curve(config).f1[self._rung(share)]
 
     def breaks(self, config: Config) -> bool:
         leaves = self._table.spec.space.best_variants(config)[0].leaves
@@ -75,15 +86,19 @@ class RecordedTask:
         return len(self._table.curve(config).f1) < len(self._table.rungs)
 
     def scores(self, config: Config, share: float, seed: int) -> dict[str, float]:
-        curve, rungs = self._table.curve(config), self._table.rungs
-        at = rungs.index(round(share * rungs[-1]))
-        return {"f1": curve.f1[at], "em": 0, "loss": curve.loss[at]}
+        curve, at = self._table.curve(config), self._rung(share)
+        noise = Random(f"{self._number} {share} {sorted(config.items())}").gauss
+        f1, loss = curve.f1[at] + noise(0, _F1_NOISE), curve.loss[at] + noise(0, _LOSS_NOISE)
+        return {"f1": f1, "em": 0, "loss": loss}
+
+    def _rung(self, share: float) -> int:
+        return self._table.rungs.index(round(share * self._table.rungs[-1]))
 
 
 def recorded_search(number: int, trials: int) -> tuple[RunRecord, RecordedTask]:
     """A default search of a table. Up to the top 60% of the rate's range is cut off at random."""
     table = _table(DESIGN_TABLES[number % len(DESIGN_TABLES)])
-    spec, task = table.spec.plain(), RecordedTask(table)
+    spec, task = table.spec.plain(), RecordedTask(table, number)
     low, high = spec["train"]["lr"]["log"]
     top = low * math.pow(high / low, Random(number).uniform(0.4, 1))
     spec["train"] = spec["train"] | {"lr": {"log": [low, float(f"{top:.2g}")]}}

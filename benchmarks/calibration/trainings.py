@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,12 @@ class Setup:
     def outcomes(self, sizes: tuple[int, ...]) -> Iterator[Outcome]:
         for labels, examples in ((n, length) for n in sizes for length in _EXAMPLES):
             training, f1 = self.train(labels, examples)
-            if training.should_be_longer:
-                yield Outcome("longer training", self.train(labels, FACTOR * examples)[1] - f1)
-            elif training.needs_labels:
+            seen_once = replace(training, curve=training.curve[-1:])
+            for kind, each in (("", training), (", from a single score", seen_once)):
+                if each.should_be_longer:
+                    gain = self.train(labels, FACTOR * examples)[1] - f1
+                    yield Outcome(f"longer training{kind}", gain)
+            if training.needs_labels and not training.should_be_longer:
                 yield Outcome("more labels", self.train(FACTOR * labels, FACTOR * examples)[1] - f1)
 
 

@@ -52,9 +52,10 @@ class PrivateRay(Backend):
 
     def map(self, work: Callable[..., T], plan: Plan, jobs: Sequence[Job], *shared: Any) -> list[T]:
         self._start(plan)
+        from cluster.ray_runtime.nodes import live_nodes
         from cluster.ray_runtime.tasks import run_tasks
 
-        return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared)
+        return run_tasks(work, self._task_slot(plan, live_nodes()), jobs, self._data, shared)
 
     def warm_up(self, plan: Plan) -> None:
         super().warm_up(plan)
@@ -75,4 +76,10 @@ class PrivateRay(Backend):
         run_on_tune(driver, trainable, data, self._callbacks, self._node_health, self._slot_on)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.trial_resources.local_slot()
+        resources = self.trial_resources
+        slot = resources.slot(preflight.local_kind())
+        return resources.within_memory(slot, node, resources.local_memory_mb)
+
+    def _task_slot(self, plan: Plan, nodes: Sequence["Node"]) -> Slot:
+        memory_mb = min(self._slot_on(node).memory_mb for node in nodes)
+        return plan.spec.resources.slot._replace(memory_mb=memory_mb)

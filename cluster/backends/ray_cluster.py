@@ -98,7 +98,7 @@ class RayCluster(PrivateRay):
         assert self._node_health is not None
         self._node_health.wait_for_nodes(1, self.stop_asked)
         healthy = list(self._node_health.healthy.values())
-        return run_tasks(work, plan.spec.resources.slot, jobs, self._data, shared, healthy)
+        return run_tasks(work, self._task_slot(plan, healthy), jobs, self._data, shared, healthy)
 
     def _start(self, plan: Plan) -> None:
         import ray
@@ -110,7 +110,7 @@ class RayCluster(PrivateRay):
         super()._run(driver)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.trial_resources.slot_on(node.kind, node.cpus, node.gpus, node.memory_mb)
+        return self.trial_resources.within_memory(self.trial_resources.slot(node.kind), node)
 
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
         """A node's health checks: versions, storage, disk and GPUs. Also measures GPU packing."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cluster.backends import preflight
 from cluster.logs import get_logger
@@ -13,7 +13,12 @@ from trainables.profiling.gpu_packing import Packing, PackingLimits, measure
 from trainables.system.machine import usable_memory_mb
 from trainables.worker.jobs import Job
 
+if TYPE_CHECKING:
+    from cluster.ray_runtime.nodes import Node
+
 logger = get_logger(__name__)
+
+_USABLE_MEMORY_SHARE = 0.9  # Ray needs some, and kills workers at 95%
 
 
 class Measurement(NamedTuple):
@@ -33,7 +38,7 @@ class TrialResources:
         self._measured: dict[str, tuple[Slot, Packing]] = {}
         self._trial_mb = 0.0  # that the largest config is expected to need
         self._noted: set[str] = set()
-        self._local_memory_mb = usable_memory_mb()  # before any trial has taken some
+        self.local_memory_mb = usable_memory_mb()  # before any trial has taken some
 
     def count_memory(self, plan: Plan) -> None:
         """From now on, keep to each node's memory, unless the spec says how many trials run."""
@@ -42,26 +47,32 @@ class TrialResources:
             sizes = (each.memory_mb(slot.gpus > 0, trainings) for each in largest_footprints(plan))
             self._trial_mb = slot.processes * max(sizes, default=0)
 
-    def slot_on(self, kind: str, cpus: float, gpus: float, memory_mb: float) -> Slot:
-        """Where memory holds fewer trials than the cores do, each gets more cores."""
-        slot = self.slot(kind)
-        fitting = max(1, int(memory_mb / self._trial_mb)) if self._trial_mb else math.inf
-        if slot.count_in(cpus, gpus) <= fitting:
+    def within_memory(self, slot: Slot, node: "Node", free_mb: float | None = None) -> Slot:
+        """The slot, with as much of the node's memory as keeps trials to the number that fit.
+
+        `free_mb` is the node's free memory, if that is known better than Ray knows it.
+        """
+        fitting = self._fitting(node.kind, node.slots(slot), free_mb or node.memory_mb)
+        if fitting == node.slots(slot):
             return slot
-        slot = slot._replace(cpus=min(math.ceil(cpus / fitting), math.floor(cpus)))
+        return slot._replace(memory_mb=int(node.memory_mb / (fitting + 0.5)))
+
+    def local_slots(self) -> int:
+        kind, have = preflight.local_kind(), preflight.this_machine()
+        return self._fitting(kind, self.slot(kind).count_in(**have), self.local_memory_mb)
+
+    def _fitting(self, kind: str, slots: int, free_mb: float) -> int:
+        if slots <= 1 or slots * self._trial_mb <= _USABLE_MEMORY_SHARE * free_mb:
+            return slots
+        fitting = max(1, int(_USABLE_MEMORY_SHARE * free_mb / self._trial_mb))
         if kind not in self._noted:
             self._noted.add(kind)
             logger.info(
-                f"With {kind} and {memory_mb / 1024:.1f} GB of free memory, trials run "
-                f"{slot.count_in(cpus, gpus)} at a time on {slot.cpus:g} cores each, since the "
-                f"largest needs about {self._trial_mb / 1024:.1f} GB. To run more at once, set "
-                "search.concurrency."
+                f"With {kind}, {free_mb / 1024:.1f} GB of free memory hold {fitting} of the "
+                f"largest trials, at about {self._trial_mb / 1024:.1f} GB each. To use the other "
+                "cores, raise resources.cpus. To run more at once, set search.concurrency."
             )
-        return slot
-
-    def local_slot(self) -> Slot:
-        have = preflight.this_machine()
-        return self.slot_on(preflight.local_kind(), **have, memory_mb=self._local_memory_mb)
+        return fitting
 
     def slot(self, kind: str) -> Slot:
         return self._measured[kind][0] if kind in self._measured else self._resources.slot
@@ -88,7 +99,7 @@ class TrialResources:
             )
             self.add(kind, measure(job, None, configs, limits))
         self.count_memory(plan)
-        return self.local_slot().count_in(**have)
+        return self.local_slots()
 
     def slowdown(self, kind: str) -> float:
         """How many times longer a trial takes beside the others on its GPU than alone."""
@@ -97,7 +108,8 @@ class TrialResources:
     def rows(self) -> list[dict[str, Any]]:
         """The measured slots, for the output of `check`."""
         return [
-            {"node": kind, **slot._asdict(), "reason": str(packing)}
+            {"node": kind, "cpus": slot.cpus, "gpus": slot.gpus, "processes": slot.processes}
+            | {"reason": str(packing)}
             for kind, (slot, packing) in self._measured.items()
         ]
 

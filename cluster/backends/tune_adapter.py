@@ -124,6 +124,7 @@ class _Searcher(_PickledEmpty, Searcher):
         # each trial with its step at the crash
         self._crashes_by_node: dict[str, list[tuple[Trial, int]]] = {}
         self.slots = -1
+        self.has_started_trials: Callable[[], bool] = lambda: False  # only the scheduler knows
         self._unplaced_since, self._warned_of_wait = time.monotonic(), False
         self._refreshed_at = self._no_trial_at = -math.inf
 
@@ -150,6 +151,7 @@ class _Searcher(_PickledEmpty, Searcher):
         searched = {k: v for k, v in trial.config.items() if k in self._driver.record.info.searched}
         nodes = " ".join(sorted(taken.nodes)) if self._node_health else ""
         place = {"nodes": nodes, "cpus": taken.slot.cpus, "gpus": taken.slot.gpus}
+        place |= {"memory_mb": taken.slot.memory_mb} if taken.slot.memory_mb else {}
         return {"job": job, "trial": trial.number, **place, **searched}
 
     def _free_slots(self) -> dict[Slot, int]:
@@ -185,6 +187,7 @@ class _Searcher(_PickledEmpty, Searcher):
             goes_on = self._driver.report(trial, report, name)
         running.possible_nodes, running.memory_mb = {node}, result.get("memory_mb", 0.0)
         running.crowded_out, running.has_reported = None, True
+        self._unplaced_since = time.monotonic()
         if not goes_on:
             del self._running[trial_id]
         self._no_trial_at = -math.inf
@@ -266,8 +269,8 @@ class _Searcher(_PickledEmpty, Searcher):
 
     def _check_placement(self) -> None:
         """Say so if no trial can start because other jobs hold the nodes, and in time give up."""
-        running, now = self._running.values(), time.monotonic()
-        if not running or any(each.has_reported for each in running):
+        now = time.monotonic()
+        if not self._running or self.has_started_trials():
             self._unplaced_since, self._warned_of_wait = now, False
         waited = now - self._unplaced_since
         if waited < _MAX_WORKER_START_SECONDS or not waits_for_resources():
@@ -287,6 +290,7 @@ class _Scheduler(_PickledEmpty, FIFOScheduler):
         super().__init__()
         self._searcher = searcher
         self._unfinished: list[Any] = []
+        searcher.has_started_trials = lambda: any(t.status == t.RUNNING for t in self._unfinished)
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         self._unfinished.append(trial)

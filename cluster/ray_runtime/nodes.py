@@ -22,7 +22,7 @@ class Node:
 
     def slots(self, trial: Slot) -> int:
         """How many trials it holds at once. A trial's fraction cannot span two GPUs."""
-        return trial.count_in(self.cpus, self.gpus)
+        return trial.count_in(self.cpus, self.gpus, self.memory_mb)
 
     @property
     def kind(self) -> str:
@@ -42,7 +42,8 @@ def live_nodes() -> list[Node]:
 
 def bundle(trial: Slot) -> dict[str, float]:
     """A slot as a placement group's resource bundle."""
-    return {"CPU": trial.cpus} | ({"GPU": trial.gpus} if trial.gpus else {})
+    wanted = {"CPU": trial.cpus, "GPU": trial.gpus, "memory": trial.memory_mb * 2**20}
+    return {name: amount for name, amount in wanted.items() if amount}
 
 
 def on_nodes(ids: Iterable[str]) -> dict[str, str]:

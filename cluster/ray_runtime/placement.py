@@ -18,6 +18,7 @@ def placement_group(default: Slot, config: dict[str, Any]) -> tune.PlacementGrou
     nodes = config.get("nodes", "").split()
     where = {"bundle_label_selector": [on_nodes(nodes)]} if nodes else {}
     slot = Slot(config.get("cpus", default.cpus), config.get("gpus", default.gpus))
+    slot = slot._replace(memory_mb=config.get("memory_mb", 0))
     return tune.PlacementGroupFactory([bundle(slot)], **where)
 
 

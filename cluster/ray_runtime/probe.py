@@ -41,6 +41,8 @@ def _storage_fault(location: str, file: str) -> str:
         (folder / name).delete()
     except OSError as error:
         return f"cannot reach the run ({error.strerror})"
+    except ImportError as error:
+        return f"has no {error.name}, which it needs to reach the run. Install it there"
     return ""
 
 

@@ -53,7 +53,8 @@ def start_task(
     # A process for each, so that it starts with its memory, and the GPU's, empty.
     task = ray.remote(num_cpus=slot.cpus, num_gpus=slot.gpus, max_calls=1)(_run)
     selector = on_nodes(node.id for node in nodes) if nodes else None
-    return task.options(label_selector=selector).remote(work, job, data, shared)
+    memory = slot.memory_mb * 2**20 or None
+    return task.options(label_selector=selector, memory=memory).remote(work, job, data, shared)
 
 
 def run_tasks(

@@ -120,18 +120,20 @@ class Slot(NamedTuple):
     cpus: float
     gpus: float
     processes: int = 1
+    memory_mb: int = 0  # of Ray's resource; asked for only where memory limits the trials
 
     @property
     def threads(self) -> int:
         """Of each process."""
         return max(1, int(self.cpus / self.processes))
 
-    def count_in(self, cpus: float, gpus: float) -> int:
+    def count_in(self, cpus: float, gpus: float, memory_mb: float = math.inf) -> int:
         """How many a machine holds. A share of a GPU cannot span two."""
         by_gpus = gpus / self.gpus if self.gpus else math.inf
         if 0 < self.gpus < 1:
             by_gpus = gpus * math.floor(1 / self.gpus + 1e-6)
-        return math.floor(min(cpus / self.cpus, by_gpus) + 1e-6)
+        by_memory = memory_mb / self.memory_mb if self.memory_mb else math.inf
+        return math.floor(min(cpus / self.cpus, by_gpus, by_memory) + 1e-6)
 
     def __str__(self) -> str:
         processes = f", in {self.processes} processes" if self.processes > 1 else ""

@@ -58,7 +58,7 @@ def check(spec: Spec, address: str | None, smoke: bool) -> Plan:
 
 def _local_slots(plan: Plan, trial_resources: TrialResources) -> int:
     trial_resources.count_memory(plan)
-    return max(1, trial_resources.local_slot().count_in(**preflight.this_machine()))
+    return max(1, trial_resources.local_slots())
 
 
 def _check_in_job(spec: Spec, address: str, smoke: bool) -> Plan:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ from search_spaces.overrides import Overrides
 from search_spaces.tree import renamed
 from trainables.state.progress import Point, Progress, State
 from trainables.storage import LocalFolder, open_folder
-from trainables.system.process import training_process
+from trainables.system.process import release_memory, training_process
 from trainables.system.signals import deferred_signals
 from trainables.training import checkpoints, data_parallel
 from trainables.training.trainer import Trainer
@@ -153,6 +153,7 @@ def train(
             raise
         finally:
             data_parallel.stop_workers()
+            release_memory()
         _delete_working_files(folder)
     return result
 
@@ -219,6 +220,9 @@ def _train(
     scores = test, plan.notes, rule, test_rule, counts, spec.data.train_on_validation, no_answer
     result = TrainResult(folder.path, progress, history, *scores)
     documents = {"history": plain_history(history), "result": result.summary()}
+    if on_gpu and not spec.resources.gpus:  # or the saved spec would keep `train` to the CPU
+        resources = spec.resources.model_copy(update={"gpus": "auto"})
+        plan = replace(plan, spec=replace(spec, resources=resources))
     with target.writing() as draft:
         (draft / SEEN_FILE).write_bytes(plan.seen(config.start).to_json())
         write_model(LocalFolder(draft), model, plan, config, documents, result.sentences())

@@ -7,6 +7,7 @@ from trainables.profiling.validation_time import validation_seconds
 from trainables.system.process import (
     limit_gpu_memory,
     peak_memory_mb,
+    release_memory,
     reset_peak_memory,
     training_process,
 )
@@ -45,6 +46,8 @@ def profile_config(job: Job, fetch: Fetch | None = None) -> dict[str, Any]:
         data_parallel.stop_workers()
         limit_gpu_memory(1 if job.gpus else 0)  # this may be the user's own process
     throughput = (progress.examples - timed_from[0]) / (progress.train_seconds - timed_from[1])
+    del trainer
+    release_memory()  # this may be a driver, which goes on
     shown = {"device", "parameters", "peak_memory_mb", "peak_gpu_mb", "batch_parts"}
     return progress.model_dump(include=shown) | {
         "examples_per_second": throughput,

@@ -18,10 +18,11 @@ import boto3
 from boto3.s3.transfer import TransferConfig
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+from urllib3.exceptions import HTTPError
 
 from trainables.storage import retries
 from trainables.storage.folder import Folder
-from trainables.system.secrets import OWN_S3_KEYS
+from trainables.system.secrets import OWN_S3_KEYS, redacted
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ class _Store:
         def attempt() -> T:
             try:
                 return request(self._client)
-            except (BotoCoreError, ClientError) as error:
+            except (BotoCoreError, ClientError, HTTPError) as error:
                 raise OSError(_errno(error), str(error)) from None
 
         return self._retrier.run(kind, attempt)
@@ -71,7 +72,7 @@ class _Store:
 _store = cache(_Store)
 
 
-def _errno(error: BotoCoreError | ClientError) -> int:
+def _errno(error: Exception) -> int:
     """EIO if a retry may help."""
     code = error.response.get("Error", {}).get("Code") if isinstance(error, ClientError) else ""
     if code in ("NoSuchKey", "404"):
@@ -158,4 +159,4 @@ class S3Folder(Folder):
             raise FileNotFoundError(errno.ENOENT, "No such file", self.location) from None
         except (OSError, BotoCoreError, ValueError) as error:  # the last two of a wrong set-up
             cause = getattr(error, "strerror", None) or str(error)
-            raise OSError(errno.EIO, cause, self.location) from None
+            raise OSError(errno.EIO, redacted(cause), self.location) from None

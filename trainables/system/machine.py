@@ -18,12 +18,15 @@ def usable_cores() -> int:
 
 def usable_memory_mb() -> float:
     """The memory that is free now, within any limit."""
-    limits = [psutil.virtual_memory().available / 2**20, *_slurm("MEM_PER_NODE")]
+    limits: list[float] = [*_slurm("MEM_PER_NODE")]
     limits += [each * cores for each in _slurm("MEM_PER_CPU") for cores in _slurm("CPUS_ON_NODE")]
     for file in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # it is "max" if there is none
             limits.append(int(Path(file).read_text("ascii")) / 2**20)
-    return min(limits)
+    own = psutil.Process().memory_info().rss / 2**20
+    return min(
+        [psutil.virtual_memory().available / 2**20, *(max(1, each - own) for each in limits)]
+    )
 
 
 def _slurm(name: str) -> list[int]:

@@ -15,7 +15,7 @@ import torch
 
 # A process's GPU memory overhead: the CUDA context and the libraries' kernels.
 CONTEXT_MB = 1000
-_TRIM_INTERVAL_SECONDS = 15
+_TRIM_INTERVAL_SECONDS = 60
 # Memory that finished trials may leave in a process. Lazily loaded libraries account for some.
 _MAX_LEAK_MB, _MAX_LEAK_WITH_CUDA_MB, _MAX_GPU_LEAK_MB = 300, 2000, 200
 
@@ -57,6 +57,12 @@ def peak_gpu_mb(device: torch.device) -> float:
     return torch.cuda.max_memory_reserved(device) / 2**20 if device.type == "cuda" else 0.0
 
 
+def release_memory() -> None:
+    """Give what a finished training took back to the system."""
+    gc.collect()
+    _heap().trim()
+
+
 def reset_peak_memory() -> None:
     """Forget what earlier work in this process took. Only Linux can."""
     _heap().trim()
@@ -86,9 +92,8 @@ class LeakMonitor:
         if cuda and (leaked := torch.cuda.memory_allocated() / 2**20) > _MAX_GPU_LEAK_MB:
             return f"earlier trials left {leaked:,.0f} MB of the GPU's memory in use"
         limit_mb = _MAX_LEAK_WITH_CUDA_MB if cuda else _MAX_LEAK_MB
-        if _private_memory_mb() - self._baseline_mb > limit_mb:  # these two take a while
-            gc.collect()
-            _heap().trim()
+        if _private_memory_mb() - self._baseline_mb > limit_mb:  # it takes a while
+            release_memory()
         if (leaked := _private_memory_mb() - self._baseline_mb) > limit_mb:
             return f"earlier trials left {leaked:,.0f} MB of memory in use"
         return ""
@@ -111,7 +116,7 @@ class _Heap:
         self._libc, self._last_trim = ctypes.CDLL(None), time.monotonic()
         if hasattr(self._libc, "mallopt"):
             trim_threshold, mmap_max = -1, -4
-            self._libc.mallopt(trim_threshold, -1)  # never
+            self._libc.mallopt(trim_threshold, 2**31 - 1)
             self._libc.mallopt(mmap_max, 0)  # an embedding's gradient is over any mmap threshold
 
     def trim_if_due(self) -> None:

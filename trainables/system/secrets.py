@@ -1,6 +1,7 @@
 """Redact Ray's token, the Hub's token and S3's keys from text that is stored or shown."""
 
 import os
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def ray_token() -> str:
 
 
 def redacted(text: str) -> str:
-    for secret in (ray_token(), *(os.environ.get(name, "") for name in _SECRET_VARIABLES)):
+    for secret in (ray_token(), *(os.environ.get(name, "").strip() for name in _SECRET_VARIABLES)):
         if len(secret) >= _MIN_SECRET_LENGTH:
             text = text.replace(secret, "[redacted]")
-    return text
+    return re.sub(r"(?<=://)[^/\s@]*:[^/\s@]*@", "[redacted]@", text)

@@ -22,7 +22,7 @@ _SHARD_BYTES = 64 * 2**20  # serialising takes twice a shard's size in memory
 _CHECKPOINTS_KEPT = 2
 _TARGET_SAVING_SHARE = 0.02  # of the time; it sets the interval between checkpoints
 _MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 3.0, 300.0
-_MAX_REPORT_SECONDS = 60.0
+_MAX_REPORT_SECONDS = 5.0
 _PARAMETERS_PER_SECOND = 2e7  # how fast a checkpoint is saved, until one has been timed
 
 
@@ -108,7 +108,7 @@ def _read(checkpoint: Folder) -> Snapshot | None:
         return content
 
     try:
-        manifest, tensors = checkpoint.read_json(_MANIFEST), {}
+        manifest, tensors = checkpoint.read_json(_MANIFEST), dict[str, Tensor]()
         for number in range(max(1, len(manifest) - 1)):
             tensors |= safetensors.torch.load(checked(_shard_name(number)))
         return tensors, json.loads(checked(_STATE))
@@ -117,7 +117,7 @@ def _read(checkpoint: Folder) -> Snapshot | None:
 
 
 def train_with_checkpoints(trainer: Trainer | MultiTrainer, folder: Folder) -> Iterator[None]:
-    """Train to the end. It yields at each rung, at each checkpoint, and at least once a minute.
+    """Train to the end. It yields at each rung, and every few seconds.
 
     Checkpoints are a few seconds apart: more where saving is slow. Each is written in the
     background, and is put off while the previous one is being written. Only a rung's checkpoint is

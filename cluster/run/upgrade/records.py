@@ -110,6 +110,9 @@ def upgrade_result(stored: dict[str, Any], spec: dict[str, Any]) -> dict[str, An
         stored.setdefault("decisions", [])
         stored.setdefault("refit_questions", None)
         stored.setdefault("best_f1", None)
+        stored.setdefault("flags", [])
+        stored.setdefault("config", None)
+        stored.setdefault("train_questions", None)
         stored.setdefault("test_note", None)
         for candidate in stored["candidates"]:
             candidate.setdefault("unfinished", [])

@@ -8,12 +8,30 @@ import numpy as np
 from qa_models.data.examples.questions import Question
 
 _DRAWS = 10_000
+_MIN_GROUPS = 20
 
 
 def articles_of(questions: Sequence[Question]) -> list[str]:
-    """The group that each question is resampled with. With a single article, each is its own."""
+    """The group that each question is resampled with: its article, or else its context.
+
+    A few groups would give far too narrow an interval. With too few of both, each is its own.
+    """
     articles = [question.title or question.context for question in questions]
-    return articles if len(set(articles)) > 1 else [question.id for question in questions]
+    for groups in (articles, [question.context for question in questions]):
+        if len(set(groups)) >= _MIN_GROUPS:
+            return groups
+    return [question.id for question in questions]
+
+
+def score_interval(scores: np.ndarray, articles: Sequence[str]) -> list[float]:
+    """As `interval`, for scores from 0 to 100. Near either end, a bootstrap is too sure."""
+    return widened_at_ends(interval(scores, articles), len(articles))
+
+
+def widened_at_ends(ends: list[float], questions: int) -> list[float]:
+    """Within 0 to 100, and no surer than the exact interval of all right, or of all wrong."""
+    all_right = 100 * 0.025 ** (1 / questions)
+    return [max(0, min(ends[0], all_right)), min(100, max(ends[1], 100 - all_right))]
 
 
 def interval(scores: np.ndarray, articles: Sequence[str]) -> list[float]:

@@ -95,7 +95,7 @@ def _uncertainty(
         baselines.append({"against": role} | outcome)
     return {
         "interval": {
-            k: bootstrap.interval(ours[..., n], articles) for n, k in enumerate(("em", "f1"))
+            k: bootstrap.score_interval(ours[..., n], articles) for n, k in enumerate(("em", "f1"))
         },
         "comparisons": [
             {"against": role, "trial": rival.trial} | gain_over(by_question(rival))

@@ -51,6 +51,13 @@ class Options:
     baseline: bool
     refit: bool
     final: FinalTraining | None = None  # under a time budget
+    sets: tuple[str, ...] = ()  # as `--set` takes them
+
+    @property
+    def repeated(self) -> list[str]:
+        """The flags that a further retraining needs to build on this one."""
+        trial = [] if self.trial is None else [f"--trial={self.trial}"]
+        return trial + ["--no-refit"] * (not self.refit) + [f"--set={each}" for each in self.sets]
 
     def flags(self) -> list[str]:
         counts = {"top": self.top, "seeds": self.seeds, "trial": self.trial}
@@ -69,6 +76,7 @@ def retrain(
 ) -> tuple[Location, dict[str, Any]] | None:
     """Return the model's folder and its result.json, or None if a job was submitted instead."""
     record, overrides = RunRecord.open(run), read_overrides(overrides)
+    options = replace(options, sets=tuple(f"{k}={json.dumps(v.plain())}" for k, v in overrides))
     searched = stored_spec(record)
     if budget:
         _refuse_with_time(options, overrides)
@@ -77,6 +85,7 @@ def retrain(
     selected = _candidates(record, options, changes)
     if address and is_jobs_address(address):
         flags = options.flags() + ([f"--time={budget.seconds:f}"] if budget else [])
+        flags += [f"--set={each}" for each in options.sets]
         _submit(record, selected, address, flags, overrides)
         return None
     submission.forget_job(record.folder, "retrain")
@@ -129,6 +138,8 @@ def _retrain(
     result |= {"lengths": lengths, "averaged": averaged, "compute": _compute(record, retrainer)}
     is_refit = trained.plan.spec.data.train_on_validation
     result["refit_questions"] = summary["train_questions"] if is_refit else None
+    result |= {"train_questions": summary["train_questions"], "config": selection.kept.config}
+    result["flags"] = options.repeated
     result["decisions"] = retrainer.budget.decisions if retrainer.budget else []
     result["best_f1"] = None
     if options.trial is None:
@@ -298,5 +309,4 @@ def _submit(
     spec = stored_spec(record)
     submission.ship_if_local(record, spec)
     readers = spec.readers.union(*(candidate.spec.readers for candidate in selected))
-    changes = [f"--set={k}={json.dumps(node.plain())}" for k, node in read_overrides(overrides)]
-    jobs_api.send(address, record.folder, readers, "retrain", flags + changes)
+    jobs_api.send(address, record.folder, readers, "retrain", flags)

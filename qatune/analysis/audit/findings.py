@@ -22,6 +22,7 @@ from qatune.analysis.stats.failure_rates import fragile_values
 from qatune.analysis.table import measured
 from qatune.analysis.tables import views
 from search_spaces.display import show
+from trainables.state.progress import Evaluation
 from trainables.state.warmup import warmup_length
 
 _MIN_TRIALS_FOR_WARMUPS = 8
@@ -197,14 +198,24 @@ def _more_trials(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("progress", text, concern=True)
 
 
+def earlier_peak(evidence: Evidence, trial: Trial) -> Evaluation | None:
+    """The trial's best scores, if its F1 has clearly fallen since.
+
+    The largest of many falls gets reported, so it has to be four standard errors.
+    """
+    peak = max(trial.evaluations, key=lambda scores: scores.f1)
+    error = f1_difference_error(evidence.info.data["validation_questions"])
+    return peak if peak.f1 - trial.evaluations[-1].f1 > 4 * error else None
+
+
 def _late_progress(evidence: Evidence) -> Iterator[Finding]:
     """How the winner's training ended, and any complete trial that was better earlier on."""
     noise = 2 * f1_difference_error(evidence.info.data["validation_questions"])
     for trial in (t for t in evidence.trials if t.state == "completed" and t.evaluations[1:]):
         *earlier, last = trial.evaluations
-        peak = max(earlier, key=lambda scores: scores.f1)
-        # The largest of many falls is picked, so it has to pass a higher bar.
-        if peak.f1 - last.f1 > 2 * noise and peak.f1 > evidence.trials[0].evaluations[-1].f1:
+        if (peak := earlier_peak(evidence, trial)) and peak.f1 > evidence.trials[0].evaluations[
+            -1
+        ].f1:
             text = (
                 f"Trial {trial.number} had {peak.f1:.1f} F1 after {peak.examples:,} examples, "
                 f"and fell to {last.f1:.1f} by {last.examples:,}: it overfits, or is unstable."

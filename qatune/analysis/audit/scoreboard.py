@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from cluster.run.paired import Mean, paired_gap
+from cluster.run.paired import Mean, is_clearly_better, paired_gap
 from cluster.run.trial import Trial
+from cluster.workflows.retraining.bootstrap import widened_at_ends
 from qatune.analysis.stats.evidence import Evidence
 from trainables.state import question_scores
 
@@ -21,7 +22,14 @@ class Score:
     seconds: float | None = None  # of compute, if that is known
     interval: list[float] | None = None  # 95%; for a baseline, of the gain
     gain: float | None = None  # for a baseline: the winner's F1 on the same questions, less its own
-    is_winner: bool = False  # for a baseline: whether it is the very training that won
+    # For a baseline, as in a retraining's result: real, noise, worse, unknown or same.
+    verdict: str = ""
+
+
+def is_comparable(evidence: Evidence, result: dict[str, Any]) -> bool:
+    """Whether the retraining was validated on the search's questions."""
+    digest = evidence.info.data.get("validation_digest")
+    return result.get("validation_digest", digest) == digest
 
 
 def winner_score(evidence: Evidence, trial: Trial, result: dict[str, Any] | None) -> Score:
@@ -33,9 +41,12 @@ def winner_score(evidence: Evidence, trial: Trial, result: dict[str, Any] | None
         return Score("the model", result[where]["f1"], where, seconds, result["interval"]["f1"])
     f1, scores = trial.evaluations[-1].f1, question_scores.unpack(trial.question_f1)
     # A question's F1 is mostly 0 or 100, so the binomial error is close, and never too small.
-    binomial = math.sqrt(max(0, f1 * (100 - f1)) / evidence.info.data["validation_questions"])
-    low, high = (Mean.of(scores, f1) if len(scores) > 1 else Mean(f1, binomial)).interval
-    return Score(f"trial {trial.number}", f1, "validation", seconds, [max(0, low), min(100, high)])
+    questions = evidence.info.data["validation_questions"]
+    binomial = Mean(f1, math.sqrt(max(0, f1 * (100 - f1)) / questions))
+    ends = (Mean.of(scores, f1) if len(scores) > 1 else binomial).interval
+    return Score(
+        f"trial {trial.number}", f1, "validation", seconds, widened_at_ends(ends, questions)
+    )
 
 
 def baseline_scores(evidence: Evidence, trial: Trial, result: dict[str, Any] | None) -> list[Score]:
@@ -46,17 +57,17 @@ def baseline_scores(evidence: Evidence, trial: Trial, result: dict[str, Any] | N
         role, where = "untuned" if each["against"] == "untuned" else "default", result["scored_on"]
         name = UNTUNED if role == "untuned" else _name(evidence, each["against"] == "reference")
         if each["verdict"] == "same":
-            found[role] = Score(name, result[where]["f1"], where, result["seconds"], is_winner=True)
+            found[role] = Score(name, result[where]["f1"], where, result["seconds"], verdict="same")
         elif "gain" in each:
             seconds = 0 if role == "untuned" else each.get("seconds")
-            found[role] = Score(name, each["f1"], where, seconds, each["interval"], each["gain"])
+            compared = each["interval"], each["gain"], each["verdict"]
+            found[role] = Score(name, each["f1"], where, seconds, *compared)
     return [found[role] for role in ("untuned", "default") if role in found]
 
 
 def _of_search(evidence: Evidence, trial: Trial, result: dict[str, Any] | None) -> dict[str, Score]:
     info, found = evidence.info, {}
-    digest = info.data.get("validation_digest")
-    if result and result.get("validation_digest", digest) != digest:
+    if result and not is_comparable(evidence, result):
         return {}
     f1 = result["validation"]["f1"] if result else trial.evaluations[-1].f1
     start = trial.config.get("train.init_from") or trial.config.get("model.encoder")
@@ -69,15 +80,12 @@ def _of_search(evidence: Evidence, trial: Trial, result: dict[str, Any] | None) 
         name = _name(evidence, info.is_reference(default))
         if result and result["evaluations"][-1]["examples"] != default.evaluations[-1].examples:
             name += " of a trial's length"
-        found["default"] = Score(
-            name,
-            theirs,
-            "validation",
-            default.seconds,
-            gap and gap.interval,
-            f1 - theirs,
-            is_winner=default is trial and f1 == theirs,
-        )
+        verdict = "same" if default is trial and f1 == theirs else ""
+        if gap and not verdict:  # the winner is the best of several, on these very questions
+            is_clear = is_clearly_better([trial], [default], max(1, len(complete) - 1))
+            verdict = "unknown" if is_clear else "noise"
+        compared = gap.interval if gap else None, f1 - theirs, verdict
+        found["default"] = Score(name, theirs, "validation", default.seconds, *compared)
     return found
 
 

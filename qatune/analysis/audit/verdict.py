@@ -1,17 +1,20 @@
 """The verdict on a run: what it gave, whether that was worth it, and what to do next."""
 
+import math
 import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from cluster.run.best import read_best
-from cluster.run.record import RunRecord
+from cluster.run.record import RunRecord, TrialReader
 from cluster.run.time_budget import TimeBudget
 from cluster.run.trial import Trial
 from cluster.spec.settings import show_duration
 from cluster.workflows.retraining.summary import model_name
+from cluster.workflows.status import RETRAINING
 from qa_models.errors import InputError
+from qatune.analysis.audit.findings import earlier_peak
 from qatune.analysis.audit.next_spec import next_spec_name
 from qatune.analysis.audit.recommendation import Recommendation, Situation, recommend
 from qatune.analysis.audit.scoreboard import UNTUNED, Score, baseline_scores, winner_score
@@ -20,7 +23,8 @@ from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence
 from trainables.storage import LocalFolder, Location
 
-_MAX_LIST_WIDTH = 66  # of the settings, so that their line fits 80 columns
+_MAX_LIST_WIDTH = 88  # of the settings, so that their line fits 100 columns
+_READS_HIGH = "Validation chose it, so that score reads high."
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,7 @@ def verdict(
 ) -> Verdict:
     """`model` is the folder and the result of a retraining: by default, those of `RUN/best`."""
     folder, result = model or _present_model(record)
-    is_local, budget = isinstance(record.folder, LocalFolder), None
-    with suppress(InputError):
-        budget = TimeBudget.read(record.folder)
-    next_spec = str(record.folder / next_spec_name(record.folder)) if is_local else None
-    advice = recommend(Situation(evidence, str(record.folder), next_spec, result, budget))
+    advice = recommend(_situation(record, evidence, result))
     healthy = (t for t in evidence.trials if t.evaluations and not t.broken)
     trials = (t for t in evidence.trials if t.number == result["trial"]) if result else healthy
     if not (trial := next(trials, None)):
@@ -64,8 +64,10 @@ def verdict(
     winner = winner_score(evidence, trial, result)
     is_final = result or trial.state == "completed"
     baselines = baseline_scores(evidence, trial, result) if is_final else []
-    what = _model_lines(folder, result) if result else _trial_lines(evidence, trial)
-    settings = settings_text(trial.config, evidence.settings or ["model.name"])
+    what = _model_lines(folder, result) if result else _trial_lines(record, evidence, trial)
+    config = (result and result["config"]) or trial.config
+    named = {k: v.rpartition("/")[2] if isinstance(v, str) else v for k, v in config.items()}
+    settings = settings_text(named, evidence.settings or ["model.name"])
     lines = [what[0], _score_line(evidence, winner, result), _shortened(settings), *what[1:]]
     worth = [_compute_line(evidence, winner), *map(_baseline_line, baselines)]
     if all(each.name == UNTUNED for each in baselines) and is_final:
@@ -75,19 +77,39 @@ def verdict(
     return Verdict(lines, worth, advice, [*baselines, winner])
 
 
+def _situation(record: RunRecord, evidence: Evidence, result: dict[str, Any] | None) -> Situation:
+    run, budget, retrainings = record.folder, None, []
+    with suppress(InputError):  # a damaged file costs only some of the advice
+        budget = TimeBudget.read(run)
+        retrainings = TrialReader(run / RETRAINING).read([]) if result else []
+    name = next_spec_name(run) if isinstance(run, LocalFolder) else None
+    next_spec = str(run / name) if name and run.has(name) else None
+    return Situation(evidence, str(run), next_spec, result, budget, retrainings)
+
+
 def _present_model(record: RunRecord) -> tuple[Location, dict[str, Any] | None]:
     """There is no result if the search has gone on since the retraining."""
-    result, own = read_best(record, "result"), sum(t.origin is None for t in record.trials)
-    is_current = (
-        result and "seeds" in result and (result["compute"] or {}).get("trials", own) == own
-    )
-    return (record.folder / "best").location, result if is_current else None
+    folder, result = (record.folder / "best").location, read_best(record, "result")
+    if not (result and "seeds" in result):
+        return folder, None
+    if compute := result["compute"]:
+        seconds = sum(trial.seconds for trial in record.trials if trial.origin is None)
+        is_current = math.isclose(compute["search_seconds"], seconds)
+    else:
+        winner = record.winner()
+        is_current = not winner or any(e["trial"] == winner.number for e in result["candidates"])
+    return folder, result if is_current else None
 
 
-def _trial_lines(evidence: Evidence, trial: Trial) -> list[str]:
+def _trial_lines(record: RunRecord, evidence: Evidence, trial: Trial) -> list[str]:
     if trial.state != "completed":
         return [f"Trial {trial.number} leads {evidence.when(len(trial.evaluations) - 1)}."]
-    return [f"Trial {trial.number} won.", "Validation chose it, so that score reads high."]
+    lines = [f"Trial {trial.number} won.", _READS_HIGH]
+    if peak := earlier_peak(evidence, trial):
+        lines.append(f"It fell from {peak.f1:.1f} F1 after {peak.examples:,} examples.")
+    if (best := record.folder / "best").has("model.json"):
+        lines.append(f"A model from earlier in the search is in {best}")
+    return lines
 
 
 def _model_lines(folder: Location, result: dict[str, Any]) -> list[str]:
@@ -101,11 +123,11 @@ def _model_lines(folder: Location, result: dict[str, Any]) -> list[str]:
             f"Answerable {answerable:.1f}, unanswerable {others:.1f}; never answering {never:.1f}."
         )
     if result["scored_on"] == "validation":
-        lines.append("Validation chose it, so that score reads high.")
-        if count := result["refit_questions"]:
-            lines[-1] = (
-                f"Validation reads high, and is from before training on all {count:,} labels."
-            )
+        count = result["refit_questions"]
+        before = (
+            f"Validation chose it, and that was before its training on all {count or 0:,} labels."
+        )
+        lines.append(before if count else _READS_HIGH)
     if result["best_f1"] is not None:
         lines.append(f"The run's best model stays, with {result['best_f1']:.1f} F1 on validation.")
     return lines
@@ -133,15 +155,15 @@ def _compute_line(evidence: Evidence, winner: Score) -> str:
 
 
 def _baseline_line(baseline: Score) -> str:
-    cost = "" if not baseline.seconds else f" in {show_duration(baseline.seconds)}"
-    if baseline.is_winner or baseline.gain is None:
-        return f"Nothing beat {baseline.name}, done{cost or ' at once'}: it is the winner."
-    text, lead = f"{baseline.gain:+.1f} F1", ""
-    if baseline.interval:
-        low, high = baseline.interval
-        text += f" ({low:+.1f} to {high:+.1f})"
-        lead = "Yes: " if low > 0 else "No, worse: " if high < 0 else "Within noise: "
-    return f"{lead}{text} over {baseline.name}: {baseline.f1:.1f} on {baseline.scored_on}{cost}."
+    cost = f", {show_duration(baseline.seconds)}" if baseline.seconds else ""
+    scores = f"({baseline.f1:.1f} on {baseline.scored_on}{cost})"
+    if baseline.verdict == "same" or baseline.gain is None:
+        return f"No: it is {baseline.name} {scores}."
+    leads = {"real": "Yes: ", "worse": "No, worse: ", "noise": "Within noise: "}
+    leads["unknown"] = "Probably: " if baseline.gain > 0 else "Probably worse: "
+    ends = " ({:+.1f} to {:+.1f})".format(*baseline.interval) if baseline.interval else ""
+    lead = leads.get(baseline.verdict, "")
+    return f"{lead}{baseline.gain:+.1f} F1{ends} over {baseline.name} {scores}."
 
 
 def _influential(evidence: Evidence) -> list[str]:

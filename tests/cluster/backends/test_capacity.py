@@ -1,5 +1,7 @@
 """Keeping to a machine's cores, memory and disk."""
 
+from itertools import pairwise
+
 import pytest
 
 import qatune
@@ -15,24 +17,22 @@ from trainables.state.causes import OutOfTime
 
 
 @pytest.mark.parametrize(
-    ("fitting", "search", "slots", "cores"),
-    [
-        (99, {}, 16, 1),
-        (4.5, {}, 4, 4),
-        (6, {}, 5, 3),
-        (0.5, {}, 1, 16),
-        (2, {"concurrency": 9}, 16, 1),
-    ],
+    ("room", "search", "slots"),
+    [(99, {}, 16), (16, {}, 14), (4.5, {}, 4), (0.5, {}, 1), (2, {"concurrency": 9}, 16)],
 )
-def test_where_memory_is_short_fewer_trials_share_the_cores(
-    monkeypatch, fitting, search, slots, cores
-):
+def test_where_memory_is_short_fewer_trials_run(monkeypatch, room, search, slots):
+    from cluster.ray_runtime.nodes import Node
+
     plan = make_plan(load_spec(tiny(search=search)))
-    memory = 1 + fitting * largest_footprints(plan)[0].memory_mb()
+    memory = room * largest_footprints(plan)[0].memory_mb()
     monkeypatch.setattr(preflight, "this_machine", lambda: {"cpus": 16, "gpus": 0})
     monkeypatch.setattr(trial_resources, "usable_memory_mb", lambda: memory)
-    resources = trial_resources.TrialResources(plan.spec.resources)
-    assert (resources.slots_here(plan), resources.local_slot().threads) == (slots, cores)
+    resources, node = (
+        trial_resources.TrialResources(plan.spec.resources),
+        Node("", "", 16, 0, "", memory),
+    )
+    assert resources.slots_here(plan) == slots
+    assert node.slots(resources.within_memory(plan.spec.resources.slot, node)) == slots
 
 
 def test_the_largest_config_has_the_largest_encoder_and_no_frozen_block(encoder, deep_encoder):
@@ -70,12 +70,24 @@ def test_the_preflight_counts_every_checkpoint_and_few_outlast_the_search(budget
 
 
 @pytest.mark.slow
-def test_a_private_ray_has_the_cores_that_qatune_counts(monkeypatch):
-    import ray
+def test_a_private_ray_has_the_cores_that_qatune_counts_and_keeps_to_the_memory(
+    monkeypatch, tmp_path
+):
+    class Watcher(qatune.Observer):
+        def progressed(self, trial):
+            import ray
 
-    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "1")
-    with local_ray(**preflight.this_machine()):
-        assert ray.cluster_resources()["CPU"] == 1
+            total, free = ray.cluster_resources(), ray.available_resources()
+            seen.add((total["CPU"], free.get("memory", 0) < total["memory"] / 2))
+
+    seen = set()
+    monkeypatch.setattr(preflight, "usable_cores", lambda: 3)
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1500")
+    spec = tiny(train={"steps": 9, "lr": {"choice": [1e-3, 1e-2]}})
+    run = qatune.search(spec, tmp_path / "run", observer=Watcher())
+    spells = sorted((each.began, each.ended) for trial in run.trials for each in trial.spells)
+    assert all(before[1] <= after[0] for before, after in pairwise(spells))
+    assert (3, True) in seen and {cores for cores, _ in seen} == {3}
 
 
 def test_a_start_that_times_out_ends_with_a_message(monkeypatch):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import qatune
 from cluster.workflows.retraining import bootstrap
+from qa_models.data.examples.questions import Question
 from tests.qatune.analysis.conftest import simulated
 
 
@@ -106,3 +107,12 @@ def test_the_interval_resamples_articles_and_not_questions():
     values = np.repeat(np.random.default_rng(0).normal(0, 10, 50), 100)
     low, high = bootstrap.interval(values[None], np.repeat(np.arange(50), 100))
     assert high - low == pytest.approx(2 * 1.96 * values.std() / math.sqrt(50), rel=0.1)
+
+
+def test_a_few_articles_or_a_perfect_score_do_not_make_the_interval_narrow():
+    questions = [Question(str(n), "?", f"context {n // 2}", (), f"{n % 2}") for n in range(80)]
+    scores = np.tile([0, 0, 100, 100], 20)[None]  # both articles score 50
+    low, high = bootstrap.score_interval(scores, bootstrap.articles_of(questions))
+    assert high - low == pytest.approx(2 * 1.96 * 50 / math.sqrt(40), rel=0.1)
+    perfect = bootstrap.score_interval(100 + 0 * scores, bootstrap.articles_of(questions))
+    assert perfect == pytest.approx([95.5, 100], abs=0.05)

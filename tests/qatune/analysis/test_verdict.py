@@ -27,11 +27,11 @@ def told(run):
 
 def test_a_rising_edge_is_searched_past_before_anything_else(search):
     run = search(20, lambda c, share: peak(c, 0) + 40 * share, train=RATE, scheduler="none")
-    advice = run.verdict().next
+    written, advice = run.write_next_spec(), run.verdict().next
     assert advice.kind == "wider range"
-    assert shlex.split(advice.command) == ["qatune", "search", str(run.write_next_spec())]
-    run.write_next_spec().write_text("edited: true")
-    assert shlex.split(run.verdict().next.command)[-1].endswith("next-2.yaml")
+    assert shlex.split(advice.command) == ["qatune", "search", str(written)]
+    written.write_text("edited: true")
+    assert run.verdict().next.command.endswith("--out next.yaml && qatune search next.yaml")
     assert "What mattered: lr." in run.verdict().worth
 
 
@@ -42,7 +42,7 @@ def test_a_longer_training_is_advised_only_while_the_curve_rises(search, rise, k
     run = search(8, lambda _, share: rise * share, scheduler="none")
     assert run.verdict().next.kind == kind
     assert run.verdict().next.command.endswith("train.examples=1080") == (rise > 0)
-    assert ("it overfits" in told(run)) == (rise < 0)
+    assert ("it overfits" in told(run)) == ("It fell from" in str(run.verdict())) == (rise < 0)
 
 
 @pytest.mark.parametrize(
@@ -100,3 +100,15 @@ def test_the_verdict_fits_a_screen_and_its_commands_run(tmp_path, without_ray):
     assert "Against the default config" in " ".join(invoke("audit", run, "--all").stdout.split())
     advice = shlex.split(retrained.splitlines()[-1].replace("FILE", "synthetic:train:300"))
     assert "saved in" in invoke(*advice[1:]).stdout
+
+
+@pytest.mark.slow
+def test_the_advice_builds_on_the_last_retraining(tmp_path, without_ray):
+    train = {"steps": None, "epochs": 1, "lr": {"choice": [1e-5, 2e-5]}}  # which learn nothing
+    run = qatune.search(tiny(data={"train": "synthetic:train:100"}, train=train), tmp_path / "run")
+    given = {"data.train": "synthetic:train:200", "train.lr": 3e-5, "train.epochs": 2}
+    qatune.retrain(run.folder, given, trial=1, baseline=False)
+    verdict = qatune.load_run(run.folder).verdict()
+    assert "lr=3e-05" in verdict.result and "learned from all 200" in verdict.next.reason
+    flags = "--trial=1 --set=train.lr=3e-05 --set data.train=FILE --set train.epochs=2"
+    assert verdict.next.command.endswith(f"{run.folder} {flags}")

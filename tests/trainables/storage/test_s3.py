@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests.support.ray_cluster import free_port
 from trainables.storage import open_folder
 
 
@@ -51,3 +52,10 @@ def test_the_store_may_have_keys_of_its_own(store, monkeypatch):
     monkeypatch.setenv("QATUNE_S3_SECRET_ACCESS_KEY", "made-up")
     assert open_folder("s3://far/run").has("run.json")
     assert store.keys == {"own"}
+
+
+def test_an_error_does_not_show_a_password_of_the_endpoint(store, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://me:hunter2@127.0.0.1:{free_port()}")
+    with pytest.raises(OSError, match=r"127\.0\.0\.1") as raised:
+        open_folder("s3://far/run").has("run.json")
+    assert "hunter2" not in str(raised.value)

@@ -15,18 +15,18 @@ def test_cores_are_those_of_taskset():
         os.sched_setaffinity(0, before)
 
 
-@pytest.mark.parametrize("memory", [{"MEM_PER_NODE": "96"}, {"MEM_PER_CPU": "96"}])
+@pytest.mark.parametrize("memory", [{"MEM_PER_NODE": "1"}, {"MEM_PER_CPU": "1"}])
 def test_a_slurm_job_keeps_to_its_allocation(monkeypatch, memory):
     for name, value in ({"CPUS_ON_NODE": "1"} | memory).items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    assert (machine.usable_cores(), machine.usable_memory_mb()) == (1, 96)
+    assert (machine.usable_cores(), machine.usable_memory_mb()) == (1, 1)
 
 
-@pytest.mark.parametrize(("limit", "is_kept"), [(f"{64 * 2**20}\n", True), ("max\n", False)])
+@pytest.mark.parametrize(("limit", "is_kept"), [(f"{2**20}\n", True), ("max\n", False)])
 def test_a_containers_memory_limit_holds(monkeypatch, tmp_path, limit, is_kept):
     (tmp_path / "memory.max").write_text(limit)
     monkeypatch.setattr(machine, "_CGROUP_LIMITS", [tmp_path / "memory.max"])
-    assert (machine.usable_memory_mb() == 64) == is_kept
+    assert (machine.usable_memory_mb() == 1) == is_kept
 
 
 def test_the_peak_forgets_earlier_work():
