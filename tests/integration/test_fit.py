@@ -51,10 +51,9 @@ def test_one_command_sizes_searches_trains_and_says_why(tmp_path):
     ended, trains = printed["decisions"]
     assert re.match(r"The search ended after 2 trials and \w+ of 15m00s, since", ended)
     assert re.match(r"Trial \d trains for", trains)
-    assert (
-        trains
-        in invoke("fit", tmp_path / "spec.yaml", "--time=15m", "--out", run, "--resume").stdout
-    )
+    again = invoke("fit", tmp_path / "spec.yaml", "--time=15m", "--out", run, "--resume").stdout
+    assert again.endswith(f"qatune retrain {run} --time 45m\n")  # the deadline has cut it short
+    assert trains in " ".join(invoke("audit", run, "--all").stdout.split())
     assert not (run / "best-1").exists()
     assert qatune.load_run(run).report(tmp_path / "report.html")
 
@@ -83,7 +82,7 @@ def test_an_interrupted_fit_goes_on_with_the_time_that_is_left(tmp_path, in_fina
     if by == "fit":
         qatune.fit(SPEC, 900, run, resume=True)
     else:
-        assert "The model is in" in invoke("resume", run, "--time", "1m").stdout
+        assert f"saved in {run}/best" in invoke("resume", run, "--time", "1m").stdout
     check_model(run)
     after = json.loads((run / "budget.json").read_text())
     assert (after["seconds"], after["spent"] > 100) == (900 if by == "fit" else 960, True)

@@ -107,7 +107,9 @@ def test_aws_from_setup_to_a_spot_worker(machine):
     assert re.search(rf"iam:PassRole\W+Resource\W+arn:aws:iam::\*:role/{role.name}", str(rights))
 
     machine.run("\n".join(config["initialization_commands"]))  # as each node does
-    assert machine.noted("calls")[-1].endswith(f"--password-stdin {image.partition('/')[0]}")
+    login, _, removal = machine.noted("calls")[-3:]
+    assert login.endswith(f"--password-stdin {image.partition('/')[0]}")
+    assert removal == "docker rm --force qatune"  # the stub has no container of this image
     # Its role gives it S3, and keys in the environment would hide that role from the autoscaler.
     assert [*filter(None, machine.noted("qatune.env"))] == ["# qatune", f"HF_TOKEN={TOKEN}"]
     assert not any("AWS_ENDPOINT_URL=" in option for option in config["docker"]["run_options"])

@@ -82,6 +82,7 @@ def test_leaders_get_fresh_seeds_and_are_picked_by_mean_validation(run):
         ("reference", last.number),
     ]
     (baseline,) = found["baselines"]
+    assert baseline.pop("seconds") > 0
     assert baseline | {"trial": last.number} == found["comparisons"][1]
     again = qatune.train(run / "best/spec.yaml", run / "again")
     assert again.test == pytest.approx(found["by_seed"][found["seed"] - 1])
@@ -121,7 +122,7 @@ def test_a_retraining_that_diverges_leaves_the_earlier_model(run):
 
 def test_other_flags_reuse_what_is_trained_and_delete_nothing(run):
     shutil.rmtree(run / "best")
-    first = qatune.retrain(run, TINY, seeds=1, baseline=False).details
+    first = qatune.retrain(run, TINY, seeds=1, baseline=False, refit=False).details
     assert steps_trained(run, TINY, seeds=2) == {2: [1, 3, 9]}
     assert steps_trained(run, {"retrain.steps": 18}, seeds=1) == {1: [2, 6, 18]}
     for other_data in ({"data.train": "synthetic:other:100"}, {"data.validation_limit": 20}):
