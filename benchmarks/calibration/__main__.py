@@ -77,7 +77,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (findings, recorded, advice, lengths)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--first", type=int, default=1000, help="Tasks below 150 were tuned on.")
+    parser.add_argument("--first", type=int, default=2000, help="Earlier tasks were tuned on.")
     parser.add_argument("--tasks", type=int, default=200)
     parser.add_argument("--cache", type=Path, help="A folder that keeps searches and trainings.")
     for name in ("squad", "policyqa", "vectors"):

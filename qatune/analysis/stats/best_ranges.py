@@ -11,7 +11,7 @@ from qatune.analysis.stats.regression.surface import Surface
 
 _PLATEAU_POINTS, _TUNING_POINTS = 41, 13  # points across a continuous range
 _DRAWS = 2000
-_STRICT_MARGIN = 1.5  # times the half-width of a 95% interval
+_STRICT_MARGIN = 2.0  # times the half-width of a 95% interval
 _TAILS = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
 
 

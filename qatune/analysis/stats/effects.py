@@ -9,8 +9,8 @@ from qatune.analysis.stats.regression.estimates import Estimate, Estimates
 from qatune.analysis.stats.regression.surface import Surface
 
 # How often noise alone may make any of a search's settings seem to have an effect.
-_FAMILY_ERROR_RATE = 0.05
-_F1_CONFIDENCE = 0.7  # with which F1 alone must bear out what F1 and the loss show together
+_FAMILY_ERROR_RATE = 0.035
+_F1_CONFIDENCE = 0.6  # with which F1 alone must bear out what F1 and the loss show together
 _POINTS = 5  # at which a continuous setting is compared
 _MIN_EFFECT_F1 = 1.0  # a setting that surely changes F1 by less hardly matters
 
@@ -50,7 +50,7 @@ def effects(evidence: Evidence, rung: int) -> dict[str, Effect]:
     for key in surface.axes:
         values = _compared_values(evidence, key, rung, first.get(key))
         tested = (
-            evidence.surface(rung, with_loss=True) if key in significant_keys(evidence) else None
+            evidence.surface(rung, for_tests=True) if key in significant_keys(evidence) else None
         )
         curves = surface.along(key, values), tested.along(key, values) if tested else None
         found.append(_effect(key, values, *curves, first.get(key)))

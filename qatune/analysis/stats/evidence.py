@@ -28,7 +28,7 @@ _MAX_LEVELS, _BINS = 8, 4
 _MIN_RUNG_TRIALS, _MIN_SPARE_TRIALS = 12, 6  # spare: beyond one for each setting
 _MIN_TRIALS_TO_FIT = 6  # with one seed each; fewer cannot show how large the noise is
 _MAX_EARLIER_RUNGS = 2  # in a regression, besides the first
-_LOSS_WEIGHT = 0.8
+_LOSS_WEIGHT = 0.85
 _MAX_PAIRED_TRIALS = 6
 Level = tuple[Any, Any]  # a sort key, and the value or the bin's label
 
@@ -86,19 +86,19 @@ class Evidence:
             if len(set(values)) > 1
         }
 
-    def surface(self, rung: int, with_loss: bool = False) -> Surface | None:
+    def surface(self, rung: int, for_tests: bool = False) -> Surface | None:
         """The regression of F1 at a rung, unless there are too few scores for one.
 
-        `with_loss` fits a mean of F1 and the loss, which is less noisy and so better for tests.
+        `for_tests`, it has no interactions, and fits a mean of F1 and the less noisy loss.
         """
         # An earlier rung adds to the estimates only if it has trials that the next lacks.
         selective = [r for r in range(rung) if len(self.scored_at(r)) > len(self.scored_at(r + 1))]
-        return self._fitted(selective, rung, with_loss)
+        return self._fitted(selective, rung, for_tests)
 
     def all_rungs(self) -> Surface | None:
         """The regression that tests whether a setting has any effect."""
         rung = max((r for r in range(self.last_rung + 1) if len(self.scored_at(r)) > 1), default=0)
-        return self._fitted(range(rung), rung, with_loss=True)
+        return self._fitted(range(rung), rung, for_tests=True)
 
     @cached_property
     def question_noise(self) -> float:
@@ -162,17 +162,17 @@ class Evidence:
         bins = {n: bisect_right(edges[1:-1], v) for n, v in values.items() if is_number(v)}
         return levels | {number: ((False, at), labels[at]) for number, at in bins.items()}
 
-    def _fitted(self, earlier: Sequence[int], rung: int, with_loss: bool) -> Surface | None:
+    def _fitted(self, earlier: Sequence[int], rung: int, for_tests: bool) -> Surface | None:
         few = len(self.scored_at(0)) < _MIN_TRIALS_TO_FIT and not self.spread(rung)
         if few or len(self.scored_at(rung)) < 2:
             return None
         used = (*earlier[:1], *earlier[1:][-_MAX_EARLIER_RUNGS:], rung)
-        with_loss = with_loss and self.info.objective.losses_compare
-        if (used, with_loss) not in self._surfaces:
+        if (used, for_tests) not in self._surfaces:
             by_rung = {r: self.scored_at(r) for r in used}
+            with_loss = for_tests and self.info.objective.losses_compare
             scoring = (_f1_and_loss, 0.0) if with_loss else (F1, self.question_noise)
-            self._surfaces[used, with_loss] = Surface(self.axes, by_rung, *scoring)
-        return self._surfaces[used, with_loss]
+            self._surfaces[used, for_tests] = Surface(self.axes, by_rung, *scoring, not for_tests)
+        return self._surfaces[used, for_tests]
 
     def _ranges(self, key: str) -> list[Range]:
         leaves = [each.leaves[key].value for each in self.space.variants if key in each.leaves]

@@ -25,7 +25,7 @@ _NOISE_PRIOR_WEIGHT = 3.0  # a later rung's noise starts as the first's, worth t
 _MAX_SEEDS_WEIGHT = 12  # of the seeds' spread against a poor fit, in trials
 _MIN_NOISE = 0.01  # a variance, so that identical scores divide nothing by zero
 _AUTOCORRELATION, _AUTOCORRELATION_WEIGHT = 0.6, 6.0  # prior share of noise that carries over
-_TEST_VARIANCES = 0.4, 0.03  # of the weights and changes that a test looks for, over the noise's
+_TEST_VARIANCES = 0.2, 0.005  # of the weights and changes that a test looks for, over the noise's
 _DRAWS = 10000
 _HUBER_THRESHOLD = 2.5  # in standard deviations; a score further out gets less weight
 
@@ -105,16 +105,14 @@ class MixedModel:
             mean[: self._width], covariance[: self._width, : self._width], self._freedoms[-1]
         )
 
-    def p_value(self, term: int, pairs: Sequence[int]) -> float:
-        """The p-value of a term's having no effect at any rung, alone or in its `pairs`.
+    def p_value(self, term: int) -> float:
+        """The p-value of a term's having no effect at any rung.
 
         The statistic is the exponent of the Bayes factor for a modest effect that changes little
         between rungs. So a trend counts for more than a wiggle, and rungs that agree add up.
         """
         variances, own = self._variances.copy(), self._term == term + 1
         variances[2 * term + 2 : 2 * term + 4] = np.array(_TEST_VARIANCES) * self.noise
-        for pair in pairs:
-            variances[2 * pair + 2 : 2 * pair + 4] = 1e-9
         mean, covariance = self._solve(variances)
         scales = np.sqrt(variances[self._group][own])
         mean, covariance = mean[own] / scales, covariance[own][:, own] / np.outer(scales, scales)

@@ -33,6 +33,7 @@ class Surface:
         trials_by_rung: dict[int, list[Trial]],
         score: Callable[[Mapping[str, float]], float],
         min_noise: float,
+        interactions: bool,
     ) -> None:
         """`trials_by_rung` ends with the rung to estimate, after the earlier rungs that fed it.
 
@@ -55,7 +56,10 @@ class Surface:
             raw = axis.columns([trial.config.get(key, axis.values[0]) for trial in trials])
             self._centres[key] = raw[self._averaged_trials([key])].mean(0)
             self._columns[key] = (raw - self._centres[key]) * self._has[key][:, None]
-        self._terms: list[Term] = [*((key,) for key in axes), *self._pairs()]
+        self._terms: list[Term] = [
+            *((key,) for key in axes),
+            *(self._pairs() if interactions else ()),
+        ]
         self._blocks = [self._block(term, self._columns) for term in self._terms]
         terms = np.repeat(
             np.arange(len(self._terms)), [each.shape[1] for each in self._blocks] or 0
@@ -72,8 +76,7 @@ class Surface:
 
     def p_value(self, key: str) -> float:
         """The p-value of a setting's having no effect at any of the rungs."""
-        main_effect, *pairs = (n for n, term in enumerate(self._terms) if key in term)
-        return self._fit.p_value(main_effect, pairs)
+        return self._fit.p_value(self._terms.index((key,)))
 
     def estimate(self, places: Sequence[Place], unshrunk: bool = True) -> Estimates:
         """Marginal means: the mean F1 if all trials of this rung had each place's values.
