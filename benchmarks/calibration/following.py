@@ -1,12 +1,12 @@
-"""What following the advice on ranges and trials gains: a second search, as long as the first."""
+"""What a second search gains, as long as the first, by what the audit of the first has found."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks.calibration.searches import Task, continued
 from cluster.run.record import RunRecord
-from qatune.analysis.audit.next_spec import next_spec
-from qatune.analysis.audit.recommendation import Situation, more_trials, wider_range
+from qatune.analysis.audit.next_spec import next_spec, widened_ranges
+from qatune.analysis.audit.recommendation import is_searched_out
 from qatune.analysis.stats.evidence import Evidence
 
 NO_MORE_SEARCH = "no more search"
@@ -27,11 +27,12 @@ def follow(record: RunRecord, task: Task) -> Iterator[Outcome]:
     evidence = Evidence(record.info, record.info.ranked(record.trials))
     if not ((winner := record.winner()) and evidence.surface(evidence.rung)):
         return
-    situation = Situation(evidence, "earlier", "next.yaml", None, None)
-    advice, spec = wider_range(situation) or more_trials(situation), next_spec(evidence, "earlier")
+    spec, kind = next_spec(evidence, "earlier"), NO_MORE_SEARCH
+    if not is_searched_out(evidence):
+        kind = "wider range" if widened_ranges(evidence) else "more trials"
     f1 = task.f1(continued(spec, record, task).winner().config)
-    yield Outcome(advice.kind if advice else NO_MORE_SEARCH, f1 - task.f1(winner.config))
-    if advice and advice.kind == "wider range":
+    yield Outcome(kind, f1 - task.f1(winner.config))
+    if kind == "wider range":
         old = spec | {section: record.info.spec[section] for section in ("model", "train")}
         old["search"] = spec["search"] | {"first": []}
         gain = f1 - task.f1(continued(old, record, task).winner().config)

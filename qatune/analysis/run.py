@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from qa_models.errors import InputError
 from qatune.analysis import optuna_export, tensorboard_export
 from qatune.analysis.audit import findings
 from qatune.analysis.audit.findings import Finding
-from qatune.analysis.audit.next_spec import next_spec, next_spec_name
+from qatune.analysis.audit.next_spec import next_spec
 from qatune.analysis.audit.verdict import Verdict, verdict
 from qatune.analysis.stats.evidence import Evidence
 from qatune.analysis.table import Row
@@ -108,8 +109,10 @@ class Run:
         content = kinds.next_spec_file(dump(self.next_spec()))
         if target:
             return _write(target, content)
+        names = (f"next-{n}.yaml" if n > 1 else "next.yaml" for n in count(1))
         folder = self.record.folder
-        return write_in_run(folder, next_spec_name(folder, overwrite), content)
+        name = next(n for n in names if overwrite or is_free_in_run(folder, n, kinds.NEXT_SPEC))
+        return write_in_run(folder, name, content)
 
     def report(self, out: str | Path | None = None, *, overwrite: bool = False) -> Location:
         """Write the HTML report, by default to `RUN/report.html`.

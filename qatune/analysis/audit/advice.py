@@ -1,4 +1,4 @@
-"""Changes that the scores support: a wider range, or more trials."""
+"""Changes that the scores support: a wider range, or an untried config."""
 
 import math
 from dataclasses import dataclass

@@ -106,7 +106,7 @@ def _edges(evidence: Evidence) -> Iterator[Finding]:
         text = (
             f"F1 still rises at the {'top' if edge.high else 'bottom'} of the range of {edge.key}, "
             f"by {edge.rise} from {label(edge.inner)} to {label(edge.outer)}. "
-            f"A better value may lie beyond: try {grown}."
+            f"A better value may lie beyond, so the next spec has {grown}."
         )
         yield Finding("edge", text, concern=True)
 
@@ -192,7 +192,7 @@ def _more_trials(evidence: Evidence) -> Iterator[Finding]:
         return
     if (found := predicted_improvement(evidence)) and found.clear:
         text = (
-            f"More trials may pay: with {settings_text(found.changes, list(found.changes))}, the "
+            f"An untried config may be better: with {settings_text(found.changes, list(found.changes))}, the "
             f"winner's config should gain {found.gain} {evidence.when(evidence.rung)}."
         )
         yield Finding("progress", text, concern=True)

@@ -3,18 +3,14 @@
 import copy
 import math
 import re
-from itertools import count
 from typing import Any
 
 from cluster.run.trial import Trial
 from qatune.analysis.audit.advice import Edge, rising_edges
 from qatune.analysis.audit.first_configs import first_configs
 from qatune.analysis.stats.evidence import Evidence
-from qatune.io.outputs import kinds
-from qatune.io.outputs.targets import is_free_in_run
 from search_spaces.distributions import Choice, Distribution, Range
 from search_spaces.space import ONE_OF
-from trainables.storage import Folder
 
 # How far each setting may grow and be valid. Others are left as they are.
 _SIZE_KEYS = ("hidden_size", "heads", "blocks", "layers", "modelling_layers", "modelling_blocks")
@@ -52,12 +48,6 @@ def next_spec(evidence: Evidence, run: str) -> dict[str, Any]:
     first = first_configs(evidence)
     spec["search"] |= {"start_from": run, "first": first, "seed": spec["search"]["seed"] + 1}
     return spec
-
-
-def next_spec_name(run: Folder, overwrite: bool = False) -> str:
-    """`next.yaml` or, if that has been edited, `next-2.yaml` and so on."""
-    names = (f"next-{n}.yaml" if n > 1 else "next.yaml" for n in count(1))
-    return next(name for name in names if overwrite or is_free_in_run(run, name, kinds.NEXT_SPEC))
 
 
 def _limits(key: str, evidence: Evidence) -> tuple[float, float]:

@@ -13,7 +13,6 @@ from cluster.search.scaling import MAX_EPOCHS_FINE_TUNED, MAX_EPOCHS_FROM_SCRATC
 from qatune.analysis.audit.advice import predicted_improvement
 from qatune.analysis.audit.next_spec import widened_ranges
 from qatune.analysis.audit.scoreboard import is_comparable
-from qatune.analysis.labels import settings_text, short
 from qatune.analysis.stats.evidence import Evidence
 from trainables.state.progress import Evaluation
 
@@ -23,9 +22,7 @@ _MIN_TRIALS_TO_JUDGE = 20  # whether more search would help
 _CEILING_F1 = 95.0  # above it, there is too little left to gain
 _LENGTH_KEYS = {f"{a}.{b}" for a in ("train", "retrain") for b in ("steps", "epochs", "examples")}
 
-Kind = Literal[
-    "resume", "retrain", "wider range", "longer training", "more trials", "more labels", "nothing"
-]
+Kind = Literal["resume", "retrain", "longer training", "more labels", "nothing"]
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,6 @@ class Training:
 class Situation:
     evidence: Evidence
     run: str
-    next_spec: str | None  # its path; None if the run has none that a command can read
     result: dict[str, Any] | None  # of the retraining
     budget: TimeBudget | None
     retrainings: Sequence[Trial] = ()
@@ -89,15 +85,9 @@ class Situation:
         kept = (f for f in flags if f.removeprefix("--set=").partition("=")[0] not in changed)
         return self.command("retrain", *dict.fromkeys(kept), *options)
 
-    @property
-    def next_search(self) -> str:
-        if self.next_spec:
-            return shlex.join(["qatune", "search", self.next_spec])
-        return f"{self.command('audit', '--out', 'next.yaml')} && qatune search next.yaml"
-
 
 def recommend(situation: Situation) -> Recommendation:
-    """A wrong range spoils all else, and a longer training gains more than more trials do."""
+    """It never advises more search, which pays too seldom: see docs/calibration.md."""
     evidence, budget, result = situation.evidence, situation.budget, situation.result
     is_fitting = budget and budget.command == "fit" and not budget.is_done
     if is_fitting or not (evidence.info.finished or result):
@@ -106,10 +96,9 @@ def recommend(situation: Situation) -> Recommendation:
     if not (training := _training(situation)):
         reason = "No trial was trained to the end. See why, and change the spec."
         return Recommendation("nothing", reason, situation.command("table", "--view", "failures"))
-    advice = wider_range(situation) or _longer(situation, training) or more_trials(situation)
-    if advice:
+    if advice := _longer(situation, training):
         return advice
-    is_judged = evidence.info.finished and len(evidence.scored_at(0)) >= _MIN_TRIALS_TO_JUDGE
+    is_judged = is_searched_out(evidence)
     if not result:
         doubt = "More search would not help. " if is_judged else ""
         reason = f"{doubt}Train the winner into a model."
@@ -123,26 +112,15 @@ def recommend(situation: Situation) -> Recommendation:
         return Recommendation("more labels", reason, situation.retrain(*changes))
     if is_judged:
         return Recommendation("nothing", "Nothing: more search would not help.")
-    return Recommendation(
-        "nothing", "Nothing: the scores show no gain to be had, though there are few."
-    )
+    return Recommendation("nothing", "Nothing that is likely to pay.")
 
 
-def wider_range(situation: Situation) -> Recommendation | None:
-    for edge, wider in widened_ranges(situation.evidence):
-        end = "top" if edge.high else "bottom"
-        reason = f"F1 still rises at the {end} of the range of {short(edge.key)}. Search {wider}."
-        return Recommendation("wider range", reason, situation.next_search)
-    return None
-
-
-def more_trials(situation: Situation) -> Recommendation | None:
-    found = predicted_improvement(situation.evidence)
-    if not (found and found.clear):
-        return None
-    untried = settings_text(found.changes, list(found.changes))
-    reason = f"Run more trials: the winner should gain {found.gain.value:.1f} F1 from {untried}."
-    return Recommendation("more trials", reason, situation.next_search)
+def is_searched_out(evidence: Evidence) -> bool:
+    """Whether enough trials point neither past a range's end nor to a better config."""
+    if not evidence.info.finished or len(evidence.scored_at(0)) < _MIN_TRIALS_TO_JUDGE:
+        return False
+    untried = predicted_improvement(evidence)
+    return not (widened_ranges(evidence) or (untried and untried.clear))
 
 
 def _longer(situation: Situation, training: Training) -> Recommendation | None:

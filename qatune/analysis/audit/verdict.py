@@ -15,13 +15,13 @@ from cluster.workflows.retraining.summary import model_name
 from cluster.workflows.status import RETRAINING
 from qa_models.errors import InputError
 from qatune.analysis.audit.findings import earlier_peak
-from qatune.analysis.audit.next_spec import next_spec_name
+from qatune.analysis.audit.next_spec import widened_ranges
 from qatune.analysis.audit.recommendation import Recommendation, Situation, recommend
 from qatune.analysis.audit.scoreboard import UNTUNED, Score, baseline_scores, winner_score
 from qatune.analysis.labels import settings_text, short
 from qatune.analysis.stats.effects import effects
 from qatune.analysis.stats.evidence import Evidence
-from trainables.storage import LocalFolder, Location
+from trainables.storage import Location
 
 _MAX_LIST_WIDTH = 88  # of the settings, so that their line fits 100 columns
 _READS_HIGH = "Validation chose it, so that score reads high."
@@ -82,9 +82,7 @@ def _situation(record: RunRecord, evidence: Evidence, result: dict[str, Any] | N
     with suppress(InputError):  # a damaged file costs only some of the advice
         budget = TimeBudget.read(run)
         retrainings = TrialReader(run / RETRAINING).read([]) if result else []
-    name = next_spec_name(run) if isinstance(run, LocalFolder) else None
-    next_spec = str(run / name) if name and run.has(name) else None
-    return Situation(evidence, str(run), next_spec, result, budget, retrainings)
+    return Situation(evidence, str(run), result, budget, retrainings)
 
 
 def _present_model(record: RunRecord) -> tuple[Location, dict[str, Any] | None]:
@@ -168,9 +166,11 @@ def _baseline_line(baseline: Score) -> str:
 
 def _influential(evidence: Evidence) -> list[str]:
     found = effects(evidence, evidence.rung).values()
-    return [short(each.key) for each in found if each.matters] + [
-        f"{short(each.key)} (early on)" for each in found if each.verdict == "mattered early"
-    ]
+    notes = {each.key: "" for each in found if each.matters}
+    notes |= {each.key: " (early on)" for each in found if each.verdict == "mattered early"}
+    for edge, _ in widened_ranges(evidence):
+        notes[edge.key] = f" (best at the {'top' if edge.high else 'bottom'} of its range)"
+    return [short(key) + note for key, note in notes.items()]
 
 
 def _shortened(text: str) -> str:

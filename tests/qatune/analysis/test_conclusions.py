@@ -97,7 +97,7 @@ def test_the_rates_within_noise_of_the_best(search):
     assert [math.log10(float(end)) for end in ends] == pytest.approx([-3.58, -2.42], abs=0.25)
 
 
-def test_more_trials_are_advised_for_an_untried_config_that_should_win(search):
+def test_an_untried_config_that_should_win_is_named_and_tried_next(search):
     def gain(config, _share):
         return peak(config) + 4 * (config["model.heads"] == 2)
 
@@ -105,7 +105,7 @@ def test_more_trials_are_advised_for_an_untried_config_that_should_win(search):
     first += [{"model.heads": 2, "train.lr": 10 ** (-1.5 + n / 20)} for n in range(8)]
     model = {"name": "qanet", "heads": {"choice": [1, 2]}}
     run = search(20, gain, model, RATE, first=first, scheduler="none")
-    assert "More trials may pay: with heads=2" in told(run)
+    assert "An untried config may be better: with heads=2" in told(run)
     assert run.next_spec()["search"]["first"][0]["model.heads"] == 2
 
 

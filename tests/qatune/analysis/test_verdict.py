@@ -25,14 +25,16 @@ def told(run):
     return " ".join(finding.text for finding in run.findings())
 
 
-def test_a_rising_edge_is_searched_past_before_anything_else(search):
-    run = search(20, lambda c, share: peak(c, 0) + 40 * share, train=RATE, scheduler="none")
-    written, advice = run.write_next_spec(), run.verdict().next
-    assert advice.kind == "wider range"
-    assert shlex.split(advice.command) == ["qatune", "search", str(written)]
-    written.write_text("edited: true")
-    assert run.verdict().next.command.endswith("--out next.yaml && qatune search next.yaml")
-    assert "What mattered: lr." in run.verdict().worth
+@pytest.mark.parametrize(
+    ("trials", "best", "is_done"), [(20, -3, True), (20, 0, False), (9, -3, False)]
+)
+def test_a_search_is_called_done_only_with_its_best_inside_and_enough_trials(
+    search, trials, best, is_done
+):
+    verdict = search(trials, lambda c, _: peak(c, best), train=RATE, scheduler="none").verdict()
+    assert ("More search would not help" in verdict.next.reason) == is_done
+    assert ("lr (best at the top of its range)" in verdict.worth[-1]) == (best == 0)
+    assert shlex.split(verdict.next.command)[:2] == ["qatune", "retrain"]
 
 
 @pytest.mark.parametrize(
