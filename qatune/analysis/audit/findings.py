@@ -74,14 +74,14 @@ def _winner(evidence: Evidence, healthy: list[Trial]) -> Finding:
     )
     if second := next((trial for trial in healthy[1:2] if trial.at(rung)), None):
         text += f" Trial {second.number} is next, with {measured('f1', views.trial_row(second))}."
-        if overruled := views.overruled_score(evidence):
-            text += f" {overruled}"
         if gap := paired_gap(best, second):
             low, high = gap.interval
             text += (
                 f" Question by question, the gap is {gap.value:.1f} F1 ({low:.1f} to {high:.1f})"
             )
             text += ", which may be luck." if low <= 0 <= high else "."
+        if overruled := views.overruled_score(evidence):
+            text += f" {overruled}"
     return Finding("winner", text)
 
 
@@ -191,9 +191,10 @@ def _more_trials(evidence: Evidence) -> Iterator[Finding]:
     if evidence.trials[0].state != "completed" or not effects(evidence, evidence.rung):
         return
     if (found := predicted_improvement(evidence)) and found.clear:
+        changes = settings_text(found.changes, list(found.changes))
         text = (
-            f"An untried config may be better: with {settings_text(found.changes, list(found.changes))}, the "
-            f"winner's config should gain {found.gain} {evidence.when(evidence.rung)}."
+            f"An untried config may be better: with {changes}, the winner's config should gain "
+            f"{found.gain} {evidence.when(evidence.rung)}."
         )
         yield Finding("progress", text, concern=True)
 

@@ -77,9 +77,9 @@ def _of_search(evidence: Evidence, trial: Trial, result: dict[str, Any] | None) 
     defaults = [*filter(info.is_reference, complete), *(t for t in complete if t.recipe)]
     for default in defaults[:1]:
         theirs, gap = default.evaluations[-1].f1, None if result else paired_gap(trial, default)
-        name = _name(evidence, info.is_reference(default))
+        name = _name(evidence, True) if info.is_reference(default) else "the model's recipe"
         if result and result["evaluations"][-1]["examples"] != default.evaluations[-1].examples:
-            name += " of a trial's length"
+            name += " at a trial's length"
         verdict = "same" if default is trial and f1 == theirs else ""
         if gap and not verdict:  # the winner is the best of several, on these very questions
             is_clear = is_clearly_better([trial], [default], max(1, len(complete) - 1))

@@ -4,6 +4,7 @@ import math
 import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from cluster.run.best import read_best
@@ -66,7 +67,11 @@ def verdict(
     baselines = baseline_scores(evidence, trial, result) if is_final else []
     what = _model_lines(folder, result) if result else _trial_lines(record, evidence, trial)
     config = (result and result["config"]) or trial.config
-    named = {k: v.rpartition("/")[2] if isinstance(v, str) else v for k, v in config.items()}
+    named = {
+        k: v.rpartition("/")[2] if isinstance(v, str) else v
+        for k, v in config.items()
+        if v is not None
+    }
     settings = settings_text(named, evidence.settings or ["model.name"])
     lines = [what[0], _score_line(evidence, winner, result), _shortened(settings), *what[1:]]
     worth = [_compute_line(evidence, winner), *map(_baseline_line, baselines)]
@@ -82,7 +87,7 @@ def _situation(record: RunRecord, evidence: Evidence, result: dict[str, Any] | N
     with suppress(InputError):  # a damaged file costs only some of the advice
         budget = TimeBudget.read(run)
         retrainings = TrialReader(run / RETRAINING).read([]) if result else []
-    return Situation(evidence, str(run), result, budget, retrainings)
+    return Situation(evidence, _shown(run.location), result, budget, retrainings)
 
 
 def _present_model(record: RunRecord) -> tuple[Location, dict[str, Any] | None]:
@@ -106,13 +111,13 @@ def _trial_lines(record: RunRecord, evidence: Evidence, trial: Trial) -> list[st
     if peak := earlier_peak(evidence, trial):
         lines.append(f"It fell from {peak.f1:.1f} F1 after {peak.examples:,} examples.")
     if (best := record.folder / "best").has("model.json"):
-        lines.append(f"A model from earlier in the search is in {best}")
+        lines.append(f"A model from earlier in the search is in {_shown(best.location)}")
     return lines
 
 
 def _model_lines(folder: Location, result: dict[str, Any]) -> list[str]:
     """At most four lines."""
-    lines = [f"{model_name(result)}, saved in {folder}"]
+    lines = [f"{model_name(result)}, saved in {_shown(folder)}"]
     if parts := result["no_answer"]:
         answerable, others, never = (
             parts[name]["f1"] for name in ("answerable", "unanswerable", "always_abstaining")
@@ -171,6 +176,14 @@ def _influential(evidence: Evidence) -> list[str]:
     for edge, _ in widened_ranges(evidence):
         notes[edge.key] = f" (best at the {'top' if edge.high else 'bottom'} of its range)"
     return [short(key) + note for key, note in notes.items()]
+
+
+def _shown(location: Location) -> str:
+    """A path below the working folder is relative, as it was most likely typed."""
+    if isinstance(location, Path) and location.is_relative_to(Path.cwd()):
+        relative = str(location.relative_to(Path.cwd()))
+        return f"./{relative}" if relative.startswith(("-", "~")) else relative
+    return str(location)
 
 
 def _shortened(text: str) -> str:

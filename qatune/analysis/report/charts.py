@@ -49,6 +49,7 @@ def baselines(scores: list[Score]) -> Chart:
         "y": [f"{b.name}<br>({b.scored_on}{cost})" for b, cost in zip(bars, costs, strict=True)],
         "x": [bar.f1 for bar in bars],
         "error_x": {
+            "width": 0,  # or a bar with no interval would get caps too
             "array": [high - f1 or None for f1, _, high in ends],
             "arrayminus": [f1 - low or None for f1, low, _ in ends],
         },
