@@ -75,6 +75,15 @@ def verdict(
     settings = settings_text(named, evidence.settings or ["model.name"])
     lines = [what[0], _score_line(evidence, winner, result), _shortened(settings), *what[1:]]
     worth = [_compute_line(evidence, winner), *map(_baseline_line, baselines)]
+    if (
+        result
+        and result["refit_questions"]
+        and {e.scored_on for e in baselines} - {winner.scored_on}
+    ):
+        examples = result["evaluations"][-1]["examples"]
+        worth.append(
+            f"On validation, it was scored after {examples:,} examples, before its final training."
+        )
     if all(each.name == UNTUNED for each in baselines) and is_final:
         worth.append("No default training was completed to compare it with.")
     if keys := _influential(evidence):
