@@ -170,8 +170,10 @@ class Evidence:
         if (used, for_tests) not in self._surfaces:
             by_rung = {r: self.scored_at(r) for r in used}
             with_loss = for_tests and self.info.objective.losses_compare
-            scoring = (_f1_and_loss, 0.0) if with_loss else (F1, self.question_noise)
-            self._surfaces[used, for_tests] = Surface(self.axes, by_rung, *scoring, not for_tests)
+            score, noise = (_f1_and_loss, 0.0) if with_loss else (F1, self.question_noise)
+            self._surfaces[used, for_tests] = Surface(
+                self.axes, by_rung, score, noise, not for_tests
+            )
         return self._surfaces[used, for_tests]
 
     def _ranges(self, key: str) -> list[Range]:

@@ -1,6 +1,7 @@
 """Keeping to a machine's cores, memory and disk."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -100,3 +101,24 @@ def test_a_start_that_times_out_ends_with_a_message(monkeypatch):
         local_ray(),
     ):
         pass
+
+
+@pytest.mark.slow
+def test_a_search_that_other_jobs_leave_no_room_says_so_and_gives_up(monkeypatch, tmp_path):
+    with local_ray(cpus=1, gpus=0):
+        import ray
+
+        monkeypatch.setattr("cluster.backends.tune_adapter._MAX_WORKER_START_SECONDS", 1)
+        ray.get(ray.util.placement_group([{"CPU": 1}]).ready())
+        with pytest.raises(qatune.SearchFailed, match="other jobs leave no node 1 CPU"):
+            qatune.search(tiny(resources={"node_wait": "3s"}), tmp_path / "run")
+
+
+def test_a_halted_search_with_no_node_ends_at_once(monkeypatch):
+    """With no trial, Tune waits up to ten minutes for one, and does not ask its stopper."""
+    from cluster.backends import tune_adapter
+
+    monkeypatch.setattr(tune_adapter, "live_nodes", list)
+    driver = SimpleNamespace(halted=True, resize=lambda slots: None)
+    searcher = tune_adapter._Searcher(driver, "", None, None)
+    assert searcher.suggest("a") == searcher.FINISHED

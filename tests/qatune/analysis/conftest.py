@@ -1,5 +1,7 @@
 import pytest
 
+import qatune
+from tests.support.noisy import saved
 from tests.support.simulation import Simulation, distance_from_best_rate
 
 
@@ -12,6 +14,15 @@ def simulated(folder, search, loss=distance_from_best_rate, until=float("inf"), 
 @pytest.fixture
 def simulate(tmp_path):
     return lambda *arguments, name="run", **more: simulated(tmp_path / name, *arguments, **more)
+
+
+@pytest.fixture
+def search(tmp_path):
+    return lambda *arguments, **more: qatune.load_run(saved(tmp_path / "a run", *arguments, **more))
+
+
+def told(run):
+    return " ".join(finding.text for finding in run.findings())
 
 
 @pytest.fixture(scope="session")

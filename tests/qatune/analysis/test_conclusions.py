@@ -9,18 +9,10 @@ import qatune
 from benchmarks.calibration.checks import judge
 from benchmarks.calibration.searches import continued, searched
 from benchmarks.calibration.truth import Truth
+from tests.qatune.analysis.conftest import told
 from tests.support.noisy import MODEL, nothing, peak, reversing, saved
 
 RATE = {"lr": {"log": [1e-4, 1e-1]}}
-
-
-@pytest.fixture
-def search(tmp_path):
-    return lambda *arguments, **more: qatune.load_run(saved(tmp_path / "run", *arguments, **more))
-
-
-def told(run):
-    return " ".join(finding.text for finding in run.findings())
 
 
 def test_where_nothing_has_an_effect_there_is_seldom_a_claim_or_advice(tmp_path):

@@ -8,21 +8,13 @@ import pytest
 import qatune
 from qatune.analysis.audit.findings import _warmup_share
 from qatune.analysis.audit.recommendation import Training
+from tests.qatune.analysis.conftest import told
 from tests.support.commands import invoke, invoke_json, spec_file, tiny
-from tests.support.noisy import nothing, peak, saved
+from tests.support.noisy import nothing, peak
 from trainables.state import question_scores
 from trainables.state.progress import Evaluation
 
 RATE = {"lr": {"log": [1e-4, 1e-1]}}
-
-
-@pytest.fixture
-def search(tmp_path):
-    return lambda *arguments, **more: qatune.load_run(saved(tmp_path / "a run", *arguments, **more))
-
-
-def told(run):
-    return " ".join(finding.text for finding in run.findings())
 
 
 @pytest.mark.parametrize(
