@@ -59,7 +59,6 @@ def peak_gpu_mb(device: torch.device) -> float:
 
 def release_memory() -> None:
     """Give what a finished training took back to the system."""
-    gc.collect()
     _heap().trim()
 
 
@@ -93,6 +92,7 @@ class LeakMonitor:
             return f"earlier trials left {leaked:,.0f} MB of the GPU's memory in use"
         limit_mb = _MAX_LEAK_WITH_CUDA_MB if cuda else _MAX_LEAK_MB
         if _private_memory_mb() - self._baseline_mb > limit_mb:  # it takes a while
+            gc.collect()
             release_memory()
         if (leaked := _private_memory_mb() - self._baseline_mb) > limit_mb:
             return f"earlier trials left {leaked:,.0f} MB of memory in use"
