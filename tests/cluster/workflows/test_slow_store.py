@@ -91,11 +91,13 @@ def refused_by_google(method, path, headers):
     return any(mark in headers for mark in marks) or (method == "POST" and "?delete" in path)
 
 
-def test_a_run_is_retrained_on_a_store_that_refuses_what_google_does(s3, gateway, unsupervised):
+def test_a_run_is_kept_on_a_store_that_refuses_what_google_does(s3, gateway):
     refused = []
     gateway.refuses = lambda *request: refused_by_google(*request) and not refused.append(request)
-    run = uploaded(s3, "half-way-retraining")
-    assert qatune.load_model(qatune.retrain(run).folder)
+    run, shard = uploaded(s3, "half-way-retraining"), bytes(12 * 2**20)
+    assert qatune.load_run(run).winner
+    open_folder(run).write("shard", shard)
+    assert open_folder(run).read("shard") == shard
     open_folder(run).delete()
     assert (refused, open_folder(run).names()) == ([], [])
     assert {"PUT", "GET", "DELETE"} <= {method for method, _ in gateway.requests}
