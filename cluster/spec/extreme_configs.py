@@ -34,10 +34,6 @@ def smallest_draws(plan: Plan) -> list[Config]:
     return [config for v in plan.spec.space.variants for config in _corners(plan, v, sign=-1)]
 
 
-def parameter_count(plan: Plan, config: TrialConfig) -> int:
-    return footprint(plan, config).parameters
-
-
 def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
     """For each model and base model, maximise each size in turn. `sign=-1` minimises them."""
     choose, corners = random_chooser(random.Random(0)), []

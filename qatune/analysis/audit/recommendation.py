@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, Literal
 
 from cluster.run.objective import f1_difference_error
@@ -129,7 +128,8 @@ def _longer(situation: Situation, training: Training) -> Recommendation | None:
     if not training.should_be_longer or (has_own_length and not result):
         return None
     reason = f"Train for longer: it has seen only {training.epochs:.0%} of its labels."
-    for before, last in pairwise(training.curve[-2:]):
+    if len(training.curve) > 1:
+        before, last = training.curve[-2:]
         reason = (
             f"Train for longer: F1 still rose by {last.f1 - before.f1:.1f} from "
             f"{before.examples:,} examples to {last.examples:,}."

@@ -6,7 +6,7 @@ import pytest
 
 import qatune
 from cluster.backends.in_process import InProcess
-from cluster.spec.extreme_configs import parameter_count
+from cluster.spec.footprint import footprint
 from cluster.spec.spec import load_spec
 from cluster.workflows import searches
 from cluster.workflows.model_costs import measure_costs
@@ -76,7 +76,7 @@ def test_in_a_large_space_it_learns_where_the_limit_lies(timed_by_size):
     ]
     model = {"name": None, "hidden_size": {"log_int": [4, 64]}, "one_of": branches}
     simulation, trials = searched({"trials": 20, "limits": {"parameters": 25_000}}, model)
-    sizes = [parameter_count(simulation.plan, TrialConfig.from_flat(t.config)) for t in trials]
+    sizes = [footprint(simulation.plan, TrialConfig.from_flat(t.config)).parameters for t in trials]
     assert len(trials) == 20
     assert 20_000 < sizes[0] <= max(sizes) <= 25_000
     assert max(timed_by_size[32:]) < 50 < max(timed_by_size[:32])

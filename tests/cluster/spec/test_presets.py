@@ -1,7 +1,8 @@
 import pytest
 import torch
 
-from cluster.spec.extreme_configs import largest_configs, parameter_count
+from cluster.spec.extreme_configs import largest_configs
+from cluster.spec.footprint import footprint
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from qa_models.layers.embedding import CharacterCNN
@@ -23,7 +24,9 @@ def test_every_preset_is_built_and_stepped(preset, deep_encoder):
     plan = make_plan(load_spec(preset, [*read_overrides(OFFLINE), *stand_in(preset, deep_encoder)]))
     for config in largest_configs(plan):
         training = Trainer(config, plan.data)
-        assert parameter_count(plan, config) == sum(map(torch.numel, training.reader.parameters()))
+        assert footprint(plan, config).parameters == sum(
+            map(torch.numel, training.reader.parameters())
+        )
         before = [parameter.clone() for parameter in training.parameters]
         training.advance(0)
         assert (training.progress.state, training.progress.step) == ("running", 1)
