@@ -1,6 +1,7 @@
-"""What must hold once the search has ended. Each check returns its figures."""
+"""What must hold once the last run has ended. Each check returns its figures."""
 
 import json
+import math
 import re
 import signal
 from collections import Counter
@@ -12,7 +13,11 @@ import qatune
 from benchmarks.kills import reader
 from benchmarks.kills.faults import TRIAL_PROCESS, WORKER, named
 from benchmarks.kills.site import RUN, Site
+from cluster.run.best import read_best
+from cluster.run.record import RunRecord
+from cluster.run.time_budget import TimeBudget
 from cluster.run.trial import Trial
+from cluster.workflows.status import RETRAINING
 from tests.support.consistency import assert_nothing_lost, survivors
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Trainer
@@ -27,13 +32,15 @@ _ENDINGS = {
 }
 
 
-def check(site: Site, run: qatune.Run) -> dict[str, Any]:
+def check(site: Site) -> dict[str, Any]:
+    search = qatune.load_run(RUN)
     return (
         _processes(site)
         | _drivers(site)
-        | _results(site, run)
-        | _failure_causes(site, run)
-        | _resumed_trials(site, run)
+        | _results(site, RUN)
+        | _failure_causes(site, search)
+        | _resumed_trials(site, search)
+        | {"fits": [_results(site, run) | _final_model(site, run) for run in site.runs[1:]]}
     )
 
 
@@ -52,20 +59,22 @@ def _processes(site: Site) -> dict[str, Any]:
 
 def _drivers(site: Site) -> dict[str, Any]:
     """A driver that gives up says why, with no traceback. Its output is JSON or nothing."""
-    halts = []
-    for driver in site.drivers[:-1]:
+    halts = Counter[str]()
+    for driver in site.drivers:
         status, said = driver.process.returncode, driver.errors.read_text()
-        assert not driver.output.read_text(), driver.output.read_text()
-        if status not in (-signal.SIGKILL, 130):
+        assert "Traceback" not in said, said[-3000:]
+        if output := driver.output.read_text():  # it may have been killed just after that
+            assert json.loads(output) and status in (0, -signal.SIGKILL), output
+        elif status not in (-signal.SIGKILL, 130):
             errors = re.findall("^error: (.*)", said, re.MULTILINE)
-            assert status in (1, 2) and errors and "Traceback" not in said, said[-3000:]
-            halts.append(errors[-1])
-    assert json.loads(site.drivers[-1].output.read_text())["winner"]
-    return {"drivers": len(site.drivers), "halts": halts}
+            assert status in (1, 2) and errors, said[-3000:]
+            halts[errors[-1]] += 1
+    return {"drivers": len(site.drivers), "halts": dict(halts)}
 
 
-def _results(site: Site, run: qatune.Run) -> dict[str, Any]:
-    """The run is complete, and has every result that a driver printed or had stored."""
+def _results(site: Site, location: str) -> dict[str, Any]:
+    """The search is complete, and has every result that a driver printed or had stored."""
+    run = qatune.load_run(location)
     assert run.record.info.finished and run.winner
     assert sorted(trial.number for trial in run.trials) == list(range(len(run.trials)))
     assert not {trial.state for trial in run.trials} & {"running", "interrupted"}
@@ -74,12 +83,24 @@ def _results(site: Site, run: qatune.Run) -> dict[str, Any]:
         for trial in run.trials
         for scores in trial.evaluations
     }
-    reported = set(site.reported())
+    reported = set(site.reported(location))
     assert reported <= stored, reported - stored
-    for snapshot in site.snapshots:
+    for snapshot in site.snapshots[location]:
         assert_nothing_lost(snapshot, run)
     states = Counter(trial.state for trial in run.trials)
     return {"trials": dict(states.most_common()), "reported results": len(reported)}
+
+
+def _final_model(site: Site, location: str) -> dict[str, Any]:
+    """No training of a `fit` has failed, and its model scores as its result says."""
+    run, final = qatune.load_run(location), RunRecord.open(f"{location}/{RETRAINING}")
+    assert not any(trial.state == "failed" for trial in [*run.trials, *final.trials])
+    result, budget = read_best(run.record, "result"), TimeBudget.read(run.record.folder)
+    test = run.record.info.spec["data"]["test"]
+    scores = qatune.evaluate(test, qatune.predict(f"{location}/best", test, trust_code=True))
+    assert math.isclose(scores.f1, result["test"]["f1"]), (scores.f1, result["test"])
+    assert budget.is_done
+    return {"share of its time": round(budget.spent / budget.seconds, 2)}
 
 
 def _failure_causes(site: Site, run: qatune.Run) -> dict[str, Any]:

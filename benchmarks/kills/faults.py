@@ -1,4 +1,4 @@
-"""The kinds of fault. Each returns once the search has reported another result."""
+"""The kinds of fault. Each returns once the training has got further."""
 
 import signal
 import time
@@ -20,6 +20,7 @@ WORKER, TRIAL_PROCESS = "Trainable", "trainables.worker.trial_process"  # as in 
 class Fault(NamedTuple):
     weight: int
     inject: Callable[[Site, Random], None]
+    needs_new_config: bool = False
 
 
 def named(processes: list[psutil.Process], name: str) -> list[psutil.Process]:
@@ -66,10 +67,15 @@ def _stall_store(site: Site, rng: Random) -> None:
     site.store.send_signal(signal.SIGCONT)
 
 
-def _fill_store(site: Site, rng: Random) -> None:
-    site.store_is_full.touch()
+def _upset_store(fault: str, site: Site, rng: Random) -> None:
+    site.store_fault.write_text(fault)
     _wait_out(rng)
-    site.store_is_full.unlink()
+    site.store_fault.write_text("")
+
+
+def _fill_memory(site: Site, rng: Random) -> None:
+    with rng.choice(site.hosts).memory_full():
+        _wait_out(rng)
 
 
 def _fill_disk(site: Site, rng: Random) -> None:
@@ -93,7 +99,7 @@ def _infrastructure(weight: int, harm: Callable[[Site, Random], None]) -> Fault:
 
 def _config(weight: int, *faults: str) -> Fault:
     """A fault in a config. It returns at once, and the next new config gets the fault."""
-    return Fault(weight, lambda site, rng: reader.order(site.folder, rng.choice(faults)))
+    return Fault(weight, lambda site, rng: reader.order(site.folder, rng.choice(faults)), True)
 
 
 FAULTS = {
@@ -103,7 +109,11 @@ FAULTS = {
     "killed node": _infrastructure(6, _kill_node),
     "cut link": _infrastructure(10, _cut_link),
     "stalled store": _infrastructure(10, _stall_store),
-    "full store": _infrastructure(4, _fill_store),
+    "full store": _infrastructure(4, partial(_upset_store, "full")),
+    "slow store": _infrastructure(6, partial(_upset_store, "slow")),
+    "throttling store": _infrastructure(6, partial(_upset_store, "throttling")),
+    "refusing store": _infrastructure(4, partial(_upset_store, "refusing")),
+    "node without memory": _infrastructure(8, _fill_memory),
     "full disk": _infrastructure(7, _fill_disk),
     "hanging config": _config(10, "hangs", "holds the GIL"),
     "raising config": _config(20, "raises", "opens a missing file"),
@@ -112,11 +122,9 @@ FAULTS = {
 }
 
 
-def draw(count: int, rng: Random) -> list[str]:
+def draw(count: int, kinds: list[str], rng: Random) -> list[str]:
     """One of each kind, as far as `count` goes, and the rest by their weights."""
-    kinds = list(FAULTS)[:count]
-    kinds += rng.choices(
-        list(FAULTS), [each.weight for each in FAULTS.values()], k=count - len(kinds)
-    )
-    rng.shuffle(kinds)
-    return kinds
+    drawn = kinds[:count]
+    drawn += rng.choices(kinds, [FAULTS[kind].weight for kind in kinds], k=count - len(drawn))
+    rng.shuffle(drawn)
+    return drawn

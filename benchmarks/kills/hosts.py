@@ -1,6 +1,7 @@
 """Two hosts, each a network namespace with a small disk and a Ray node, joined by one link."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,8 @@ class Host:
         self.disk.mkdir()
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", self.disk], check=True)
         (self.disk / "tmp").mkdir()
+        self._meminfo = folder / f"meminfo-{name}"  # which its node sees as /proc/meminfo
+        self._meminfo.write_text(Path("/proc/meminfo").read_text())
         self.variables = {
             "QATUNE_CACHE": str(self.disk / "cache"),
             "TMPDIR": str(self.disk / "tmp"),
@@ -38,7 +41,9 @@ class Host:
         if self._node and self._node.poll() is None:
             return
         arguments = [self.ip, HEAD_IP, str(RAY_PORT), str(self.disk / "ray")]
-        line = [*self._inside(), sys.executable, "-m", "benchmarks.kills.node", *arguments]
+        mount = 'mount --bind "$0" /proc/meminfo && exec "$@"'
+        line = [*self._inside(), "unshare", "--mount", "sh", "-c", mount, self._meminfo]
+        line += [sys.executable, "-m", "benchmarks.kills.node", *arguments]
         with self._log.open("ab") as log:
             self._node = subprocess.Popen(
                 line, stdout=subprocess.PIPE, stderr=log, env=os.environ | self.variables
@@ -70,6 +75,16 @@ class Host:
         yield
         (self.disk / "filler").unlink()
         (self.disk / "rest").unlink()
+
+    @contextmanager
+    def memory_full(self) -> Iterator[None]:
+        """As if another program held it all. Ray's memory monitor then kills the node's workers."""
+        usual = self._meminfo.read_bytes()
+        full = re.sub(rb"(?<=MemAvailable:) +\d+", lambda m: b"1000".rjust(len(m[0])), usual)
+        with self._meminfo.open("r+b") as file:  # in place, so that no reader finds it empty
+            os.pwrite(file.fileno(), full, 0)
+            yield
+            os.pwrite(file.fileno(), usual, 0)
 
     def _inside(self) -> list[str]:
         return ["nsenter", "--target", str(self.pid), "--net"]

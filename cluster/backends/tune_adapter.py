@@ -16,11 +16,16 @@ from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
 
 from cluster.backends.node_health import NodeHealth
+from cluster.backends.node_memory import NodesOutOfMemory
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.logs import get_logger, log_level
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import placement_group, waits_for_resources
-from cluster.ray_runtime.private import stop_pending_trial, tune_tolerating_killed_workers
+from cluster.ray_runtime.private import (
+    node_out_of_memory,
+    stop_pending_trial,
+    tune_tolerating_killed_workers,
+)
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
@@ -121,6 +126,7 @@ class _Searcher(_PickledEmpty, Searcher):
         self._nodes: dict[str, Node] = {}
         self._healthy: dict[str, Node] = {}
         self._pools: dict[Slot, Pool] = {}
+        self._out_of_memory = NodesOutOfMemory(driver.plan.spec.resources.node_wait)
         # each trial with its step at the crash
         self._crashes_by_node: dict[str, list[tuple[Trial, int]]] = {}
         self.slots = -1
@@ -188,6 +194,7 @@ class _Searcher(_PickledEmpty, Searcher):
         running.possible_nodes, running.memory_mb = {node}, result.get("memory_mb", 0.0)
         running.crowded_out, running.has_reported = None, True
         self._unplaced_since = time.monotonic()
+        self._out_of_memory.trial_reported(node)
         if not goes_on:
             del self._running[trial_id]
         self._no_trial_at = -math.inf
@@ -207,32 +214,40 @@ class _Searcher(_PickledEmpty, Searcher):
     def on_error(self, trial_id: str, error: str) -> None:
         if running := self._running.get(trial_id):
             self._refresh_nodes()
-            self._driver.lose(running.trial, self._cause_of_loss(running, error), error)
+            # Of a lack of memory, Ray goes on to list the commands of the node's other programs.
+            trace = error.partition("\n")[0] if node_out_of_memory(error) else error
+            self._driver.lose(running.trial, self._cause_of_loss(running, error), trace)
             del self._running[trial_id]
             self._no_trial_at = -math.inf
 
     def _cause_of_loss(self, lost: _RunningTrial, error: str) -> Cause:
         if lost.possible_nodes - self._nodes.keys():
             return NodeLost()
-        if error.startswith("OutOfMemoryError"):
+        if full := self._nodes.get(node_out_of_memory(error) or ""):
             if not lost.crowded_out:
-                self._mark_crowded_out(lost.possible_nodes)
-            return lost.crowded_out or ProcessDied(how="out of memory")
+                self._mark_crowded_out(full.id, lost)
+            if lost.has_reported:
+                return lost.crowded_out or ProcessDied(how="out of memory")
+            # It had taken little memory yet, since a worker reports each large rise at once.
+            self._out_of_memory.add(full)
+            self._refresh_nodes()
+            return lost.crowded_out or CrowdedOut()
         if len(lost.possible_nodes) == 1:
             (node,) = lost.possible_nodes
             self._crashes_by_node.setdefault(node, []).append((lost.trial, lost.trial.step))
         return ProcessDied()
 
-    def _mark_crowded_out(self, nodes: set[str]) -> None:
+    def _mark_crowded_out(self, node: str, lost: _RunningTrial) -> None:
         """Blame a node's lack of memory on its largest trial, and mark the others as crowded out.
 
         Ray's memory monitor kills workers regardless of which one used the memory up.
         """
-        neighbours = [each for each in self._running.values() if each.possible_nodes & nodes]
-        largest = max(neighbours, key=lambda each: each.memory_mb)
-        for each in neighbours:
-            if each is not largest:
-                each.crowded_out = CrowdedOut(by=largest.trial.number)
+        running = (each for each in self._running.values() if each.has_reported)
+        if neighbours := [each for each in running if node in each.possible_nodes]:
+            largest = max(neighbours, key=lambda each: each.memory_mb)
+            for each in (*neighbours, lost):
+                if each is not largest:
+                    each.crowded_out = CrowdedOut(by=largest.trial.number)
 
     def on_trial_complete(
         self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False
@@ -247,10 +262,12 @@ class _Searcher(_PickledEmpty, Searcher):
         """Ask Ray which nodes are alive, and count how many trials they hold."""
         if node_health := self._node_health:
             node_health.refresh(self._driver.slots_wanted())
-            self._nodes, self._healthy = node_health.live, node_health.healthy
+            self._nodes, healthy = node_health.live, node_health.healthy
             self._driver.error = self._driver.error or node_health.reason_to_give_up()
         else:
-            self._nodes = self._healthy = {node.id: node for node in live_nodes()}
+            self._nodes = healthy = {node.id: node for node in live_nodes()}
+        self._healthy = {id: node for id, node in healthy.items() if id not in self._out_of_memory}
+        self._driver.error = self._driver.error or self._out_of_memory.reason_to_give_up()
         self._pools = pools_of(
             self._healthy.values(), self._slot_on, self._nodes.keys(), self._pools
         )

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from cluster.logs import log_level
 from trainables.system.signals import deferred_signals
 
+_OUT_OF_MEMORY = re.compile(r"running low on memory.*?ID: ([0-9a-f]+)", re.DOTALL)
 _RECENT_SECONDS = 60  # Ray keeps a failed launch on its list long after
 
 
@@ -87,8 +88,7 @@ def tune_tolerating_killed_workers() -> Iterator[None]:
     def failed(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
         known = isinstance(exception, RayActorError | RayTaskError)
         if isinstance(exception, RayError) and not known:
-            summary = str(exception).partition("\n")[0]  # the rest lists the node's other programs
-            exception = RayActorError(error_msg=f"{type(exception).__name__}: {summary}")
+            exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
         original(manager, tracked_actor_task, exception)
 
     RayActorManager._actor_task_failed = failed
@@ -96,6 +96,11 @@ def tune_tolerating_killed_workers() -> Iterator[None]:
         yield
     finally:
         RayActorManager._actor_task_failed = original
+
+
+def node_out_of_memory(error: str) -> str | None:
+    """The node's id, if a worker's error says that Ray's memory monitor killed it."""
+    return found[1] if (found := _OUT_OF_MEMORY.search(error)) else None
 
 
 def stop_pending_trial(controller: Any, trial: Any) -> None:

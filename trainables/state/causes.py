@@ -180,12 +180,14 @@ class NodeLost(_Cause):
 
 
 class CrowdedOut(_Cause):
-    """The node ran out of memory, most of which another trial held."""
+    """The node ran out of memory, most of which another trial or program held."""
 
     kind: Literal["crowded_out"] = "crowded_out"
-    by: int  # the number of a trial
+    by: int | None = None  # the number of a trial
 
     def __str__(self) -> str:
+        if self.by is None:
+            return "Its node was out of memory before it could start."
         return f"Its node ran out of memory, of which trial {self.by} held the most."
 
 
