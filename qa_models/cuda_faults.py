@@ -49,11 +49,20 @@ def cuda_fault(device: str = "cuda") -> str:
     return ""
 
 
-def known_fault(error: Exception) -> str:
+def collective_fault(processes: int, error: BaseException) -> str:
+    """For a step that works in one process, and fails or hangs in several."""
+    return (
+        f"trains in one process, but not in {processes} ({_first_line(error)}). NCCL needs a large "
+        "/dev/shm in a container, and NCCL_P2P_DISABLE=1 where GPUs cannot reach each other. "
+        "NCCL_DEBUG=INFO shows more, and resources.gpus=1 does without it"
+    )
+
+
+def known_fault(error: BaseException) -> str:
     fault = next((fault for substring, fault in _FAULTS.items() if substring in str(error)), None)
     return f"{fault.format(cuda=torch.version.cuda)} ({_first_line(error)})" if fault else ""
 
 
-def _first_line(error: Exception) -> str:
+def _first_line(error: BaseException) -> str:
     first = str(error).strip().partition("\n")[0].partition(". ")[0]
     return f"{first:.200}"

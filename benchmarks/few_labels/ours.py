@@ -1,14 +1,10 @@
 """qatune's side: `search own-data`, then `retrain`. It never sees the test file."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 import qatune
+from benchmarks.support.processes import ProcessorTime
 from benchmarks.support.squad import finish_search
 
 
@@ -26,24 +22,12 @@ def tune(labels: Path, test: Path, run: Path, overrides: dict[str, Any]) -> dict
     }
 
 
-@contextmanager
-def _counting_processor_time(total: Path) -> Iterator[None]:
-    """Keep adding the time of this process and all below it, Ray's too, to the file's number."""
-    before, by_process = float(total.read_text()) if total.exists() else 0.0, {}
-    done = threading.Event()
+def _counting_processor_time(total: Path) -> ProcessorTime:
+    """It keeps adding to the file's number, so that an interrupted run's time counts too."""
+    before = float(total.read_text()) if total.exists() else 0.0
 
-    def count() -> None:
-        while not done.wait(1):
-            for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-                with suppress(psutil.Error):
-                    by_process[process] = sum(process.cpu_times()[:2])
-            total.with_suffix(".new").write_text(str(before + sum(by_process.values())))
-            total.with_suffix(".new").replace(total)
+    def save(seconds: float) -> None:
+        total.with_suffix(".new").write_text(str(before + seconds))
+        total.with_suffix(".new").replace(total)
 
-    counter = threading.Thread(target=count)
-    counter.start()
-    try:
-        yield
-    finally:
-        done.set()
-        counter.join()
+    return ProcessorTime(save)

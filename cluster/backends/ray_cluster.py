@@ -42,6 +42,7 @@ class RayCluster(PrivateRay):
         self._address = address
         self.nodes: list[Node] = []  # those that can hold a trial
         self._probed: dict[str, ProbeResult] = {}  # by `inspect`, which `admit` need not repeat
+        self._gpu_mb: dict[str, int] = {}  # by node id
         self._marker: tuple[str, str] | None = None  # a folder and a file that nodes must see
 
     def inspect(self, spec: Spec, run: Folder | None) -> None:
@@ -86,6 +87,11 @@ class RayCluster(PrivateRay):
     def data(self, plan: Plan) -> str:
         return plan.data.folder.name
 
+    def kind_of(self, node: "Node") -> str:
+        """`Node.kind`, with the memory of its GPUs once it has been checked."""
+        mb = node.gpus and self._gpu_mb.get(node.id)
+        return f"{node.kind} of {mb / 1024:.0f} GB" if mb else node.kind
+
     def on_node(self, node: "Node", work: Callable[..., T], plan: Plan, job: Job) -> T:
         """Run `work(job, fetch)` on one node, with a trial's resources."""
         from cluster.ray_runtime.tasks import run_tasks
@@ -110,7 +116,8 @@ class RayCluster(PrivateRay):
         super()._run(driver)
 
     def _slot_on(self, node: "Node") -> Slot:
-        return self.trial_resources.within_memory(self.trial_resources.slot(node.kind), node)
+        slot = self.trial_resources.slot(self.kind_of(node))
+        return self.trial_resources.within_memory(slot, node)
 
     def _check(self, plan: Plan, gpu_jobs: list[Job], node: "Node") -> "Check":
         """A node's health checks: versions, storage, disk and GPUs. Also measures GPU packing."""
@@ -120,16 +127,17 @@ class RayCluster(PrivateRay):
         probed = self._probed.pop(node.id, None) or (yield start_probe(node, self._marker))
         preflight.check_node(node.name, probed, plan.spec)
         preflight.check_cache_disk(node.name, probed, plan)
+        self._gpu_mb[node.id] = probed.gpu_mb
         if gpu_jobs:
             work = gpu_fault, self._slot_on(node), gpu_jobs[0], self._data
             configs = [job.config for job in gpu_jobs]
             if fault := (yield start_task(*work, [configs], [node])):
                 raise InputError(f"node {node.name} {fault}.")
-        if self.trial_resources.needs_measuring(node.kind):
+        if self.trial_resources.needs_measuring(self.kind_of(node)):
             all_gpus = max(node.gpus, sum(each.gpus for each in live_nodes()))
             job, *shared, slot = measurement(plan, self.data(plan), node.cpus, node.gpus, all_gpus)
             packing = yield start_task(measure, slot, job, self._data, shared, [node])
-            self.trial_resources.add(node.kind, packing)
+            self.trial_resources.add(self.kind_of(node), packing)
 
     @contextmanager
     def _marker_file(self, run: Folder | None) -> Iterator[None]:

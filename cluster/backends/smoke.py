@@ -26,7 +26,7 @@ def profile_largest(plan: Plan, backend: Backend) -> list[dict[str, Any]]:
     if isinstance(backend, RayCluster):
         found = [
             (f"{node.name}: {kind}", kind, job, backend.on_node(node, profile_config, plan, job))
-            for kind, node in {node.kind: node for node in backend.nodes}.items()
+            for kind, node in {backend.kind_of(node): node for node in backend.nodes}.items()
             for job in (
                 plan.job(config, data, backend.trial_resources.slot(kind)) for config in configs
             )

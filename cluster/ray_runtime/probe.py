@@ -1,6 +1,7 @@
 """The preflight probe that runs on each node. It imports little, so that it answers quickly."""
 
 import os
+import subprocess
 import uuid
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ class ProbeResult:
     fault: str  # what is wrong with the storage or the cache; empty if nothing
     cache_free: int
     cache_entries: list[str]
+    gpu_mb: int = 0  # the memory of its smallest GPU; 0 if that is not known
 
 
 def probe(marker: tuple[str, str] | None) -> ProbeResult:
@@ -28,7 +30,16 @@ def probe(marker: tuple[str, str] | None) -> ProbeResult:
         found[extra] = versions.installed(extra)
     cache = LocalFolder(cache_folder())
     fault = (_storage_fault(*marker) if marker else "") or _cache_fault(cache)
-    return ProbeResult(found, redacted(fault), cache.free_bytes(), cache.names())
+    return ProbeResult(found, redacted(fault), cache.free_bytes(), cache.names(), _gpu_mb())
+
+
+def _gpu_mb() -> int:
+    """Ray does not say, and gives an A100 of 40 GB the same name as one of 80."""
+    query = ["nvidia-smi", "--query-gpu=memory.total", "--format=csv,noheader,nounits"]
+    try:
+        return min(map(int, subprocess.check_output(query, timeout=30).split()))
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return 0
 
 
 def _storage_fault(location: str, file: str) -> str:

@@ -7,6 +7,7 @@ trained.
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 
 from cluster.run.trial import Trial
 from cluster.search.proposer import Proposer
@@ -101,22 +102,20 @@ class Dispatcher:
         return self._search.seconds_to(trial, self._search.last_rung) <= self._search.budget.left
 
     def checkpoints_to_keep(self, finished: bool) -> list[Trial]:
-        """The unfinished trials, each rung's best, and until the end the scheduler's choice.
-
-        After the end, the only stopped trials that are likely to go on are those out of time.
+        """The unfinished trials and the best complete ones. Until the end, also each rung's best
+        stopped ones and the scheduler's choice, which are three times as large.
         """
         self._rung_results.refresh()
         search, count = self._search, self._search.settings.keep_checkpoints
-        ranked = self._rung_results.ranked()
-        kept = list(self._rung_results.unfinished.values())
-        stopped = [trial for trial in ranked if trial.state == "stopped"]
-        stopped = [t for t in stopped if not finished or isinstance(t.cause, OutOfTime)]
-        for reached in range(search.last_rung + 1):
-            kept += [trial for trial in stopped if len(trial.evaluations) == reached][:count]
-        kept += search.ranked([trial for trial in ranked if trial.state == "completed"])[:count]
-        if count and not finished:
-            kept += self._scheduler.checkpoints_to_keep()
-        return kept
+        results = self._rung_results
+        kept = list(results.unfinished.values())
+        kept += search.ranked([t for t in results.by_rung[-1] if t.state == "completed"])[:count]
+        if finished or not count:
+            return kept
+        for reached, trials in enumerate([results.unscored(), *results.by_rung[:-1]]):
+            stopped = (t for t in trials if t.state == "stopped" and len(t.evaluations) == reached)
+            kept += islice(stopped, count)
+        return [*kept, *self._scheduler.checkpoints_to_keep()]
 
     def _next_to_finish(self) -> Trial | None:
         """A trial that must be trained to the end and is not running."""

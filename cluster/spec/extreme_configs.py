@@ -24,7 +24,8 @@ def largest_footprints(plan: Plan) -> list[Footprint]:
 
 def _largest(plan: Plan) -> list[tuple[TrialConfig, Footprint]]:
     corners = [plan.spec.typed(c) for v in plan.spec.space.variants for c in _corners(plan, v)]
-    sized = [(config, footprint(plan, config)) for config in corners]
+    configs = [*corners, *(spec.single() for spec in plan.others)]
+    sized = [(config, footprint(plan, config)) for config in configs]
     sized.sort(key=lambda pair: pair[1].memory_mb())
     return list({config.model.name: (config, each) for config, each in sized}.values())
 

@@ -56,6 +56,7 @@ class Plan:
     prior: Path | None = None  # of the score model, in place of the shipped one; for benchmarks
     test_questions: int = 0
     deadline: float | None = None  # as `Job.deadline`
+    others: tuple[Spec, ...] = ()  # whose configs a retraining trains too
 
     def __repr__(self) -> str:
         lines = [f"{label}: {text}" for label, text in self.describe().items()]
@@ -217,7 +218,8 @@ def make_plan(spec: Spec, others: Sequence[Spec] = (), chosen: Seen | None = Non
     rungs = plan_rungs(spec, len(data.train))
     notes += length_notes(spec, data, test, rungs)
     fingerprints = data.summary["fingerprints"] | fingerprints
-    return Plan(spec, data, rungs, fingerprints, notes, chosen=chosen, test_questions=len(test))
+    plan = Plan(spec, data, rungs, fingerprints, notes, chosen=chosen, test_questions=len(test))
+    return replace(plan, others=tuple(others))
 
 
 def _seen_by_any(data: PreparedData, chosen: Seen) -> Seen:

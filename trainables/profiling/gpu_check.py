@@ -1,9 +1,10 @@
 """Check that a node can train on its GPU, and say how to fix it if not."""
 
 import threading
+from concurrent.futures import Future
 from typing import Any
 
-from qa_models.cuda_faults import cuda_fault, known_fault
+from qa_models.cuda_faults import collective_fault, cuda_fault, known_fault
 from trainables.system.secrets import redacted
 from trainables.worker.jobs import Fetch, Job
 
@@ -12,18 +13,29 @@ def gpu_fault(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]]) -> s
     """Take a training step with each config. Returns what is wrong with the node, if anything."""
     if fault := cuda_fault():
         return f"{redacted(fault)}, or pass --set resources.gpus=0"
-    faults: list[str] = []
+    for config in configs:
+        trial = job.model_copy(update={"config": config, "rungs": []})
+        alone = trial.model_copy(update={"processes": 1, "gpus": min(job.gpus, 1)})
+        # A hang or an unknown error is the config's fault, and its trials will report it.
+        if error := _step_error(alone, fetch):
+            if fault := known_fault(error):
+                return redacted(fault)
+        elif job.processes > 1 and (error := _step_error(trial, fetch)):
+            return redacted(known_fault(error) or collective_fault(job.processes, error))
+    return ""
 
-    def take_steps() -> None:
-        for config in configs:
-            try:
-                trial = job.model_copy(update={"config": config, "rungs": []})
-                trial.build_trainer(fetch).advance(0)
-            except Exception as error:
-                faults.append(redacted(known_fault(error)))
 
-    # A hang or an unknown error is the config's fault, not the node's. Its trials will report it.
-    steps = threading.Thread(target=take_steps, daemon=True)
-    steps.start()
-    steps.join(job.patience)
-    return next(filter(None, faults), "")
+def _step_error(job: Job, fetch: Fetch | None) -> BaseException | None:
+    step: Future[None] = Future()
+
+    def take() -> None:
+        try:
+            step.set_result(job.build_trainer(fetch).advance(0))
+        except Exception as error:
+            step.set_exception(error)
+
+    threading.Thread(target=take, daemon=True).start()  # an executor would wait for one that hangs
+    try:
+        return step.exception(job.patience)
+    except TimeoutError:
+        return TimeoutError(f"no step within {job.patience:.0f} seconds")

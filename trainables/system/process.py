@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import resource
 import sys
 import time
@@ -24,6 +25,8 @@ _MAX_LEAK_MB, _MAX_LEAK_WITH_CUDA_MB, _MAX_GPU_LEAK_MB = 300, 2000, 200
 def training_process(threads: int, device: torch.device) -> Iterator[None]:
     """Use `threads`, and leave the caller's thread count and random generators as they were."""
     _heap().trim_if_due()
+    if device.type == "cuda":
+        keep_triton_cache_local()
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     # Attention weights of far words, and a collapsed net, are full of denormals, which are slow.
@@ -34,6 +37,13 @@ def training_process(threads: int, device: torch.device) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(before)
+
+
+def keep_triton_cache_local() -> None:
+    """Put it where `torch.compile` would. Its default is in HOME, which nodes may share by NFS."""
+    from torch._inductor.runtime.cache_dir_utils import triton_cache_dir
+
+    os.environ["TRITON_CACHE_DIR"] = triton_cache_dir(0)  # which keeps a value that is set
 
 
 def limit_gpu_memory(share: float) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental import _config as shape_config
 
 from qa_models.data.batching.batches import TokenBatch
 from trainables.state.config import TrialConfig
@@ -33,9 +34,13 @@ class CompiledReader:
     """A reader compiled with dynamic shapes. On a GPU, each shape replays a CUDA graph."""
 
     def __init__(self, reader: nn.Module, device: torch.device) -> None:
+        """The compiler gets as many processes as torch has threads, and not one for each core."""
         torch.compiler.reset()  # the programs of earlier trials count towards a limit
-        mode = "reduce-overhead" if device.type == "cuda" else None
-        self._run: Callable[[TokenBatch], Tensor] = torch.compile(reader, dynamic=True, mode=mode)
+        options = {
+            "triton.cudagraphs": device.type == "cuda",
+            "compile_threads": torch.get_num_threads(),
+        }
+        self._run: Callable[..., Tensor] = torch.compile(reader, dynamic=True, options=options)
         self._shapes: set[tuple[torch.Size, ...]] = set()
 
     def may_compile_for(self, batch: TokenBatch) -> bool:
@@ -44,7 +49,9 @@ class CompiledReader:
     def __call__(self, batch: TokenBatch) -> Tensor:
         self._shapes.add(_shape(batch))
         torch.compiler.cudagraph_mark_step_begin()
-        return self._run(batch)
+        # Otherwise sizes that happen to be equal are tied, and it compiles again once they differ.
+        with shape_config.patch(use_duck_shape=False):
+            return self._run(batch)
 
 
 def _shape(batch: TokenBatch) -> tuple[torch.Size, ...]:

@@ -73,7 +73,8 @@ def plan_final_training(
         backend.inspect(chosen.spec, run.folder)
         plan = make_plan(chosen.spec)
         backend.admit(plan, None)
-        slots = backend.slots if address else max(1, preflight.local_slots(chosen.spec))
+        backend.trial_resources.count_memory(plan)
+        slots = backend.slots if address else max(1, backend.trial_resources.local_slots())
         slots = min(slots, searched.search.concurrency or slots)
         closing = _closing_seconds(plan, trial, trainings, budget, is_remote=bool(address))
         pace, length = scaling.pace(trial, trainings), trial.evaluations[-1].examples

@@ -1,5 +1,7 @@
 """Keeping to a machine's cores, memory and disk."""
 
+import os
+import subprocess
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -12,9 +14,8 @@ from cluster.ray_runtime.local_ray import local_ray
 from cluster.spec.extreme_configs import largest_configs, largest_footprints
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
-from tests.support.commands import tiny
+from tests.support.commands import command, spec_file, tiny
 from tests.support.simulation import Simulation
-from trainables.state.causes import OutOfTime
 
 
 @pytest.mark.parametrize(
@@ -44,6 +45,13 @@ def test_the_largest_config_has_the_largest_encoder_and_no_frozen_block(encoder,
         assert (config.start, config.model.frozen_blocks) == (str(deep_encoder), 0)
 
 
+def test_a_retraining_counts_the_memory_of_its_largest_candidate():
+    small, large = (load_spec(tiny(model={"hidden_size": size})) for size in (8, 64))
+    assert largest_footprints(make_plan(small, [small, large])) == largest_footprints(
+        make_plan(large)
+    )
+
+
 class Checkpointing(Simulation):
     """Each trial has a checkpoint as large as its real one. `peak` is the most there ever was."""
 
@@ -67,7 +75,7 @@ def test_the_preflight_counts_every_checkpoint_and_few_outlast_the_search(budget
     simulation.run(workers=2)
     assert simulation.peak <= preflight.checkpoint_bytes(simulation.plan, 2) < 5 * simulation.peak
     assert simulation.record.winner() in simulation.kept()
-    assert all(t.state == "completed" or isinstance(t.cause, OutOfTime) for t in simulation.kept())
+    assert all(trial.state == "completed" for trial in simulation.kept())
 
 
 @pytest.mark.slow
@@ -114,11 +122,24 @@ def test_a_search_that_other_jobs_leave_no_room_says_so_and_gives_up(monkeypatch
             qatune.search(tiny(resources={"node_wait": "3s"}), tmp_path / "run")
 
 
+@pytest.mark.slow
+def test_a_machine_without_memory_fails_no_config_and_ends_the_search(tmp_path):
+    spec = spec_file(tmp_path, tiny(resources={"node_wait": "8s"}))
+    variables = os.environ | {"RAY_memory_usage_threshold": "0.001"}
+    line = command("search", spec, "--out", tmp_path / "run")
+    done = subprocess.run(line, env=variables, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 1 and "is out of memory. Free some" in done.stderr, done.stderr
+    assert [trial.state for trial in qatune.load_run(tmp_path / "run").trials] == ["interrupted"]
+    log = qatune.logs(tmp_path / "run", 0)
+    assert "out of memory before it could start" in log and "memory users" not in log
+
+
 def test_a_halted_search_with_no_node_ends_at_once(monkeypatch):
     """With no trial, Tune waits up to ten minutes for one, and does not ask its stopper."""
     from cluster.backends import tune_adapter
 
     monkeypatch.setattr(tune_adapter, "live_nodes", list)
-    driver = SimpleNamespace(halted=True, resize=lambda slots: None)
+    plan = make_plan(load_spec(tiny()))
+    driver = SimpleNamespace(halted=True, error="", plan=plan, resize=lambda slots: None)
     searcher = tune_adapter._Searcher(driver, "", None, None)
     assert searcher.suggest("a") == searcher.FINISHED

@@ -61,6 +61,16 @@ def test_gpus_that_cannot_be_divided_so_are_refused(resources, said):
         qatune.check(TINY, {"resources": resources})
 
 
+def path_with_gpu_of(mb, folder):
+    """A PATH whose `nvidia-smi` answers as an A100's does."""
+    program = folder / str(mb) / "nvidia-smi"
+    program.parent.mkdir()
+    asked = "--query-gpu=memory.total --format=csv,noheader,nounits"
+    program.write_text(f'#!/bin/sh\n[ "$*" = "{asked}" ] && echo {mb}\n')
+    program.chmod(0o755)
+    return f"{program.parent}{os.pathsep}{os.environ['PATH']}"
+
+
 @pytest.mark.slow
 def test_each_kind_is_packed_as_measured_and_a_trial_that_outgrows_its_share_gets_more(tmp_path):
     # A reader that mostly sleeps leaves its core idle, as a small one does a GPU.
@@ -71,12 +81,13 @@ def test_each_kind_is_packed_as_measured_and_a_trial_that_outgrows_its_share_get
         resources={"gpus": "auto"},
     )
     with ray_cluster() as cluster:
-        large, small = cluster.add_node(cpus=2, gpus=1), cluster.add_node(cpus=1, gpus=1)
+        large = cluster.add_node(cpus=2, gpus=1, PATH=path_with_gpu_of(81920, tmp_path))
+        small = cluster.add_node(cpus=1, gpus=1, PATH=path_with_gpu_of(40960, tmp_path))
         where = "--address", cluster.address, "--out", tmp_path / "run"
         variables = os.environ | cluster.variables | {"QATUNE_PRETEND_GPUS": "1"}
         said = run_command("search", spec_file(tmp_path, spec), *where, env=variables).stderr
-    assert re.search(r"With 2 CPU, 1 GPU, 2 trials share a GPU: \d+, \d+ examples a second", said)
-    assert "With 1 CPU, 1 GPU, a trial gets one GPU: the node has cores for no more" in said
+    assert re.search(r"With 2 CPU, 1 GPU of 80 GB, 2 trials share a GPU: \d+, \d+ examples", said)
+    assert "With 1 CPU, 1 GPU of 40 GB, a trial gets one GPU: the node has cores for no" in said
     trials = qatune.load_run(tmp_path / "run").record.trials
     assert [trial.state for trial in trials] == ["completed"] * 5
     assert (large in trials[0].spells[0].node, trials[0].least_gpus) == (True, 1)

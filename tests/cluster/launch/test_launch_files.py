@@ -1,8 +1,11 @@
 import gzip
 import json
+import os
+import re
 import shlex
 import shutil
 import subprocess
+import sys
 
 import jsonschema
 import pytest
@@ -65,6 +68,22 @@ def test_the_slurm_scripts_pass_shellcheck(tmp_path, options):
     assert {"#SBATCH --account=lab", "#SBATCH --gres=gpu:1"} <= {
         *scripts[1].read_text().split("\n")
     }
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_an_image_with_other_libraries_is_refused(tmp_path, is_old):
+    """The stand-in for `apptainer exec OPTIONS IMAGE python` runs this Python's pip."""
+    qatune.launch_files("slurm", TINY, tmp_path / "out", image="old.sif")
+    apptainer = tmp_path / "apptainer"
+    skip = 'while [ "$1" != python ]; do shift; done; shift'
+    apptainer.write_text(f'#!/bin/sh\n{skip}\n[ "$2" != pip ] || exec {sys.executable} "$@"\n')
+    apptainer.chmod(0o755)
+    if is_old:
+        pins = tmp_path / "out" / "requirements.txt"
+        pins.write_text(re.sub("optuna==.*", "optuna==99", pins.read_text()))
+    variables = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(tmp_path / "out" / "prepare.sh", env=variables, capture_output=True)
+    assert (done.returncode, b"build it again" in done.stderr) == (2 * is_old, is_old), done.stderr
 
 
 @pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed")

@@ -1,7 +1,7 @@
 """What preflight makes of a GPU's errors. There is no GPU here, so they are raised by hand.
 
 The messages are those of torch's c10/cuda/CUDAFunctions.cpp, of CUDA's
-`cudaErrorNoKernelImageForDevice`, and of Triton's runtime/build.py.
+`cudaErrorNoKernelImageForDevice`, of Triton's runtime/build.py, and of torch's NCCLUtils.hpp.
 """
 
 import subprocess
@@ -14,6 +14,7 @@ import qatune
 from cluster.backends.preflight import gpu_jobs
 from tests.support.commands import TINY
 from trainables.profiling import gpu_check
+from trainables.training import data_parallel
 from trainables.training.trainer import Trainer
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12080). Please update"
@@ -29,7 +30,7 @@ def fault(monkeypatch):
     (job,) = gpu_jobs(plan, str(plan.data.folder))
     monkeypatch.setattr(torch.version, "cuda", "13.0")
 
-    def fault(first=None, step=None, patience=120):
+    def fault(first=None, step=None, patience=120, processes=1):
         def ones(*shape, device=None, **options):
             if device == "cuda" and first:
                 raise first
@@ -43,9 +44,9 @@ def fault(monkeypatch):
         real = torch.ones
         monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setattr(Trainer, "advance", advance)
-        return gpu_check.gpu_fault(
-            job.model_copy(update={"patience": patience}), None, [job.config]
-        )
+        monkeypatch.setattr(data_parallel, "start_workers", lambda *_: None)
+        changed = job.model_copy(update={"patience": patience, "processes": processes})
+        return gpu_check.gpu_fault(changed, None, [job.config])
 
     return fault
 
@@ -91,6 +92,22 @@ def test_nor_is_one_that_hangs(fault):
         assert fault(step=lambda *_: release.wait(), patience=2) == ""
     finally:
         release.set()
+
+
+@pytest.mark.parametrize("hangs", [False, True])
+def test_a_step_that_fails_only_in_several_processes_is_the_nodes_fault(fault, hangs):
+    release = threading.Event()
+
+    def step(training, _seconds):
+        if training.split.ranks > 1:
+            release.wait(60 * hangs)
+            raise torch.distributed.DistBackendError("NCCL error in: x, unhandled system error")
+
+    found = fault(step=step, patience=5, processes=2)
+    release.set()
+    assert "but not in 2" in found and "NCCL_P2P_DISABLE" in found
+    assert ("no step within 5 seconds" if hangs else "unhandled system error") in found
+    assert fault(step=ValueError("heads must divide the width"), processes=2) == ""
 
 
 def test_declared_gpus_are_let_through_only_on_request(monkeypatch):

@@ -2,7 +2,9 @@
 
 import logging
 import math
+import os
 import shutil
+from typing import NamedTuple
 
 import pytest
 import torch
@@ -10,7 +12,8 @@ import torch
 from qa_models.layers.attention import SeparableConvolution
 from tests.trainables.training.test_trainer import BASE, finish, start
 from trainables.state.config import TrialConfig
-from trainables.training.compilation import first_compiled_step
+from trainables.system.process import keep_triton_cache_local
+from trainables.training.compilation import CompiledReader, first_compiled_step
 
 TRANSFORMER = {"model.name": "transformer", "model.blocks": 0, "model.modelling_blocks": 1}
 
@@ -35,7 +38,8 @@ def test_only_a_long_training_on_a_gpu_is_compiled_unasked(changes, device, step
 def test_a_reader_is_one_program_for_all_shapes(data, monkeypatch):
     graphs, real = [], torch.compile
 
-    def keep(graph, _inputs):
+    def keep(graph, _inputs, options):
+        assert options["compile_threads"] == 1
         graphs.append(graph)
         return graph
 
@@ -93,3 +97,33 @@ def test_a_compiled_convolution_has_the_same_values_and_gradients(kernel):
         torch.testing.assert_close(
             *(torch.autograd.grad(y.square().sum(), inputs) for y in outputs)
         )
+
+
+class Pair(NamedTuple):
+    left: torch.Tensor
+    right: torch.Tensor
+
+    def tensors(self):
+        return self
+
+
+def test_sizes_that_are_equal_at_first_may_differ_later(monkeypatch):
+    graphs, real = [], torch.compile
+
+    def keep(graph, _inputs, options):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda m, **given: real(m, backend=keep, **given))
+    reader = CompiledReader(lambda pair: pair.left[:, None] * pair.right, torch.device("cpu"))
+    for sizes in [(4, 4), (4, 6), (7, 3)]:
+        assert reader(Pair(*map(torch.ones, sizes))).shape == sizes
+    assert len(graphs) == 1
+
+
+@pytest.mark.parametrize("chosen", [None, "/scratch/mine"])
+def test_tritons_cache_is_beside_torchs_unless_one_is_chosen(monkeypatch, tmp_path, chosen):
+    variables = {"TRITON_CACHE_DIR": chosen} if chosen else {}
+    monkeypatch.setattr(os, "environ", variables | {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path)})
+    keep_triton_cache_local()
+    assert os.environ["TRITON_CACHE_DIR"].startswith(chosen or str(tmp_path))
