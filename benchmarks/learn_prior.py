@@ -17,7 +17,8 @@ from cluster.run.trial import Trial
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.encoding import FEATURES, Encoder, Inputs
 from cluster.search.surrogate.gaussian_process import GaussianProcess, Posterior
-from cluster.search.surrogate.model import Observation, ScoreModel
+from cluster.search.surrogate.model import ScoreModel
+from cluster.search.surrogate.observations import Observation
 from cluster.search.surrogate.prior import SHIPPED_PRIOR, Prior
 from cluster.search.surrogate.targets import targets
 from cluster.spec.spec import load_spec

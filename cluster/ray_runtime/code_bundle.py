@@ -6,7 +6,6 @@ A package's folder often holds a `.env`, a `.git` or a key file too. So no folde
 import glob
 import json
 import os
-import shutil
 import tomllib
 from collections.abc import Iterator, Set
 from functools import cache
@@ -56,8 +55,11 @@ def copy_code(readers: Set[str], target: Path) -> list[Path]:
     """Copy all code files into `target`. Returns its top-level packages and modules."""
     files = code_files(readers)
     for name, source in files.items():
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target / name)
+        try:
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            (target / name).write_bytes(source.read_bytes())
+        except OSError as error:  # a failed write names no file
+            raise OSError(error.errno, error.strerror, error.filename or str(target)) from None
     return sorted({target / PurePath(name).parts[0] for name in files})
 
 

@@ -208,8 +208,9 @@ class RunRecord:
         return record
 
     def save_info(self) -> None:
+        content = json.dumps(self.info.model_dump(), indent=1, allow_nan=False).encode()
         for name in ("run.backup.json", "run.json"):
-            self.folder.write_json(name, self.info.model_dump())
+            self.folder.write(name, content)
 
     def backed_up_spec(self) -> dict[str, Any]:
         """The spec as qatune last wrote it, whatever was since done to run.json."""

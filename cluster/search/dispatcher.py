@@ -7,7 +7,6 @@ trained.
 
 import math
 from collections.abc import Iterator
-from itertools import islice
 
 from cluster.run.trial import Trial
 from cluster.search.proposer import Proposer
@@ -106,15 +105,13 @@ class Dispatcher:
         stopped ones and the scheduler's choice, which are three times as large.
         """
         self._rung_results.refresh()
-        search, count = self._search, self._search.settings.keep_checkpoints
-        results = self._rung_results
-        kept = list(results.unfinished.values())
-        kept += search.ranked([t for t in results.by_rung[-1] if t.state == "completed"])[:count]
+        results, count = self._rung_results, self._search.settings.keep_checkpoints
+        kept = [*results.unfinished.values(), *self._search.best_complete(count)]
         if finished or not count:
             return kept
-        for reached, trials in enumerate([results.unscored(), *results.by_rung[:-1]]):
-            stopped = (t for t in trials if t.state == "stopped" and len(t.evaluations) == reached)
-            kept += islice(stopped, count)
+        unscored = [trial for trial in results.unscored() if trial.state == "stopped"]
+        for stopped in (unscored, *results.stopped_at):
+            kept += stopped[:count]
         return [*kept, *self._scheduler.checkpoints_to_keep()]
 
     def _next_to_finish(self) -> Trial | None:

@@ -49,6 +49,7 @@ class LiveStudy:
             self._id = self._storage.create_new_study([StudyDirection.MAXIMIZE], "search")
         self._study = _Study("search", self._storage)
         self.numbers: dict[int, int] = {}  # the study's, by the run's; they are also its trial ids
+        self.trials: dict[int, Trial] = {}  # the run's, by the study's numbers
         self._scored: set[int] = set()  # by the run's numbers; their parameters are final
         self._changes_written = 0
         self.revision = 0  # rises whenever a trial gets a score or breaks
@@ -98,6 +99,7 @@ class LiveStudy:
         if trial.number not in self.numbers:
             self.numbers[trial.number] = storage.create_new_trial(self._id)
         at = self.numbers[trial.number]
+        self.trials[at] = trial
         if trial.number not in self._scored:
             located = self._space.locate(trial.config)
             for name, (domain, value) in located.items():

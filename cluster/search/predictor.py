@@ -13,11 +13,9 @@ from cluster.search.surrogate.optuna_sampler import StudyReader
 class Predictor:
     """The scheduler and the sampler share one, so the model is conditioned once for each score."""
 
-    def __init__(
-        self, model: ScoreModel, study: LiveStudy, trials: list[Trial], objective: Objective
-    ) -> None:
+    def __init__(self, model: ScoreModel, study: LiveStudy, objective: Objective) -> None:
         self.reader = StudyReader(model, objective.score_unit)
-        self._study, self._trials, self._unit = study, trials, objective.score_unit
+        self._study, self._unit = study, objective.score_unit
         self._forecasts: list[tuple[Trial, Forecast]] = []
         self._revision = 0  # of the study, when they were made
 
@@ -25,7 +23,7 @@ class Predictor:
         """The scored trials by predicted final score, without a large search's worst."""
         self._study.synced()
         if self._revision != self._study.revision:
-            trials, found = self._by_study_number(), self._predictions().forecasts
+            trials, found = self._study.trials, self._predictions().forecasts
             self._forecasts = [(trials[n], each) for n, each in found.items()]
             self._revision = self._study.revision
         return self._forecasts
@@ -35,7 +33,7 @@ class Predictor:
 
         Unless `all_trials`, trials that are too far behind for a fair estimate are left out.
         """
-        predictions, trials = self._predictions(), self._by_study_number()
+        predictions, trials = self._predictions(), self._study.trials
         wanted = predictions.with_results if all_trials else predictions.contenders
         if not (predictions.ranked and wanted):
             return {}
@@ -58,6 +56,3 @@ class Predictor:
     def _predictions(self) -> Predictions:
         trials = self._study.synced().get_trials(deepcopy=False)
         return self.reader.model.given(self.reader.observations(trials))
-
-    def _by_study_number(self) -> dict[int, Trial]:
-        return {self._study.numbers[trial.number]: trial for trial in self._trials}

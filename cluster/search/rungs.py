@@ -19,6 +19,9 @@ class RungResults:
         self.objective, self.trials = objective, trials
         # For each rung, the trials that have reached it and not broken since, best first.
         self.by_rung: list[list[Trial]] = [[] for _ in range(objective.last_rung + 1)]
+        self.f1_by_rung: list[list[float]] = [[] for _ in self.by_rung]  # theirs, lowest first
+        # For each rung, the stopped trials whose last it is, best first.
+        self.stopped_at: list[list[Trial]] = [[] for _ in self.by_rung]
         # How many trials diverged, collapsed or did not fit, by the number of rungs they reached.
         self.unhealthy: Counter[int] = Counter()
         self.unfinished = {trial.number: trial for trial in trials}  # running or interrupted
@@ -32,12 +35,19 @@ class RungResults:
     def watch(self, trial: Trial) -> None:
         """Track a trial that has been started or resumed."""
         self.unfinished[trial.number] = trial
+        if (rung := len(trial.evaluations) - 1) >= 0:
+            stopped, key = self.stopped_at[rung], partial(self.objective.merit, rung=rung)
+            at = bisect_left(stopped, key(trial), key=key)
+            if at < len(stopped) and stopped[at] is trial:
+                del stopped[at]
 
     def refresh(self) -> None:
         """Take in the new scores and states of the unfinished trials."""
         for number, trial in list(self.unfinished.items()):
             if trial.state not in ("running", "interrupted"):
                 del self.unfinished[number]
+            if trial.state == "stopped" and (last := len(trial.evaluations) - 1) >= 0:
+                insort(self.stopped_at[last], trial, key=partial(self.objective.merit, rung=last))
             if self._stages.get(number) == (stage := (len(trial.evaluations), trial.state)):
                 continue
             self._stages[number] = stage
@@ -47,6 +57,7 @@ class RungResults:
                 continue
             for rung in range(self._rungs_recorded[number], len(trial.evaluations)):
                 insort(self.by_rung[rung], trial, key=partial(self.objective.merit, rung=rung))
+                insort(self.f1_by_rung[rung], trial.evaluations[rung].f1)
                 self._rungs_recorded[number] += 1
             if trial.evaluations:
                 self._unscored.pop(number, None)
@@ -74,8 +85,9 @@ class RungResults:
 
     def _remove_broken(self, trial: Trial) -> None:
         self._unscored.pop(trial.number, None)
-        for ranked in self.by_rung[: self._rungs_recorded.pop(trial.number, 0)]:
-            ranked[:] = [other for other in ranked if other is not trial]
+        for rung in range(self._rungs_recorded.pop(trial.number, 0)):
+            self.by_rung[rung][:] = [other for other in self.by_rung[rung] if other is not trial]
+            self.f1_by_rung[rung].remove(trial.evaluations[rung].f1)
         self._broken.append(trial)
         if trial.state in UNHEALTHY:
             self.unhealthy[len(trial.evaluations)] += 1

@@ -26,7 +26,6 @@ class SearchState:
         self.rungs = record.info.rungs  # in examples
         self.last_rung = len(self.rungs) - 1
         self.objective = record.info.objective
-        self.ranked = record.info.ranked  # sorts trials as the tables do
         self.is_reference = record.info.is_reference
         self.favours_reference = record.info.favours_reference
         # The untuned F1 of each base model that already answers and is still searched, best first.
@@ -38,7 +37,7 @@ class SearchState:
         self.space_used_up = False
         self.new_configs_fail = False  # so many failed in a row that no new ones are tried for now
         self.validation_questions: int = record.info.data["validation_questions"]
-        self._plan = plan
+        self._plan, self._info = plan, record.info
         self._inherited = sum(trial.origin is not None for trial in self.trials)
 
     @cached_property
@@ -58,7 +57,7 @@ class SearchState:
             self.transfer_history,
             {name: f1 / SCORE_UNITS["f1"] for name, f1 in self.untuned.items()},
         )
-        return Predictor(model, self.study, self.trials, self.objective)
+        return Predictor(model, self.study, self.objective)
 
     @property
     def predicts(self) -> bool:
@@ -69,6 +68,13 @@ class SearchState:
     def own_trials(self) -> int:
         """The number of trials that count towards the budget: all but those of an earlier run."""
         return len(self.trials) - self._inherited
+
+    def best_complete(self, count: int) -> list[Trial]:
+        """The first complete trials, in the order of the tables."""
+        complete, predicted = self.rung_results.by_rung[-1], self._info.predictions
+        if not self.favours_reference:  # then only a prediction can move one forward
+            complete = complete[:count] + [t for t in complete[count:] if t.number in predicted]
+        return self._info.ranked([t for t in complete if t.state == "completed"])[:count]
 
     def may_start(self) -> bool:
         """Whether the budget has room for a new config to reach the first rung."""

@@ -27,7 +27,7 @@ class StoppingRule:
         complete = search.rung_results.by_rung[-1]
         if len(complete) < self._min_complete or not search.may_start():
             return ""
-        leader, left = search.ranked(complete)[0], self._left()
+        leader, left = search.best_complete(1)[0], self._left()
         f1, power = leader.evaluations[-1].f1, scaling.exponent(leader)
 
         def examples(seconds: float) -> float:

@@ -20,7 +20,6 @@ from cluster.search.surrogate.acquisition import near_copies
 from cluster.search.surrogate.encoding import RATE
 from cluster.search.surrogate.optuna_sampler import ScoreModelSampler
 from cluster.spec.plan import Plan
-from search_spaces.distributions import Distribution
 from search_spaces.space import Config
 
 _MAX_RECIPES, _MAX_EARLIER_WINNERS = 4, 3
@@ -32,7 +31,8 @@ _TRIALS_IN_A_SHORT_TIME = 12  # the fewest that a time budget is assumed to have
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._locations: dict[int, dict[str, tuple[Distribution, Any]]] = {}  # by trial
+        self._tried: set[tuple[str, Any]] = set()  # each setting's values, in the first trials
+        self._trials_noted = 0
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         if not any(
@@ -91,11 +91,7 @@ class GuidedSampler:
         needed = sum(len(values) - 1 for values in options.values())
         if 2 * needed > min(expected, settings.trials or math.inf):
             return {}
-        tried = {
-            (name, value)
-            for trial in search.trials
-            for name, (_, value) in self._located(trial).items()
-        }
+        tried = self._tried_values(search.trials)
         untried = {}
         for key, leaf in self._space.best_variants(config)[0].leaves.items():
             left = [each for each in options.get(leaf.name, ()) if (leaf.name, each) not in tried]
@@ -103,10 +99,12 @@ class GuidedSampler:
                 untried[key] = left[-1]
         return untried
 
-    def _located(self, trial: Trial) -> dict[str, tuple[Distribution, Any]]:
-        if trial.number not in self._locations:
-            self._locations[trial.number] = self._space.locate(trial.config)
-        return self._locations[trial.number]
+    def _tried_values(self, trials: list[Trial]) -> set[tuple[str, Any]]:
+        for trial in trials[self._trials_noted :]:
+            located = self._space.locate(trial.config)
+            self._tried.update((name, value) for name, (_, value) in located.items())
+        self._trials_noted = len(trials)
+        return self._tried
 
     def _nearest(self, config: Config, rng: Random) -> Config:
         """In this space, with the settings that `config` lacks drawn at random."""

@@ -70,16 +70,22 @@ class Planned:
             ties = []
         reduction = search.settings.reduction
         quotas = [math.ceil(len(trials) / reduction) for trials in by_rung]
-        best_scored = [
-            {trial.number for trial in trials[: math.ceil(len(trials) / reduction**2)]}
-            for trials in by_rung
+        merit = search.objective.merit
+        last_of_best = [  # each rung's best scores go on whatever the model says
+            merit(trials[math.ceil(len(trials) / reduction**2) - 1], rung)
+            for rung, trials in enumerate(by_rung)
+            if trials
         ]
         for trial, forecast in forecasts:
             rung = len(trial.evaluations) - 1
             least = _MIN_CHANCE if rung else _MIN_CHANCE_AT_FIRST
             is_likely = forecast.chance >= (_MIN_CHANCE_AT_THE_END if ending else least)
             is_tied = rung < len(ties) and trial.evaluations[rung].f1 >= ties[rung]
-            if (is_likely and quotas[rung] > 0) or trial.number in best_scored[rung] or is_tied:
+            if (
+                (is_likely and quotas[rung] > 0)
+                or is_tied
+                or merit(trial, rung) <= last_of_best[rung]
+            ):
                 yield trial
             for reached in range(rung + 1):
                 quotas[reached] -= 1
@@ -99,8 +105,7 @@ class Planned:
     def _uninformative_rungs(self) -> list[float]:
         """For the first rungs where nine in ten trials are level with the best: the F1 of a tie."""
         ties = []
-        for rung, trials in enumerate(self._rung_results.by_rung):
-            scores = sorted([trial.evaluations[rung].f1 for trial in trials])
+        for scores in self._rung_results.f1_by_rung:
             if not scores or scores[-1] - scores[len(scores) // 10] > self._least_difference:
                 break
             ties.append(scores[-1] - self._least_difference)

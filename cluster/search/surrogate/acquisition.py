@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
 from cluster.search.surrogate.cube import Cube, filled
-from cluster.search.surrogate.model import Observation, Predictions, ScoreModel
+from cluster.search.surrogate.model import Predictions, ScoreModel
+from cluster.search.surrogate.observations import Observation
 from cluster.search.surrogate.targets import TOP_SLOPE
 
 # The candidates: random points, and neighbours of the best few, at these distances.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,25 +17,12 @@ from cluster.search.surrogate.gaussian_process import (
     Posterior,
     Predicted,
 )
+from cluster.search.surrogate.observations import Observation, Subset
 from cluster.search.surrogate.prior import Prior
 from cluster.search.surrogate.targets import Targets, as_targets, targets
 from cluster.spec.model_sources import START_KEYS
 
-# To bound its cost, the model is given only so many trials: the best of each rung, the newest, and
-# an even spread of the others.
-_BEST, _NEWEST, _OTHERS = 20, 30, 40
 _TRIALS_TO_FIT = 6, 8, 11, 15, 20, 27, 36, 48, 64, 85  # the kernel is refitted at these sizes
-
-
-@dataclass(frozen=True, eq=False)
-class Observation:
-    """A trial as the model sees it."""
-
-    number: int
-    point: np.ndarray
-    curve: tuple[float, ...]  # as `Objective.curve` gives it; empty if it broke or has no score
-    broken: bool = False
-    seconds: float = math.nan  # to the first rung, if the search's budget is a time
 
 
 class Forecast(NamedTuple):
@@ -72,12 +58,13 @@ class ScoreModel:
         self._rows: dict[bytes, np.ndarray] = {}  # by point
         self._fitted: tuple[object, Hyperparameters] = (), self.process.defaults
         self._newest: Predictions | None = None
+        self._subset = Subset()
 
     def given(self, trials: Sequence[Observation]) -> "Predictions":
         """Condition on a search's trials, oldest first. The result depends on them alone."""
         with_results = [trial for trial in trials if trial.curve or trial.broken]
         if self._newest is None or self._newest.with_results != with_results:
-            subset = _subset(with_results)
+            subset = self._subset.of(with_results)
             observed = targets([trial.curve for trial in subset])
             inputs = self.inputs(subset, observed.trial, observed.rung, observed.slopes)
             fitted = self._hyperparameters(with_results)
@@ -252,15 +239,3 @@ class _UntunedScores:
         saved, encoders = self._cube.values(points, START_KEYS).values()
         shifts = [self._shifts.get(a or b, 0.0) for a, b in zip(saved, encoders, strict=True)]
         return np.outer(shifts, np.ones(len(earliness)))
-
-
-def _subset(trials: Sequence[Observation]) -> list[Observation]:
-    if len(trials) <= _BEST + _NEWEST + _OTHERS:
-        return list(trials)
-    chosen = {*trials[-_NEWEST:], *trials[: -_NEWEST : math.ceil(len(trials) / _OTHERS)]}
-    reached, rung = [trial for trial in trials if trial.curve], 0
-    while reached:
-        chosen.update(sorted(reached, key=lambda trial: -trial.curve[rung])[:_BEST])
-        rung += 1
-        reached = [trial for trial in reached if len(trial.curve) > rung]
-    return sorted(chosen, key=lambda trial: trial.number)

@@ -1,6 +1,8 @@
 """The score model as an Optuna sampler."""
 
 from collections.abc import Iterator
+from itertools import chain, compress, repeat
+from operator import is_not
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,8 @@ from optuna.trial import FrozenTrial
 from cluster.search.optuna_bridge import BROKEN, OUTSIDE, SECONDS
 from cluster.search.studies import to_optuna
 from cluster.search.surrogate.acquisition import best_points
-from cluster.search.surrogate.model import Observation, ScoreModel
+from cluster.search.surrogate.model import ScoreModel
+from cluster.search.surrogate.observations import Observation
 
 
 class StudyReader:
@@ -21,23 +24,26 @@ class StudyReader:
     def __init__(self, model: ScoreModel, unit: float) -> None:
         """A trial has an intermediate value for each rung, which is divided by `unit`."""
         self.model, self._unit = model, unit
-        self._read: dict[int, tuple[FrozenTrial, Observation]] = {}
+        # These two are by the trials' numbers.
+        self._trials: list[FrozenTrial] = []
+        self._observations: list[Observation | None] = []
 
     def observations(self, trials: list[FrozenTrial]) -> list[Observation]:
-        """Without those that have no result and are not running, such as invalid configs."""
-        return [
-            self._observation(trial)
-            for trial in trials
-            if trial.intermediate_values
-            or BROKEN in trial.user_attrs
-            or not trial.state.is_finished()
-        ]
+        """Of a study's trials from its first on, less those that ended without a result, such as
+        invalid configs.
+        """
+        found = self._observations[: len(trials)]
+        found += [None] * (len(trials) - len(found))
+        # The storage replaces a trial that changes.
+        for trial in compress(trials, map(is_not, trials, chain(self._trials, repeat(None)))):
+            found[trial.number] = self._observation(trial, found[trial.number])
+        self._trials, self._observations = list(trials), found
+        return list(filter(None, found))
 
-    def _observation(self, trial: FrozenTrial) -> Observation:
-        before, known = self._read.get(trial.number, (None, None))
-        if known and before is trial:  # the storage replaces a trial that changes
-            return known
+    def _observation(self, trial: FrozenTrial, known: Observation | None) -> Observation | None:
         notes, broken = trial.user_attrs, BROKEN in trial.user_attrs
+        if trial.state.is_finished() and not (trial.intermediate_values or broken):
+            return None
         curve = tuple(
             value / self._unit for value in trial.intermediate_values.values() if not broken
         )
@@ -45,7 +51,6 @@ class StudyReader:
         if not (known and (curve or broken) and (known.curve, known.broken) == (curve, broken)):
             point = self.model.cube.point(trial.params | notes.get(OUTSIDE, {}))
             known = Observation(trial.number, point, curve, broken, notes.get(SECONDS, np.nan))
-        self._read[trial.number] = trial, known
         return known
 
 
@@ -70,8 +75,7 @@ class ScoreModelSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
-        others = [each for each in study.get_trials(deepcopy=False) if each.number != trial.number]
-        seen = self._reader.observations(others)
+        seen = self._reader.observations(study.get_trials(deepcopy=False)[: trial.number])
         point = next(self._offers, None) if seen == self._seen else None
         if point is None:
             pending = [each for each in seen if not each.curve and not each.broken]

@@ -7,7 +7,8 @@ from scipy.optimize import approx_fprime, minimize
 from cluster.run.transfer_history import PastTrial, TransferHistory
 from cluster.search.surrogate.acquisition import best_points
 from cluster.search.surrogate.cube import Cube
-from cluster.search.surrogate.model import Observation, ScoreModel
+from cluster.search.surrogate.model import ScoreModel
+from cluster.search.surrogate.observations import Observation
 from cluster.search.surrogate.prior import load_prior
 from cluster.spec.spec import load_spec
 from tests.support.commands import tiny
