@@ -16,6 +16,7 @@ from cluster.spec.plan import Plan
 from cluster.spec.settings import show_duration
 from cluster.workflows.retraining import flow
 from cluster.workflows.retraining.averaging import MAX_AVERAGED
+from cluster.workflows.retraining.options import Options
 from cluster.workflows.sizing import max_examples, measure_search, sized
 from trainables.storage import Location
 
@@ -67,6 +68,6 @@ class Fit:
         if lease.stop_asked:
             raise KeyboardInterrupt
         self._observer.retraining(record)
-        options = flow.Options(top=1, seeds=None, trial=None, baseline=False, refit=True)
+        options = Options(top=1, seeds=None, trial=None, baseline=False, refit=True)
         location = record.folder.location
         self.model = flow.retrain(location, (), options, self._address, self._observer, self.budget)

@@ -7,6 +7,7 @@ from cluster.run.record import open_run_folder
 from cluster.run.time_budget import TimeBudget, seconds_of
 from cluster.search.observer import Observer, notifying
 from cluster.workflows.retraining import flow
+from cluster.workflows.retraining.options import Options
 from cluster.workflows.retraining.summary import retraining_sentences
 from qatune.api.train import Scores
 from qatune.io.progress import RetrainingMeter
@@ -72,16 +73,14 @@ def retrain(
     `baseline` compares the winner with the default config, which takes one more training, and with
     the untuned model that it started from. Without an `observer`, progress goes to standard error.
     """
-    options = flow.Options(top, seeds, trial, baseline, refit)
+    options = Options(top, seeds, trial, baseline, refit)
     budget = None if time is None else _budget(run, seconds_of(time), options, overrides)
     with RetrainingMeter() as meter, notifying(observer) if observer else meter.showing_notes():
         written = flow.retrain(run, overrides, options, address, observer or meter, budget)
     return written and RetrainResult(*written)
 
 
-def _budget(
-    run: Location, seconds: float, options: flow.Options, overrides: Overrides
-) -> TimeBudget:
+def _budget(run: Location, seconds: float, options: Options, overrides: Overrides) -> TimeBudget:
     """What the same call has left, if it was interrupted, and otherwise a new budget."""
     flags = options.flags() + [f"{key}={node.plain()}" for key, node in read_overrides(overrides)]
     old = TimeBudget.read(open_run_folder(run))

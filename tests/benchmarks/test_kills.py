@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from benchmarks.kills.faults import FAULTS
 from tests.support.paths import ROOT
 
 
@@ -18,16 +17,16 @@ def has_namespaces():
 
 
 @pytest.mark.slow
-def test_a_search_on_two_hosts_survives_a_fault_of_each_kind():
+def test_a_search_on_two_hosts_survives_the_faults_that_no_other_test_has():
     if not has_namespaces():
         pytest.skip("two hosts need root, unshare and ip")
-    kinds = FAULTS.keys() - {"killed head"}  # which takes as long as several others together
-    line = [sys.executable, "-m", "benchmarks.kills", "--faults", str(len(kinds)), "--seed", "0"]
-    root = ROOT
-    done = subprocess.run(line, capture_output=True, text=True, cwd=root, timeout=900)
+    kinds = {"cut link", "node without memory", "refusing store", "full disk", "raising config"}
+    line = [sys.executable, "-m", "benchmarks.kills", "--faults", str(len(kinds))]
+    line += ["--fit-faults", "0", "--kinds", *sorted(kinds)]
+    done = subprocess.run(line, capture_output=True, text=True, cwd=ROOT, timeout=900)
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout)
     assert figures["faults"].keys() == kinds
-    assert figures["faulty configs"] == 3
-    assert figures["reported results"] >= len(kinds) - 3
+    assert figures["faulty configs"] == 1
+    assert figures["reported results"] >= len(kinds) - 1
     assert figures["trials in several parts"] > 0

@@ -1,7 +1,7 @@
 """A folder on S3, or on any store that speaks its protocol.
 
 It keeps to the requests that all such stores take: no checksums in trailers, and no deletes in
-batches. Google Cloud Storage and older MinIO servers refuse those.
+batches. Google Cloud Storage refuses the first, and older MinIO servers both.
 """
 
 import errno

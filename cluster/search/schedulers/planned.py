@@ -71,7 +71,7 @@ class Planned:
         reduction = search.settings.reduction
         quotas = [math.ceil(len(trials) / reduction) for trials in by_rung]
         merit = search.objective.merit
-        last_of_best = [  # each rung's best scores go on whatever the model says
+        last_of_best = [
             merit(trials[math.ceil(len(trials) / reduction**2) - 1], rung)
             for rung, trials in enumerate(by_rung)
             if trials
@@ -81,11 +81,8 @@ class Planned:
             least = _MIN_CHANCE if rung else _MIN_CHANCE_AT_FIRST
             is_likely = forecast.chance >= (_MIN_CHANCE_AT_THE_END if ending else least)
             is_tied = rung < len(ties) and trial.evaluations[rung].f1 >= ties[rung]
-            if (
-                (is_likely and quotas[rung] > 0)
-                or is_tied
-                or merit(trial, rung) <= last_of_best[rung]
-            ):
+            is_best_scored = merit(trial, rung) <= last_of_best[rung]
+            if (is_likely and quotas[rung] > 0) or is_best_scored or is_tied:
                 yield trial
             for reached in range(rung + 1):
                 quotas[reached] -= 1

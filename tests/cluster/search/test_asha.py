@@ -54,6 +54,10 @@ def test_the_rung_results_keep_the_order_of_a_full_sort(workers, seed, moment):
                 rung_results.watch(trial)
             rung_results.refresh()
             assert rung_results.ranked() == simulation.info.ranked(simulation.trials)
+            for rung, trials in enumerate(rung_results.by_rung):
+                stopped = [t for t in trials if t.state == "stopped" and not t.at(rung + 1)]
+                assert rung_results.stopped_at[rung] == stopped
+                assert rung_results.f1_by_rung[rung] == sorted(t.at(rung).f1 for t in trials)
             self.looks += 1
 
     earlier, follower = len(simulation.trials), Follower()

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +15,16 @@ def test_cores_are_those_of_taskset():
         assert machine.usable_cores() == 1
     finally:
         os.sched_setaffinity(0, before)
+
+
+def test_cores_are_those_of_a_containers_quota():
+    """The kernel's file for 0.8 cores is put in place, in a mount namespace of the test's own."""
+    if subprocess.run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("a mount needs root")
+    quota = "mount -t tmpfs none /sys/fs/cgroup && echo 80000 100000 >/sys/fs/cgroup/cpu.max"
+    ask = "from trainables.system.machine import usable_cores; print(usable_cores())"
+    line = ["unshare", "--mount", "sh", "-c", f'{quota} && "$@"', "-", sys.executable, "-c", ask]
+    assert subprocess.check_output(line) == b"1\n"
 
 
 @pytest.mark.parametrize("memory", [{"MEM_PER_NODE": "1"}, {"MEM_PER_CPU": "1"}])

@@ -8,7 +8,7 @@ from cluster.run.transfer_history import PastTrial, TransferHistory
 from cluster.search.surrogate.acquisition import best_points
 from cluster.search.surrogate.cube import Cube
 from cluster.search.surrogate.model import ScoreModel
-from cluster.search.surrogate.observations import Observation
+from cluster.search.surrogate.observations import Observation, Subset
 from cluster.search.surrogate.prior import load_prior
 from cluster.spec.spec import load_spec
 from tests.support.commands import tiny
@@ -120,3 +120,20 @@ def test_it_looks_elsewhere_than_where_trials_are_running():
         return np.linalg.norm(points[:, None] - alone[:5], axis=2).min(1).mean()
 
     assert distance(picks(running)) > distance(alone)
+
+
+def test_the_subset_of_a_large_search_does_not_depend_on_earlier_calls():
+    rng, subset = np.random.default_rng(0), Subset()
+
+    def drawn(number):  # with many ties
+        return Observation(number, None, tuple(rng.integers(30, size=rng.integers(4)).tolist()))
+
+    trials = list(map(drawn, range(80)))
+    for _ in range(300):
+        changed = int(rng.integers(len(trials)))
+        trials[changed] = drawn(changed)
+        trials.append(drawn(len(trials)))
+        chosen = subset.of(trials)
+        assert chosen == Subset().of(trials)
+    scored = sorted((t for t in trials if len(t.curve) > 1), key=lambda trial: -trial.curve[1])
+    assert {*scored[:20], *trials[-30:]} <= set(chosen) and len(chosen) <= 3 * 20 + 30 + 40
