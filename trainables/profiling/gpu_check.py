@@ -30,7 +30,8 @@ def _step_error(job: Job, fetch: Fetch | None) -> BaseException | None:
 
     def take() -> None:
         try:
-            step.set_result(job.build_trainer(fetch).advance(0))
+            job.build_trainer(fetch).advance(0)
+            step.set_result(None)
         except Exception as error:
             step.set_exception(error)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -36,7 +37,7 @@ class CompiledReader:
     def __init__(self, reader: nn.Module, device: torch.device) -> None:
         """The compiler gets as many processes as torch has threads, and not one for each core."""
         torch.compiler.reset()  # the programs of earlier trials count towards a limit
-        options = {
+        options: dict[str, Any] = {
             "triton.cudagraphs": device.type == "cuda",
             "compile_threads": torch.get_num_threads(),
         }
@@ -50,7 +51,7 @@ class CompiledReader:
         self._shapes.add(_shape(batch))
         torch.compiler.cudagraph_mark_step_begin()
         # Otherwise sizes that happen to be equal are tied, and it compiles again once they differ.
-        with shape_config.patch(use_duck_shape=False):
+        with shape_config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             return self._run(batch)
 
 
