@@ -49,10 +49,10 @@ def cuda_fault(device: str = "cuda") -> str:
     return ""
 
 
-def collective_fault(processes: int, error: BaseException) -> str:
-    """For a step that works in one process, and fails or hangs in several."""
+def collective_fault(gpus: int, error: BaseException) -> str:
+    """For a step that works on one GPU, and on several hangs or fails in NCCL."""
     return (
-        f"trains in one process, but not in {processes} ({_first_line(error)}). NCCL needs a large "
+        f"trains on one GPU, but not on {gpus} ({_first_line(error)}). NCCL needs a large "
         "/dev/shm in a container, and NCCL_P2P_DISABLE=1 where GPUs cannot reach each other. "
         "NCCL_DEBUG=INFO shows more, and resources.gpus=1 does without it"
     )

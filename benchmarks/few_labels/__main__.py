@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import math
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
 
 import qatune
@@ -20,7 +21,7 @@ _COLUMNS = (
     "Set, split",
     "qatune's model",
     *(f"{what}: {side}" for what in ("F1", "CPU minutes") for side in ("qatune", "same", "Distil")),
-    "Time to answer, over DistilBERT's",
+    "Its time to answer in the peer's loop, over DistilBERT's",
 )
 
 
@@ -62,7 +63,7 @@ def main() -> None:
     parser.add_argument(
         "--out", type=Path, default=Path("runs/few-labels"), help="empty it to rerun"
     )
-    given, rows = parser.parse_args(), []
+    given, rows = parser.parse_args(), dict[tuple[str, int], list[float]]()
     print(f"| {' | '.join(_COLUMNS)} |\n{'|---' * len(_COLUMNS)}|", flush=True)
     for seed in given.splits:
         for name in (name for name in sets.READERS if getattr(given, name)):
@@ -70,15 +71,34 @@ def main() -> None:
             folder.mkdir(parents=True, exist_ok=True)
             parts = sets.split(sets.READERS[name](getattr(given, name)), seed)
             for stem, questions in zip(("labels", "test"), parts, strict=True):
-                (folder / f"{stem}.jsonl").write_bytes(questions_file(questions, ".jsonl"))
-            encoder, figures = compare(folder, given)
-            rows.append(figures)
-            _print_row(f"{name}, {seed}", encoder.rpartition("/")[2], figures)
-    _print_row("Mean", "", [fmean(column) for column in zip(*rows, strict=True)])
+                _write_once(folder / f"{stem}.jsonl", questions_file(questions, ".jsonl"))
+            _write_once(folder / "bfloat16.txt", str(given.bfloat16).encode())
+            encoder, rows[name, seed] = compare(folder, given)
+            _print_row(f"{name}, {seed}", encoder.rpartition("/")[2], rows[name, seed])
+    _print_row("Mean", "", [fmean(column) for column in zip(*rows.values(), strict=True)])
+    for column, peer in ((1, "the same model"), (2, "DistilBERT")):
+        _print_gains(peer, {key: row[0] - row[column] for key, row in rows.items()})
+
+
+def _write_once(path: Path, content: bytes) -> None:
+    if path.exists() and path.read_bytes() != content:
+        raise SystemExit(f"{path}: is of other data or flags. Give another --out.")
+    path.write_bytes(content)
 
 
 def _print_row(name: str, model: str, figures: list[float]) -> None:
-    print(f"| {name} | {model} | {' | '.join(f'{each:.1f}' for each in figures)} |", flush=True)
+    *others, ratio = figures
+    cells = [name, model, *(f"{each:.1f}" for each in others), f"{ratio:.2f}"]
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def _print_gains(peer: str, gains: dict[tuple[str, int], float]) -> None:
+    error = stdev(gains.values()) / math.sqrt(len(gains)) if len(gains) > 1 else math.nan
+    by_set = ", ".join(
+        f"{name} {fmean(gain for (of, _), gain in gains.items() if of == name):+.1f}"
+        for name in dict.fromkeys(name for name, _ in gains)
+    )
+    print(f"\nOver {peer}: {fmean(gains.values()):+.1f} F1, standard error {error:.1f}; {by_set}.")
 
 
 if __name__ == "__main__":

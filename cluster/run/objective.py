@@ -77,11 +77,10 @@ class Objective:
 
     def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
         """Best first: by the rung reached, then by the score there. Broken trials come last."""
+        return sorted(trials, key=self.rank_key)
 
-        def key(trial: Trial) -> tuple[Any, ...]:
-            reached = len(trial.evaluations)
-            if not reached:
-                return trial.broken, 0, (-trial.examples, 0, trial.number)
-            return trial.broken, -reached, self.merit(trial, reached - 1)
-
-        return sorted(trials, key=key)
+    def rank_key(self, trial: Trial) -> tuple[Any, ...]:
+        reached = len(trial.evaluations)
+        if not reached:
+            return trial.broken, 0, (-trial.examples, 0, trial.number)
+        return trial.broken, -reached, self.merit(trial, reached - 1)

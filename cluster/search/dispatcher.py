@@ -102,7 +102,7 @@ class Dispatcher:
 
     def checkpoints_to_keep(self, finished: bool) -> list[Trial]:
         """The unfinished trials and the best complete ones. Until the end, also each rung's best
-        stopped ones and the scheduler's choice, which are three times as large.
+        stopped ones and the scheduler's choice, whose checkpoints hold an optimiser too.
         """
         self._rung_results.refresh()
         results, count = self._rung_results, self._search.settings.keep_checkpoints

@@ -22,6 +22,8 @@ class RungResults:
         self.f1_by_rung: list[list[float]] = [[] for _ in self.by_rung]  # theirs, lowest first
         # For each rung, the stopped trials whose last it is, best first.
         self.stopped_at: list[list[Trial]] = [[] for _ in self.by_rung]
+        # Best first. In a retraining, a short one ends before the last rung.
+        self.completed: list[Trial] = []
         # How many trials diverged, collapsed or did not fit, by the number of rungs they reached.
         self.unhealthy: Counter[int] = Counter()
         self.unfinished = {trial.number: trial for trial in trials}  # running or interrupted
@@ -46,6 +48,8 @@ class RungResults:
         for number, trial in list(self.unfinished.items()):
             if trial.state not in ("running", "interrupted"):
                 del self.unfinished[number]
+            if trial.state == "completed":
+                insort(self.completed, trial, key=self.objective.rank_key)
             if trial.state == "stopped" and (last := len(trial.evaluations) - 1) >= 0:
                 insort(self.stopped_at[last], trial, key=partial(self.objective.merit, rung=last))
             if self._stages.get(number) == (stage := (len(trial.evaluations), trial.state)):

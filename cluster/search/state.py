@@ -71,10 +71,10 @@ class SearchState:
 
     def best_complete(self, count: int) -> list[Trial]:
         """The first complete trials, in the order of the tables."""
-        complete, predicted = self.rung_results.by_rung[-1], self._info.predictions
+        complete, predicted = self.rung_results.completed, self._info.predictions
         if not self.favours_reference:  # then only a prediction can move one forward
             complete = complete[:count] + [t for t in complete[count:] if t.number in predicted]
-        return self._info.ranked([t for t in complete if t.state == "completed"])[:count]
+        return self._info.ranked(complete)[:count]
 
     def may_start(self) -> bool:
         """Whether the budget has room for a new config to reach the first rung."""

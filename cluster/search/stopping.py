@@ -24,7 +24,7 @@ class StoppingRule:
         self._trainings, self._min_complete = trainings, min_complete
 
     def __call__(self, search: SearchState) -> str:
-        complete = search.rung_results.by_rung[-1]
+        complete = search.rung_results.completed
         if len(complete) < self._min_complete or not search.may_start():
             return ""
         leader, left = search.best_complete(1)[0], self._left()

@@ -57,12 +57,8 @@ def score_untuned(
     # Reading a long document takes many times as long as training on it.
     takes_more = len(configs) > 1 and not has_long_documents(plan.data)
     questions = validation + (plan.data.train_sample() if takes_more else [])
-    try:
-        found = untuned_predictions(plan, backend, list(configs.values()), questions)
-    except SearchFailed as error:  # if the trials fail too, they will say more
-        logger.warning(f"The models could not be scored untuned: {error}")
+    if not (predictions := _of_those_that_work(plan, backend, configs, questions)):
         return {}
-    predictions = dict(zip(configs, found, strict=True))
     f1 = {name: f1_by_question(questions, each) for name, each in predictions.items()}
     hopeless, scores = _hopeless(plan, f1), {}
     for name in sorted(f1, key=lambda name: -f1[name].mean()):
@@ -76,6 +72,23 @@ def score_untuned(
         )
         logger.info(_sentence(name, scores[name], len(validation)))
     return scores
+
+
+def _of_those_that_work(
+    plan: Plan, backend: Backend, configs: dict[str, Config], questions: list[Question]
+) -> dict[str, list[Prediction]]:
+    """All at once or, if that fails, one by one."""
+    try:
+        found = untuned_predictions(plan, backend, list(configs.values()), questions)
+        return dict(zip(configs, found, strict=True))
+    except SearchFailed as error:
+        if len(configs) == 1:  # if its trials fail too, they will say more
+            logger.warning(f"{', '.join(configs)} could not be scored untuned: {error}")
+            return {}
+    working = {}
+    for name, config in configs.items():
+        working |= _of_those_that_work(plan, backend, {name: config}, questions)
+    return working
 
 
 def _answering_models(plan: Plan, allows: Callable[[TrialConfig], bool]) -> dict[str, Config]:

@@ -48,6 +48,8 @@ def load_network(folder: Path, settings: Any, name: str) -> tuple[Any, list[str]
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         if isinstance(error, InputError) or devices.is_out_of_memory(error):
             raise
+        if isinstance(error, ValueError):  # the files were read, and transformers refuses them
+            raise InputError(f"{name}: cannot be loaded ({error}).") from error
         raise InputError(f"{name}: model.safetensors is missing or damaged ({error}).") from error
     if adapters := sorted(filter(_ADAPTER.search, report["unexpected_keys"])):
         raise InputError(f"{name}: holds an adapter ({_listed(adapters)}). {_MERGE_ADAPTER}")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 import regex
 
@@ -38,6 +39,8 @@ _ENGLISH_WORDS = re.compile(
     r"the|and|of|that|with|from|this|are|which|what|who|when|where|why|how|does|did|has|have|it"
 )
 _MIN_ENGLISH_SHARE = 0.04
+# Mixed data is not English if more of its questions are foreign, judged one by one.
+_MAX_FOREIGN_SHARE, _MIN_WORDS_TO_JUDGE = 0.2, 30
 _MIN_SCRIPT_SHARE = 0.25  # of a text's letters. Less than this is a quoted name or term
 _SAMPLED_QUESTIONS = 200  # questions
 
@@ -133,7 +136,12 @@ def is_english(questions: Sequence[Question]) -> bool:
     sample = questions[:: max(1, len(questions) // _SAMPLED_QUESTIONS)]
     if (language := _most_common([q.language for q in sample])) not in (SPACED, "squad"):
         return language == "en"
-    text = " ".join(f"{q.question:.500} {q.context:.500}" for q in sample)
-    words = regex.findall(rf"[{UNSPACED}]|\p{{L}}+", text.lower())
+    texts = [f"{q.question:.500} {q.context:.500}".lower() for q in sample]
+    words = [regex.findall(rf"[{UNSPACED}]|\p{{L}}+", text) for text in texts]
+    foreign = sum(not _seems_english(each) for each in words if len(each) >= _MIN_WORDS_TO_JUDGE)
+    return foreign <= _MAX_FOREIGN_SHARE * len(sample) and _seems_english([*chain(*words)])
+
+
+def _seems_english(words: list[str]) -> bool:
     common = sum(bool(_ENGLISH_WORDS.fullmatch(word)) for word in words)
     return common >= _MIN_ENGLISH_SHARE * len(words)

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import qatune
 from cluster.run.resume.overrides import stored_spec
+from cluster.workflows import untuned
 from cluster.workflows.retraining import averaging
 from tests.support.commands import invoke, spec_file, tiny
 from tests.support.unsupervised import trials_in_this_process
@@ -87,6 +88,28 @@ def test_each_model_that_is_close_gets_the_usual_fine_tuning(starts, tmp_path, w
     tried = [(t.config["train.init_from"], t.config["train.lr"]) for t in run.record.trials]
     assert tried == [(name, 5e-4) for name in list(run.record.info.untuned)[:2]]
     assert run.record.info.dropped == [starts["bad"]]
+
+
+def test_half_of_a_few_trials_are_left_to_tune_with(starts, tmp_path, without_ray):
+    third = str(shutil.copytree(starts["good"], tmp_path / "third"))
+    spec = fine_tuning(starts["good"], starts["close"], third, trials=4)
+    trials = qatune.search(spec, tmp_path / "run").record.trials
+    assert [trial.recipe for trial in trials] == [True, True, False, False]
+
+
+def test_a_model_that_cannot_be_scored_costs_the_others_nothing(
+    starts, tmp_path, without_ray, monkeypatch
+):
+    def predictions(plan, backend, configs, questions):
+        if any(config["train.init_from"] == starts["close"] for config in configs):
+            raise qatune.SearchFailed("a task failed")
+        return real(plan, backend, configs, questions)
+
+    real = untuned.untuned_predictions
+    monkeypatch.setattr(untuned, "untuned_predictions", predictions)
+    run = qatune.search(fine_tuning(starts["good"], starts["close"], trials=1), tmp_path / "run")
+    assert list(run.record.info.untuned) == [starts["good"]]
+    assert run.record.trials[0].proposer == "baseline"
 
 
 @pytest.mark.parametrize("keeps", ["a grid", "search.first"])

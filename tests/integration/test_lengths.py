@@ -3,6 +3,7 @@
 import pytest
 
 import qatune
+from cluster.run.record import RunRecord
 from tests.support.commands import tiny
 
 SPEC = tiny(
@@ -25,6 +26,9 @@ def test_each_trial_is_trained_for_its_own_epochs(tmp_path, without_ray):
     assert run.report().exists()
     assert run.to_optuna(tmp_path / "study.db") == "tiny"
     assert len(qatune.retrain(run.folder, top=3).details["candidates"]) == 3
+    trained = RunRecord.open(run.folder / "retraining")
+    assert min(len(training.evaluations) for training in trained.trials) < len(trained.info.rungs)
+    assert all(trained.checkpoints(training).names() for training in trained.trials)
     # The next search can learn from this one, and keeps its own copy of what it learned.
     changes = {"search": {"trials": 1, "learn_from": [str(run.folder)]}}
     (trial,) = qatune.search(SPEC | changes, tmp_path / "next").trials

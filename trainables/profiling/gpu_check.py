@@ -17,15 +17,18 @@ def gpu_fault(job: Job, fetch: Fetch | None, configs: list[dict[str, Any]]) -> s
         trial = job.model_copy(update={"config": config, "rungs": []})
         alone = trial.model_copy(update={"processes": 1, "gpus": min(job.gpus, 1)})
         # A hang or an unknown error is the config's fault, and its trials will report it.
-        if error := _step_error(alone, fetch):
+        if error := _step_error(alone, fetch, job.patience):
             if fault := known_fault(error):
                 return redacted(fault)
-        elif job.processes > 1 and (error := _step_error(trial, fetch)):
-            return redacted(known_fault(error) or collective_fault(job.processes, error))
+        elif job.gpus > 1:
+            uncompiled = trial.model_copy(update={"config": config | {"train.compile": False}})
+            error = _step_error(uncompiled, fetch, job.first_patience)
+            if error and (isinstance(error, TimeoutError) or "nccl" in str(error).lower()):
+                return redacted(collective_fault(job.processes, error))
     return ""
 
 
-def _step_error(job: Job, fetch: Fetch | None) -> BaseException | None:
+def _step_error(job: Job, fetch: Fetch | None, seconds: float) -> BaseException | None:
     step: Future[None] = Future()
 
     def take() -> None:
@@ -37,6 +40,6 @@ def _step_error(job: Job, fetch: Fetch | None) -> BaseException | None:
 
     threading.Thread(target=take, daemon=True).start()  # an executor would wait for one that hangs
     try:
-        return step.exception(job.patience)
+        return step.exception(seconds)
     except TimeoutError:
-        return TimeoutError(f"no step within {job.patience:.0f} seconds")
+        return TimeoutError(f"no step within {seconds:.0f} seconds")

@@ -132,7 +132,7 @@ class Supervisor:
             self.close()
         self._job, self._settings = job, _JobSettings.model_validate_json(job)
         self._log = Log(open_folder(self._settings.folder), self._settings.attempt)
-        self._job_sent = False
+        self._job_sent, self.memory_mb = False, 0.0
 
     def report(self) -> Report:
         """Train for one more interval. If the trial is silent, return an empty report meanwhile."""

@@ -31,7 +31,7 @@ _TRIALS_IN_A_SHORT_TIME = 12  # the fewest that a time budget is assumed to have
 class GuidedSampler:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._space = plan, plan.spec.space
-        self._tried: set[tuple[str, Any]] = set()  # each setting's values, in the first trials
+        self._tried: set[tuple[str, Any]] = set()  # each setting's values, in the trials noted
         self._trials_noted = 0
 
     def candidates(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
@@ -61,6 +61,8 @@ class GuidedSampler:
     def _recipes(self, search: SearchState, rng: Random) -> Iterator[Candidate]:
         epochs, turn = self._plan.epochs, sum(trial.recipe for trial in search.trials)
         models = models_of(self._space, search.untuned)[:_MAX_RECIPES]
+        if search.untuned and search.settings.trials:  # the others tune the best, to be averaged
+            models = models[: max(2, search.settings.trials // 2)]
         for model in models[turn:]:
             for _ in range(_TRIES):
                 config = nearest_to_recipe(model, epochs, rng)

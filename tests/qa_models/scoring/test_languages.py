@@ -18,6 +18,7 @@ from qa_models.data.tokenization.vectors import Vectors
 from qa_models.dataset.config import DataConfig
 from qa_models.dataset.prepared import prepare
 from qa_models.dataset.sources import read_questions
+from qa_models.scoring import languages
 from qa_models.scoring.languages import with_languages
 from qa_models.scoring.seen import Seen
 from tests.support.paths import STORED
@@ -189,3 +190,10 @@ def test_an_unknown_tokenizer_is_refused(tmp_path):
     (model / "words.json").write_text(json.dumps(listed | {"tokenizer": 9}))
     with pytest.raises(qatune.InputError, match=r"words\.json.*no word tokenizer 9"):
         qatune.load_model(model)
+
+
+@pytest.mark.parametrize(("german", "is_english"), [(0, True), (1, True), (3, False), (10, False)])
+def test_data_with_a_real_share_of_foreign_questions_is_not_english(german, is_english):
+    ours = Question("a", "Who built it?", "The bridge and the mill were built by Finch. " * 5, ())
+    theirs = Question("b", "Wer baute sie?", "Die Brücke wurde von Finch gebaut. " * 6, ())
+    assert languages.is_english([theirs] * german + [ours] * (10 - german)) == is_english

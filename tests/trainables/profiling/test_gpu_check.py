@@ -30,7 +30,7 @@ def fault(monkeypatch):
     (job,) = gpu_jobs(plan, str(plan.data.folder))
     monkeypatch.setattr(torch.version, "cuda", "13.0")
 
-    def fault(first=None, step=None, patience=120, processes=1):
+    def fault(first=None, step=None, patience=120, gpus=1):
         def ones(*shape, device=None, **options):
             if device == "cuda" and first:
                 raise first
@@ -45,7 +45,14 @@ def fault(monkeypatch):
         monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setattr(Trainer, "advance", advance)
         monkeypatch.setattr(data_parallel, "start_workers", lambda *_: None)
-        changed = job.model_copy(update={"patience": patience, "processes": processes})
+        changed = job.model_copy(
+            update={
+                "patience": patience,
+                "first_patience": patience,
+                "processes": gpus,
+                "gpus": gpus,
+            }
+        )
         return gpu_check.gpu_fault(changed, None, [job.config])
 
     return fault
@@ -95,7 +102,7 @@ def test_nor_is_one_that_hangs(fault):
 
 
 @pytest.mark.parametrize("hangs", [False, True])
-def test_a_step_that_fails_only_in_several_processes_is_the_nodes_fault(fault, hangs):
+def test_a_step_that_fails_only_in_nccl_is_the_nodes_fault(fault, hangs):
     release = threading.Event()
 
     def step(training, _seconds):
@@ -103,11 +110,18 @@ def test_a_step_that_fails_only_in_several_processes_is_the_nodes_fault(fault, h
             release.wait(60 * hangs)
             raise torch.distributed.DistBackendError("NCCL error in: x, unhandled system error")
 
-    found = fault(step=step, patience=5, processes=2)
+    found = fault(step=step, patience=5, gpus=2)
     release.set()
-    assert "but not in 2" in found and "NCCL_P2P_DISABLE" in found
+    assert "but not on 2" in found and "NCCL_P2P_DISABLE" in found
     assert ("no step within 5 seconds" if hangs else "unhandled system error") in found
-    assert fault(step=ValueError("heads must divide the width"), processes=2) == ""
+
+
+def test_a_reader_that_cannot_be_trained_on_several_gpus_is_not(fault):
+    def step(training, _seconds):
+        if training.split.ranks > 1:
+            raise RuntimeError("Expected to have finished reduction in the prior iteration")
+
+    assert fault(step=step, gpus=2) == ""
 
 
 def test_declared_gpus_are_let_through_only_on_request(monkeypatch):
