@@ -33,9 +33,8 @@ Changes = dict[str, Any]
 def fit(spec: str, overrides: Changes, seconds: float) -> Outcome:
     began = time.time()
     with tempfile.TemporaryDirectory() as scratch:
-        return qatune.fit(spec, seconds, Path(scratch, "run"), overrides).test[
-            "f1"
-        ], time.time() - began
+        result = qatune.fit(spec, seconds, Path(scratch, "run"), overrides)
+        return result.test["f1"], time.time() - began
 
 
 def default(spec: str, overrides: Changes, seconds: float) -> Outcome:

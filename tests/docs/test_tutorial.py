@@ -22,7 +22,7 @@ STEPS = [
 def test_every_command_is_accepted():
     commands = typer.main.get_command(app).commands
     parsed = [commands[name].make_context(name, rest).info_name for (name, *rest), _ in STEPS]
-    shown = {"data", "check", "search", "table", "report", "retrain", "predict", "fit"}
+    shown = {"data", "check", "search", "table", "report", "retrain", "predict", "evaluate", "fit"}
     assert set(parsed) == shown
 
 

@@ -20,6 +20,7 @@ from qa_models.data.tokenization import subwords
 from qa_models.data.tokenization.subwords import PretrainedTokenizer
 from qa_models.data.tokenization.words import widen_span
 from qa_models.errors import InputError
+from qa_models.readers.hf_checkpoints import load_network
 from qa_models.readers.pretrained import PretrainedConfig
 from tests.qa_models.readers.test_pretrained import spec
 from tests.support.encoders import FAMILIES, SENTENCEPIECE, save_encoder
@@ -114,6 +115,14 @@ def test_a_search_steps_around_what_one_of_its_encoders_cannot_do(family):
     plan = qatune.check(spec({"choice": [albert, electra]}, layer_decay={"choice": [0.5, 1]}))
     found = {(config["model.encoder"], config["model.layer_decay"]) for config in plan.sample(9)}
     assert found == {(albert, 1), (electra, 1), (electra, 0.5)}
+
+
+def test_settings_that_transformers_refuses_are_not_called_damage(family):
+    import transformers
+
+    settings = transformers.BertConfig(hidden_size=8, num_attention_heads=3, vocab_size=9)
+    with pytest.raises(InputError, match=r"mine: cannot be loaded .*attention heads"):
+        load_network(Path(family("electra")), settings, "mine")
 
 
 def test_parts_that_cannot_be_trained_together_are_refused(family, tmp_path):

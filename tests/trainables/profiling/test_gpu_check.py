@@ -45,14 +45,8 @@ def fault(monkeypatch):
         monkeypatch.setattr(torch, "ones", ones)
         monkeypatch.setattr(Trainer, "advance", advance)
         monkeypatch.setattr(data_parallel, "start_workers", lambda *_: None)
-        changed = job.model_copy(
-            update={
-                "patience": patience,
-                "first_patience": patience,
-                "processes": gpus,
-                "gpus": gpus,
-            }
-        )
+        waits = {"patience": patience, "first_patience": patience}
+        changed = job.model_copy(update=waits | {"processes": gpus, "gpus": gpus})
         return gpu_check.gpu_fault(changed, None, [job.config])
 
     return fault
