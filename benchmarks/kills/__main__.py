@@ -61,6 +61,8 @@ def main() -> None:
             site.finish_fit()
         figures = {"faults": dict(Counter(in_search + in_fit).most_common())} | checks.check(site)
     print(json.dumps(figures | {"seconds": round(time.monotonic() - began)}, indent=1))
+    if figures["failed"]:
+        sys.exit("\n".join(figures["failed"]))
 
 
 if __name__ == "__main__":

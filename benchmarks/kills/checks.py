@@ -4,7 +4,9 @@ import json
 import math
 import re
 import signal
+import traceback
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -33,14 +35,24 @@ _ENDINGS = {
 
 
 def check(site: Site) -> dict[str, Any]:
-    search = qatune.load_run(RUN)
+    """All checks run, so that a long test shows all that is wrong. `failed` has their errors."""
+    search, failed = qatune.load_run(RUN), []
+
+    def run(one: Callable[..., dict[str, Any]], *arguments: Any) -> dict[str, Any]:
+        try:
+            return one(site, *arguments)
+        except Exception:
+            failed.append(traceback.format_exc())
+            return {}
+
     return (
-        _processes(site)
-        | _drivers(site)
-        | _results(site, RUN)
-        | _failure_causes(site, search)
-        | _resumed_trials(site, search)
-        | {"fits": [_results(site, run) | _final_model(site, run) for run in site.runs[1:]]}
+        run(_processes)
+        | run(_drivers)
+        | run(_results, RUN)
+        | run(_failure_causes, search)
+        | run(_resumed_trials, search)
+        | {"fits": [run(_results, fit) | run(_final_model, fit) for fit in site.runs[1:]]}
+        | {"failed": failed}
     )
 
 

@@ -1,11 +1,13 @@
 """A Ray Tune searcher, scheduler and stopper that leave every decision to the driver."""
 
+import errno
 import logging
 import math
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -29,7 +31,7 @@ from cluster.ray_runtime.private import (
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
-from trainables.state.causes import Cause, CrowdedOut, NodeLost, ProcessDied
+from trainables.state.causes import Cause, CrowdedOut, NodeLost, ProcessDied, WorkerDidNotStart
 from trainables.state.reports import Report
 from trainables.system.environment import environment
 
@@ -59,7 +61,7 @@ def run_on_tune(
     searcher = _Searcher(driver, data, node_health, slot_on)
     request = partial(placement_group, driver.plan.spec.resources.slot)
     with (
-        tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch,
+        _scratch_folder() as scratch,
         environment(_TUNE_SETTINGS),
         warnings.catch_warnings(action="ignore", category=FutureWarning),
         # Tune would print a traceback for each lost process. The trial's own log has it already.
@@ -86,6 +88,18 @@ def run_on_tune(
         ).fit()
 
 
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """A temporary one for Tune's own files, which is named if its disk is full."""
+    with tempfile.TemporaryDirectory(prefix="qatune-tune-") as scratch:
+        try:
+            yield scratch
+        except OSError as error:
+            if error.errno == errno.ENOSPC and not error.filename:
+                error.filename = tempfile.gettempdir()
+            raise
+
+
 class _PickledEmpty:
     """Tune pickles its adapters into its scratch folder. All their state is in the run record."""
 
@@ -100,6 +114,7 @@ class _RunningTrial:
     possible_nodes: set[str]
     claim: Claim
     since: float
+    has_worker: bool = False
     has_reported: bool = False
     memory_mb: float = 0.0
     crowded_out: CrowdedOut | None = None  # set if its node ran out of memory since it reported
@@ -167,6 +182,10 @@ class _Searcher(_PickledEmpty, Searcher):
         placed = (each.claim for each in running if each.has_reported)
         return free_slots(self._pools, placed, [e.claim for e in running if not e.has_reported])
 
+    def on_worker(self, trial_id: str) -> None:
+        if running := self._running.get(trial_id):
+            running.has_worker = True
+
     def is_stranded(self, trial_id: str) -> bool:
         """Whether a pending trial should be placed again, because its pool's nodes have changed."""
         waiting = self._running.get(trial_id)
@@ -232,6 +251,8 @@ class _Searcher(_PickledEmpty, Searcher):
             self._out_of_memory.add(full)
             self._refresh_nodes()
             return lost.crowded_out or CrowdedOut()
+        if not lost.has_worker:  # so none of the config's code has run
+            return WorkerDidNotStart()
         if len(lost.possible_nodes) == 1:
             (node,) = lost.possible_nodes
             self._crashes_by_node.setdefault(node, []).append((lost.trial, lost.trial.step))
@@ -321,7 +342,9 @@ class _Scheduler(_PickledEmpty, FIFOScheduler):
         for their own actors.
         """
         for trial in self._unfinished:
-            if trial.status == trial.PENDING and self._searcher.is_stranded(trial.trial_id):
+            if trial.status == trial.RUNNING:
+                self._searcher.on_worker(trial.trial_id)
+            elif trial.status == trial.PENDING and self._searcher.is_stranded(trial.trial_id):
                 self._searcher.cancel_pending(trial.trial_id)
                 stop_pending_trial(tune_controller, trial)
         self._unfinished = [trial for trial in self._unfinished if not trial.is_finished()]

@@ -78,12 +78,14 @@ def tune_tolerating_killed_workers() -> Iterator[None]:
     """Keep Tune from aborting the search when Ray kills a worker for lack of memory.
 
     Tune handles only `RayActorError` and `RayTaskError`. Any other `RayError` is passed to it as a
-    `RayActorError` whose message begins with the original's class name.
+    `RayActorError` whose message begins with the original's class name, or is dropped where Tune
+    only asks a new worker for its address.
     """
     from ray.air.execution._internal.actor_manager import RayActorManager
     from ray.exceptions import RayActorError, RayError, RayTaskError
+    from ray.tune.experiment import Trial
 
-    original = RayActorManager._actor_task_failed
+    original, ask = RayActorManager._actor_task_failed, Trial._get_default_result_or_future
 
     def failed(manager: Any, tracked_actor_task: Any, exception: Exception) -> None:
         known = isinstance(exception, RayActorError | RayTaskError)
@@ -91,11 +93,18 @@ def tune_tolerating_killed_workers() -> Iterator[None]:
             exception = RayActorError(error_msg=f"{type(exception).__name__}: {exception}")
         original(manager, tracked_actor_task, exception)
 
-    RayActorManager._actor_task_failed = failed
+    def ask_if_alive(self: Any) -> Any:
+        try:
+            return ask(self)
+        except RayError:
+            self._default_result_or_future = None
+            return None
+
+    RayActorManager._actor_task_failed, Trial._get_default_result_or_future = failed, ask_if_alive
     try:
         yield
     finally:
-        RayActorManager._actor_task_failed = original
+        RayActorManager._actor_task_failed, Trial._get_default_result_or_future = original, ask
 
 
 def node_out_of_memory(error: str) -> str | None:

@@ -18,7 +18,7 @@ from cluster.search.observer import Observer
 from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
-from trainables.state.causes import Cause, ProcessDied, Raised
+from trainables.state.causes import Cause, ProcessDied, Raised, WorkerDidNotStart
 from trainables.state.progress import Progress
 from trainables.state.reports import Report
 from trainables.system.secrets import redacted
@@ -177,6 +177,8 @@ class Driver:
 
     def lose(self, trial: Trial, cause: Cause, trace: str) -> None:
         """Record that a trial's process is gone. Only `ProcessDied` counts as a crash."""
+        if isinstance(cause, WorkerDidNotStart) and not self.halted:
+            return self._fail(trial, cause, f"{cause}\n{trace}", infrastructure=True)
         if isinstance(cause, ProcessDied) and not self.halted:
             self._crashes[trial.number, trial.step] += 1
             if self._crashes[trial.number, trial.step] >= _MAX_CRASHES:

@@ -179,6 +179,13 @@ class NodeLost(_Cause):
         return "Its node was lost."
 
 
+class WorkerDidNotStart(_Cause):
+    kind: Literal["worker_did_not_start"] = "worker_did_not_start"
+
+    def __str__(self) -> str:
+        return "Ray could not start a worker for it, as on a full disk. Its log has Ray's error."
+
+
 class CrowdedOut(_Cause):
     """The node ran out of memory, most of which another trial or program held."""
 
@@ -297,6 +304,7 @@ Cause = Annotated[
     | Hung
     | ProcessDied
     | NodeLost
+    | WorkerDidNotStart
     | CrowdedOut
     | OutgrewShare
     | OutOfTime

@@ -9,13 +9,16 @@ import pytest
 
 import qatune
 from cluster.backends import preflight, trial_resources
+from cluster.backends.ray_cluster import ray_backend
 from cluster.ray_runtime import private
 from cluster.ray_runtime.local_ray import local_ray
 from cluster.spec.extreme_configs import largest_configs, largest_footprints
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
+from cluster.workflows import searches
 from tests.support.commands import command, spec_file, tiny
 from tests.support.simulation import Simulation
+from trainables.storage import open_folder
 
 
 @pytest.mark.parametrize(
@@ -132,6 +135,42 @@ def test_a_machine_without_memory_fails_no_config_and_ends_the_search(tmp_path):
     assert [trial.state for trial in qatune.load_run(tmp_path / "run").trials] == ["interrupted"]
     log = qatune.logs(tmp_path / "run", 0)
     assert "out of memory before it could start" in log and "memory users" not in log
+
+
+@pytest.mark.slow
+def test_workers_that_cannot_start_fail_no_config_and_end_the_search(tmp_path):
+    with local_ray(cpus=1, gpus=0):
+        from ray import tune
+
+        class Unstartable(tune.Trainable):
+            def setup(self, config, data):
+                raise OSError(28, "No space left on device")
+
+        backend, run = ray_backend(None, trainable=Unstartable), tmp_path / "run"
+        with pytest.raises(
+            qatune.SearchFailed, match=r"3 times in a row.*could not start a worker"
+        ):
+            searches.start(load_spec(tiny()), open_folder(run), backend, qatune.Observer())
+    assert [trial.state for trial in qatune.load_run(run).trials] == ["interrupted"]
+    assert "No space left on device" in qatune.logs(run, 0)
+
+
+def test_tune_outlives_a_new_worker_that_is_killed_for_memory(monkeypatch):
+    """Tune asks a new worker for its address, and catches only `RayActorError` there."""
+    import ray
+    from ray.tune.experiment import Trial
+
+    def get(_):
+        raise ray.exceptions.OutOfMemoryError("1 worker(s) were killed")
+
+    trial = Trial("stub", stub=True)
+    monkeypatch.setattr(ray, "ObjectRef", str)
+    monkeypatch.setattr(ray, "get", get)
+    trial._default_result_or_future = "a future"
+    with pytest.raises(ray.exceptions.OutOfMemoryError):
+        assert trial.last_result
+    with private.tune_tolerating_killed_workers():
+        assert trial.last_result == {"trial_id": trial.trial_id}
 
 
 def test_a_halted_search_with_no_node_ends_at_once(monkeypatch):
