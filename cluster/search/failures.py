@@ -37,7 +37,7 @@ class FailureStreak:
         return [failure.trial for failure in self._streak]
 
     def add(self, trial: Trial, infrastructure: bool) -> None:
-        """Record a failure. `infrastructure` means that storage or Ray caused it, not the config."""
+        """Record a failure. `infrastructure` means that storage or Ray caused it."""
         self._streak.append(_Failure(trial, len(trial.evaluations), trial.reason, infrastructure))
 
     def clear_below(self, rungs: int) -> None:

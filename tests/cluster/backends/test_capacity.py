@@ -119,7 +119,7 @@ def test_a_search_that_other_jobs_leave_no_room_says_so_and_gives_up(monkeypatch
     with local_ray(cpus=1, gpus=0):
         import ray
 
-        monkeypatch.setattr("cluster.backends.tune_adapter._MAX_WORKER_START_SECONDS", 1)
+        monkeypatch.setattr("cluster.backends.tune_searcher._MAX_WORKER_START_SECONDS", 1)
         ray.get(ray.util.placement_group([{"CPU": 1}]).ready())
         with pytest.raises(qatune.SearchFailed, match="other jobs leave no node 1 CPU"):
             qatune.search(tiny(resources={"node_wait": "3s"}), tmp_path / "run")
@@ -147,9 +147,7 @@ def test_workers_that_cannot_start_fail_no_config_and_end_the_search(tmp_path):
                 raise OSError(28, "No space left on device")
 
         backend, run = ray_backend(None, trainable=Unstartable), tmp_path / "run"
-        with pytest.raises(
-            qatune.SearchFailed, match=r"3 times in a row.*could not start a worker"
-        ):
+        with pytest.raises(qatune.SearchFailed, match=r"3 times in a row.*start a worker"):
             searches.start(load_spec(tiny()), open_folder(run), backend, qatune.Observer())
     assert [trial.state for trial in qatune.load_run(run).trials] == ["interrupted"]
     assert "No space left on device" in qatune.logs(run, 0)
@@ -175,10 +173,10 @@ def test_tune_outlives_a_new_worker_that_is_killed_for_memory(monkeypatch):
 
 def test_a_halted_search_with_no_node_ends_at_once(monkeypatch):
     """With no trial, Tune waits up to ten minutes for one, and does not ask its stopper."""
-    from cluster.backends import tune_adapter
+    from cluster.backends import tune_searcher
 
-    monkeypatch.setattr(tune_adapter, "live_nodes", list)
+    monkeypatch.setattr(tune_searcher, "live_nodes", list)
     plan = make_plan(load_spec(tiny()))
     driver = SimpleNamespace(halted=True, error="", plan=plan, resize=lambda slots: None)
-    searcher = tune_adapter._Searcher(driver, "", None, None)
+    searcher = tune_searcher.DriverSearcher(driver, "", None, None)
     assert searcher.suggest("a") == searcher.FINISHED
