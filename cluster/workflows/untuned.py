@@ -85,7 +85,7 @@ def _of_those_that_work(
         if len(configs) == 1:  # if its trials fail too, they will say more
             logger.warning(f"{', '.join(configs)} could not be scored untuned: {error}")
             return {}
-    working = {}
+    working: dict[str, list[Prediction]] = {}
     for name, config in configs.items():
         working |= _of_those_that_work(plan, backend, {name: config}, questions)
     return working
