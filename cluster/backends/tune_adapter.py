@@ -18,10 +18,7 @@ from cluster.backends.tune_searcher import DriverSearcher, PickledEmpty
 from cluster.logs import log_level
 from cluster.ray_runtime.nodes import Node
 from cluster.ray_runtime.placement import placement_group
-from cluster.ray_runtime.private import (
-    stop_pending_trial,
-    tune_tolerating_killed_workers,
-)
+from cluster.ray_runtime.private import stop_pending_trial, tune_tolerating_killed_workers
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
 from trainables.system.environment import environment

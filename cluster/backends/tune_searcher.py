@@ -14,9 +14,7 @@ from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.logs import get_logger
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import waits_for_resources
-from cluster.ray_runtime.private import (
-    node_out_of_memory,
-)
+from cluster.ray_runtime.private import node_out_of_memory
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
