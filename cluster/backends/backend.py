@@ -2,8 +2,10 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 from cluster.backends import preflight
 from cluster.backends.trial_resources import TrialResources
@@ -17,6 +19,11 @@ from trainables.system.signals import on_stop_signal
 from trainables.worker.jobs import Job
 
 T = TypeVar("T")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For the driver, whose matrices are small. Idle BLAS threads would spin on trials' cores."""
+    return threadpool_limits(1, "blas")
 
 
 class Backend(ExitStack):
@@ -51,18 +58,19 @@ class Backend(ExitStack):
     def drive(self, driver: Driver) -> None:
         """Run until the driver has no more trials. Raises if the search is interrupted or fails."""
         ran_to_the_end = False
-        try:
-            self._start(driver.plan)
-            driver.resize(self.slots)
-            # A signal ends the search between two writes, and not in the middle of one.
-            with on_stop_signal(lambda _: setattr(driver, "signalled", True)):
-                self._run(driver)
-            ran_to_the_end = True
-        except Exception:
-            if not driver.interrupted:  # a signal may have reached Ray's own processes too
-                raise
-        finally:
-            driver.close(ran_to_the_end)
+        with one_blas_thread():
+            try:
+                self._start(driver.plan)
+                driver.resize(self.slots)
+                # A signal ends the search between two writes, and not in the middle of one.
+                with on_stop_signal(lambda _: setattr(driver, "signalled", True)):
+                    self._run(driver)
+                ran_to_the_end = True
+            except Exception:
+                if not driver.interrupted:  # a signal may have reached Ray's own processes too
+                    raise
+            finally:
+                driver.close(ran_to_the_end)
         if driver.interrupted:
             raise KeyboardInterrupt
         if driver.error:

@@ -8,7 +8,7 @@ import heapq
 import math
 from collections.abc import Callable
 
-from cluster.backends.backend import Backend
+from cluster.backends.backend import Backend, one_blas_thread
 from cluster.run.create import add_plan, new_record
 from cluster.run.lease import Lease
 from cluster.run.record import RunRecord
@@ -40,8 +40,9 @@ class Simulated(Backend):
         self.now = record.info.seconds
         driver = Driver(plan, record, Lease(), observer or Observer(), lambda: self.now)
         driver.resize(self.slots)
-        self._run(driver)
-        driver.close(ran_to_the_end=True)
+        with one_blas_thread():
+            self._run(driver)
+            driver.close(ran_to_the_end=True)
         return driver
 
     def _run(self, driver: Driver) -> None:

@@ -6,10 +6,12 @@ from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import qatune
 from cluster.backends import preflight, trial_resources
 from cluster.backends.ray_cluster import ray_backend
+from cluster.backends.simulated import Simulated
 from cluster.ray_runtime import private
 from cluster.ray_runtime.local_ray import local_ray
 from cluster.spec.extreme_configs import largest_configs, largest_footprints
@@ -180,3 +182,18 @@ def test_a_halted_search_with_no_node_ends_at_once(monkeypatch):
     driver = SimpleNamespace(halted=True, error="", plan=plan, resize=lambda slots: None)
     searcher = tune_searcher.DriverSearcher(driver, "", None, None)
     assert searcher.suggest("a") == searcher.FINISHED
+
+
+def test_the_driver_leaves_the_other_cores_to_the_trials(tmp_path):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    def advance(trial):
+        seen.update(blas_threads())
+        return simulation.advance(trial)
+
+    seen, simulation = set(), Simulation({"trials": 2})
+    with threadpool_limits(2, "blas"):
+        backend = Simulated(advance)
+        searches.start(simulation.plan.spec, open_folder(tmp_path), backend, qatune.Observer())
+        assert (seen, blas_threads()) == ({1}, {2})
