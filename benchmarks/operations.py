@@ -43,7 +43,7 @@ def operations_a_step(config: TrialConfig, data: Any, half: bool, steps: int = _
     flat = config.flat() | ({"model.cell": "lstm"} if "model.cell" in config.flat() else {})
     with (
         patch.object(devices, "half_type", lambda *_: torch.bfloat16 if half else None),
-        patch("qa_models.readers.pretrained.CpuDropout", nullcontext),  # which a GPU does not use
+        patch("trainables.training.train_step.cpu_kernels", nullcontext),  # as on a GPU
     ):
         trainer = Trainer(TrialConfig.from_flat(flat), data, gpu=False)
         trainer.advance(0)

@@ -18,25 +18,11 @@ def fine_tune(name: str, labels: Path, test: Path, bfloat16: bool) -> dict[str, 
     """The test `answers` by id, and the processor time of the training and of answering."""
     torch.set_num_threads(1)
     began = time.process_time()
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    model = transformers.AutoModelForQuestionAnswering.from_pretrained(name)
-    examples = [_labelled(*each) for each in _windows(tokenizer, _rows(labels))]
     with tempfile.TemporaryDirectory() as scratch:
-        settings = transformers.TrainingArguments(
-            scratch,
-            learning_rate=3e-5,
-            num_train_epochs=2,
-            per_device_train_batch_size=8,
-            bf16=bfloat16,
-            use_cpu=True,
-            save_strategy="no",
-            disable_tqdm=True,
-            report_to=[],
-        )
-        transformers.Trainer(
-            model, settings, train_dataset=examples, processing_class=tokenizer
-        ).train()
-        model.save_pretrained(scratch)  # and loaded again without the Trainer's autocast
+        trainer = usual_trainer(name, labels, scratch, num_train_epochs=2, bf16=bfloat16)
+        trainer.train()
+        tokenizer, examples = trainer.processing_class, trainer.train_dataset
+        trainer.model.save_pretrained(scratch)  # and loaded again without the Trainer's autocast
         model = transformers.AutoModelForQuestionAnswering.from_pretrained(scratch)
         trained = time.process_time()
         # qatune takes the longest answer from the labels, so its peer does too.
@@ -45,6 +31,24 @@ def fine_tune(name: str, labels: Path, test: Path, bfloat16: bool) -> dict[str, 
         answers = _answers(model, _windows(tokenizer, _rows(test)), longest)
     seconds = {"seconds": trained - began, "answer_seconds": time.process_time() - trained}
     return {"answers": answers} | seconds
+
+
+def usual_trainer(name: str, labels: Path, scratch: str, **options: Any) -> Any:
+    """It pads each batch to its longest window. `options` are `TrainingArguments`."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForQuestionAnswering.from_pretrained(name)
+    examples = [_labelled(*each) for each in _windows(tokenizer, _rows(labels))]
+    settings = transformers.TrainingArguments(
+        scratch,
+        learning_rate=3e-5,
+        per_device_train_batch_size=8,
+        use_cpu=True,
+        save_strategy="no",
+        disable_tqdm=True,
+        report_to=[],
+        **options,
+    )
+    return transformers.Trainer(model, settings, train_dataset=examples, processing_class=tokenizer)
 
 
 def _rows(path: Path) -> list[Row]:

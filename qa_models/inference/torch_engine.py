@@ -8,6 +8,7 @@ import torch
 from qa_models import devices
 from qa_models.data.batching.batches import as_batch
 from qa_models.inference.engine import Engine
+from qa_models.layers.cpu_kernels import cpu_kernels
 from qa_models.reader import Reader
 
 _BATCH_TOKENS_ON_GPU = 32_768
@@ -27,7 +28,7 @@ class TorchEngine(Engine):
 
     def logits(self, arrays: dict[str, np.ndarray]) -> Sequence[np.ndarray]:
         batch = as_batch(arrays).to(self._device)
-        with torch.no_grad():
+        with torch.no_grad(), cpu_kernels(self._device):
             with devices.autocast(self._device):
                 logits = self._reader(batch).float().cpu()
             may_overflow = devices.half_type(self._device) == torch.float16

@@ -1,6 +1,5 @@
 """Any Hugging Face encoder, with a layer for the answer's start and end."""
 
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -12,7 +11,6 @@ from torch import Tensor
 from qa_models.data.batching.batches import TokenBatch
 from qa_models.data.files.base_models import base_model_folder, import_transformers
 from qa_models.data.tokenization.subwords import Piece, PretrainedTokenizer, saved_files
-from qa_models.layers.cpu_dropout import CpuDropout
 from qa_models.lengths import DEFAULT_MAX_QUESTION, SPARE_POSITIONS, question_capacity
 from qa_models.reader import Reader, ReaderConfig, decay_groups
 from qa_models.readers import encoders, hf_checkpoints
@@ -169,9 +167,7 @@ class Pretrained(Reader):
     def forward(self, batch: TokenBatch) -> Tensor:
         tokens, segments, mask, context_positions = self._pack(batch)
         inputs = {"token_type_ids": segments} if self._subwords.has_segments else {}
-        is_eager_on_cpu = tokens.device.type == "cpu" and not torch.compiler.is_compiling()
-        with CpuDropout() if self.training and is_eager_on_cpu else nullcontext():
-            output = self.network(input_ids=tokens, attention_mask=mask.long(), **inputs)
+        output = self.network(input_ids=tokens, attention_mask=mask.long(), **inputs)
         logits = torch.stack([output.start_logits, output.end_logits], 2).float()
         # All tokens outside the context together stand for "no answer", whose logit is 0 here.
         # Training is then the usual cross-entropy over the whole sequence.

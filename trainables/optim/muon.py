@@ -16,13 +16,13 @@ MIN_MATRIX_WIDTH = 16  # narrower matrices (input features, output logits) are l
 _ADAM_UPDATE_RMS = 0.2  # the root mean square of a usual Adam update, so that one rate serves both
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalised(matrices: Tensor, cpu_bfloat16: bool = False) -> Tensor:
     """`[N, rows, columns]`, each with its singular vectors kept and its singular values near 1."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalised(matrices.mT).mT
+        return orthogonalised(matrices.mT, cpu_bfloat16).mT
     linear, cubic, quintic = _COEFFICIENTS
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if devices.half_type(x.device) == torch.bfloat16 else x
+    x = x.bfloat16() if devices.half_type(x.device, cpu_bfloat16) == torch.bfloat16 else x
     for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
@@ -47,7 +47,7 @@ class Muon(torch.optim.AdamW):
         super().__init__(groups, config.lr, betas, config.eps, config.weight_decay, fused=True)
         # The loss scaler must skip a step that overflowed, and not leave that to the fused kernel.
         self._step_supports_amp_scaling = False
-        self._matrices = muon_matrices(reader)
+        self._matrices, self._cpu_bfloat16 = muon_matrices(reader), config.cpu_bfloat16
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -60,9 +60,8 @@ class Muon(torch.optim.AdamW):
             for shape, matrices in by_shape.items():
                 momenta = [self._momentum(matrix, group["betas"][0]) for matrix in matrices]
                 rate = group["lr"] * _ADAM_UPDATE_RMS * max(shape) ** 0.5
-                for matrix, update in zip(
-                    matrices, orthogonalised(torch.stack(momenta)), strict=True
-                ):
+                updates = orthogonalised(torch.stack(momenta), self._cpu_bfloat16)
+                for matrix, update in zip(matrices, updates, strict=True):
                     matrix.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=rate)
                     matrix.grad = None
         return super().step(closure)

@@ -19,6 +19,7 @@ from qa_models.data.batching.batches import TokenBatch
 from qa_models.data.batching.order import TrainingOrder
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.trained_model import load_reader
+from qa_models.layers.cpu_kernels import cpu_kernels
 from qa_models.loss import span_loss
 from qa_models.reader import Reader
 from qa_models.readers.registry import READERS
@@ -191,7 +192,8 @@ class TrainStep:
         for part in parts:
             ddp = self._ddp  # gradients are exchanged only with the last part
             with ddp.no_sync() if ddp and part is not parts[-1] else nullcontext():
-                with devices.autocast(self.device, self.config.train.cpu_bfloat16):
+                kernels = nullcontext() if reader is self._compiled else cpu_kernels(self.device)
+                with devices.autocast(self.device, self.config.train.cpu_bfloat16), kernels:
                     logits = reader(part.batch)
                 loss = span_loss(logits, part.batch)
                 # DistributedDataParallel divides the gradients by the number of processes.

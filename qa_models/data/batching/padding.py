@@ -9,6 +9,7 @@ from qa_models.lengths import window_sizes
 # Lengths are rounded up, because kernels are planned and cached for each distinct shape. Padding is
 # costly on a CPU. On a GPU it is cheap and planning is slow, so `few_shapes` rounds further.
 _MULTIPLES, _MULTIPLES_FOR_FEW_SHAPES = (8, 4), (32, 32)  # of a context, and of a question
+_WORD_COUNTS = 16  # on a CPU, how many counts of distinct words there are up to a power of two
 
 
 def padded_windows(
@@ -52,8 +53,9 @@ def padded_windows(
     if table is not None:
         matches = match_features(table, context, context_mask, question, question_mask)
         distinct, index = np.unique(np.concatenate([context, question], 1), return_inverse=True)
-        if few_shapes:  # pad to a power of two, with words that no token points to
-            distinct = np.resize(distinct, 2 ** (len(distinct) - 1).bit_length())
+        # The padding is words that no token points to.
+        multiple = 2 ** (len(distinct) - 1).bit_length() // (1 if few_shapes else _WORD_COUNTS)
+        distinct = np.resize(distinct, _round_up(len(distinct), max(1, multiple)))
         arrays |= {
             "vectors": table.vectors[distinct],
             "ranks": table.ranks[distinct].astype(np.int64),
