@@ -29,14 +29,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("policyqa", type=Path, help="a file of it, from which 400 labels are taken")
     parser.add_argument("--trials", type=int, default=6)
-    parser.add_argument("--bfloat16", action="store_true")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         labels, folder = Path(scratch, "labels.jsonl"), Path(scratch, "run")
         questions = sets.split(sets.policyqa([given.policyqa]), seed=0)[0]
         labels.write_bytes(questions_file(questions, ".jsonl"))
         overrides = {"data.train": str(labels), "search.trials": given.trials}
-        overrides["train.cpu_bfloat16"] = given.bfloat16
         with ProcessorTime() as clock:
             stages = Stages(clock)
             trials = qatune.search("own-data", folder, overrides, observer=stages).trials

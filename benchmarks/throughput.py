@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import linear
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.support.processes import alone
@@ -15,6 +16,7 @@ from benchmarks.support.textbook import textbook_reader, textbook_steps
 from qa_models import devices
 from qa_models.dataset.config import DataConfig
 from qa_models.dataset.prepared import prepare
+from qa_models.layers.cpu_kernels import cpu_kernels
 from trainables.state.config import TrialConfig
 from trainables.training.train_step import initial_reader
 from trainables.training.trainer import Trainer
@@ -71,33 +73,40 @@ def operations_an_example(config: TrialConfig, source: DataConfig) -> float:
     return counter.get_total_flops() / lengths[seen].sum() * lengths.mean()
 
 
-def peak_operations() -> float:
-    """The device's FLOP/s in a large matrix product."""
+def peak_operations() -> tuple[float, float]:
+    """The device's FLOP/s in a large matrix product: torch's own, and that of a qatune reader."""
     torch.set_num_threads(1)
     device = devices.best_device()
     size = 8192 if device.type == "cuda" else 1536
     matrix = torch.randn(size, size, device=device, dtype=devices.half_type(device))
-    return 2 * size**3 / min(seconds_of(lambda: matrix @ matrix) for _ in range(5))
+
+    def speed() -> float:
+        return 2 * size**3 / min(seconds_of(lambda: linear(matrix, matrix)) for _ in range(5))
+
+    with cpu_kernels(device):
+        ours = speed()
+    return speed(), ours
 
 
 def main() -> None:
     parser = squad_parser(__doc__)
     parser.add_argument("--steps", type=int, default=100)
     arguments = parser.parse_args()
-    source, peak = (
-        DataConfig(train=arguments.train, vectors=arguments.vectors),
-        alone(peak_operations),
+    source = DataConfig(train=arguments.train, vectors=arguments.vectors)
+    peaks = alone(peak_operations)
+    print(
+        f"{devices.device_name(devices.best_device())}: a peak of {peaks[0] / 1e9:,.0f} GFLOP/s in "
+        f"torch's matrix product, and {peaks[1] / 1e9:,.0f} in qatune's."
     )
-    print(f"{devices.device_name(devices.best_device())}: a peak of {peak / 1e9:,.0f} GFLOP/s")
     for name, settings in MODELS.items():
         config = TrialConfig.from_flat({"model.name": name} | settings)
         theirs, ours = (
             alone(f, config, source, arguments.steps) for f in (textbook_pace, our_pace)
         )
-        share = ours * alone(operations_an_example, config, source) / peak
+        flops = ours * alone(operations_an_example, config, source)
         print(
             f"{name}: {ours:.0f} examples a second against {theirs:.0f}, {ours / theirs:.1f} times "
-            f"as many, at {share:.0%} of the peak."
+            f"as many, at {flops / peaks[0]:.0%} and {flops / peaks[1]:.0%} of those peaks."
         )
 
 

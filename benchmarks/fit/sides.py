@@ -1,8 +1,11 @@
 """The ways to spend a time budget. Each returns its model's test F1 and the seconds that it took.
 
-All train with qatune's own loop, and may end a training at a deadline as `fit` does.
+All train with qatune's own loop. Like `fit`, the peers measure how best to use the cores, and end
+their training at a deadline.
 """
 
+import math
+import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -11,18 +14,21 @@ from typing import Any
 
 import qatune
 from benchmarks.race.stock import stock_search
+from cluster.backends.in_process import InProcess
 from cluster.backends.preflight import this_machine
-from cluster.run.time_budget import TimeBudget
+from cluster.run.time_budget import FinalTraining, TimeBudget
 from cluster.search.scaling import max_epochs
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows.retraining.baselines import default_spec
+from cluster.workflows.retraining.cores import with_all_cores
 from cluster.workflows.retraining.refit import held_out_share_matters
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import summarise
 from trainables.profiling.smoke import profile_config
 from trainables.state.config import LENGTHS, TrialConfig
 from trainables.system.process import training_process
+from trainables.training import data_parallel
 from trainables.training.deadline import Deadline
 from trainables.training.trainer import Trainer
 
@@ -34,6 +40,7 @@ def fit(spec: str, overrides: Changes, seconds: float) -> Outcome:
     began = time.time()
     with tempfile.TemporaryDirectory() as scratch:
         result = qatune.fit(spec, seconds, Path(scratch, "run"), overrides)
+        print(*result.sentences(), sep="\n", file=sys.stderr)
         return result.test["f1"], time.time() - began
 
 
@@ -65,25 +72,33 @@ def _trial(given: dict[str, Any], folder: Path, rungs: list[int]) -> None:
 
 
 def _train_until(plan: Plan, config: Changes, deadline: float) -> float:
-    """Train with a thread for each core, and on all labels where `fit` would. Returns test F1."""
+    """Train on all cores, and on all labels where `fit` would. Returns test F1."""
     epochs = max_epochs(plan.spec, TimeBudget(command="fit", seconds=1))
     if held_out_share_matters(plan):
         data = plan.spec.data.model_copy(update={"train_on_validation": True})
         plan = make_plan(replace(plan.spec, data=data))
-    threads = this_machine()["cpus"]
     config = config | {f"train.{key}": None for key in LENGTHS} | {"train.epochs": epochs}
-    job = plan.job(config, str(plan.data.folder)).model_copy(update={"threads": threads})
-    measured, validation = profile_config(job), len(plan.data.validation)
-    deadline -= measured["validation_seconds"] * (1 + plan.test_questions / validation)
-    train = TrialConfig.from_flat(config).train
-    examples = measured["examples_per_second"] * (deadline - time.time())
-    steps = train.steps_for(min(examples, train.total_examples(len(plan.data.train))))
-    warmup = {"train.warmup_share": None, "train.warmup_steps": train.warmup_length(steps)}
-    trainer = job.model_copy(update={"config": config | warmup, "rungs": []}).build_trainer(None)
+    job, typed = plan.job(config, str(plan.data.folder)), TrialConfig.from_flat(config)
+    measured, longest = profile_config(job), typed.train.total_examples(len(plan.data.train))
+    cores, pace = with_all_cores(
+        *(FinalTraining(trial=0, closing_seconds=0), plan, InProcess(), typed),
+        *(measured["examples_per_second"], deadline - time.time(), longest),
+    )
+    cpus, processes = int(cores.cpus or 1), cores.processes or 1
+    rounds = 1 + plan.test_questions / len(plan.data.validation)
+    deadline -= measured["validation_seconds"] * rounds / cpus
+    size = cores.batch_size or typed.train.batch_size
+    steps = math.ceil(min(pace * (deadline - time.time()), longest) / size)
+    config |= {"train.warmup_share": None, "train.warmup_steps": typed.train.warmup_length(steps)}
+    layout = {"threads": cpus // processes, "processes": processes, "rungs": []}
+    job = job.model_copy(update=layout | {"config": config | {"train.batch_size": size}})
+    trainer = job.build_trainer(None)
     trainer.deadline = Deadline(deadline)
     trainer.advance()
+    data_parallel.stop_workers()
+    print(f"{trainer.progress.examples:,} examples, {layout}: {job.config}", file=sys.stderr)
     if trainer.progress.broken:
         return 0.0
     questions = plan.test_set().questions
-    with training_process(threads, trainer.device):
+    with training_process(cpus, trainer.device):
         return summarise(questions, trainer.model().answer_all(questions))["f1"]

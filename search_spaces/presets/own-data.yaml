@@ -14,6 +14,7 @@ train:
   lr: {log: [1e-5, 2e-4]}
   warmup_share: 0.1
   clip: 1
+  cpu_bfloat16: true
 search:
   trials: 4
   keep_checkpoints: 3

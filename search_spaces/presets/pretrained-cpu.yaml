@@ -17,5 +17,6 @@ train:
   lr: {log: [5e-5, 6e-4]}
   warmup_share: {uniform: [0.02, 0.2]}
   clip: 1
+  cpu_bfloat16: true
 search:
   trials: 9

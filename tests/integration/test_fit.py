@@ -13,7 +13,7 @@ from cluster.run.time_budget import FinalTraining, TimeBudget
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows import sizing
-from cluster.workflows.retraining import timed
+from cluster.workflows.retraining import cores, timed
 from qa_models.data.examples import synthetic
 from tests.support.commands import invoke, invoke_json, spec_file, tiny
 from tests.support.simulation import Simulation
@@ -31,7 +31,7 @@ def scripted(monkeypatch, without_ray):
     tried = {"examples_per_second": 1, "validation_seconds": 0.1, "config": {"train.batch_size": 8}}
     monkeypatch.setattr(sizing, "profile_largest", lambda *_: [tried])
     monkeypatch.setattr(Deadline, "last_step", lambda _, step: FINAL_STEPS)
-    monkeypatch.setattr(timed, "_MAX_CORES", 1)
+    monkeypatch.setattr(cores, "_MAX_CORES", 1)
     monkeypatch.setattr("qatune.api.fit.ray_backend", qatune.api.search.ray_backend)
 
 
@@ -191,12 +191,12 @@ def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
     ],
 )
 def test_the_final_training_takes_the_cores_as_they_measure(monkeypatch, paces, seconds, chosen):
-    monkeypatch.setattr(timed, "_MAX_CORES", 2)
-    monkeypatch.setattr(timed, "START_SECONDS", 5)
-    monkeypatch.setattr(timed.preflight, "this_machine", lambda: {"cpus": 4})
-    monkeypatch.setattr(timed, "_measure", lambda *arguments: paces[arguments[-2]])
+    monkeypatch.setattr(cores, "_MAX_CORES", 2)
+    monkeypatch.setattr(cores, "START_SECONDS", 5)
+    monkeypatch.setattr(cores.preflight, "this_machine", lambda: {"cpus": 4})
+    monkeypatch.setattr(cores, "_measure", lambda *arguments: paces[arguments[-2]])
     plan, final = make_plan(load_spec(tiny())), FinalTraining(trial=0, closing_seconds=0)
-    final, _ = timed._with_all_cores(final, plan, None, plan.spec.single(), 100, seconds, 10**9)
+    final, _ = cores.with_all_cores(final, plan, None, plan.spec.single(), 100, seconds, 10**9)
     assert (final.cpus, final.processes, final.batch_size) == chosen
 
 

@@ -1,35 +1,27 @@
 """Plan a final training for the time that is left: its trial, length, settings and cores."""
 
 import math
-from dataclasses import replace
 
-from cluster.backends import preflight
-from cluster.backends.backend import Backend
 from cluster.backends.in_process import InProcess
-from cluster.backends.ray_cluster import RayCluster, ray_backend
-from cluster.errors import SearchFailed
+from cluster.backends.ray_cluster import ray_backend
 from cluster.run.record import RunRecord
 from cluster.run.resume.overrides import stored_spec
 from cluster.run.time_budget import FinalTraining, TimeBudget
 from cluster.run.trial import Trial
 from cluster.search import scaling
 from cluster.spec.plan import Plan, make_plan
-from cluster.spec.settings import Resources, show_duration
+from cluster.spec.settings import show_duration
 from cluster.workflows.retraining.averaging import MAX_AVERAGED
 from cluster.workflows.retraining.candidates import Candidate
+from cluster.workflows.retraining.cores import with_all_cores
 from cluster.workflows.retraining.refit import held_out_share_matters, label_count
 from cluster.workflows.sizing import START_SECONDS
 from qa_models.errors import InputError
-from qa_models.reader import WORDS
-from trainables.profiling.smoke import profile_config
-from trainables.profiling.throughput import ENDLESS
 from trainables.state.config import TrialConfig
 
 _MARGIN = 1.15  # on an estimate of time
 _MIN_LONGER = 1.2  # a trial is not trained again for less than this multiple of its length
-_MAX_MEASURING_SHARE = 0.03  # of the time left, for comparing threads with processes
 _MAX_SPEED_UP = 8  # over the expected pace, as on more GPUs or on unmeasured cores
-_MAX_CORES, _MIN_ROWS_PER_PROCESS, _MIN_STEPS_AT_LARGER_BATCH = 8, 4, 3000
 _SECONDS_PER_PARAMETER = 1e-7  # to checkpoint, load and save a model
 _MAX_WARMUP_SHARE = 0.1
 # From scratch, the best rate falls slowly with the length, and many epochs need dropout.
@@ -95,7 +87,7 @@ def plan_final_training(
             if not refits or (rounds and config.start):
                 budget.decisions.append(_as_searched(trial, "more epochs are not expected to help"))
                 return final
-        final, pace = _with_all_cores(final, plan, backend, config, pace, seconds(), longest)
+        final, pace = with_all_cores(final, plan, backend, config, pace, seconds(), longest)
     expected = pace * seconds()
     if min(expected, longest) < _MIN_LONGER * length:
         is_short = expected < longest
@@ -129,57 +121,6 @@ def _closing_seconds(
     scoring = _MARGIN * per_question * (questions + (plan.test_questions or questions))
     saving = 1 + _SECONDS_PER_PARAMETER * trial.parameters + is_remote * START_SECONDS
     return scoring + saving + budget.seconds / 100
-
-
-def _with_all_cores(
-    final: FinalTraining,
-    plan: Plan,
-    backend: Backend,
-    config: TrialConfig,
-    pace: float,
-    seconds: float,
-    longest: int,
-) -> tuple[FinalTraining, float]:
-    """Give it the largest node, and return its examples a second there.
-
-    On CPUs it takes threads or processes, as they measure. With no time for that, an encoder takes
-    threads, and a word reader keeps its slot, since threads can slow a small one down.
-    """
-    resources = plan.spec.resources
-    if resources.gpus:  # a single trial's packing is measured, and takes several GPUs if that pays
-        return final.model_copy(update={"auto_gpus": True}), pace
-    nodes = backend.nodes if isinstance(backend, RayCluster) else []
-    cores = max((int(node.cpus) for node in nodes), default=preflight.this_machine()["cpus"])
-    if (cores := min(cores, _MAX_CORES)) <= resources.slot.cpus:
-        return final, pace
-    size = config.train.batch_size
-    processes = max(1, min(cores, size // _MIN_ROWS_PER_PROCESS))
-    # A small model's step is mostly overhead, which processes share only if the batch grows.
-    steps = min(longest, pace * seconds) / size
-    larger = size * max(1, min(processes, int(steps / _MIN_STEPS_AT_LARGER_BATCH)))
-    paces = {(1, size): 0 if config.model.tokenizer == WORDS else pace}
-    if START_SECONDS + 50 * size / pace <= _MAX_MEASURING_SHARE * seconds:
-        layouts = dict.fromkeys([(1, size), (processes, larger)])
-        paces = {each: _measure(plan, backend, config, cores, *each) for each in layouts}
-    processes, size = best = max(paces, key=paces.__getitem__)
-    if paces[best] < pace:
-        return final, pace
-    changes = {"cpus": cores, "processes": processes}
-    changes |= {"batch_size": size} if size != config.train.batch_size else {}
-    return final.model_copy(update=changes), paces[best]
-
-
-def _measure(
-    plan: Plan, backend: Backend, config: TrialConfig, cpus: int, count: int, size: int
-) -> float:
-    resources = Resources(cpus=cpus, processes=count)
-    plan = replace(plan, spec=replace(plan.spec, resources=resources))
-    changes = ENDLESS | {"train.compile": False, "train.batch_size": size}
-    job = plan.job(config.flat() | changes, backend.data(plan))
-    try:
-        return backend.map(profile_config, plan, [job])[0]["examples_per_second"]
-    except (SearchFailed, OSError, RuntimeError):  # as where processes cannot reach each other
-        return 0.0
 
 
 def _carried(
