@@ -15,6 +15,8 @@ from torch import nn
 from qa_models import Reader, WordEmbedding, WordReaderConfig
 
 NAME = f"{__name__}:Misbehaving"
+# For a search that goes on while a test waits for something else, and should leave it the cores.
+SLEEPY = {"name": NAME, "fault": "dawdles", "seconds": 0.02}
 leaked = []
 
 if os.environ.get("MISBEHAVING_PRINTS"):

@@ -16,10 +16,11 @@ from tests.support.autoscaled_cluster import (
 )
 from tests.support.commands import command, spec_file, tiny, wait_for
 from tests.support.consistency import assert_nothing_lost
+from tests.support.misbehaving import SLEEPY
 from trainables.storage import open_folder
 
 pytestmark = pytest.mark.slow
-SPEC = tiny(train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 5000})
+SPEC = tiny(model=SLEEPY, train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 5000})
 
 
 @pytest.fixture(scope="module")

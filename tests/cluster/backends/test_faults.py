@@ -13,6 +13,7 @@ from cluster.run.record import TrialReader
 from tests.support.commands import command, spec_file, tiny, wait_for
 from tests.support.commands import qatune as run_command
 from tests.support.consistency import assert_complete, assert_nothing_lost, survivors
+from tests.support.misbehaving import SLEEPY
 from tests.support.ray_cluster import ray_cluster
 from trainables.storage import open_folder
 
@@ -20,7 +21,9 @@ pytestmark = pytest.mark.slow
 # A trial is long enough to be met in the middle, between two rungs.
 # With `asha` many go on that far, and few are left to promote at the end.
 SPEC = tiny(
-    train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500, "scheduler": "asha"}
+    model=SLEEPY,
+    train={"steps": 180, "lr": {"log": [1e-3, 1e-2]}},
+    search={"trials": 500, "scheduler": "asha"},
 )
 
 
@@ -60,7 +63,7 @@ class Search:
                 (
                     t
                     for t in self.trials()
-                    if t.state == "running" and 0 < t.step <= 90 and t.spells[-1].node
+                    if t.state == "running" and 0 < t.step <= 60 and t.spells[-1].node
                 ),
                 None,
             )
@@ -165,4 +168,5 @@ def test_stop_then_finish_then_retrain_on_the_cluster(search):
     options = ["--seeds", 2, "--set", "train.steps=45", "--address", search.cluster.address]
     shown = run_command("retrain", search.run, *options, **there)
     assert "mean of 2 seeds" in shown.stdout
-    assert qatune.load_model(f"{search.run}/best").answer("When?", "In 1851.").answer in "In 1851."
+    model = qatune.load_model(f"{search.run}/best", trust_code=True)
+    assert model.answer("When?", "In 1851.").answer in "In 1851."

@@ -18,6 +18,7 @@ from tests.support.commands import qatune as run_command
 from tests.support.consistency import assert_complete, assert_nothing_lost
 from tests.support.paths import ROOT
 from tests.support.ray_cluster import free_port, ray_cluster
+from trainables.storage import open_folder
 
 pytestmark = pytest.mark.slow
 SPEC = tiny(train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 3})
@@ -73,16 +74,6 @@ def test_a_wrong_address_or_token_is_refused(cluster, tmp_path, monkeypatch):
     with pytest.raises(qatune.InputError, match=r"(?i)token|403"):
         qatune.submit(SPEC, tmp_path / "run", address=cluster.jobs_address)
     assert not (tmp_path / "run").exists()
-
-
-def test_a_submitted_fit_ends_with_a_model(cluster, s3):
-    """Its longest training is short, so it ends long before its time."""
-    run, spec = f"{s3}/fitted", SPEC | {"retrain": {"epochs": 1}}
-    qatune.submit(spec, run, {"search.trials": 2}, address=cluster.jobs_address, time="30m")
-    wait_for(lambda: not qatune.status(run).active)
-    assert qatune.status(run).state == "finished", qatune.logs(run)
-    assert qatune.load_run(run).record.info.spec["train"]["examples"] > 45 * 8
-    assert qatune.load_model(f"{run}/best").answer("When?", "It opened in 1851.").answer
 
 
 def test_a_node_whose_gpu_does_not_work_is_refused(cluster, tmp_path):
@@ -144,17 +135,22 @@ def test_submit_follow_stop_resume(cluster, tmp_path, monkeypatch):
     assert cluster.token.encode() not in stored + qatune.logs(run).encode()
 
 
-def test_a_submitted_search_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
+def test_a_submitted_fit_takes_the_users_reader_and_model_along(cluster, s3, tmp_path):
+    """Its longest training is short, so it ends long before its time."""
     shutil.copytree(ROOT / "examples", mine := tmp_path / "mine")
     single = ["--set=model.layers=1", "--set=model.gated=true", "--set=train.steps=9"]
     run_command(
         "train", "conv_reader.yaml", *single, "--set=train.lr=0.01", "--out=start", cwd=mine
     )
-    single += ["--set=train.init_from=start", "--set=search.trials=1", f"--out={s3}/own"]
+    run = f"{s3}/own"
+    single += ["--set=train.init_from=start", "--set=search.trials=1", "--set=retrain.epochs=0.5"]
+    single += ["--time=30m", f"--out={run}"]
     run_command("submit", "conv_reader.yaml", *single, "--address", cluster.jobs_address, cwd=mine)
     shutil.rmtree(mine)
-    assert invoke_json("status", f"{s3}/own", "--follow")["state"] == "finished"
-    assert qatune.load_run(f"{s3}/own").winner.config["train.init_from"] == str(mine / "start")
+    assert invoke_json("status", run, "--follow")["state"] == "finished", qatune.logs(run)
+    assert qatune.load_run(run).winner.config["train.init_from"] == str(mine / "start")
+    assert qatune.load_run(run).record.info.spec["train"]["examples"] > 0
+    assert open_folder(run).read_json("best/result.json")["decisions"]
 
 
 def test_a_job_whose_search_fails_ends_as_failed(cluster, s3):

@@ -18,6 +18,7 @@ import qatune
 from cluster.run.record import TrialReader
 from tests.support.commands import tiny, wait_for
 from tests.support.consistency import assert_nothing_lost
+from tests.support.misbehaving import SLEEPY
 from tests.support.paths import ROOT
 from trainables.storage import open_folder
 
@@ -112,7 +113,9 @@ def venv(tmp_path):
 
 @pytest.mark.slow
 def test_a_job_is_requeued_at_its_limit_and_resumes(controller, venv, tmp_path):
-    spec = tiny(train={"steps": 270, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500})
+    spec = tiny(
+        model=SLEEPY, train={"steps": 90, "lr": {"log": [1e-3, 1e-2]}}, search={"trials": 500}
+    )
     files, options = tmp_path / "my files", {"nodes": 2, "trials_per_node": 1, "venv": venv}
     qatune.launch_files("slurm", spec, files, account="lab", partition="small", **options)
     subprocess.run([files / "prepare.sh"], check=True)

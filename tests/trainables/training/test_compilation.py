@@ -74,6 +74,8 @@ def test_generated_code_trains_qanet_as_plain_steps_do(data, monkeypatch):
     monkeypatch.setattr(logging.getLogger("torch.__trace"), "handlers", [])
     changes = {"model.name": "qanet", "model.heads": 2, "model.blocks": 1, "model.dropout": 0}
     changes |= {"model.passes": 1, "model.char_filters": 4, "train.steps": 6}
+    changes |= {"model.convolutions": 0, "model.embedding_convolutions": 1}
+    changes |= {"model.embedding_kernel": 3, "model.highway_layers": 0}
     losses = [
         [point.loss for point in finish(start(data, changes | {"train.compile": asked})).history]
         for asked in (True, False)
