@@ -21,6 +21,7 @@ from cluster.run.time_budget import TimeBudget
 from cluster.run.trial import Trial
 from cluster.workflows.status import RETRAINING
 from tests.support.consistency import assert_nothing_lost, survivors
+from trainables.state.causes import OutOfTime
 from trainables.state.config import TrialConfig
 from trainables.training.trainer import Trainer
 
@@ -45,13 +46,19 @@ def check(site: Site) -> dict[str, Any]:
             failed.append(traceback.format_exc())
             return {}
 
+    def of_fit(location: str) -> dict[str, Any]:
+        """It draws configs that the search has had, and so meets their faults."""
+        return (
+            run(_results, location) | run(_failure_causes, location) | run(_final_model, location)
+        )
+
     return (
         run(_processes)
         | run(_drivers)
         | run(_results, RUN)
-        | run(_failure_causes, search)
+        | run(_failure_causes, RUN)
         | run(_resumed_trials, search)
-        | {"fits": [run(_results, fit) | run(_final_model, fit) for fit in site.runs[1:]]}
+        | {"fits": [of_fit(location) for location in site.runs[1:]]}
         | {"failed": failed}
     )
 
@@ -104,9 +111,9 @@ def _results(site: Site, location: str) -> dict[str, Any]:
 
 
 def _final_model(site: Site, location: str) -> dict[str, Any]:
-    """No training of a `fit` has failed, and its model scores as its result says."""
+    """No final training of a `fit` has failed, and its model scores as its result says."""
     run, final = qatune.load_run(location), RunRecord.open(f"{location}/{RETRAINING}")
-    assert not any(trial.state == "failed" for trial in [*run.trials, *final.trials])
+    assert not any(trial.state == "failed" for trial in final.trials)
     result, budget = read_best(run.record, "result"), TimeBudget.read(run.record.folder)
     test = run.record.info.spec["data"]["test"]
     scores = qatune.evaluate(test, qatune.predict(f"{location}/best", test, trust_code=True))
@@ -115,17 +122,19 @@ def _final_model(site: Site, location: str) -> dict[str, Any]:
     return {"share of its time": round(budget.spent / budget.seconds, 2)}
 
 
-def _failure_causes(site: Site, run: qatune.Run) -> dict[str, Any]:
+def _failure_causes(site: Site, location: str) -> dict[str, Any]:
     """Each faulty config has failed for its own reason, and no sound one has failed."""
     faulty = 0
-    for trial in run.trials:
+    for trial in qatune.load_run(location).trials:
         fault = reader.fate(site.folder, trial.config["model.tag"])
         message = f"trial {trial.number} ({fault}) is {trial.state}: {trial.reason}"
+        if isinstance(trial.cause, OutOfTime):  # perhaps before its fault could show
+            continue
         assert (trial.state == "failed") == (fault != reader.SOUND), message
         if fault != reader.SOUND:
             kind, logged = _ENDINGS[fault]
             assert trial.cause.kind == kind, message
-            assert logged in qatune.logs(RUN, trial.number), message
+            assert logged in qatune.logs(location, trial.number), message
             faulty += 1
     return {"faulty configs": faulty}
 

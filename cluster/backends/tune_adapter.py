@@ -18,7 +18,11 @@ from cluster.backends.tune_searcher import DriverSearcher, PickledEmpty
 from cluster.logs import log_level
 from cluster.ray_runtime.nodes import Node
 from cluster.ray_runtime.placement import placement_group
-from cluster.ray_runtime.private import stop_pending_trial, tune_tolerating_killed_workers
+from cluster.ray_runtime.private import (
+    stop_pending_trial,
+    tune_naming_nodes_of_failed_starts,
+    tune_tolerating_killed_workers,
+)
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
 from trainables.system.environment import environment
@@ -51,6 +55,7 @@ def run_on_tune(
         # Tune would print a traceback for each lost process. The trial's own log has it already.
         log_level("ray.tune", logging.CRITICAL),
         tune_tolerating_killed_workers(),
+        tune_naming_nodes_of_failed_starts(),
     ):
         tune.Tuner(
             tune.with_resources(trainable, request),

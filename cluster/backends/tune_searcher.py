@@ -9,12 +9,12 @@ from typing import Any
 from ray.tune.search import Searcher
 
 from cluster.backends.node_health import NodeHealth
-from cluster.backends.node_memory import NodesOutOfMemory
+from cluster.backends.paused_nodes import PausedNodes
 from cluster.backends.pools import Claim, Pool, claim, free_slots, pools_of
 from cluster.logs import get_logger
 from cluster.ray_runtime.nodes import Node, live_nodes
 from cluster.ray_runtime.placement import waits_for_resources
-from cluster.ray_runtime.private import node_out_of_memory
+from cluster.ray_runtime.private import node_of_failed_start, node_out_of_memory
 from cluster.run.trial import Trial
 from cluster.search.driver import Driver
 from cluster.spec.settings import Slot
@@ -68,7 +68,7 @@ class DriverSearcher(PickledEmpty, Searcher):
         self._nodes: dict[str, Node] = {}
         self._healthy: dict[str, Node] = {}
         self._pools: dict[Slot, Pool] = {}
-        self._out_of_memory = NodesOutOfMemory(driver.plan.spec.resources.node_wait)
+        self._paused = PausedNodes(driver.plan.spec.resources.node_wait)
         # each trial with its step at the crash
         self._crashes_by_node: dict[str, list[tuple[Trial, int]]] = {}
         self.slots = -1
@@ -140,7 +140,7 @@ class DriverSearcher(PickledEmpty, Searcher):
         running.possible_nodes, running.memory_mb = {node}, result.get("memory_mb", 0.0)
         running.crowded_out, running.has_reported = None, True
         self._unplaced_since = time.monotonic()
-        self._out_of_memory.trial_reported(node)
+        self._paused.trial_reported(node)
         if not goes_on:
             del self._running[trial_id]
         self._no_trial_at = -math.inf
@@ -162,9 +162,23 @@ class DriverSearcher(PickledEmpty, Searcher):
             self._refresh_nodes()
             # Of a lack of memory, Ray goes on to list the commands of the node's other programs.
             trace = error.partition("\n")[0] if node_out_of_memory(error) else error
-            self._driver.lose(running.trial, self._cause_of_loss(running, error), trace)
+            cause = self._cause_of_loss(running, error)
+            counts = not (isinstance(cause, WorkerDidNotStart) and self._pause_node_of(error))
+            self._driver.lose(running.trial, cause, trace, counts)
             del self._running[trial_id]
             self._no_trial_at = -math.inf
+
+    def _pause_node_of(self, error: str) -> bool:
+        """Pause the node on which a worker did not start, if another is left. Returns whether so.
+
+        After a moment's full disk, Ray refuses such workers on that node for ten minutes.
+        """
+        node = self._nodes.get(node_of_failed_start(error) or "")
+        if not (node and self._healthy.keys() - {node.id}):
+            return False
+        self._paused.add(node, "cannot start a worker")
+        self._refresh_nodes()
+        return True
 
     def _cause_of_loss(self, lost: _RunningTrial, error: str) -> Cause:
         if lost.possible_nodes - self._nodes.keys():
@@ -175,7 +189,7 @@ class DriverSearcher(PickledEmpty, Searcher):
             if lost.has_reported:
                 return lost.crowded_out or ProcessDied(how="out of memory")
             # It had taken little memory yet, since a worker reports each large rise at once.
-            self._out_of_memory.add(full)
+            self._paused.add(full, "is out of memory")
             self._refresh_nodes()
             return lost.crowded_out or CrowdedOut()
         if not lost.has_worker:  # so none of the config's code has run
@@ -214,8 +228,8 @@ class DriverSearcher(PickledEmpty, Searcher):
             self._driver.error = self._driver.error or node_health.reason_to_give_up()
         else:
             self._nodes = healthy = {node.id: node for node in live_nodes()}
-        self._healthy = {id: node for id, node in healthy.items() if id not in self._out_of_memory}
-        self._driver.error = self._driver.error or self._out_of_memory.reason_to_give_up()
+        self._healthy = {id: node for id, node in healthy.items() if id not in self._paused}
+        self._driver.error = self._driver.error or self._paused.reason_to_give_up()
         self._pools = pools_of(
             self._healthy.values(), self._slot_on, self._nodes.keys(), self._pools
         )

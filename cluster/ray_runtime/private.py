@@ -15,6 +15,7 @@ from cluster.logs import log_level
 from trainables.system.signals import deferred_signals
 
 _OUT_OF_MEMORY = re.compile(r"running low on memory.*?ID: ([0-9a-f]+)", re.DOTALL)
+_FAILED_START = "The worker was to start on node "
 _RECENT_SECONDS = 60  # Ray keeps a failed launch on its list long after
 
 
@@ -110,6 +111,35 @@ def tune_tolerating_killed_workers() -> Iterator[None]:
 def node_out_of_memory(error: str) -> str | None:
     """The node's id, if a worker's error says that Ray's memory monitor killed it."""
     return found[1] if (found := _OUT_OF_MEMORY.search(error)) else None
+
+
+@contextmanager
+def tune_naming_nodes_of_failed_starts() -> Iterator[None]:
+    """Add the node's id to the error of a worker that did not start.
+
+    Ray gives an IP address at most, and not always the one under which it lists the node.
+    """
+    from ray.air.execution._internal.actor_manager import RayActorManager
+    from ray.exceptions import RayActorError
+    from ray.util import placement_group_table
+
+    original = RayActorManager._actor_start_failed
+
+    def failed(manager: Any, tracked_actor: Any, exception: Exception) -> None:
+        _, resources = manager._live_actors_to_ray_actors_resources[tracked_actor]
+        node = placement_group_table(resources.placement_group)["bundles_to_node_id"].get(0, "")
+        message = f"{exception}\n{_FAILED_START}{node}."
+        original(manager, tracked_actor, RayActorError(error_msg=message))
+
+    RayActorManager._actor_start_failed = failed
+    try:
+        yield
+    finally:
+        RayActorManager._actor_start_failed = original
+
+
+def node_of_failed_start(error: str) -> str | None:
+    return found[1] if (found := re.search(f"{_FAILED_START}([0-9a-f]+)", error)) else None
 
 
 def stop_pending_trial(controller: Any, trial: Any) -> None:

@@ -175,11 +175,15 @@ class Driver:
         self.observer.progressed(trial)
         return trial.state == "running"
 
-    def lose(self, trial: Trial, cause: Cause, trace: str) -> None:
-        """Record that a trial's process is gone. Only `ProcessDied` counts as a crash."""
-        if isinstance(cause, WorkerDidNotStart) and not self.halted:
+    def lose(self, trial: Trial, cause: Cause, trace: str, counts: bool = True) -> None:
+        """Record that a trial's process is gone.
+
+        If it `counts`, too many crashes fail the trial, and too many failed starts halt the search.
+        """
+        counts = counts and not self.halted
+        if isinstance(cause, WorkerDidNotStart) and counts:
             return self._fail(trial, cause, f"{cause}\n{trace}", infrastructure=True)
-        if isinstance(cause, ProcessDied) and not self.halted:
+        if isinstance(cause, ProcessDied) and counts:
             self._crashes[trial.number, trial.step] += 1
             if self._crashes[trial.number, trial.step] >= _MAX_CRASHES:
                 cause = ProcessDied(times=_MAX_CRASHES, how=cause.how)

@@ -19,6 +19,9 @@ from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows import searches
 from tests.support.commands import command, spec_file, tiny
+from tests.support.commands import qatune as run_command
+from tests.support.consistency import assert_complete
+from tests.support.ray_cluster import ray_cluster
 from tests.support.simulation import Simulation
 from trainables.storage import open_folder
 
@@ -133,7 +136,7 @@ def test_a_machine_without_memory_fails_no_config_and_ends_the_search(tmp_path):
     variables = os.environ | {"RAY_memory_usage_threshold": "0.001"}
     line = command("search", spec, "--out", tmp_path / "run")
     done = subprocess.run(line, env=variables, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 1 and "is out of memory. Free some" in done.stderr, done.stderr
+    assert done.returncode == 1 and "is out of memory. Mend" in done.stderr, done.stderr
     assert [trial.state for trial in qatune.load_run(tmp_path / "run").trials] == ["interrupted"]
     log = qatune.logs(tmp_path / "run", 0)
     assert "out of memory before it could start" in log and "memory users" not in log
@@ -153,6 +156,34 @@ def test_workers_that_cannot_start_fail_no_config_and_end_the_search(tmp_path):
             searches.start(load_spec(tiny()), open_folder(run), backend, qatune.Observer())
     assert [trial.state for trial in qatune.load_run(run).trials] == ["interrupted"]
     assert "No space left on device" in qatune.logs(run, 0)
+
+
+# Only Tune's workers have this variable, so a node with this plugin passes its checks.
+FULL_DISK = """
+from ray._private.runtime_env.plugin import RuntimeEnvPlugin
+
+class Plugin(RuntimeEnvPlugin):
+    name = "env_vars"
+
+    def modify_context(self, uris, runtime_env, context, logger):
+        if "PL_DISABLE_FORK" in runtime_env["env_vars"]:
+            raise OSError(28, "No space left on device")
+"""
+
+
+@pytest.mark.slow
+def test_a_search_goes_on_without_a_node_on_which_ray_starts_no_worker(tmp_path):
+    (tmp_path / "full_disk.py").write_text(FULL_DISK)
+    plugins = {"RAY_RUNTIME_ENV_PLUGINS": '[{"class": "full_disk.Plugin"}]'}
+    plugins |= {"RUNTIME_ENV_RETRY_TIMES": "1", "PYTHONPATH": str(tmp_path)}
+    spec = spec_file(tmp_path, tiny(train={"lr": {"log": [1e-3, 1e-2]}}, search={"trials": 3}))
+    with ray_cluster() as cluster:
+        cluster.add_node()
+        bad = cluster.add_node(**plugins)
+        where = "--address", cluster.address, "--out", tmp_path / "run"
+        said = run_command("search", spec, *where, env=os.environ | cluster.variables).stderr
+    assert f"({bad}) cannot start a worker" in said
+    assert_complete(qatune.load_run(tmp_path / "run"), 3)
 
 
 def test_tune_outlives_a_new_worker_that_is_killed_for_memory(monkeypatch):
