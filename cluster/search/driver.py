@@ -18,7 +18,7 @@ from cluster.search.observer import Observer
 from cluster.search.state import SearchState
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Slot
-from trainables.state.causes import Cause, ProcessDied, Raised, WorkerDidNotStart
+from trainables.state.causes import Cause, OutOfTime, ProcessDied, Raised, WorkerDidNotStart
 from trainables.state.progress import Progress
 from trainables.state.reports import Report
 from trainables.system.secrets import redacted
@@ -214,11 +214,22 @@ class Driver:
                 f"{best.state.replace('_', ' ')}: {best.reason}"
             )
         if info.finished:
+            self._stop_out_of_time()
             self._prune_checkpoints()
         info.seconds, info.error = self.budget.spent, self.error
         with self._halt_on_storage_error():
             self._interrupt(self._running())
             self.record.save_info()
+
+    def _stop_out_of_time(self) -> None:
+        """Stop the interrupted trials that the search had no time left to resume."""
+        if self.budget.left <= 0:
+            for trial in self.record.trials:
+                if trial.state == "interrupted":
+                    trial.stop(OutOfTime())
+                    self._with_checkpoints[trial.number] = trial
+                    with self._halt_on_storage_error():
+                        self.record.save_trial(trial)
 
     def _apply_stopping_rule(self) -> None:
         if self.stopping_rule and self.budget.left > 0:

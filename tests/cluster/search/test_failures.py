@@ -99,6 +99,19 @@ def test_the_budget_holds_while_a_trial_is_stuck():
     assert (search.trials[3].state, search.trials[3].cause.kind) == ("stopped", "out_of_time")
 
 
+def test_a_trial_that_time_leaves_interrupted_is_stopped_and_goes_on_with_more_time():
+    search = Faulty({"time": 60}, lambda trial: trial.number == 3 and BUSY)
+    search.run(workers=2, until=50)
+    assert 3 in search.numbers("interrupted")
+    search.info.seconds, search.fault = 60, lambda trial: None
+    search.run()
+    assert (search.info.finished, search.numbers("interrupted")) == (True, [])
+    assert (search.trials[3].state, search.trials[3].cause.kind) == ("stopped", "out_of_time")
+    search.plan = Simulation({"time": 200, "sampler": "random"}).plan
+    search.run()
+    assert search.trials[3].evaluations
+
+
 @pytest.mark.parametrize(("time", "first"), [("1m", 120), ("10m", 300), ("8h", 600)])
 def test_a_short_search_waits_less_for_a_first_step(time, first):
     search = Simulation({"time": time})
