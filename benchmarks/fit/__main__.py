@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -31,20 +32,20 @@ def main() -> None:
     for spec in {spec for _, spec in runs.values()}:
         qatune.check(spec, shared)  # so that no side pays for downloads, or for preparing the data
 
-    print("| Side | Mean test F1 | By seed | Seconds |\n|---|---|---|---|", flush=True)
-    for name, (work, spec) in runs.items():
-        outcomes = []
-        for seed in given.seeds:
-            if not (path := given.out / f"{name.replace(' ', '-')}-{seed}.json").exists():
-                overrides = shared | {"search.seed": seed, "train.seed": seed}
-                path.write_text(json.dumps(alone(work, spec, overrides, given.time)))
-            outcomes.append(json.loads(path.read_text()))
-        scores, seconds = zip(*outcomes, strict=True)
-        by_seed, times = (
-            ", ".join(f"{f1:.1f}" for f1 in scores),
-            ", ".join(f"{s:.0f}" for s in seconds),
-        )
-        print(f"| {name} | {fmean(scores):.1f} | {by_seed} | {times} |", flush=True)
+    # The sides take turns, so that a machine whose speed drifts favours none.
+    outcomes = {name: list[sides.Outcome]() for name in runs}
+    for seed, (name, (work, spec)) in product(given.seeds, runs.items()):
+        if not (path := given.out / f"{name.replace(' ', '-')}-{seed}.json").exists():
+            overrides = shared | {"search.seed": seed, "train.seed": seed}
+            path.write_text(json.dumps(alone(work, spec, overrides, given.time)))
+        outcomes[name].append(json.loads(path.read_text()))
+
+    print("| Side | Mean test F1 | By seed | Seconds |\n|---|---|---|---|")
+    for name, found in outcomes.items():
+        scores, seconds = zip(*found, strict=True)
+        by_seed = ", ".join(f"{f1:.1f}" for f1 in scores)
+        times = ", ".join(f"{each:.0f}" for each in seconds)
+        print(f"| {name} | {fmean(scores):.1f} | {by_seed} | {times} |")
 
 
 if __name__ == "__main__":
