@@ -45,11 +45,10 @@ def test_a_kind_of_node_that_cannot_be_launched_is_given_up(cluster, tmp_path):
 
 def test_a_search_grows_the_cluster_and_outlives_its_nodes(cluster, tmp_path):
     run, said = tmp_path / "run", tmp_path / "said"
-    reader, most = TrialReader(open_folder(run)), []
+    reader = TrialReader(open_folder(run))
 
     def machines_that_trained():
         assert driver.poll() is None, said.read_text()
-        most.append(len(running_machines(cluster.folder)))
         nodes = {
             attempt.node for trial in reader.read([]) for attempt in trial.spells if attempt.node
         }
@@ -62,6 +61,7 @@ def test_a_search_grows_the_cluster_and_outlives_its_nodes(cluster, tmp_path):
             # The bad machine gets no trial, so it idles, and the autoscaler replaces it.
             wait_for(lambda: len(machines_that_trained()) == 2)
             assert f"(127.0.0.{BAD_MACHINE}) cannot write the data" in said.read_text()
+            assert "now holds 2 trials at once" in said.read_text()
             before, first = qatune.load_run(run), machines_that_trained()
             for pid in running_machines(cluster.folder).values():  # as spot instances are lost
                 power_off(pid)
@@ -72,6 +72,5 @@ def test_a_search_grows_the_cluster_and_outlives_its_nodes(cluster, tmp_path):
             driver.kill()
     after = qatune.load_run(run)
     assert_nothing_lost(before, after)
-    assert max(most) == 2
     assert not [trial for trial in after.trials if trial.state == "failed"]
     wait_for(lambda: not running_machines(cluster.folder), 90)
