@@ -21,11 +21,13 @@ from cluster.search.scaling import max_epochs
 from cluster.spec.plan import Plan, make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows.retraining.baselines import default_spec
+from cluster.workflows.retraining.closing import text_length
 from cluster.workflows.retraining.cores import with_all_cores
 from cluster.workflows.retraining.refit import held_out_share_matters
 from qa_models.dataset.prepared import PreparedData
 from qa_models.inference.answers import summarise
 from trainables.profiling.smoke import profile_config
+from trainables.profiling.validation_time import time_validation
 from trainables.state.config import LENGTHS, TrialConfig
 from trainables.system.process import training_process
 from trainables.training import data_parallel
@@ -85,8 +87,9 @@ def _train_until(plan: Plan, config: Changes, deadline: float) -> float:
         *(measured["examples_per_second"], deadline - time.time(), longest),
     )
     cpus, processes = int(cores.cpus or 1), cores.processes or 1
-    rounds = 1 + plan.test_questions / len(plan.data.validation)
-    deadline -= measured["validation_seconds"] * rounds / cpus
+    questions, validation = plan.test_set().questions, text_length(plan.data.validation_questions)
+    validating = time_validation(job.model_copy(update={"threads": cpus}), None)
+    deadline -= validating * (1 + text_length(questions) / validation)
     size = cores.batch_size or typed.train.batch_size
     steps = math.ceil(min(pace * (deadline - time.time()), longest) / size)
     config |= {"train.warmup_share": None, "train.warmup_steps": typed.train.warmup_length(steps)}
@@ -99,6 +102,5 @@ def _train_until(plan: Plan, config: Changes, deadline: float) -> float:
     print(f"{trainer.progress.examples:,} examples, {layout}: {job.config}", file=sys.stderr)
     if trainer.progress.broken:
         return 0.0
-    questions = plan.test_set().questions
     with training_process(cpus, trainer.device):
         return summarise(questions, trainer.model().answer_all(questions))["f1"]

@@ -52,11 +52,17 @@ class FinalTraining(BaseModel):
     def as_searched(self) -> "FinalTraining":
         return FinalTraining(trial=self.trial, closing_seconds=self.closing_seconds)
 
+    def cores(self) -> dict[str, Any]:
+        return (
+            {"resources.cpus": self.cpus, "resources.processes": self.processes}
+            if self.cpus
+            else {}
+        )
+
     def overrides(self) -> dict[str, Any]:
         keys = ("examples", "warmup_steps", "batch_size", "lr")
         given = {f"train.{key}": getattr(self, key) for key in keys}
-        given |= {"model.dropout": self.dropout, "resources.cpus": self.cpus}
-        given |= {"resources.processes": self.processes}
+        given |= {"model.dropout": self.dropout} | self.cores()
         given |= {"resources.gpus": "auto"} if self.auto_gpus else {}
         return {key: value for key, value in given.items() if value is not None}
 

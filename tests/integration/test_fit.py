@@ -9,15 +9,19 @@ import yaml
 import qatune
 import qatune.api.fit
 import qatune.api.search
+from cluster.backends.in_process import InProcess
 from cluster.run.time_budget import FinalTraining, TimeBudget
+from cluster.run.trial import Trial
 from cluster.spec.plan import make_plan
 from cluster.spec.spec import load_spec
 from cluster.workflows import sizing
-from cluster.workflows.retraining import cores, timed
+from cluster.workflows.retraining import closing, cores, final_scores, timed
 from qa_models.data.examples import synthetic
 from tests.support.commands import invoke, invoke_json, spec_file, tiny
 from tests.support.simulation import Simulation
+from trainables.profiling import validation_time
 from trainables.state.config import TrialConfig
+from trainables.state.progress import Evaluation
 from trainables.training.deadline import Deadline
 from trainables.training.trainer import Trainer
 
@@ -129,8 +133,18 @@ def test_if_the_long_training_diverges_the_searchs_own_is_saved(tmp_path, monkey
     changes = {"data.validation": 0.03, "search.sampler": "random"}
     run = qatune.search(SPEC, tmp_path / "run", changes)
     monkeypatch.setattr(timed, "_RATE_EXPONENT", 20)
+    two = {"cpus": 2, "processes": 1}
+    monkeypatch.setattr(timed, "with_all_cores", lambda f, *_: (f.model_copy(update=two), 100))
+    monkeypatch.setattr(cores.preflight, "this_machine", lambda: {"cpus": 2, "gpus": 0})
+    threads, answers = [], final_scores.answers
+    monkeypatch.setattr(
+        final_scores,
+        "answers",
+        lambda job, *rest: threads.append(job.threads) or answers(job, *rest),
+    )
     result = qatune.retrain(run.folder, time="10m")
     assert result.validation == run.winner.evaluations[-1].scores()
+    assert threads == [2]  # for which the time was left
 
 
 def test_with_few_labels_it_refits_at_the_specs_length_and_ends_early(tmp_path, monkeypatch):
@@ -198,6 +212,34 @@ def test_the_final_training_takes_the_cores_as_they_measure(monkeypatch, paces, 
     plan, final = make_plan(load_spec(tiny())), FinalTraining(trial=0, closing_seconds=0)
     final, _ = cores.with_all_cores(final, plan, None, plan.spec.single(), 100, seconds, 10**9)
     assert (final.cpus, final.processes, final.batch_size) == chosen
+
+
+@pytest.mark.parametrize(
+    ("validating", "layout", "scoring"),
+    [
+        (100, {}, 115),  # as the trial validated, with a margin
+        (100, {"cpus": 4, "processes": 1}, 25),
+        (100, {"cpus": 4, "processes": 2}, 50),  # one process scores
+        (1, {"cpus": 4, "processes": 1}, 1.15),  # too short to be worth timing
+    ],
+)
+def test_scoring_is_left_the_time_that_it_takes_on_its_cores(
+    monkeypatch, validating, layout, scoring
+):
+    monkeypatch.setattr(validation_time, "validation_seconds", lambda each: 100 / each.threads)
+    plan = make_plan(load_spec(tiny(data={"test": "synthetic:test:120:hard"})))
+    validation, test = (
+        sum(len(q.question + q.context) for q in questions)
+        for questions in (plan.data.validation_questions, plan.test_set().questions)
+    )
+    scores = Evaluation(examples=8, step=1, seconds=1, em=0, f1=0, loss=1)
+    trial = Trial(
+        number=0, config=plan.spec.single().flat(), evaluations=[scores], seconds=validating
+    )
+    left = closing.Closing(plan, trial, 1, TimeBudget(command="fit", seconds=900), False)
+    final = FinalTraining(trial=0, closing_seconds=0, **layout)
+    expected = scoring * (1 + test / validation) + 1 + 9
+    assert left.seconds_on_cores_of(final, InProcess()) == pytest.approx(expected)
 
 
 def test_settings_are_carried_to_the_new_length():

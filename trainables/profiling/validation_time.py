@@ -12,11 +12,19 @@ import numpy as np
 from qa_models.data.batching.corpus import NO_ANSWER
 from qa_models.data.tokenization.windows import window_counts
 from qa_models.inference.answers import answer_all
-from trainables.system.process import training_process
+from trainables.system.process import release_memory, training_process
 from trainables.training.trainer import Trainer
+from trainables.worker.jobs import Fetch, Job
 
 _MIN_SAMPLE_SECONDS = 1.0
 _MAX_STRIDES = 9  # a sampled context is cut after this many window strides
+
+
+def time_validation(job: Job, fetch: Fetch | None) -> float:
+    """In one process, as a finished model is scored."""
+    seconds = validation_seconds(job.model_copy(update={"processes": 1}).build_trainer(fetch))
+    release_memory()  # this may be a driver, which goes on
+    return seconds
 
 
 def validation_seconds(trainer: Trainer) -> float:

@@ -61,13 +61,14 @@ def select_length(
     if final and winner and options.trial is None:
         final = final.model_copy(update={"trial": winner.number})
     as_searched = replace(options, final=final and final.as_searched())
+    cores = read_overrides(final.cores() if final else {})  # for which the scoring was timed
     try:
         trained, longer = _select(record, retrainer, selected, changes, options)
     except SearchFailed as error:
         if not (final and final.validates):
             raise
         logger.warning(f"The search's own training is taken, since the longer one failed: {error}")
-        selected = candidates_for(record, as_searched, changes)
+        selected = candidates_for(record, as_searched, [*cores, *read_overrides(changes)])
         trained, shorter = _select(record, retrainer, selected, changes, as_searched)
         return trained, [shorter]
     if options.trial is not None or not length.may_be_too_long(record, trained.plan, longer):
@@ -75,7 +76,7 @@ def select_length(
     logger.info("It scores lower than in the search, so the search's length is tried too.")
     try:
         changes = length.without_length(changes)
-        selected = candidates_for(record, as_searched, changes)
+        selected = candidates_for(record, as_searched, [*cores, *read_overrides(changes)])
         trained, shorter = _select(record, retrainer, selected, changes, as_searched)
     except (InputError, SearchFailed, SpecError) as error:
         logger.warning(f"The longer training is kept, since the other is not possible: {error}")

@@ -9,10 +9,11 @@ from cluster.run.resume.overrides import stored_spec
 from cluster.run.time_budget import FinalTraining, TimeBudget
 from cluster.run.trial import Trial
 from cluster.search import scaling
-from cluster.spec.plan import Plan, make_plan
+from cluster.spec.plan import make_plan
 from cluster.spec.settings import show_duration
 from cluster.workflows.retraining.averaging import MAX_AVERAGED
 from cluster.workflows.retraining.candidates import Candidate
+from cluster.workflows.retraining.closing import Closing
 from cluster.workflows.retraining.cores import with_all_cores
 from cluster.workflows.retraining.refit import held_out_share_matters, label_count
 from cluster.workflows.sizing import START_SECONDS
@@ -22,7 +23,6 @@ from trainables.state.config import TrialConfig
 _MARGIN = 1.15  # on an estimate of time
 _MIN_LONGER = 1.2  # a trial is not trained again for less than this multiple of its length
 _MAX_SPEED_UP = 8  # over the expected pace, as on more GPUs or on unmeasured cores
-_SECONDS_PER_PARAMETER = 1e-7  # to checkpoint, load and save a model
 _MAX_WARMUP_SHARE = 0.1
 # From scratch, the best rate falls slowly with the length, and many epochs need dropout.
 _RATE_EXPONENT, _DROPOUT, _EPOCHS_FOR_DROPOUT = -0.1, 0.1, 5
@@ -68,14 +68,14 @@ def plan_final_training(
         backend.trial_resources.count_memory(plan)
         slots = backend.slots if address else max(1, backend.trial_resources.local_slots())
         slots = min(slots, searched.search.concurrency or slots)
-        closing = _closing_seconds(plan, trial, trainings, budget, is_remote=bool(address))
+        closing = Closing(plan, trial, trainings, budget, is_remote=bool(address))
         pace, length = scaling.pace(trial, trainings), trial.evaluations[-1].examples
         epochs = scaling.max_epochs(searched, budget) * config.train.windows_per_question
         longest = round(epochs * len(plan.data.train))
-        final = FinalTraining(trial=trial.number, closing_seconds=closing)
+        final = FinalTraining(trial=trial.number, closing_seconds=closing.seconds())
 
         def seconds() -> float:
-            return budget.left - closing - START_SECONDS
+            return budget.left - final.closing_seconds - START_SECONDS
 
         refits = may_refit and held_out_share_matters(plan)
         refit_seconds = length * label_count(plan) / len(plan.data.train) / pace
@@ -88,6 +88,7 @@ def plan_final_training(
                 budget.decisions.append(_as_searched(trial, "more epochs are not expected to help"))
                 return final
         final, pace = with_all_cores(final, plan, backend, config, pace, seconds(), longest)
+        final.closing_seconds = closing.seconds_on_cores_of(final, backend)
     expected = pace * seconds()
     if min(expected, longest) < _MIN_LONGER * length:
         is_short = expected < longest
@@ -109,18 +110,6 @@ def plan_final_training(
     if trial.recipe:  # whose rate was not fitted to short trials
         carried.pop("lr", None)
     return final.model_copy(update=carried)
-
-
-def _closing_seconds(
-    plan: Plan, trial: Trial, trainings: int, budget: TimeBudget, is_remote: bool
-) -> float:
-    """After the last step: a validation, the final scores, saving, and a hundredth to spare."""
-    questions = plan.data.summary["validation_questions"]
-    validations = len(trial.evaluations) * trainings * questions / plan.data.folds
-    per_question = (trial.seconds - trial.train_seconds) / validations
-    scoring = _MARGIN * per_question * (questions + (plan.test_questions or questions))
-    saving = 1 + _SECONDS_PER_PARAMETER * trial.parameters + is_remote * START_SECONDS
-    return scoring + saving + budget.seconds / 100
 
 
 def _carried(
