@@ -6,6 +6,7 @@ from cluster.backends import preflight
 from cluster.backends.backend import Backend
 from cluster.backends.ray_cluster import RayCluster
 from cluster.errors import SearchFailed
+from cluster.logs import get_logger
 from cluster.run.time_budget import FinalTraining
 from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources
@@ -14,6 +15,8 @@ from qa_models.reader import WORDS
 from trainables.profiling.smoke import profile_config
 from trainables.profiling.throughput import ENDLESS
 from trainables.state.config import TrialConfig
+
+logger = get_logger(__name__)
 
 _MAX_MEASURING_SHARE = 0.03  # of the time left, for comparing threads with processes
 _MAX_CORES, _MIN_ROWS_PER_PROCESS, _MIN_STEPS_AT_LARGER_BATCH = 8, 4, 3000
@@ -48,7 +51,10 @@ def with_all_cores(
     paces = {(1, size): 0 if config.model.tokenizer == WORDS else pace}
     if START_SECONDS + 50 * size / pace <= _MAX_MEASURING_SHARE * seconds:
         layouts = dict.fromkeys([(1, size), (processes, larger)])
-        paces = {each: _measure(plan, backend, config, cores, *each) for each in layouts}
+        for _ in range(2):  # a moment's other load must not cost the whole training its cores
+            paces = {each: _measure(plan, backend, config, cores, *each) for each in layouts}
+            if max(paces.values()) >= pace:
+                break
     processes, size = best = max(paces, key=paces.__getitem__)
     if paces[best] < pace:
         return final, pace
@@ -66,5 +72,6 @@ def _measure(
     job = plan.job(config.flat() | changes, backend.data(plan))
     try:
         return backend.map(profile_config, plan, [job])[0]["examples_per_second"]
-    except (SearchFailed, OSError, RuntimeError):  # as where processes cannot reach each other
+    except (SearchFailed, OSError, RuntimeError) as error:  # as where gloo cannot connect
+        logger.warning(f"Training on {cpus} cores in {count} process(es) failed: {error}")
         return 0.0
