@@ -197,23 +197,23 @@ def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
 @pytest.mark.parametrize(
     ("paces", "seconds", "chosen"),
     [
-        ([90, 170], 1000, (2, 2, 16)),  # as threads, then as processes
-        ([90, 170], 400, (2, 2, None)),  # too few steps for a larger batch
-        ([150, 120], 1000, (2, 1, None)),
-        ([90, 80, 90, 80], 1000, (None, None, None)),
-        ([90, 80, 90, 170], 1000, (2, 2, 16)),  # the machine was busy at first
-        ([], 100, (None, None, None)),  # no time to measure
+        ({1: [90], 2: [170]}, 1000, (2, 2, 16)),
+        ({1: [90], 2: [170]}, 400, (2, 2, None)),  # too few steps for a larger batch
+        ({1: [150], 2: [120]}, 1000, (2, 1, None)),
+        ({1: [90, 90], 2: [80, 80]}, 1000, (None, None, None)),
+        ({1: [90, 90], 2: [80, 170]}, 1000, (2, 2, 16)),  # the machine was busy at first
+        ({}, 100, (None, None, None)),  # no time to measure
     ],
 )
 def test_the_final_training_takes_the_cores_as_they_measure(monkeypatch, paces, seconds, chosen):
     monkeypatch.setattr(cores, "_MAX_CORES", 2)
     monkeypatch.setattr(cores, "START_SECONDS", 5)
     monkeypatch.setattr(cores.preflight, "this_machine", lambda: {"cpus": 4})
-    monkeypatch.setattr(cores, "_measure", lambda *_: paces.pop(0))
+    monkeypatch.setattr(cores, "_measure", lambda *arguments: paces[arguments[-2]].pop(0))
     plan, final = make_plan(load_spec(tiny())), FinalTraining(trial=0, closing_seconds=0)
     final, _ = cores.with_all_cores(final, plan, None, plan.spec.single(), 100, seconds, 10**9)
     assert (final.cpus, final.processes, final.batch_size) == chosen
-    assert not paces
+    assert not any(paces.values())
 
 
 @pytest.mark.parametrize(

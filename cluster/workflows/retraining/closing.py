@@ -1,14 +1,13 @@
 """The time that a final training must leave after its last step, for scoring and saving."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from cluster.backends.backend import Backend
 from cluster.errors import SearchFailed
 from cluster.run.time_budget import FinalTraining, TimeBudget
 from cluster.run.trial import Trial
 from cluster.spec.plan import Plan
-from cluster.spec.settings import Resources
+from cluster.workflows.retraining.cores import on_cores
 from cluster.workflows.sizing import START_SECONDS
 from qa_models.data.examples.questions import Question
 from trainables.profiling.validation_time import time_validation
@@ -39,8 +38,7 @@ class Closing:
     def seconds_on_cores_of(self, final: FinalTraining, backend: Backend) -> float:
         """Long scoring is timed on them, since what they save goes to the training."""
         if final.cpus and self._scoring >= _MIN_SECONDS_TO_MEASURE:
-            resources = Resources(cpus=final.cpus, processes=final.processes)
-            plan = replace(self._plan, spec=replace(self._plan.spec, resources=resources))
+            plan = on_cores(self._plan, final.cpus, final.processes)
             job = plan.job(plan.spec.single().flat(), backend.data(plan))
             with suppress(SearchFailed, OSError, RuntimeError):
                 (seconds,) = backend.map(time_validation, plan, [job])

@@ -63,11 +63,15 @@ def with_all_cores(
     return final.model_copy(update=changes), paces[best]
 
 
+def on_cores(plan: Plan, cpus: float, processes: int | None) -> Plan:
+    resources = Resources(cpus=cpus, processes=processes)
+    return replace(plan, spec=replace(plan.spec, resources=resources))
+
+
 def _measure(
     plan: Plan, backend: Backend, config: TrialConfig, cpus: int, count: int, size: int
 ) -> float:
-    resources = Resources(cpus=cpus, processes=count)
-    plan = replace(plan, spec=replace(plan.spec, resources=resources))
+    plan = on_cores(plan, cpus, count)
     changes = ENDLESS | {"train.compile": False, "train.batch_size": size}
     job = plan.job(config.flat() | changes, backend.data(plan))
     try:
