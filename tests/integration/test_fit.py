@@ -2,6 +2,7 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -19,7 +20,7 @@ from cluster.workflows.retraining import closing, cores, final_scores, timed
 from qa_models.data.examples import synthetic
 from tests.support.commands import invoke, invoke_json, spec_file, tiny
 from tests.support.simulation import Simulation
-from trainables.profiling import validation_time
+from trainables.profiling import throughput, validation_time
 from trainables.state.config import TrialConfig
 from trainables.state.progress import Evaluation
 from trainables.training.deadline import Deadline
@@ -197,11 +198,10 @@ def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
 @pytest.mark.parametrize(
     ("paces", "seconds", "chosen"),
     [
-        ({1: [90], 2: [170]}, 1000, (2, 2, 16)),
-        ({1: [90], 2: [170]}, 400, (2, 2, None)),  # too few steps for a larger batch
-        ({1: [150], 2: [120]}, 1000, (2, 1, None)),
-        ({1: [90, 90], 2: [80, 80]}, 1000, (None, None, None)),
-        ({1: [90, 90], 2: [80, 170]}, 1000, (2, 2, 16)),  # the machine was busy at first
+        ({1: 90, 2: 170}, 1000, (2, 2, 16)),
+        ({1: 90, 2: 170}, 400, (2, 2, None)),  # too few steps for a larger batch
+        ({1: 150, 2: 120}, 1000, (2, 1, None)),
+        ({1: 90, 2: 80}, 1000, (None, None, None)),
         ({}, 100, (None, None, None)),  # no time to measure
     ],
 )
@@ -209,11 +209,23 @@ def test_the_final_training_takes_the_cores_as_they_measure(monkeypatch, paces, 
     monkeypatch.setattr(cores, "_MAX_CORES", 2)
     monkeypatch.setattr(cores, "START_SECONDS", 5)
     monkeypatch.setattr(cores.preflight, "this_machine", lambda: {"cpus": 4})
-    monkeypatch.setattr(cores, "_measure", lambda *arguments: paces[arguments[-2]].pop(0))
+    monkeypatch.setattr(cores, "_measure", lambda *arguments: paces[arguments[-2]])
     plan, final = make_plan(load_spec(tiny())), FinalTraining(trial=0, closing_seconds=0)
     final, _ = cores.with_all_cores(final, plan, None, plan.spec.single(), 100, seconds, 10**9)
     assert (final.cpus, final.processes, final.batch_size) == chosen
-    assert not any(paces.values())
+
+
+def test_slow_first_steps_and_a_moment_of_load_do_not_lower_the_measured_pace(monkeypatch):
+    clock, costs, advance = [0.0], iter([9, 9, 4, 1, 6, 1, 1]), Trainer.advance
+
+    def one_step(trainer, _seconds):
+        advance(trainer, 0)
+        clock[0] += next(costs)
+
+    monkeypatch.setattr(Trainer, "advance", one_step)
+    monkeypatch.setattr(throughput, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    plan = make_plan(load_spec(tiny()))
+    assert cores._measure(plan, InProcess(), plan.spec.single(), 1, 2, 1, 16) == 16
 
 
 @pytest.mark.parametrize(

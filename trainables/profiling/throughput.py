@@ -1,10 +1,11 @@
-"""Measure the total throughput, in examples a second, of trainings that run concurrently."""
+"""Measure the total throughput, in examples a second, of one training or of concurrent ones."""
 
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from pkgutil import resolve_name
+from statistics import median
 from subprocess import Popen
 from typing import Any, NamedTuple
 
@@ -14,9 +15,10 @@ from qa_models.readers import plugins
 from trainables.profiling.smoke import warmed_up
 from trainables.state.config import LENGTHS
 from trainables.system import subprocesses
-from trainables.system.process import peak_gpu_mb, release_gpu_memory
+from trainables.system.process import peak_gpu_mb, release_gpu_memory, release_memory
 from trainables.system.secrets import redacted
-from trainables.worker.jobs import Job
+from trainables.training import data_parallel
+from trainables.worker.jobs import Fetch, Job
 
 # Trains for about so many seconds, waits for the device, and returns the number of examples.
 Train = Callable[[float], int]
@@ -42,11 +44,11 @@ class Memory(NamedTuple):
     total: float = 0.0
 
 
-def timed_trainer(job: Job) -> Train:
+def timed_trainer(job: Job, fetch: Fetch | None = None) -> Train:
     """Build and warm up a job's trainer, and return a function that trains it for a time."""
     compiles = job.config.get("train.compile") is True
     config = job.config | ENDLESS | {"train.compile": compiles}
-    trainer = warmed_up(job.model_copy(update={"config": config}))
+    trainer = warmed_up(job.model_copy(update={"config": config}), fetch)
 
     def train(seconds: float) -> int:
         before = trainer.progress.examples
@@ -56,6 +58,26 @@ def timed_trainer(job: Job) -> Train:
         return trainer.progress.examples - before
 
     return train
+
+
+def steady_throughput(job: Job, fetch: Fetch | None, intervals: int, seconds: float) -> float:
+    """The median over `intervals` of about `seconds` each.
+
+    The first dozens of steps are slow, and so is a moment of other load. A mean would count both.
+    """
+    try:
+        train = timed_trainer(job, fetch)
+        paces = [_examples_per_second(train, seconds) for _ in range(intervals)]
+    finally:
+        data_parallel.stop_workers()
+    del train
+    release_memory()  # this may be a driver, which goes on
+    return median(paces)
+
+
+def _examples_per_second(train: Train, seconds: float) -> float:
+    began = time.perf_counter()
+    return train(seconds) / (time.perf_counter() - began)
 
 
 class ThroughputWorkers(ExitStack):
@@ -128,8 +150,7 @@ def serve(connection: Connection) -> None:
             answer: float | Memory | MeasurementFailed
             try:
                 if train and isinstance(request, float):
-                    began = time.perf_counter()
-                    answer = train(request) / (time.perf_counter() - began)
+                    answer = _examples_per_second(train, request)
                 else:
                     train = None
                     release_gpu_memory()

@@ -12,13 +12,13 @@ from cluster.spec.plan import Plan
 from cluster.spec.settings import Resources
 from cluster.workflows.sizing import START_SECONDS
 from qa_models.reader import WORDS
-from trainables.profiling.smoke import profile_config
-from trainables.profiling.throughput import ENDLESS
+from trainables.profiling.throughput import steady_throughput
 from trainables.state.config import TrialConfig
 
 logger = get_logger(__name__)
 
-_MAX_MEASURING_SHARE = 0.03  # of the time left, for comparing threads with processes
+_MAX_MEASURING_SHARE = 0.04  # of the time left, for comparing threads with processes
+_INTERVALS, _MIN_INTERVAL_SECONDS, _MIN_INTERVAL_STEPS = 5, 1.0, 5
 _MAX_CORES, _MIN_ROWS_PER_PROCESS, _MIN_STEPS_AT_LARGER_BATCH = 8, 4, 3000
 
 
@@ -49,12 +49,10 @@ def with_all_cores(
     steps = min(longest, pace * seconds) / size
     larger = size * max(1, min(processes, int(steps / _MIN_STEPS_AT_LARGER_BATCH)))
     paces = {(1, size): 0 if config.model.tokenizer == WORDS else pace}
-    if START_SECONDS + 50 * size / pace <= _MAX_MEASURING_SHARE * seconds:
-        layouts = dict.fromkeys([(1, size), (processes, larger)])
-        for _ in range(2):  # a moment's other load must not cost the whole training its cores
-            paces = {each: _measure(plan, backend, config, cores, *each) for each in layouts}
-            if max(paces.values()) >= pace:
-                break
+    layouts = dict.fromkeys([(1, size), (processes, larger)])
+    interval = max(_MIN_INTERVAL_SECONDS, _MIN_INTERVAL_STEPS * size / pace)
+    if START_SECONDS + len(layouts) * _INTERVALS * interval <= _MAX_MEASURING_SHARE * seconds:
+        paces = {each: _measure(plan, backend, config, interval, cores, *each) for each in layouts}
     processes, size = best = max(paces, key=paces.__getitem__)
     if paces[best] < pace:
         return final, pace
@@ -69,13 +67,19 @@ def on_cores(plan: Plan, cpus: float, processes: int | None) -> Plan:
 
 
 def _measure(
-    plan: Plan, backend: Backend, config: TrialConfig, cpus: int, count: int, size: int
+    plan: Plan,
+    backend: Backend,
+    config: TrialConfig,
+    interval: float,
+    cpus: int,
+    count: int,
+    size: int,
 ) -> float:
     plan = on_cores(plan, cpus, count)
-    changes = ENDLESS | {"train.compile": False, "train.batch_size": size}
+    changes = {"train.compile": False, "train.batch_size": size}
     job = plan.job(config.flat() | changes, backend.data(plan))
     try:
-        return backend.map(profile_config, plan, [job])[0]["examples_per_second"]
+        return backend.map(steady_throughput, plan, [job], _INTERVALS, interval)[0]
     except (SearchFailed, OSError, RuntimeError) as error:  # as where gloo cannot connect
         logger.warning(f"Training on {cpus} cores in {count} process(es) failed: {error}")
         return 0.0
