@@ -27,6 +27,7 @@ class SearchSize(BaseModel):
     grace: float
     seconds: float
     max_epochs: float  # of the final training, by the spec as it was written
+    full_depth: bool = False  # whether pretrained encoders are neither truncated nor frozen
 
     def overrides(self) -> dict[str, Any]:
         length = {"train.examples": self.examples} if self.examples else {}

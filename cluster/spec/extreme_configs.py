@@ -35,6 +35,23 @@ def smallest_draws(plan: Plan) -> list[Config]:
     return [config for v in plan.spec.space.variants for config in _corners(plan, v, sign=-1)]
 
 
+def full_depth(plan: Plan, variant: Variant) -> Config:
+    """The searched values that keep and train the most blocks of a pretrained encoder.
+
+    A value that would rule out one of the variant's encoders is left out.
+    """
+    if set(variant.leaves["model.name"].domain.landmarks()) != {"pretrained"}:
+        return {}
+    corners, found = _corners(plan, variant), Config()
+    for key, extreme in (("model.blocks", max), ("model.frozen_blocks", min)):
+        if key in variant.leaves and variant.leaves[key].searched:
+            values = variant.leaves[key].domain.landmarks()
+            value = None if None in values else extreme(values)
+            if all(plan.resolve(corner | found | {key: value}) for corner in corners):
+                found[key] = value
+    return found
+
+
 def _corners(plan: Plan, variant: Variant, sign: int = 1) -> list[Config]:
     """For each model and base model, maximise each size in turn. `sign=-1` minimises them."""
     choose, corners = random_chooser(random.Random(0)), []

@@ -188,7 +188,7 @@ class Plan:
         texts = []
         for variant in variants:
             leaf, name = variant.leaves[key], variant.leaves["model.name"]
-            if leaf.written:  # it has no effect in this variant, as a note says
+            if leaf.written:  # it is not searched in this variant, as a note says
                 continue
             text = str(leaf.value) if leaf.searched else show_exactly(leaf.value)
             owned = key.startswith("model.") and leaf is not name and not (everywhere and alike)

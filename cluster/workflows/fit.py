@@ -17,10 +17,15 @@ from cluster.spec.settings import show_duration
 from cluster.workflows.retraining import flow
 from cluster.workflows.retraining.averaging import MAX_AVERAGED
 from cluster.workflows.retraining.options import Options
-from cluster.workflows.sizing import max_examples, measure_search, sized
+from cluster.workflows.sizing import at_full_depth, max_examples, measure_search, sized
 from trainables.storage import Location
 
 logger = get_logger(__name__)
+
+_FULL_DEPTH = (
+    "Every trial trains as many of the encoder's blocks as the spec allows, since short trials "
+    "favour fewer than a long training does."
+)
 
 
 class Fit:
@@ -32,10 +37,15 @@ class Fit:
 
     def size(self, plan: Plan, backend: Backend) -> Plan:
         """The plan, sized to the budget unless an earlier driver has done that."""
-        if self.budget.search:
-            return plan
-        self.budget.search = measure_search(plan, backend, self.budget)
-        return sized(plan, self.budget.search)
+        if not self.budget.search:
+            self.budget.search = measure_search(plan, backend, self.budget)
+            plan = sized(plan, self.budget.search)
+        deepest = at_full_depth(plan) if self.budget.search.full_depth else plan
+        is_changed = deepest.spec.space.fixed_values() != plan.spec.space.fixed_values()
+        if is_changed and _FULL_DEPTH not in self.budget.decisions:
+            self.budget.decisions.append(_FULL_DEPTH)
+            logger.info(_FULL_DEPTH)
+        return deepest
 
     @contextmanager
     def searching(self, driver: Driver) -> Iterator[None]:

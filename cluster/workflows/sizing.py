@@ -7,6 +7,7 @@ from cluster.backends.backend import Backend
 from cluster.backends.smoke import profile_largest
 from cluster.run.time_budget import SearchSize, TimeBudget
 from cluster.search.scaling import max_epochs
+from cluster.spec.extreme_configs import full_depth
 from cluster.spec.plan import Plan, plan_rungs
 from cluster.spec.settings import show_duration
 from cluster.spec.spec import Spec, load_spec
@@ -20,6 +21,8 @@ START_SECONDS = 10  # about what it takes until a new worker's first step
 _MIN_STEPS = 30  # of a training that can be called one
 _REFIT_FACTOR = 1.5  # its time over a trial's: it has more labels, and is then saved
 _MIN_TRAINING_PER_VALIDATION = 2  # in seconds, before the first rung
+# From this many examples, truncating and freezing an encoder no longer pays: see docs/fit.md.
+_EXAMPLES_FOR_FULL_DEPTH = 5000
 
 
 def max_examples(plan: Plan, budget: TimeBudget) -> int:
@@ -67,11 +70,13 @@ def size_search(
         )
     grace = plan.rungs[0] / plan.spec.length(min).total_examples(len(plan.data.train))
     grace = max(grace, _MIN_TRAINING_PER_VALIDATION * validating / (trainings * examples / pace))
+    is_final_long = min(longest, pace * left) >= max(_EXAMPLES_FOR_FULL_DEPTH, examples + 1)
     return SearchSize(
         examples=None if is_as_written else examples,
         grace=min(grace, 0.99),  # which leaves no early rung
         seconds=seconds + untuned,
         max_epochs=max_epochs(plan.spec, budget),
+        full_depth=is_final_long and not plan.spec.search.limits.given,
     )
 
 
@@ -90,3 +95,15 @@ def sized(plan: Plan, size: SearchSize) -> Plan:
     old, new = plan.spec, load_spec(plan.spec.plain(), size.overrides())
     spec = replace(new, space=new.space.with_fixed(old.space.fixed_values()), needs=old.needs)
     return replace(plan, spec=spec, rungs=plan_rungs(spec, len(plan.data.train)))
+
+
+def at_full_depth(plan: Plan) -> Plan:
+    """The plan with the depth of pretrained encoders no longer searched.
+
+    Short trials favour few trained blocks, which learn sooner and end lower: the short-horizon
+    bias of Wu et al. (2018).
+    """
+    space = plan.spec.space
+    pairs = zip(space.fixed_values(), space.variants, strict=True)
+    values = [fixed | full_depth(plan, variant) for fixed, variant in pairs]
+    return replace(plan, spec=replace(plan.spec, space=space.with_fixed(values)))

@@ -178,6 +178,60 @@ def test_short_trials_leave_a_fine_tuning_the_time_for_its_full_length(encoder):
     assert (900 - size.seconds) * 1.7 > 1.15 * 2 * 400
 
 
+def depth_spec(encoder, **model):
+    depth = {"blocks": {"choice": [1, 2]}, "frozen_blocks": {"int": [0, 1]}}
+    return {
+        "data": {"train": "synthetic:labels:400"},
+        "model": {"name": "pretrained", "encoder": encoder} | depth | model,
+        "train": {"epochs": 20, "batch_size": 8, "lr": {"log": [1e-4, 1e-2]}},
+        "search": {"trials": 3, "sampler": "random", "scheduler": "none"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("pace", "changes", "is_held"),
+    [
+        (10, {}, True),
+        (2, {}, False),  # the final training is short too
+        (100, {}, False),  # the trials have the full length
+        (10, {"search.limits.parameters": 10**9}, False),
+    ],
+)
+def test_short_trials_do_not_choose_the_depth_of_a_long_training(encoder, pace, changes, is_held):
+    plan = make_plan(load_spec(depth_spec(encoder), changes))
+    size = sizing.size_search(plan, TimeBudget(command="fit", seconds=900), 2, pace, 1, 240)
+    assert size.full_depth == is_held
+
+
+def test_the_full_depth_is_within_the_space_and_rules_out_no_encoder(encoder, deep_encoder):
+    def held(*given, **model):
+        plan = make_plan(load_spec(depth_spec(*given, **model)))
+        return sizing.at_full_depth(plan).spec.space.fixed_values()[0]
+
+    assert held(deep_encoder, blocks={"choice": [4, 8]}, frozen_blocks={"int": [1, 3]}) == {
+        "model.blocks": 8,
+        "model.frozen_blocks": 1,
+    }
+    assert held(deep_encoder, blocks={"choice": [4, None]})["model.blocks"] is None
+    both = {"choice": [encoder, deep_encoder]}
+    assert held(both, blocks={"choice": [1, 12]}) == {"model.frozen_blocks": 0}
+    qanet = make_plan(load_spec(tiny(model={"name": "qanet", "blocks": {"choice": [1, 2]}})))
+    assert sizing.at_full_depth(qanet).spec.space.fixed_values() == [{}]
+
+
+def test_the_full_depth_holds_for_every_trial_and_after_a_resume(tmp_path, monkeypatch, encoder):
+    monkeypatch.setattr(sizing, "_EXAMPLES_FOR_FULL_DEPTH", 500)
+    run, spec = tmp_path / "run", depth_spec(encoder)
+    with pytest.raises(KeyboardInterrupt):
+        qatune.fit(spec, 900, run, observer=Interrupting(False))
+    result = qatune.fit(spec, 900, run, resume=True)
+    configs = [trial.config for trial in result.run.record.trials]
+    assert {(c["model.blocks"], c["model.frozen_blocks"]) for c in configs} == {(2, 0)}
+    assert result.run.record.info.searched == ["train.lr"]
+    assert sum("encoder's blocks" in each for each in result.details["decisions"]) == 1
+    assert result.run.report(tmp_path / "report.html")
+
+
 def test_a_larger_model_is_taken_only_if_the_time_pays_for_it(tmp_path):
     class Sizes(Simulation):
         def training_seconds(self, config):

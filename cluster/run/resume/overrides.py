@@ -28,7 +28,7 @@ def stored_spec(record: RunRecord, overrides: Overrides = ()) -> Spec:
 
 
 def _stored_fixed(record: RunRecord) -> list[dict[str, Any]]:
-    """The settings that the run does not search, since they have no effect, for each variant."""
+    """The settings of each variant that the spec searches and the run does not."""
     fixed = record.info.data.get("fixed", [])
     if not isinstance(fixed, list) or not all(isinstance(each, dict) for each in fixed):
         raise InputError(f"{record.folder / 'run.json'}: is damaged (data.fixed).")
