@@ -23,7 +23,7 @@ from trainables.storage import Location
 logger = get_logger(__name__)
 
 _FULL_DEPTH = (
-    "Every trial trains as many of the encoder's blocks as the spec allows, since short trials "
+    "Proposed configs train as many of the encoder's blocks as the spec allows, since short trials "
     "favour fewer than a long training does."
 )
 
